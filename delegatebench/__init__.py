@@ -1,0 +1,57 @@
+"""Predict, run and gate LiteRT delegates. Only the names exported here are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from delegatebench.errors import (
+    ConfigError,
+    DelegateBenchError,
+    EngineCrashError,
+    EngineError,
+    EngineTimeoutError,
+    EngineUnavailableError,
+    InputError,
+    ModelError,
+    UnsupportedOpError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from delegatebench.bench.run import benchmark
+    from delegatebench.config.loader import load_config
+    from delegatebench.engines.session import Session
+    from delegatebench.model.loader import load_model
+    from delegatebench.partitioning.planner import partition
+
+__all__ = [
+    "ConfigError",
+    "DelegateBenchError",
+    "EngineCrashError",
+    "EngineError",
+    "EngineTimeoutError",
+    "EngineUnavailableError",
+    "InputError",
+    "ModelError",
+    "Session",
+    "UnsupportedOpError",
+    "UsageError",
+    "benchmark",
+    "load_config",
+    "load_model",
+    "partition",
+]
+
+# Imported on first use, so that --help does not wait for numpy.
+_HOMES = {
+    "Session": "engines.session",
+    "benchmark": "bench.run",
+    "load_config": "config.loader",
+    "load_model": "model.loader",
+    "partition": "partitioning.planner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

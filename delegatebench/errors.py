@@ -1,0 +1,75 @@
+"""The typed errors. Each has a code for the JSON and an exit status for the command line."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DelegateBenchError(Exception):
+    code = "error"
+    exit_status = 2
+
+
+class UsageError(DelegateBenchError):
+    """The request itself makes no sense."""
+
+    code = "usage"
+
+
+class ModelError(DelegateBenchError):
+    """The model cannot be read, or contradicts itself or the requested shapes."""
+
+    code = "model"
+
+
+class ConfigError(DelegateBenchError):
+    code = "config"
+
+
+class InputError(DelegateBenchError):
+    """Input data does not fit the model."""
+
+    code = "input"
+
+
+class EngineError(DelegateBenchError):
+    """An engine could not prepare or run the model."""
+
+    code = "engine_failed"
+    exit_status = 3
+
+
+class EngineUnavailableError(EngineError):
+    """This host cannot run the backend on the engine."""
+
+    code = "engine_unavailable"
+
+
+class UnsupportedOpError(EngineError):
+    """The engine lacks an op, or a type of it, that the model uses."""
+
+    code = "unsupported_op"
+
+
+class MemoryLimitError(EngineError):
+    """Running the model would exhaust memory."""
+
+    code = "out_of_memory"
+
+
+class EngineCrashError(EngineError):
+    code = "engine_crashed"
+
+
+class EngineTimeoutError(EngineError):
+    code = "engine_timeout"
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The sentence that ends an error about an unknown name: the nearest choice, or a short list."""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), by_lowercase, n=1):
+        return f'Did you mean "{by_lowercase[close[0]]}"?'
+    names = list(by_lowercase.values())
+    if not names:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else '.'}"

@@ -1,0 +1,54 @@
+"""Reading users' text files, and writing files so that a failure loses nothing."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from delegatebench.errors import DelegateBenchError, UsageError
+
+
+def read_text(path: Path, *, max_bytes: int, error: type[DelegateBenchError] = UsageError) -> str:
+    """UTF-8, -16 or -32, with or without a byte order mark."""
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(max_bytes + 1)
+        if len(data) > max_bytes:
+            raise error(f"{path}: the file is over the limit of {max_bytes:,} bytes.")
+        return data.decode(json.detect_encoding(data))
+    except OSError as cause:
+        raise error(f"{path}: {cause.strerror}.") from cause
+    except UnicodeDecodeError as cause:
+        raise error(f"{path}: byte {cause.start} is not Unicode text. Save the file as UTF-8.") from cause
+
+
+@contextmanager
+def atomic_writer(path: Path) -> Iterator[BinaryIO]:
+    """The file appears complete or not at all; whatever was there survives a failure."""
+    target = path.expanduser()
+    try:
+        if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
+            with target.open("wb") as file:
+                yield file
+            return
+        target = target.resolve()
+        partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+        try:
+            with partial.open("xb") as file:
+                yield file
+            if target.exists():
+                shutil.copymode(target, partial)
+            os.replace(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as cause:
+        raise UsageError(f"cannot write {path}: {cause.strerror}.") from cause
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_writer(path) as file:
+        file.write(text.encode(errors="backslashreplace"))

@@ -1,0 +1,166 @@
+"""Nodes, subgraphs and the model."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from flatbuffers import flexbuffers
+
+from delegatebench.errors import ModelError
+from delegatebench.model.ops import Op, OpKind
+from delegatebench.model.options import Options
+from delegatebench.model.tensor import Tensor
+
+_SUBGRAPH_FIELDS = ("subgraph_index", "subgraph_indices", "called_computations")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    index: int
+    op: Op
+    inputs: tuple[Tensor | None, ...]  # None is an omitted optional input (-1 in the file).
+    outputs: tuple[Tensor, ...]
+    options: Options
+    version: int = 1
+    custom_code: str = ""
+    custom_options: memoryview | None = field(default=None, repr=False)
+    intermediates: tuple[Tensor, ...] = ()
+
+    @property
+    def kind(self) -> OpKind:
+        return self.custom_code if self.op is Op.CUSTOM else self.op
+
+    @property
+    def op_name(self) -> str:
+        return str(self.kind)
+
+    @property
+    def name(self) -> str:
+        """The first output's name, which is how authors find their layer."""
+        return self.outputs[0].name if self.outputs else ""
+
+    @property
+    def present_inputs(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for tensor in self.inputs if tensor is not None)
+
+    @property
+    def output(self) -> Tensor:
+        if not self.outputs:
+            raise ModelError(f"{self} has no output.")
+        return self.outputs[0]
+
+    @property
+    def called_subgraphs(self) -> tuple[int, ...]:
+        called: list[int] = []
+        for name, value in self.options.fields.items():
+            if name.endswith(_SUBGRAPH_FIELDS) and value is not None:
+                called.extend(value if isinstance(value, tuple) else [value])
+        return tuple(called)
+
+    def input(self, position: int) -> Tensor:
+        if (tensor := self.optional_input(position)) is None:
+            raise ModelError(f"{self} lacks input {position}.")
+        return tensor
+
+    def optional_input(self, position: int) -> Tensor | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def attributes(self) -> dict[str, Any]:
+        """The FlexBuffer map of a composite or a custom op; empty if it has none."""
+        is_composite = self.op is Op.STABLEHLO_COMPOSITE
+        encoded = self.options.composite_attributes if is_composite else self.custom_options
+        if not encoded:
+            return {}
+        try:
+            return dict(flexbuffers.GetRoot(bytes(encoded)).AsMap.Value)
+        except Exception as cause:  # The decoder has no error type of its own.
+            raise ModelError(f"{self} has attributes that are not a FlexBuffer map.") from cause
+
+    def __str__(self) -> str:
+        return f'node {self.index} ({self.op_name} "{self.name}")'
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    index: int
+    name: str
+    tensors: tuple[Tensor, ...] = field(repr=False)
+    nodes: tuple[Node, ...] = field(repr=False)
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+    def producer(self, tensor: Tensor) -> Node | None:
+        return self._producers.get(tensor.index)
+
+    def consumers(self, tensor: Tensor) -> tuple[Node, ...]:
+        """Each node that reads the tensor, once, in file order."""
+        return self._consumers.get(tensor.index, ())
+
+    @cached_property
+    def _producers(self) -> dict[int, Node]:
+        return {tensor.index: node for node in self.nodes for tensor in node.outputs}
+
+    @cached_property
+    def _consumers(self) -> dict[int, tuple[Node, ...]]:
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for index in {tensor.index for tensor in node.present_inputs}:
+                readers[index].append(node)
+        return {index: tuple(nodes) for index, nodes in readers.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    key: str
+    subgraph: int
+    inputs: Mapping[str, int]  # Name to tensor index.
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The bytes that a model was read from."""
+
+    label: str  # What reports call the model: usually the path as the user gave it.
+    content: memoryview = field(repr=False)
+    file: str | None = None  # Absolute; set when `content` is that whole file, mapped.
+
+    @cached_property
+    def sha256(self) -> str:
+        if self.file is None:
+            return hashlib.sha256(self.content).hexdigest()
+        with open(self.file, "rb") as file:  # Hashing the mapping would make every page resident.
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`source` is what was read. After `dataclasses.replace`, `writer.rebuilt` brings it in step."""
+
+    subgraphs: tuple[Subgraph, ...] = field(repr=False)
+    source: Source
+    signatures: tuple[Signature, ...] = ()
+    metadata: Mapping[str, memoryview] = field(default_factory=dict, repr=False)
+    description: str = ""
+
+    def reachable_from(self, index: int) -> tuple[Subgraph, ...]:
+        """The subgraph, then every one that it calls, directly or not."""
+        order = {index: None}
+        pending = [index]
+        while pending:
+            for node in self.subgraphs[pending.pop()].nodes:
+                fresh = [called for called in node.called_subgraphs if called not in order]
+                order.update(dict.fromkeys(fresh))
+                pending.extend(fresh)
+        return tuple(self.subgraphs[position] for position in order)
+
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
+        """A worker process maps the file again, rather than receive a copy of it."""
+        from delegatebench.model import loader, reader
+
+        if self.source.file is not None:
+            return loader.map_model, (self.source.file, self.source.label)
+        return reader.read_bytes, (bytes(self.source.content), self.source.label)

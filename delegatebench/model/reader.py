@@ -1,0 +1,231 @@
+"""From a flatbuffer to the graph. Weights are never copied."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from delegatebench.errors import ModelError
+from delegatebench.model import options as op_options
+from delegatebench.model.dtypes import DType
+from delegatebench.model.graph import Model, Node, Signature, Source, Subgraph
+from delegatebench.model.identify import describe_other_file
+from delegatebench.model.ops import Op
+from delegatebench.model.sparsity import SparseDimension, Sparsity
+from delegatebench.model.tensor import BlockQuantization, Quantization, Tensor, Variant
+
+Item = TypeVar("Item")
+
+
+def read_bytes(content: bytes, label: str) -> Model:
+    return read_model(Source(label, memoryview(content)))
+
+
+def read_model(source: Source) -> Model:
+    if bytes(source.content[4:8]) != b"TFL3":
+        raise ModelError(f"{source.label}: {describe_other_file(bytes(source.content[:64]))}")
+    try:
+        return _Reader(source).model()
+    except ModelError as cause:
+        raise ModelError(f"{source.label}: {cause}") from cause
+    except (struct.error, ValueError, TypeError, IndexError, OverflowError) as cause:
+        size = len(source.content)
+        raise ModelError(f"{source.label}: the model is cut off or damaged ({size:,} bytes).") from cause
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.root = schema.Model.GetRootAs(source.content, 0)
+        self.buffers = [self._buffer(buffer) for buffer in _tables(self.root, "Buffers")]
+        self.op_codes = [_op_code(code) for code in _tables(self.root, "OperatorCodes")]
+
+    def model(self) -> Model:
+        subgraphs = tuple(self._subgraph(*item) for item in enumerate(_tables(self.root, "Subgraphs")))
+        if not subgraphs:
+            raise ModelError("the model has no subgraph.")
+        for node in (node for subgraph in subgraphs for node in subgraph.nodes):
+            for called in node.called_subgraphs:
+                _pick(subgraphs, called, "subgraph")
+        metadata = {
+            _text(entry.Name()): self._data(entry.Buffer()) or memoryview(b"")
+            for entry in _tables(self.root, "Metadata")
+        }
+        signatures = tuple(_signature(table, subgraphs) for table in _tables(self.root, "SignatureDefs"))
+        description = _text(self.root.Description())
+        return Model(subgraphs, self.source, signatures, MappingProxyType(metadata), description)
+
+    def _data(self, index: int) -> memoryview | None:
+        return _pick(self.buffers, index, "buffer")
+
+    def _buffer(self, buffer: Any) -> memoryview | None:
+        if not buffer.DataIsNone():
+            return memoryview(buffer.DataAsNumpy())
+        return self._after_flatbuffer(buffer.Offset(), buffer.Size())
+
+    def _after_flatbuffer(self, offset: int, size: int) -> memoryview | None:
+        if offset <= 1:  # Converters write 1 as a placeholder.
+            return None
+        if offset + size > (length := len(self.source.content)):
+            raise ModelError(f"the model is cut off: it has {length:,} bytes and needs {offset + size:,}.")
+        return self.source.content[offset : offset + size]
+
+    def _subgraph(self, index: int, table: Any) -> Subgraph:
+        tensors = tuple(self._tensor(*item) for item in enumerate(_tables(table, "Tensors")))
+        nodes = tuple(self._node(*item, tensors) for item in enumerate(_tables(table, "Operators")))
+        inputs, outputs = (_tensors(table, field, tensors) for field in ("Inputs", "Outputs"))
+        return Subgraph(index, _text(table.Name()), tensors, nodes, inputs, outputs)
+
+    def _tensor(self, index: int, table: Any) -> Tensor:
+        name, shape = _text(table.Name()), _numbers(table.ShapeAsNumpy())
+        if any(extent < 0 for extent in shape):
+            raise ModelError(f'tensor {index} ("{name}") has the negative shape {list(shape)}.')
+        if table.ExternalBuffer():
+            raise ModelError(f'tensor {index} ("{name}") keeps its weights in another file; embed them.')
+        data = self._data(buffer) if (buffer := table.Buffer()) else None
+        parameters, sparsity = table.Quantization(), table.Sparsity()
+        tensor = Tensor(
+            index,
+            name,
+            _dtype(table.Type()),
+            shape,
+            shape_signature=_numbers(table.ShapeSignatureAsNumpy()) or None,
+            quantization=parameters and _quantization(parameters),
+            block_quantization=parameters and _block_quantization(parameters),
+            sparsity=sparsity and _sparsity(sparsity),
+            is_variable=table.IsVariable(),
+            data=data if data or 0 in shape else None,
+            has_rank=table.HasRank(),
+            variants=tuple(_variant(variant) for variant in _tables(table, "VariantTensors")),
+            observed_range=parameters and _observed_range(parameters),
+        )
+        is_plain = not tensor.sparsity and tensor.dtype not in (DType.STRING, DType.VARIANT, DType.RESOURCE)
+        if data and is_plain and len(data) < tensor.nbytes:
+            raise ModelError(f'tensor {index} ("{name}") is {tensor.type_text} but holds {len(data)} bytes.')
+        return tensor
+
+    def _node(self, index: int, table: Any, tensors: Sequence[Tensor]) -> Node:
+        op, version, custom_code = _pick(self.op_codes, table.OpcodeIndex(), "operator code")
+        custom_options = (
+            self._after_flatbuffer(table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
+            if table.CustomOptionsIsNone()
+            else memoryview(table.CustomOptionsAsNumpy())
+        )
+        inputs = _numbers(table.InputsAsNumpy())
+        return Node(
+            index,
+            op,
+            tuple(None if position == -1 else _pick(tensors, position, "tensor") for position in inputs),
+            _tensors(table, "Outputs", tensors),
+            _options(op, table),
+            version,
+            custom_code,
+            custom_options,
+            _tensors(table, "Intermediates", tensors),
+        )
+
+
+def _tables(parent: Any, field: str) -> Iterator[Any]:
+    return map(getattr(parent, field), range(getattr(parent, f"{field}Length")()))
+
+
+def _tensors(table: Any, field: str, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    return tuple(_pick(tensors, index, "tensor") for index in _numbers(getattr(table, f"{field}AsNumpy")()))
+
+
+def _numbers(vector: Any) -> tuple[Any, ...]:
+    """The generated accessors return 0 for an absent vector."""
+    return tuple(vector.tolist()) if isinstance(vector, np.ndarray) else ()
+
+
+def _text(raw: bytes | None) -> str:
+    return raw.decode(errors="replace") if raw else ""
+
+
+def _pick(items: Sequence[Item], index: int, kind: str) -> Item:
+    if not 0 <= index < len(items):
+        raise ModelError(f"the model is damaged: it refers to {kind} {index} and has {len(items)}.")
+    return items[index]
+
+
+def _dtype(code: int) -> DType:
+    if not 0 <= code <= max(DType):
+        raise ModelError(f"tensor type {code} is not in the schema; the file is damaged or too new.")
+    return DType(code)
+
+
+def _op_code(table: Any) -> tuple[Op, int, str]:
+    op = Op(max(table.BuiltinCode(), table.DeprecatedBuiltinCode()))
+    return op, table.Version(), _text(table.CustomCode()) if op is Op.CUSTOM else ""
+
+
+def _options(op: Op, table: Any) -> op_options.Options:
+    expected = op_options.table_of(op)
+    for union in ("BuiltinOptions", "BuiltinOptions2") if expected else ():
+        code = getattr(getattr(schema, union), str(expected), None)
+        if code == getattr(table, f"{union}Type")() and (stored := getattr(table, union)()):
+            unpacked = getattr(schema, f"{expected}T").InitFromBuf(stored.Bytes, stored.Pos)
+            return op_options.from_schema(str(expected), unpacked)
+    return op_options.absent_options(op)
+
+
+def _quantization(table: Any) -> Quantization | None:
+    if not table.ScaleLength():
+        return None
+    scales = table.ScaleAsNumpy()
+    zero_points = table.ZeroPointAsNumpy() if table.ZeroPointLength() else np.zeros(1, np.int64)
+    if len(zero_points) not in (1, len(scales)):
+        raise ModelError(f"a tensor has {len(scales)} scales and {len(zero_points)} zero points.")
+    return Quantization(scales, np.broadcast_to(zero_points, scales.shape), table.QuantizedDimension())
+
+
+def _observed_range(table: Any) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
+    return (_numbers(table.MinAsNumpy()), _numbers(table.MaxAsNumpy())) if table.MinLength() else None
+
+
+def _block_quantization(table: Any) -> BlockQuantization | None:
+    details = schema.QuantizationDetailsCreator(table.DetailsType(), table.Details())
+    if not hasattr(details, "blockSize"):
+        return None
+    return BlockQuantization(
+        details.scales,
+        details.zeroPoints,
+        details.blockSize,
+        table.QuantizedDimension(),
+        _numbers(getattr(details, "blockShape", None)) or None,
+        _numbers(details.quantizedDimensions) if hasattr(details, "quantizedDimensions") else None,
+    )
+
+
+def _sparsity(table: Any) -> Sparsity:
+    unpacked = schema.SparsityParametersT.InitFromObj(table)
+    dimensions = tuple(
+        SparseDimension(
+            dimension.denseSize,
+            getattr(dimension.arraySegments, "values", None) if dimension.format else None,
+            getattr(dimension.arrayIndices, "values", None) if dimension.format else None,
+        )
+        for dimension in unpacked.dimMetadata or ()
+    )
+    return Sparsity(_numbers(unpacked.traversalOrder), _numbers(unpacked.blockMap), dimensions)
+
+
+def _variant(table: Any) -> Variant:
+    return Variant(_dtype(table.Type()), _numbers(table.ShapeAsNumpy()), table.HasRank())
+
+
+def _signature(table: Any, subgraphs: Sequence[Subgraph]) -> Signature:
+    subgraph = _pick(subgraphs, table.SubgraphIndex(), "subgraph")
+    inputs, outputs = (
+        MappingProxyType(
+            {
+                _text(entry.Name()): _pick(subgraph.tensors, entry.TensorIndex(), "tensor").index
+                for entry in _tables(table, field)
+            }
+        )
+        for field in ("Inputs", "Outputs")
+    )
+    return Signature(_text(table.SignatureKey()), subgraph.index, inputs, outputs)
