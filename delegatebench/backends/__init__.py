@@ -1,0 +1,1 @@
+"""One subpackage per delegate, declaring its options, rules, policy and numerics."""

@@ -1,0 +1,35 @@
+"""A backend is static knowledge of one delegate; it needs no hardware."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from delegatebench.backends.numerics import Numerics
+from delegatebench.backends.options import Option, OptionValues
+from delegatebench.backends.policy import Policy
+from delegatebench.backends.rules import RuleSet
+from delegatebench.model import Model
+from delegatebench.notices import Notice
+
+LITERT_REVISION = "google-ai-edge/LiteRT f67457790c9c"
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    title: str
+    engines: tuple[str, ...]  # Those that can run it, on a host that has what they need.
+    revision: str | None = None  # The upstream source that the rules follow.
+    options: tuple[Option, ...] = ()
+    rules: RuleSet | None = None  # None: there is nothing to predict.
+    policy: Policy = field(default_factory=Policy)
+    fallback: str = "xnnpack"
+    numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()
+    # Limits of the prediction, and traps in these option values.
+    notices: Callable[[Model, OptionValues], Iterable[Notice]] = lambda model, options: ()
+
+    @property
+    def observed_only(self) -> bool:
+        return "numpy" not in self.engines
+
+    def default_options(self) -> OptionValues:
+        return {option.name: option.default for option in self.options}

@@ -1,0 +1,50 @@
+"""How a delegate option is declared. The schema, the docs and the report's notes come from this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+OptionValues: TypeAlias = Mapping[str, Any]
+
+
+class Effect(StrEnum):
+    SUPPORT = "support"
+    NUMERICS = "numerics"
+    START_UP = "start-up"
+    MEMORY = "memory"
+    SCHEDULING = "scheduling"
+    DIAGNOSTICS = "diagnostics"
+
+
+class Where(StrEnum):
+    """Where on this host an option acts."""
+
+    PREDICTION = "prediction"
+    NUMPY = "numpy"
+    LITERT = "litert"
+    TFLITE_RUNTIME = "tflite-runtime"
+
+
+@dataclass(frozen=True)
+class Option:
+    """`type` is bool, int, str, Path, a Literal, an IntFlag, list[...] of those, or dict[str, str].
+
+    Values are plain JSON: a Path is an absolute str, a flag set an int. A None default makes it optional.
+    """
+
+    name: str
+    type: Any
+    default: Any
+    upstream: str  # Its name in upstream's source.
+    doc: str
+    changes: tuple[Effect, ...] = ()  # Empty: upstream accepts it and ignores it.
+    acts_on: tuple[Where, ...] = ()  # Empty: only on the device.
+    minimum: int | None = None
+    maximum: int | None = None
+    prefixes: tuple[str, ...] = ()  # What upstream puts before an enum value or a flag's name.
+    keywords: tuple[str, ...] = ()  # Values of a Path that are not paths, such as ":memory".
+
+    @property
+    def device_only(self) -> bool:
+        return not self.acts_on

@@ -1,0 +1,27 @@
+"""Finding backends. Each subpackage of this package exports one, as BACKEND."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from delegatebench import backends
+from delegatebench.backends.backend import Backend
+from delegatebench.errors import ConfigError, suggest
+
+
+@cache
+def backend_names() -> tuple[str, ...]:
+    return tuple(module.name for module in pkgutil.iter_modules(backends.__path__) if module.ispkg)
+
+
+def get_backend(name: str) -> Backend:
+    if name not in backend_names():
+        raise ConfigError(f'unknown backend "{name}". {suggest(name, backend_names())}')
+    backend: Backend = importlib.import_module(f"{backends.__name__}.{name}").BACKEND
+    return backend
+
+
+def predicted_backends() -> list[Backend]:
+    """Those with rules, the runtime's default delegate first."""
+    every = sorted(map(get_backend, backend_names()), key=lambda backend: backend.name != "xnnpack")
+    return [backend for backend in every if backend.rules]

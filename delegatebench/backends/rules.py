@@ -1,0 +1,151 @@
+"""A support rule is one declaration that yields the verdict, the message, the JSON and the docs row."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+from delegatebench.backends.options import OptionValues
+from delegatebench.errors import ModelError
+from delegatebench.model import Model, Node, OpKind, Subgraph, Tensor
+
+Fact = TypeVar("Fact")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a rule may look at besides its node."""
+
+    model: Model
+    subgraph: Subgraph
+    options: OptionValues
+    persistent: frozenset[int] = frozenset()
+    _facts: dict[object, Any] = field(default_factory=dict)
+
+    def is_persistent(self, tensor: Tensor) -> bool:
+        """Computed once by the CPU kernels' Prepare (kTfLitePersistentRo)."""
+        return tensor.index in self.persistent
+
+    def derived(self, derive: Callable[["Scope"], Fact]) -> Fact:
+        """A fact about the whole subgraph, worked out once."""
+        if derive not in self._facts:
+            self._facts[derive] = derive(self)
+        fact: Fact = self._facts[derive]
+        return fact
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    found: str
+    fix: str | None = None  # Where this node allows better advice than the rule's.
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    rule: str
+    message: str
+    fix: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    refusals: tuple[Reason, ...] = ()
+    cautions: tuple[Reason, ...] = ()  # Accepted, but known to fail later.
+    undecided: bool = False  # The refusals say why we cannot tell.
+
+
+Check: TypeAlias = Callable[[Node, Scope], Violation | None]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    requires: str  # Completes "requires that ...".
+    fix: str
+    upstream: str  # File and function.
+    ops: tuple[OpKind, ...] | None = None  # None: every op that the delegate knows.
+    check: Check | None = None  # None: a policy cites it.
+    fails_later: bool = False
+
+    def reason(self, violation: Violation) -> Reason:
+        return Reason(
+            self.id, f"Requires that {self.requires}; {violation.found}.", violation.fix or self.fix
+        )
+
+
+class RuleSet:
+    """A delegate's predicate: the ops that it knows, and the rules that they must all pass."""
+
+    def __init__(
+        self,
+        backend: str,
+        ops: Iterable[OpKind],
+        *,
+        upstream: str,
+        substitute: Callable[[Node, Scope], str | None] = lambda node, scope: None,
+    ) -> None:
+        """`substitute` gives the fix for an op that the delegate lacks, where it knows a good one."""
+        self.ops = frozenset(ops)
+        self.upstream = upstream
+        self.rules: dict[str, Rule] = {}
+        self._substitute = substitute
+        self._checks: dict[OpKind, list[Rule]] = {kind: [] for kind in self.ops}
+        self._known_op = self.cited(
+            f"{backend}.op",
+            requires="the delegate implements the op",
+            fix="Express it with ops that the delegate has, or move it to either end of the model.",
+        )
+        self._well_formed = self.cited(
+            f"{backend}.malformed",
+            requires="the node has the operands that its op calls for",
+            fix="Convert the model again; the delegate's answer for this node is undefined.",
+        )
+
+    def cited(self, id: str, *, requires: str, fix: str, upstream: str | None = None) -> Rule:
+        """A rule that no single node's check decides."""
+        return self._add(Rule(id, requires, fix, upstream or self.upstream))
+
+    def rule(
+        self,
+        id: str,
+        *,
+        ops: Iterable[OpKind] | None = None,
+        requires: str,
+        fix: str,
+        upstream: str | None = None,
+        fails_later: bool = False,
+    ) -> Callable[[Check], Check]:
+        kinds = None if ops is None else tuple(ops)
+
+        def declare(check: Check) -> Check:
+            rule = self._add(Rule(id, requires, fix, upstream or self.upstream, kinds, check, fails_later))
+            for kind in self.ops if kinds is None else kinds:
+                self._checks[kind].append(rule)
+            return check
+
+        return declare
+
+    def judge(self, node: Node, scope: Scope) -> Verdict:
+        """Every rule that the node breaks, not the first."""
+        if node.kind not in self.ops:
+            lacking = Violation(f"it has no {node.op_name}", self._substitute(node, scope))
+            return Verdict((self._known_op.reason(lacking),))
+        refusals: list[Reason] = []
+        cautions: list[Reason] = []
+        unchecked = None
+        for rule in self._checks[node.kind]:
+            try:
+                violation = rule.check and rule.check(node, scope)
+            except (ModelError, IndexError):  # A missing operand or dimension; usually another rule says so.
+                unchecked = rule
+                continue
+            if violation:
+                (cautions if rule.fails_later else refusals).append(rule.reason(violation))
+        if unchecked and not refusals:
+            reason = self._well_formed.reason(Violation(f"{unchecked.id} cannot be checked"))
+            return Verdict((reason,), undecided=True)
+        return Verdict(tuple(refusals), () if refusals else tuple(cautions))
+
+    def _add(self, rule: Rule) -> Rule:
+        if self.rules.setdefault(rule.id, rule) is not rule:
+            raise ValueError(f"rule {rule.id} is declared twice")
+        return rule

@@ -1,0 +1,1 @@
+"""From YAML, flags and upstream's formats to a validated config."""

@@ -1,0 +1,97 @@
+"""The building blocks of a schema for files that people type."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic_core import PydanticCustomError
+
+from delegatebench.errors import suggest
+from delegatebench.records import Record
+
+
+def canonical_key(key: object) -> str:
+    return re.sub(r"[- ]", "_", str(key).strip().lower())
+
+
+def key_error(text: str, *keys: str) -> PydanticCustomError:
+    """An error that is reported as written, at the line of `keys`."""
+    return PydanticCustomError("key", "{text}", {"text": text, "keys": keys})
+
+
+def choose(value: object, choices: Iterable[str], prefixes: Iterable[str] = ()) -> str:
+    """The choice that the value spells, in any letter case, with or without upstream's prefix."""
+    by_letters = {_letters(choice): choice for choice in choices}
+    typed = _letters(value)
+    for spelling in (typed, *(typed.removeprefix(_letters(prefix)) for prefix in prefixes)):
+        if spelling in by_letters:
+            return by_letters[spelling]
+    raise ValueError(f"there is no such value. {suggest(str(value), by_letters.values())}")
+
+
+def _letters(value: object) -> str:
+    return canonical_key(value).replace("_", "")
+
+
+def whole_number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a whole number")
+    return int(value, 16) if isinstance(value, str) and re.fullmatch(r"0[xX][0-9a-fA-F]+", value) else value
+
+
+def listed(value: object) -> object:
+    """`a, b` and a lone `a` are lists too."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return [value] if isinstance(value, int | float) else value
+
+
+def resolve_path(value: str, info: ValidationInfo) -> str:
+    if "\0" in value:
+        raise ValueError("a path cannot hold a NUL character")
+    if not value or info.context is None:  # A saved result's paths stay as they were written.
+        return value
+    return os.path.normpath(Path(info.context) / os.path.expanduser(value))
+
+
+def path_text(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+Integer = Annotated[int, BeforeValidator(whole_number)]
+FilePath = Annotated[str, BeforeValidator(path_text), AfterValidator(resolve_path)]
+Listed = BeforeValidator(listed)
+
+
+class Section(Record):
+    """Keys match in any letter case; a key with no value takes its default; an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
+
+    @classmethod
+    def unknown_key(cls, key: str) -> str:
+        return f'unknown key "{key}". {suggest(key, cls.model_fields)}'
+
+    @classmethod
+    def complete(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Fill in defaults that depend on other keys."""
+        return values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, data: object) -> object:
+        if not isinstance(data, Mapping):
+            return data
+        names = {_letters(name): name for name in cls.model_fields}
+        values: dict[str, Any] = {}
+        for key, value in data.items():
+            name = names.get(_letters(key))
+            if name is None:
+                raise key_error(cls.unknown_key(str(key)), str(key))
+            if name in values:
+                raise key_error(f'duplicate key "{key}". Remove one.', str(key))
+            values[name] = value
+        return cls.complete({name: value for name, value in values.items() if value is not None})

@@ -1,0 +1,137 @@
+"""The resolved config."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from delegatebench.backends.backend import Backend
+from delegatebench.backends.policy import Limits
+from delegatebench.backends.registry import backend_names, get_backend
+from delegatebench.config.fields import FilePath, Integer, Listed, Section, choose, key_error, listed
+from delegatebench.config.option_schema import options_schema
+from delegatebench.model import Op
+
+MAX_THREADS = 256
+MAX_RUNS = 10_000_000
+MAX_SECONDS = 86_400
+
+_UPSTREAM_BACKEND_NAMES = {"mtk_neuron": "neuron", "none": "cpu"}
+
+
+def _backend_name(value: object) -> str:
+    name = choose(value, [*backend_names(), *_UPSTREAM_BACKEND_NAMES])
+    return _UPSTREAM_BACKEND_NAMES.get(name, name)
+
+
+def _op_name(name: str) -> str:
+    """A builtin in any letter case; anything else is a custom op's code, checked against the model."""
+    return name.upper() if name.upper() in Op.__members__ else name
+
+
+def _shape(value: object) -> object:
+    return listed(
+        re.sub(r"(?<=\d)\s*[x\u00d7]\s*(?=[-\d])", ",", value).strip("()") if isinstance(value, str) else value
+    )
+
+
+Count = Annotated[Integer, Field(ge=0, lt=2**31)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+OpNames = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
+
+
+class Partitioning(Section):
+    max_delegated_partitions: Count | None = Field(None, description="Keep this many, largest first.")
+    min_nodes_per_partition: Count | None = Field(None, description="Drop partitions with fewer nodes.")
+    exclude_ops: OpNames = Field((), description="What if these ops were not delegated?")
+    exclude_nodes: Annotated[tuple[Count, ...], Listed] = Field((), description="The same, by node index.")
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_delegated_partitions, self.min_nodes_per_partition)
+
+
+class Sampling(Section):
+    runs: Integer = Field(50, ge=1, le=MAX_RUNS, description="Time at least this many runs.")
+    warmup: Integer = Field(1, ge=0, le=MAX_RUNS, description="Untimed runs after the first inference.")
+    min_secs: Seconds = Field(1.0, description="Time for at least this long.")
+    max_secs: Seconds = Field(150.0, description="Start no further run after this long.")
+    seed: Integer = Field(0, ge=0, description="Seeds the generated inputs.")
+
+
+class InputSpec(Section):
+    shape: Annotated[tuple[Count, ...], BeforeValidator(_shape)] | None = Field(
+        None, description="Resize it."
+    )
+    range: Annotated[tuple[float, float], Listed] | None = Field(
+        None, description="Lowest and highest value."
+    )
+    file: FilePath | None = Field(None, description="Read it from .npy, .npz, an image or raw bytes.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise key_error(f"the range {list(self.range)} is reversed. Put the lowest value first.", "range")
+        if self.range and self.file:
+            raise key_error('an input has both "file" and "range". Remove one.', "range")
+        return self
+
+
+class Config(Section):
+    backend: Annotated[str, BeforeValidator(_backend_name)] = Field(description="The delegate to apply.")
+    threads: Integer = Field(1, ge=1, le=MAX_THREADS, description="For every engine.")
+    signature: str | None = Field(None, description="Without one, subgraph 0.")
+    options: dict[str, Any] = Field({}, validate_default=True, description="The delegate's own options.")
+    partitioning: Partitioning = Field(default_factory=Partitioning, validate_default=True)
+    fallback: Annotated[Literal["xnnpack", "cpu"], BeforeValidator(_backend_name)] = Field(
+        "xnnpack", description="Who is offered the rest. For cpu and xnnpack the default is cpu."
+    )
+    benchmark: Sampling = Field(default_factory=Sampling)
+    inputs: dict[Annotated[str, BeforeValidator(lambda name: str(name))], InputSpec] = Field(
+        {}, description="By a signature's input, a tensor's name or a position."
+    )
+
+    @property
+    def delegate(self) -> Backend:
+        return get_backend(self.backend)
+
+    @classmethod
+    def complete(cls, values: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return {"fallback": get_backend(_backend_name(values.get("backend"))).fallback, **values}
+        except ValueError:  # The field's own validation says what is wrong.
+            return values
+
+    @field_validator("options")
+    @classmethod
+    def _resolve_options(cls, options: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if "backend" not in info.data:
+            return options
+        return options_schema(info.data["backend"]).model_validate(options, context=info.context).to_dict()
+
+    @field_validator("partitioning")
+    @classmethod
+    def _resolve_limits(cls, partitioning: Partitioning, info: ValidationInfo) -> Partitioning:
+        if "backend" not in info.data:
+            return partitioning
+        defaults = get_backend(info.data["backend"]).policy.default_limits
+        requested = partitioning.limits
+        return partitioning.model_copy(
+            update={
+                "max_delegated_partitions": requested.max_partitions or defaults.max_partitions,
+                "min_nodes_per_partition": requested.min_nodes or defaults.min_nodes,
+            }
+        )
+
+    def changed_values(self) -> dict[str, Any]:
+        """The smallest mapping that loads as this config."""
+        defaults = Config.model_validate({"backend": self.backend}).to_dict()
+        return {"backend": self.backend, **_difference(self.to_dict(), defaults)}
+
+
+def _difference(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _difference(value, defaults.get(key) or {}) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if value != defaults.get(key)
+    }

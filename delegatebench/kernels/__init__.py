@@ -1,0 +1,1 @@
+"""numpy kernels, one module per op family."""

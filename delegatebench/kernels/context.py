@@ -1,0 +1,54 @@
+"""What a kernel may ask for while it prepares."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from delegatebench.errors import UnsupportedOpError
+from delegatebench.model import Array, Model, Subgraph, Tensor
+
+RunSubgraph: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+Pack: TypeAlias = Callable[[Array], Array]
+
+
+def _no_calls(index: int) -> RunSubgraph:
+    raise UnsupportedOpError("a subgraph call outside an engine")
+
+
+@dataclass
+class Context:
+    """One per subgraph. `call` and `resources` are shared by the whole session."""
+
+    model: Model
+    subgraph: Subgraph
+    call: Callable[[int], RunSubgraph] = _no_calls
+    resources: dict[Hashable, Any] = field(default_factory=dict)  # Resource variables and tables.
+    folded: dict[int, Array] = field(default_factory=dict)  # By tensor index.
+    _variables: dict[int, Array] = field(default_factory=dict)
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        return tensor.index in self.folded or (tensor.is_constant and not tensor.is_variable)
+
+    def constant(self, tensor: Tensor | None) -> Array | None:
+        """The value, if it is stored in the file or folded from values that are."""
+        if tensor is None or not self.is_constant(tensor):
+            return None
+        return self.folded[tensor.index] if tensor.index in self.folded else tensor.value()
+
+    def packed(self, tensor: Tensor, pack: Pack) -> Pack:
+        """`pack` as a function of the operand: done once, now, for a constant, and otherwise per call."""
+        value = self.constant(tensor)
+        if value is None:
+            return pack
+        ready = pack(value)
+        return lambda _: ready
+
+    def variable(self, tensor: Tensor) -> Array:
+        """The state behind a variable tensor, which its kernel updates in place."""
+        if tensor.index not in self._variables:
+            # The runtime resets int8 state to the zero point, and every other type to zero.
+            fill = tensor.zero_point if tensor.dtype.numpy == np.int8 else 0
+            self._variables[tensor.index] = np.full(tensor.shape, fill, tensor.dtype.numpy)
+        return self._variables[tensor.index]

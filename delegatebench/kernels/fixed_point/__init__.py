@@ -1,0 +1,1 @@
+"""TFLite's integer arithmetic, bit for bit."""

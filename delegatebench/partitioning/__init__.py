@@ -1,0 +1,1 @@
+"""From a backend's rules and policy to a plan, its coverage and advice."""

@@ -1,0 +1,90 @@
+"""Where each node runs, and why: "placement" in the JSON. An unknown figure is None."""
+
+from typing import Literal, TypeAlias
+
+from delegatebench.backends.rules import Reason
+from delegatebench.notices import Notice
+from delegatebench.records import Record
+
+Status: TypeAlias = Literal["delegated", "unsupported", "dropped", "blocked", "excluded", "unknown"]
+
+
+class NodePlacement(Record):
+    index: int
+    op: str
+    name: str
+    status: Status
+    reasons: tuple[Reason, ...] = ()
+    macs: int | None = None
+    counted: bool = True  # False for constant DEQUANTIZE and DENSIFY, which coverage leaves out.
+    output: str = ""  # The first output's type and shape.
+    producers: tuple[int, ...] = ()  # The nodes whose outputs it reads.
+
+
+class Partition(Record):
+    backend: str
+    nodes: tuple[int, ...]
+    macs: int | None = None
+    input_bytes: int | None = None  # Activations that cross into it.
+    output_bytes: int | None = None
+
+
+class SubgraphPlan(Record):
+    index: int
+    name: str = ""
+    counted: bool = True  # The chosen subgraph, or one that it calls.
+    partitions: tuple[Partition, ...]  # In execution order.
+    nodes: tuple[NodePlacement, ...]
+
+
+class Coverage(Record):
+    """The backend's share, 0 to 1, of the chosen subgraph and those that it calls."""
+
+    nodes: float | None
+    macs: float | None
+    weight_bytes: float | None = None
+    delegated_nodes: int = 0
+    total_nodes: int = 0
+    partitions: int = 0
+    boundary_bytes: int | None = None  # Between this backend's partitions and other nodes.
+    unknown_cost_nodes: int = 0
+    known_macs: float | None = None  # The share among nodes of known cost; `macs` is None beside others.
+
+
+class NodeRef(Record):
+    subgraph: int
+    index: int
+    op: str
+    name: str
+
+
+class Advice(Record):
+    """What one change wins, found by partitioning again."""
+
+    summary: str
+    fix: str
+    rules: tuple[str, ...] = ()
+    nodes: tuple[NodeRef, ...] = ()
+    setting: str | None = None  # KEY=VALUE for --set, when the change is to the config.
+    macs_gain: float | None = None
+    nodes_gain: float | None = None
+    partitions_before: int
+    partitions_after: int
+
+
+class Plan(Record):
+    backend: str
+    source: Literal["predicted", "observed"]
+    subgraph: int
+    coverage: Coverage
+    subgraphs: tuple[SubgraphPlan, ...]
+    revision: str | None = None  # Of the rules, or of the runtime that was observed.
+    max_partitions: int | None = None  # The limits in force.
+    min_nodes: int | None = None
+    advice: tuple[Advice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+    def counted_nodes(self) -> list[tuple[int, NodePlacement]]:
+        """The nodes that coverage counts, each with its subgraph's index."""
+        counted = (subgraph for subgraph in self.subgraphs if subgraph.counted)
+        return [(subgraph.index, node) for subgraph in counted for node in subgraph.nodes if node.counted]

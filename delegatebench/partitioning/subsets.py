@@ -1,0 +1,71 @@
+"""The runtime's algorithm for cutting an execution plan into claimed and unclaimed subsets."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from delegatebench.model import DType, Node, Op, Tensor
+
+_CONTROL_FLOW = (Op.IF, Op.WHILE, Op.CALL_ONCE)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One entry of an execution plan: a CPU node, or a partition that a delegate has replaced."""
+
+    backend: str
+    nodes: tuple[int, ...]
+    reads: frozenset[int]
+    writes: frozenset[int]
+    has_side_effect: bool
+
+    @classmethod
+    def of(cls, node: Node) -> "Step":
+        tensors: Iterable[Tensor] = (*node.present_inputs, *node.outputs)
+        return cls(
+            "cpu",
+            (node.index,),
+            frozenset(tensor.index for tensor in node.present_inputs),
+            frozenset(tensor.index for tensor in node.outputs),
+            node.op in _CONTROL_FLOW or any(tensor.dtype is DType.RESOURCE for tensor in tensors),
+        )
+
+    @classmethod
+    def fused(cls, backend: str, steps: Sequence["Step"]) -> "Step":
+        writes = frozenset(index for step in steps for index in step.writes)
+        return cls(
+            backend,
+            tuple(index for step in steps for index in step.nodes),
+            frozenset(index for step in steps for index in step.reads) - writes,
+            writes,
+            any(step.has_side_effect for step in steps),
+        )
+
+
+def independent_subsets(steps: Sequence[Step], claimed: Sequence[bool]) -> list[list[int]]:
+    """Plan positions, grouped in execution order. Each subset takes all that is ready of its kind."""
+    writers = {index: position for position, step in enumerate(steps) for index in step.writes}
+    edges = {
+        (writers[i], position) for position, step in enumerate(steps) for i in step.reads if i in writers
+    }
+    edges.update(pairwise(position for position, step in enumerate(steps) if step.has_side_effect))
+    followers: list[list[int]] = [[] for _ in steps]
+    waiting = [0] * len(steps)
+    for before, after in edges:
+        followers[before].append(after)
+        waiting[after] += 1
+    ready: dict[bool, list[int]] = {False: [], True: []}
+    for position in (position for position, count in enumerate(waiting) if not count):
+        ready[claimed[position]].append(position)
+    subsets: list[list[int]] = []
+    while ready[False] or ready[True]:
+        queue = min((queue for queue in ready.values() if queue), key=lambda queue: queue[0])
+        subsets.append([])
+        while queue:
+            subsets[-1].append(position := heapq.heappop(queue))
+            for follower in followers[position]:
+                waiting[follower] -= 1
+                if not waiting[follower]:
+                    heapq.heappush(ready[claimed[follower]], follower)
+    return subsets
