@@ -1,0 +1,37 @@
+"""Quantizing float activations to int8 on the fly, as the ops with 8-bit weights and float inputs do."""
+
+import numpy as np
+
+from delegatebench.kernels.fixed_point.rescale import round_half_away
+from delegatebench.model import Array
+
+_LOWEST, _HIGHEST = -128, 127
+
+
+def quantize_rows(rows: Array, *, asymmetric: bool) -> tuple[Array, Array]:
+    """Steps and scales, both float32, with `rows` close to `steps * scales`.
+
+    Each row (the last axis) has its own scale; `scales` keeps that axis, with length 1. The steps are whole
+    numbers with the row's zero point already taken off, so they lie within +-255.
+    """
+    return _asymmetric(rows) if asymmetric else _symmetric(rows)
+
+
+def _symmetric(rows: Array) -> tuple[Array, Array]:
+    highest = np.float32(_HIGHEST)
+    reach = np.abs(rows).max(axis=-1, keepdims=True, initial=0)
+    reach[reach == 0] = highest
+    return round_half_away(rows * (highest / reach)).clip(-highest, highest), reach / highest
+
+
+def _asymmetric(rows: Array) -> tuple[Array, Array]:
+    low = rows.min(axis=-1, keepdims=True, initial=0).astype(np.float64)
+    high = rows.max(axis=-1, keepdims=True, initial=0).astype(np.float64)
+    scales = np.where(low == high, 1, (high - low) / (_HIGHEST - _LOWEST))
+    below, above = low / scales, high / scales
+    # The zero point is anchored at whichever end of the range loses less precision.
+    anchored = np.where(-_LOWEST - below < _HIGHEST + above, _LOWEST - below, _HIGHEST - above)
+    zero_points = round_half_away(anchored.clip(_LOWEST, _HIGHEST)).astype(np.float32)
+    scales = scales.astype(np.float32)
+    stored = round_half_away(zero_points + rows * (np.float32(1) / scales)).clip(_LOWEST, _HIGHEST)
+    return stored - zero_points, scales

@@ -1,0 +1,1 @@
+"""Convolutions, matrix products and pools: the kernels where most of the time goes."""
