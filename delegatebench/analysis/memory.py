@@ -1,0 +1,34 @@
+"""How much memory a subgraph's activations need."""
+
+from itertools import accumulate
+
+from delegatebench.analysis.costs import constant_folding_nodes
+from delegatebench.model import Subgraph
+
+
+def peak_activation_bytes(subgraph: Subgraph, bytes_per_element: int | None = None) -> int:
+    """The most bytes of non-constant tensors that are live at once, with nodes run in file order.
+
+    A tensor lives from its producer to its last reader. As in the runtime's arena, inputs and variables
+    live throughout, and outputs to the end. Unpacked weights and kernels' scratch space are left out.
+    `bytes_per_element` replaces every tensor's own width.
+    """
+    end = len(subgraph.nodes)
+    folding = constant_folding_nodes(subgraph)
+    first = {tensor: 0 for tensor in subgraph.tensors if tensor.is_variable}
+    first |= dict.fromkeys(subgraph.inputs, 0)
+    last = dict.fromkeys([*first, *subgraph.outputs], end)
+    for position, node in enumerate(subgraph.nodes):
+        if node.index in folding:
+            continue
+        for tensor in node.outputs:
+            first.setdefault(tensor, position)
+        for tensor in (*node.present_inputs, *node.outputs):
+            last[tensor] = max(last.get(tensor, 0), position)
+
+    change = [0] * (end + 2)
+    for tensor, start in first.items():
+        size = tensor.nbytes if bytes_per_element is None else tensor.size * bytes_per_element
+        change[start] += size
+        change[last[tensor] + 1] -= size
+    return max(accumulate(change))
