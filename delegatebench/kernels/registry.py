@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
@@ -11,17 +11,23 @@ from typing import Any, TypeAlias, TypeVar
 from delegatebench import kernels
 from delegatebench.errors import UnsupportedOpError
 from delegatebench.kernels.context import Context
-from delegatebench.model import DType, Node, OpKind
+from delegatebench.model import Array, DType, Node, OpKind
 
 # Takes one array per input slot (None where omitted), and returns an array, or a tuple of them when the
 # node has not exactly one output. It writes neither to its arguments nor to what it returned earlier.
 Invoke: TypeAlias = Callable[..., Any]
+Results: TypeAlias = Array | tuple[Array, ...]
 Prepare: TypeAlias = Callable[[Node, Context], Invoke]
 Declared = TypeVar("Declared", bound=Prepare)
 
 FLOATS = frozenset({DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16, DType.FLOAT64})
 BYTES = frozenset({DType.INT8, DType.UINT8})
 QUANTIZED = BYTES | {DType.INT16}
+
+
+def as_results(arrays: Sequence[Array]) -> Results:
+    """What an `Invoke` returns for these outputs."""
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
 
 @dataclass(frozen=True)

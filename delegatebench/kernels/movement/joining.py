@@ -9,7 +9,7 @@ from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.rescale import round_half_away
 from delegatebench.kernels.fused_activation import float_bounds, quantized_bounds
 from delegatebench.kernels.movement.operands import integers, resolve_axis
-from delegatebench.kernels.registry import BYTES, Invoke, kernel
+from delegatebench.kernels.registry import BYTES, Invoke, Results, as_results, kernel
 from delegatebench.model import Activation, Array, Node, Op, Tensor
 
 
@@ -51,10 +51,10 @@ def pack(node: Node, context: Context) -> Invoke:
     return lambda *parts: np.stack(parts, axis)
 
 
-def _as_outputs(node: Node, parts: list[Array]) -> Array | tuple[Array, ...]:
+def _as_outputs(node: Node, parts: list[Array]) -> Results:
     if len(parts) != len(node.outputs):
         raise ValueError(f"it makes {len(parts)} parts, but has {len(node.outputs)} outputs")
-    return parts[0] if len(parts) == 1 else tuple(parts)
+    return as_results(parts)
 
 
 def _cut(x: Array, axis: int, sizes: list[int]) -> list[Array]:
@@ -66,7 +66,7 @@ def _cut(x: Array, axis: int, sizes: list[int]) -> list[Array]:
 
 @kernel(Op.UNPACK)
 def unpack(node: Node, context: Context) -> Invoke:
-    def invoke(x: Array) -> Array | tuple[Array, ...]:
+    def invoke(x: Array) -> Results:
         axis = resolve_axis(node.options.axis, x.ndim)
         before = (slice(None),) * axis
         return _as_outputs(node, [x[(*before, n, ...)].copy() for n in range(x.shape[axis])])
@@ -78,7 +78,7 @@ def unpack(node: Node, context: Context) -> Invoke:
 def split(node: Node, context: Context) -> Invoke:
     count = len(node.outputs)
 
-    def invoke(along: Array, x: Array) -> Array | tuple[Array, ...]:
+    def invoke(along: Array, x: Array) -> Results:
         axis = resolve_axis(along.item(), x.ndim)
         return _as_outputs(node, _cut(x, axis, [x.shape[axis] // count] * count))
 
@@ -87,7 +87,7 @@ def split(node: Node, context: Context) -> Invoke:
 
 @kernel(Op.SPLIT_V)
 def split_v(node: Node, context: Context) -> Invoke:
-    def invoke(x: Array, requested: Array, along: Array) -> Array | tuple[Array, ...]:
+    def invoke(x: Array, requested: Array, along: Array) -> Results:
         axis, sizes = resolve_axis(along.item(), x.ndim), integers(requested)
         if -1 in sizes:
             sizes[sizes.index(-1)] = x.shape[axis] - sum(sizes) - 1
