@@ -1,0 +1,1 @@
+"""The real runtimes: ai-edge-litert, and the older tflite-runtime."""

@@ -1,0 +1,79 @@
+"""What every engine on a real runtime shares: observation, profiling and honest notices."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+
+from delegatebench.backends.options import Where
+from delegatebench.backends.rules import Reason
+from delegatebench.config.schema import Config
+from delegatebench.engines.engine import Engine, EngineRequest, ProfileRow
+from delegatebench.engines.litert import failures
+from delegatebench.engines.litert.chatter import Chatter
+from delegatebench.engines.litert.observer import Observer
+from delegatebench.errors import EngineError
+from delegatebench.model import Array
+from delegatebench.notices import Notice
+from delegatebench.partitioning.observed import observed_plan
+from delegatebench.partitioning.plan import Plan
+
+_PACKAGES = {Where.LITERT: "ai-edge-litert", Where.TFLITE_RUNTIME: "tflite-runtime"}
+
+
+class RuntimeEngine(Engine):
+    observer: Observer
+
+    def __init__(self, request: EngineRequest, where: Where) -> None:
+        super().__init__(request)
+        self.runtime = f"{_PACKAGES[where]} {version(_PACKAGES[where])}"
+        self.chatter = Chatter()
+        self.notices.extend(_unapplied(self.binding.config, where))
+
+    def placement(self) -> Plan:
+        subgraphs = self.binding.model.subgraphs
+        steps = {
+            # A partition that swallows an earlier one lists that one's number, which is no file node.
+            index: [
+                (step.backend, [node for node in step.nodes if node < len(subgraphs[index].nodes)])
+                for step in plan
+            ]
+            for index, plan in self.observer.plans().items()
+        }
+        return observed_plan(self.binding, steps, self.runtime, self.refusals())
+
+    def refusals(self) -> Mapping[tuple[int, int], Sequence[Reason]]:
+        """The delegate's own reasons, by subgraph and node."""
+        return {}
+
+    def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
+        raise NotImplementedError
+
+    def failure(self, doing: str, cause: Exception) -> EngineError:
+        message = "\n".join([*self.chatter.errors(), str(cause)])
+        return failures.explain(self.binding, self.runtime, doing, message, self.observer.plans())
+
+    def note_if_idle(self) -> None:
+        """A delegate that takes nothing must not pass for acceleration."""
+        backend, plans = self.binding.config.backend, self.observer.plans()
+        reachable = self.binding.model.reachable_from(self.binding.entry.subgraph.index)
+        runners = {step.backend for subgraph in reachable for step in plans[subgraph.index]}
+        if backend != "cpu" and runners and backend not in runners:
+            message = (
+                f"The {backend} delegate took no node. These times are those of "
+                f"{' and '.join(sorted(runners))}, not of {backend}."
+            )
+            self.notices.append(Notice("nothing_delegated", message))
+
+
+def _unapplied(config: Config, where: Where) -> Iterator[Notice]:
+    changed = config.changed_values()
+    for option in config.delegate.options:
+        # An option without effects is ignored upstream too, and its backend says so.
+        if option.name in changed.get("options", {}) and option.changes and where not in option.acts_on:
+            message = f"The {where} engine cannot apply options.{option.name}, and ran without it."
+            yield Notice("option_not_applied", message)
+    if keys := [f"partitioning.{key}" for key in changed.get("partitioning", {})]:
+        yield Notice(
+            "partitioning_not_applied",
+            f"The real {config.backend} delegate has no setting for {', '.join(keys)}, "
+            f"so the {where} engine ran without it.",
+        )

@@ -1,0 +1,140 @@
+"""Running a model on the Interpreter of either package, with delegates of our choosing."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from delegatebench.backends.options import Where
+from delegatebench.engines.engine import EngineRequest
+from delegatebench.engines.litert.base import RuntimeEngine
+from delegatebench.engines.litert.observer import Observer
+from delegatebench.errors import UsageError
+from delegatebench.model import Array, DType, Shape
+from delegatebench.model.graph import Source
+
+_RUNTIME_ERRORS = (RuntimeError, ValueError, MemoryError)
+
+
+@dataclass(frozen=True)
+class DelegateSource:
+    backend: str
+    create: Callable[[], tuple[int, Callable[[], None]]]  # The TfLiteDelegate, and what destroys it.
+
+
+class InterpreterEngine(RuntimeEngine):
+    """It calls the native wrapper, since Interpreter's own methods reach only subgraph 0."""
+
+    def __init__(self, request: EngineRequest, where: Where, module: ModuleType) -> None:
+        self._interpreter: Any = None
+        self._destructors: list[Callable[[], None]] = []
+        super().__init__(request, where)
+        self._module = module
+        self._subgraph = self.binding.entry.subgraph
+        self._index = self._subgraph.index
+        self._shapes = self.binding.input_shapes
+        self._native: Any = None
+
+    def load(
+        self,
+        delegates: Sequence[DelegateSource],
+        *,
+        default_xnnpack: bool = False,
+        profiler: int | None = None,
+    ) -> float:
+        """Replaces whatever was loaded; returns the milliseconds that it took."""
+        self.unload()
+        model, resolvers = self.binding.model, self._module.OpResolverType
+        resolver = resolvers.BUILTIN if default_xnnpack else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        self.observer = Observer(len(model.subgraphs), self.binding.config.backend, profiler)
+        source = _source_argument(model.source)
+        try:
+            with self.chatter.captured():
+                start = time.perf_counter_ns()
+                self._interpreter = self._module.Interpreter(
+                    **source, num_threads=self.binding.config.threads, experimental_op_resolver_type=resolver
+                )
+                self._native = self._interpreter._interpreter
+                self._native.ModifyGraphWithDelegate(self.observer.pointer)
+                for position, shape in self.binding.resized_inputs.items():
+                    self._resize(position, shape)
+                for delegate in delegates:
+                    self._apply(delegate)
+                self._native.AllocateTensors(self._index)
+                return (time.perf_counter_ns() - start) / 1e6
+        except _RUNTIME_ERRORS as cause:
+            raise self.failure("prepare", cause) from cause
+
+    def unload(self) -> None:
+        if self._interpreter is None:
+            return
+        with self.chatter.captured():
+            self.observer.detach()
+            self._interpreter = self._native = None  # Its kernels point into the delegates, so it goes first.
+            while self._destructors:
+                self._destructors.pop()()
+
+    def set_inputs(self, inputs: Sequence[Array]) -> None:
+        if self._native is None:
+            raise UsageError("the engine is closed.")
+        try:
+            if (shapes := [value.shape for value in inputs]) != self._shapes:
+                self._reshape(shapes)
+            for tensor, value in zip(self._subgraph.inputs, inputs, strict=True):
+                if value.size:  # An empty tensor has no buffer, which the wrapper takes for a fault.
+                    self._native.SetTensor(tensor.index, value, self._index)
+        except _RUNTIME_ERRORS as cause:
+            raise self.failure("prepare", cause) from cause
+
+    def invoke(self) -> None:
+        try:
+            self._native.Invoke(self._index)
+        except _RUNTIME_ERRORS as cause:
+            raise self.failure("run", cause) from cause
+
+    def outputs(self) -> list[Array]:
+        try:
+            return [self._read(tensor.index, tensor.dtype) for tensor in self._subgraph.outputs]
+        except _RUNTIME_ERRORS as cause:
+            raise self.failure("return the outputs of", cause) from cause
+
+    def close(self) -> None:
+        self.unload()
+
+    def __del__(self) -> None:
+        self._interpreter = self._native = None
+        while self._destructors:
+            self._destructors.pop()()
+
+    def _apply(self, delegate: DelegateSource) -> None:
+        pointer, destroy = delegate.create()
+        self._destructors.append(destroy)
+        self.observer.owners[pointer] = delegate.backend
+        self._native.ModifyGraphWithDelegate(pointer)
+
+    def _resize(self, position: int, shape: Shape) -> None:
+        tensor = self._subgraph.inputs[position].index
+        self._native.ResizeInputTensor(tensor, np.array(shape, np.int32), False, self._index)
+
+    def _reshape(self, shapes: list[Shape]) -> None:
+        self._shapes = []  # After a failure, the next call must resize whatever its shapes are.
+        with self.chatter.captured():
+            for position, shape in enumerate(shapes):
+                self._resize(position, shape)
+            self._native.AllocateTensors(self._index)
+        self._shapes = shapes
+
+    def _read(self, tensor: int, dtype: DType) -> Array:
+        shape = self._native.TensorSize(tensor, self._index)
+        if 0 in shape:
+            return np.empty(shape, dtype.numpy)
+        return np.asarray(self._native.GetTensor(tensor, self._index), dtype.numpy)
+
+
+def _source_argument(source: Source) -> dict[str, Any]:
+    if source.file is not None and source.file.isprintable():  # The wrapper takes only UTF-8 paths.
+        return {"model_path": source.file}
+    return {"model_content": bytes(source.content)}
