@@ -1,0 +1,160 @@
+"""Small predicates that several delegates' rules are built from."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeAlias
+
+from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.model import Activation, DType, Node, Tensor
+
+# Some of a node's tensors, each with what a message calls it.
+Operands: TypeAlias = Callable[[Node], Iterable[tuple[str, Tensor]]]
+# What is wrong with a tensor, worded to follow its role: "is int16".
+Fault: TypeAlias = Callable[[Tensor, Scope], str | None]
+
+EIGHT_BIT = (DType.INT8, DType.UINT8)
+RELU_FAMILY = (Activation.NONE, Activation.RELU, Activation.RELU_N1_TO_1, Activation.RELU6)
+
+
+def listed(items: Iterable[object], last: str = "or") -> str:
+    """As in a sentence: "a, b or c"."""
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def inputs(**positions: int) -> Operands:
+    """`inputs(filter=1, bias=2)` gives "the filter" and "the bias", leaving out any that the node omits."""
+    roles = [(f"the {role.replace('_', ' ')}", position) for role, position in positions.items()]
+
+    def pick(node: Node) -> Iterator[tuple[str, Tensor]]:
+        for role, position in roles:
+            if (tensor := node.optional_input(position)) is not None:
+                yield role, tensor
+
+    return pick
+
+
+def all_inputs(node: Node) -> Iterator[tuple[str, Tensor]]:
+    return _numbered("input", node.inputs)
+
+
+def all_outputs(node: Node) -> Iterator[tuple[str, Tensor]]:
+    return _numbered("output", node.outputs)
+
+
+def joined(*parts: Operands) -> Operands:
+    return lambda node: (operand for part in parts for operand in part(node))
+
+
+def _numbered(noun: str, tensors: tuple[Tensor | None, ...]) -> Iterator[tuple[str, Tensor]]:
+    for position, tensor in enumerate(tensors):
+        if tensor is not None:
+            yield f"the {noun}" if len(tensors) == 1 else f"{noun} {position}", tensor
+
+
+all_operands = joined(all_inputs, all_outputs)
+input_and_outputs = joined(inputs(input=0), all_outputs)
+
+
+def each(operands: Operands, fault: Fault) -> Check:
+    """Reports the first tensor at fault: the others would say the same."""
+
+    def check(node: Node, scope: Scope) -> Violation | None:
+        for role, tensor in operands(node):
+            if found := fault(tensor, scope):
+                return Violation(f"{role} {found}")
+        return None
+
+    return check
+
+
+def dtype_outside(dtypes: Collection[DType]) -> Fault:
+    return lambda tensor, scope: None if tensor.dtype in dtypes else f"is {tensor.dtype}"
+
+
+def rank_outside(low: int, high: int) -> Fault:
+    return lambda tensor, scope: None if low <= tensor.rank <= high else f"has rank {tensor.rank}"
+
+
+def not_constant(tensor: Tensor, scope: Scope) -> str | None:
+    if tensor.is_constant:
+        return None
+    producer = scope.subgraph.producer(tensor)
+    return f"is computed by {producer.op_name}" if producer else "is given at run time"
+
+
+def quantization_text(tensor: Tensor) -> str:
+    if tensor.block_quantization:
+        return f"blocks of {tensor.block_quantization.block_size}"
+    if not (quantization := tensor.quantization):
+        return "no quantization"
+    if quantization.per_channel:
+        return f"{len(quantization.scales)} scales along axis {quantization.axis}"
+    return f"scale {tensor.scale:.9g} and zero point {tensor.zero_point}"
+
+
+def same_dtype(operands: Operands) -> Check:
+    return alike(operands, lambda tensor: f"is {tensor.dtype}")
+
+
+def same_quantization(operands: Operands) -> Check:
+    """By the runtime's per-tensor `params`."""
+    return alike(operands, lambda tensor: f"has scale {tensor.scale:.9g} and zero point {tensor.zero_point}")
+
+
+def alike(operands: Operands, describe: Callable[[Tensor], str]) -> Check:
+    """The operands must all have one description."""
+
+    def check(node: Node, scope: Scope) -> Violation | None:
+        roles: dict[str, str] = {}
+        for role, tensor in operands(node):
+            roles.setdefault(describe(tensor), role)
+        if len(roles) < 2:
+            return None
+        return Violation(", but ".join([f"{role} {text}" for text, role in roles.items()][:2]))
+
+    return check
+
+
+def when(applies: Callable[[Node, Scope], object], check: Check) -> Check:
+    return lambda node, scope: check(node, scope) if applies(node, scope) else None
+
+
+def first_of(*checks: Check) -> Check:
+    """For checks that each make sense only once the earlier ones pass."""
+    return lambda node, scope: next(filter(None, (check(node, scope) for check in checks)), None)
+
+
+def activation_outside(allowed: Collection[Activation]) -> Check:
+    def check(node: Node, scope: Scope) -> Violation | None:
+        activation = node.options.fields.get("fused_activation_function", Activation.NONE)
+        return None if activation in allowed else Violation(f"it is {activation.name}")
+
+    return check
+
+
+def positive_options(*names: str) -> Check:
+    """Of these options, those that the node has must be above zero."""
+
+    def check(node: Node, scope: Scope) -> Violation | None:
+        wrong = [f"{name} is {value}" for name in names if (value := node.options.fields.get(name, 1)) <= 0]
+        return Violation(listed(wrong, "and")) if wrong else None
+
+    return check
+
+
+def operand_counts(node: Node, input_counts: range, output_counts: range = range(1, 2)) -> Violation | None:
+    for noun, count, allowed in (
+        ("input", len(node.inputs), input_counts),
+        ("output", len(node.outputs), output_counts),
+    ):
+        if count not in allowed:
+            wanted = f"{allowed[0]} to {allowed[-1]}" if len(allowed) > 1 else allowed[0]
+            return Violation(f"it has {count} {noun}{'s' * (count != 1)}, not {wanted}")
+    return None
+
+
+def integers(tensor: Tensor) -> list[int] | None:
+    """A constant index tensor's elements; None for any other, which is another rule's to report."""
+    if tensor.is_constant and tensor.dtype in (DType.INT32, DType.INT64):
+        return [int(element) for element in tensor.value().flat]
+    return None

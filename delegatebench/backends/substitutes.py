@@ -1,0 +1,139 @@
+"""What to use instead of an op that a delegate lacks."""
+
+from collections.abc import Callable, Collection
+
+from delegatebench.backends.checks import listed
+from delegatebench.backends.rules import Scope
+from delegatebench.model import Node, Op, OpKind
+
+_UNROLL = (
+    "Unroll the loop when converting (unroll=True on a Keras RNN), or export one step and loop in the app."
+)
+_BRANCH = "Export each branch as its own signature and choose in the app."
+_AFTER_THE_MODEL = "Keep it last in the model, where it splits no partition, or do it in the app."
+_BEFORE_THE_MODEL = "Keep it first in the model, where it splits no partition, or do it in the app."
+_STATIC_SHAPES = "Convert with fixed input shapes, batch size included, so that shape arithmetic folds away."
+
+# Advice that holds whichever ops the delegate has.
+_ADVICE: dict[tuple[OpKind, ...], str] = {
+    (Op.WHILE, Op.STABLEHLO_WHILE): f"A loop's body is offered to the delegate by itself. {_UNROLL}",
+    (Op.IF, Op.STABLEHLO_CASE): f"Branches are offered to the delegate by themselves. {_BRANCH}",
+    (
+        Op.LSTM,
+        Op.RNN,
+        Op.UNIDIRECTIONAL_SEQUENCE_LSTM,
+        Op.BIDIRECTIONAL_SEQUENCE_LSTM,
+        Op.UNIDIRECTIONAL_SEQUENCE_RNN,
+        Op.BIDIRECTIONAL_SEQUENCE_RNN,
+    ): _UNROLL,
+    (Op.CALL_ONCE,): "It only initializes state on the first run, and can stay on the CPU.",
+    (Op.VAR_HANDLE, Op.READ_VARIABLE, Op.ASSIGN_VARIABLE): (
+        "Freeze the variables, or pass the state in and out as inputs and outputs of the model."
+    ),
+    (Op.SHAPE, Op.RANK, Op.RANGE, Op.FILL, Op.ZEROS_LIKE, Op.BROADCAST_ARGS): _STATIC_SHAPES,
+    (
+        Op.ARG_MAX,
+        Op.ARG_MIN,
+        Op.TOPK_V2,
+        Op.NON_MAX_SUPPRESSION_V4,
+        Op.NON_MAX_SUPPRESSION_V5,
+        "TFLite_Detection_PostProcess",
+    ): _AFTER_THE_MODEL,
+    (
+        Op.EMBEDDING_LOOKUP,
+        Op.HASHTABLE,
+        Op.HASHTABLE_FIND,
+        Op.HASHTABLE_LOOKUP,
+        Op.RFFT2D,
+        Op.COMPLEX_ABS,
+        "AudioSpectrogram",
+        "Mfcc",
+        "AudioMicrofrontend",
+    ): _BEFORE_THE_MODEL,
+    (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL): (
+        "Export in inference mode, which removes dropout, or pass the noise in as an input."
+    ),
+    (
+        Op.FAKE_QUANT,
+    ): "Convert with optimizations=[tf.lite.Optimize.DEFAULT], which makes it real quantization.",
+    (Op.DENSIFY,): "Convert without Optimize.EXPERIMENTAL_SPARSITY, so that the weights are stored dense.",
+    (Op.CAST,): "Give the model inputs of the type that it computes in, and keep one type throughout.",
+}
+_ADVICE_BY_OP = {kind: advice for kinds, advice in _ADVICE.items() for kind in kinds}
+
+# An equivalent, offered only by a delegate that has every op in it, and when it applies.
+_REWRITES: dict[OpKind, tuple[tuple[Op, ...], str]] = {
+    Op.SQUEEZE: ((Op.RESHAPE,), "with a constant shape"),
+    Op.EXPAND_DIMS: ((Op.RESHAPE,), "with a constant shape"),
+    Op.PACK: ((Op.RESHAPE, Op.CONCATENATION), "along the new axis"),
+    Op.UNPACK: ((Op.SPLIT, Op.RESHAPE), "to drop the axis"),
+    Op.SPLIT_V: ((Op.SLICE,), "once for each output"),
+    Op.SPLIT: ((Op.SLICE,), "once for each output"),
+    Op.TILE: ((Op.CONCATENATION,), "of the copies, or let the next op broadcast"),
+    Op.BROADCAST_TO: ((Op.ADD,), "with zeros, or let the next op broadcast"),
+    Op.GATHER: ((Op.SLICE,), "if the indices are constant; a lookup by input is best kept first"),
+    Op.PADV2: ((Op.PAD,), "if padding with zeros will do"),
+    Op.MIRROR_PAD: ((Op.PAD,), "if the model can be trained with zero padding"),
+    Op.ADD_N: ((Op.ADD,), "in a chain"),
+    Op.NEG: ((Op.MUL,), "by -1"),
+    Op.SQUARE: ((Op.MUL,), "of the input by itself"),
+    Op.POW: ((Op.MUL,), "if the exponent is a small whole number"),
+    Op.DIV: ((Op.MUL,), "by the reciprocal, if the divisor is constant"),
+    Op.FLOOR_DIV: ((Op.DIV, Op.FLOOR), "on floats"),
+    Op.FLOOR_MOD: ((Op.DIV, Op.FLOOR, Op.MUL, Op.SUB), "on floats"),
+    Op.SQUARED_DIFFERENCE: ((Op.SUB, Op.MUL), "of the difference by itself"),
+    Op.RELU_0_TO_1: ((Op.MAXIMUM, Op.MINIMUM), "with constant bounds"),
+    Op.LEAKY_RELU: ((Op.MUL, Op.MAXIMUM), "as max(x, alpha * x)"),
+    Op.PRELU: ((Op.MAXIMUM, Op.MINIMUM, Op.MUL, Op.ADD), "as max(x, 0) + alpha * min(x, 0)"),
+    Op.GELU: ((Op.LOGISTIC, Op.MUL), "as x * sigmoid(1.702 * x), which approximates it"),
+    Op.LOG_SOFTMAX: ((Op.SOFTMAX, Op.LOG), "if no probability underflows"),
+    Op.L2_NORMALIZATION: ((Op.MUL, Op.SUM, Op.RSQRT), "written out"),
+    Op.L2_POOL_2D: ((Op.SQUARE, Op.AVERAGE_POOL_2D, Op.SQRT), "written out"),
+    Op.SELECT: ((Op.MUL, Op.ADD), "with a float mask"),
+    Op.SELECT_V2: ((Op.MUL, Op.ADD), "with a float mask"),
+    Op.CUMSUM: ((Op.FULLY_CONNECTED,), "with a triangular matrix of ones, if the axis is short"),
+    Op.BATCH_MATMUL: ((Op.FULLY_CONNECTED,), "if one operand is a constant matrix"),
+    Op.RESIZE_NEAREST_NEIGHBOR: ((Op.RESIZE_BILINEAR,), "if the model can be trained with it"),
+    Op.RESIZE_BILINEAR: ((Op.TRANSPOSE_CONV,), "with a fixed bilinear filter, for a whole scale factor"),
+    Op.SPACE_TO_BATCH_ND: ((Op.CONV_2D,), "with dilation, which the converter fuses when shapes are fixed"),
+    Op.BATCH_TO_SPACE_ND: ((Op.CONV_2D,), "with dilation, which the converter fuses when shapes are fixed"),
+    Op.CONV_3D: ((Op.CONV_2D, Op.RESHAPE), "as a spatial convolution followed by a temporal one"),
+}
+
+_PRECOMPILED = {
+    "edgetpu-custom-op": "a Coral Edge TPU",
+    "ethos-u": "an Arm Ethos-U",
+    "DISPATCH_OP": "an NPU that LiteRT dispatches to",
+    "NeutronGraph": "an NXP Neutron NPU",
+    "vsi-npu": "a VeriSilicon NPU",
+    "cros-mtk-pre-compile": "a MediaTek NPU",
+}
+
+
+def substitute_among(ops: Collection[OpKind]) -> Callable[[Node, Scope], str | None]:
+    """A RuleSet's `substitute`, for a delegate that has these ops."""
+
+    def substitute(node: Node, scope: Scope) -> str | None:
+        equivalent, how = _REWRITES.get(node.kind, ((), ""))
+        if equivalent and all(op in ops for op in equivalent):
+            return f"Use {listed(equivalent, 'and')} {how}."
+        return _ADVICE_BY_OP.get(node.kind) or _by_origin(node)
+
+    return substitute
+
+
+def _by_origin(node: Node) -> str | None:
+    if node.op is Op.STABLEHLO_COMPOSITE:
+        return "Export without marking it as a composite, so that the delegate sees the ops inside."
+    if node.op.name.startswith("STABLEHLO_"):
+        return "Convert to LiteRT's builtin ops rather than StableHLO."
+    if node.op is not Op.CUSTOM:
+        return None
+    if node.custom_code.startswith("Flex"):
+        return (
+            "It is a TensorFlow op, which only the Flex delegate runs. Convert without SELECT_TF_OPS, "
+            "and rewrite the ops that the converter then lists."
+        )
+    if device := _PRECOMPILED.get(node.custom_code):
+        return f"It holds code compiled for {device}. Use the model as it was before that compiler ran."
+    return "It is a custom op, which runs on the kernel that the app registers. Rewrite it with builtin ops."

@@ -1,0 +1,225 @@
+"""Ops that move or reduce data, and the shapes, axes and bounds that steer them."""
+
+from collections.abc import Iterable
+
+from delegatebench.backends import checks
+from delegatebench.backends.checks import EIGHT_BIT, Operands, each, inputs, integers, when
+from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.xnnpack.ruleset import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at, shape_outside
+from delegatebench.backends.xnnpack.tensors import activations
+from delegatebench.model import DType, Node, Op, OpKind, Tensor
+
+CONCATENATION_INPUTS = range(2, 6)
+SPLIT_OUTPUTS = range(2, 5)
+_MASKS = ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+_PARAMETERS: dict[OpKind, Operands] = {
+    **dict.fromkeys(REDUCTIONS, inputs(axis_list=1)),
+    Op.PAD: inputs(padding_table=1),
+    Op.RESHAPE: inputs(shape=1),
+    Op.RESIZE_BILINEAR: inputs(size=1),
+    Op.SLICE: inputs(begin=1, size=2),
+    Op.SPLIT: inputs(axis=0),
+    Op.STRIDED_SLICE: inputs(begin=1, end=2, stride=3),
+    Op.TRANSPOSE: inputs(permutation=1),
+    Op.TRANSPOSE_CONV: inputs(output_shape=0),
+}
+_CONVERT_AGAIN = "Convert the model again, with fixed input shapes."
+
+
+def _parameters(node: Node) -> Iterable[tuple[str, Tensor]]:
+    return _PARAMETERS[node.kind](node)
+
+
+RULES.rule(
+    "xnnpack.parameters.constant",
+    ops=_PARAMETERS,
+    requires="shapes, axes, paddings and bounds are constant",
+    fix="Convert with fixed input shapes, batch size included, so that they fold to constants.",
+    upstream=at("CheckTensorStaticAllocation"),
+)(each(_parameters, checks.not_constant))
+
+
+@RULES.rule(
+    "xnnpack.parameters.type",
+    ops=[kind for kind in _PARAMETERS if kind is not Op.TRANSPOSE],
+    requires="shapes, axes, paddings and bounds are int32 (SLICE also takes int64)",
+    fix="Cast them to int32 in the source model.",
+    upstream=at("CheckTensorType"),
+)
+def parameter_type(node: Node, scope: Scope) -> Violation | None:
+    allowed = (DType.INT32, DType.INT64) if node.op is Op.SLICE else (DType.INT32,)
+    return each(_parameters, checks.dtype_outside(allowed))(node, scope)
+
+
+@RULES.rule(
+    "xnnpack.copy.shape",
+    ops=[Op.PAD, Op.RESHAPE, Op.TRANSPOSE],
+    requires=f"tensors have rank 1 to {MAX_RANK} (RESHAPE also takes scalars) and are not empty",
+    fix=f"Merge dimensions that move together, to stay within rank {MAX_RANK}.",
+    upstream=at("CheckTensorShape"),
+)
+def copy_shape(node: Node, scope: Scope) -> Violation | None:
+    checked = inputs(input=0) if node.op is Op.TRANSPOSE else activations
+    return each(checked, shape_outside(0 if node.op is Op.RESHAPE else 1, MAX_RANK))(node, scope)
+
+
+def keeps_quantization(node: Node, scope: Scope) -> bool:
+    return node.output.dtype in (EIGHT_BIT if node.op is Op.RESHAPE else (DType.UINT8,))
+
+
+RULES.rule(
+    "xnnpack.copy.same_quantization",
+    ops=[Op.RESHAPE, Op.CONCATENATION],
+    requires="an 8-bit RESHAPE or a uint8 CONCATENATION keeps its inputs' scale and zero point",
+    fix="Requantize the inputs with QUANTIZE first; the current converter does.",
+    upstream=at("VisitReshapeNode, VisitConcatenationNode"),
+)(when(keeps_quantization, checks.same_quantization(activations)))
+
+
+@RULES.rule(
+    "xnnpack.reshape.target",
+    ops=[Op.RESHAPE],
+    requires="the new shape is a vector other than [-1] and [0]",
+    fix="Give the flattened size as a number in place of -1.",
+    upstream=at("VisitReshapeNode"),
+)
+def reshape_target(node: Node, scope: Scope) -> Violation | None:
+    if len(node.inputs) < 2:
+        target = list(node.options.new_shape or ())
+    elif any(extent != 1 for extent in node.input(1).shape[:-1]):
+        return Violation(f"it is {node.input(1).type_text}", _CONVERT_AGAIN)
+    else:
+        target = integers(node.input(1)) or []
+    return Violation(f"it is {target}") if target in ([-1], [0]) else None
+
+
+@RULES.rule(
+    "xnnpack.concatenation.inputs",
+    ops=[Op.CONCATENATION],
+    requires=f"it joins {CONCATENATION_INPUTS[0]} to {CONCATENATION_INPUTS[-1]} inputs",
+    fix=f"Concatenate in groups of at most {CONCATENATION_INPUTS[-1]}, then concatenate the groups.",
+    upstream=at("VisitConcatenationNode"),
+)
+def concatenation_inputs(node: Node, scope: Scope) -> Violation | None:
+    return checks.operand_counts(node, CONCATENATION_INPUTS)
+
+
+@RULES.rule(
+    "xnnpack.concatenation.axis",
+    ops=[Op.CONCATENATION],
+    requires="every input has the axis",
+    fix=_CONVERT_AGAIN,
+    upstream=at("VisitConcatenationNode"),
+)
+def concatenation_axis(node: Node, scope: Scope) -> Violation | None:
+    for role, tensor in checks.all_inputs(node):
+        if node.options.axis >= tensor.rank:
+            return Violation(f"the axis is {node.options.axis} and {role} has rank {tensor.rank}")
+    return None
+
+
+@RULES.rule(
+    "xnnpack.split.outputs",
+    ops=[Op.SPLIT],
+    requires=f"it has {SPLIT_OUTPUTS[0]} to {SPLIT_OUTPUTS[-1]} outputs, as many as num_splits",
+    fix=f"Split in stages of at most {SPLIT_OUTPUTS[-1]}, or use one SLICE for each output.",
+    upstream=at("VisitSplitNode"),
+)
+def split_outputs(node: Node, scope: Scope) -> Violation | None:
+    if node.options.num_splits != len(node.outputs):
+        return Violation(f"it has {len(node.outputs)} and num_splits is {node.options.num_splits}")
+    return checks.operand_counts(node, range(2, 3), SPLIT_OUTPUTS)
+
+
+@RULES.rule(
+    "xnnpack.pad.table",
+    ops=[Op.PAD],
+    requires="the padding table has two amounts for each dimension, none negative",
+    fix="Crop with SLICE rather than with negative padding.",
+    upstream=at("VisitPadNode"),
+)
+def pad_table(node: Node, scope: Scope) -> Violation | None:
+    table, rank = node.input(1), node.input(0).rank
+    if rank and table.shape != (rank, 2):
+        return Violation(f"it is {table.type_text} for an input of rank {rank}", _CONVERT_AGAIN)
+    least = min(integers(table) or [0])
+    return Violation(f"one is {least}") if least < 0 else None
+
+
+@RULES.rule(
+    "xnnpack.slice.bounds_shape",
+    ops=[Op.SLICE, Op.STRIDED_SLICE],
+    requires="the bounds are vectors of one length, which for STRIDED_SLICE is the input's rank",
+    fix="Give a bound for every dimension: x[:, 1:, :] rather than x[:, 1:].",
+    upstream=at("VisitSliceNode, VisitStridedSliceNode"),
+)
+def slice_bounds_shape(node: Node, scope: Scope) -> Violation | None:
+    length = node.input(0).rank if node.op is Op.STRIDED_SLICE else node.input(1).size
+    for role, tensor in _parameters(node):
+        if tensor.shape != (length,):
+            return Violation(f"{role} is {tensor.type_text} for an input of rank {node.input(0).rank}")
+    return None
+
+
+@RULES.rule(
+    "xnnpack.slice.size",
+    ops=[Op.SLICE],
+    requires="every size is positive",
+    fix="Give each size as a number in place of -1, or use STRIDED_SLICE with an end mask.",
+    upstream=at("VisitSliceNode"),
+)
+def slice_size(node: Node, scope: Scope) -> Violation | None:
+    sizes = integers(node.input(2))
+    return Violation(f"they are {sizes}") if sizes and min(sizes) <= 0 else None
+
+
+@RULES.rule(
+    "xnnpack.strided_slice.masks",
+    ops=[Op.STRIDED_SLICE],
+    requires=f"it has no {checks.listed(_MASKS)}",
+    fix="Slice with ranges only (x[:, 0:1] rather than x[:, 0]), then RESHAPE.",
+    upstream=at("VisitStridedSliceNode"),
+)
+def strided_slice_masks(node: Node, scope: Scope) -> Violation | None:
+    used = [f"{name} is {mask}" for name in _MASKS if (mask := node.options.fields[name])]
+    return Violation(checks.listed(used, "and")) if used else None
+
+
+@RULES.rule(
+    "xnnpack.strided_slice.strides",
+    ops=[Op.STRIDED_SLICE],
+    requires="every stride is 1",
+    fix="RESHAPE the strided dimension into two and slice the inner one, or use SPACE_TO_DEPTH.",
+    upstream=at("VisitStridedSliceNode"),
+)
+def strided_slice_strides(node: Node, scope: Scope) -> Violation | None:
+    strides = integers(node.input(3)) or []
+    return Violation(f"they are {strides}") if set(strides) - {1} else None
+
+
+@RULES.rule(
+    "xnnpack.block_size",
+    ops=BLOCK_MOVES,
+    requires="the block size is above 1, and for SPACE_TO_DEPTH divides the height and the width",
+    fix="Remove the op if its block size is 1; otherwise pad the input to a multiple of it.",
+    upstream=at("VisitDepthToSpaceNode, VisitSpaceToDepthNode"),
+)
+def block_size(node: Node, scope: Scope) -> Violation | None:
+    size, shape = node.options.block_size, node.input(0).shape
+    if size <= 1 or (node.op is Op.SPACE_TO_DEPTH and (shape[1] % size or shape[2] % size)):
+        return Violation(f"it is {size}, for an input of shape {list(shape)}")
+    return None
+
+
+@RULES.rule(
+    "xnnpack.reduce.axes",
+    ops=REDUCTIONS,
+    requires=f"the axes are a list of 1 to {MAX_RANK}, and the input is not a scalar",
+    fix="Remove a reduction that reduces nothing, and list each axis once.",
+    upstream=at("VisitReduceNode"),
+)
+def reduce_axes(node: Node, scope: Scope) -> Violation | None:
+    axes = node.input(1)
+    if axes.rank > 1 or not 1 <= axes.size <= MAX_RANK:
+        return Violation(f"they are {axes.type_text}")
+    return Violation("the input is a scalar") if node.input(0).rank == 0 and integers(axes) == [0] else None

@@ -1,0 +1,1 @@
+"""Nodes that XNNPACK claims and then fails to prepare."""

@@ -1,0 +1,118 @@
+"""FULLY_CONNECTED and BATCH_MATMUL."""
+
+from delegatebench.backends.checks import all_inputs, each, inputs
+from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.xnnpack.rules.weights import SIGNED_WEIGHTS, may_be_dynamic
+from delegatebench.backends.xnnpack.ruleset import FLOATS_OR_8_BIT, RULES, at, shape_outside
+from delegatebench.backends.xnnpack.tensors import bias_of
+from delegatebench.model import DType, Node, Op
+
+SPARSE_VERSION = 8
+BLOCK_MULTIPLE = 32
+_DENSE = at("VisitFullyConnectedNode")
+_BATCHED = at("VisitBatchMatMulNode")
+
+
+@RULES.rule(
+    "xnnpack.fully_connected.version",
+    ops=[Op.FULLY_CONNECTED],
+    requires=f"the op's version is not {SPARSE_VERSION}, which has sparse weights",
+    fix="Convert without Optimize.EXPERIMENTAL_SPARSITY.",
+)
+def version(node: Node, scope: Scope) -> Violation | None:
+    return Violation(f"it is {node.version}") if node.version == SPARSE_VERSION else None
+
+
+@RULES.rule(
+    "xnnpack.fully_connected.weights_format",
+    ops=[Op.FULLY_CONNECTED],
+    requires="the weights are in the default format",
+    fix="Convert again with a current converter, which does not shuffle weights.",
+    upstream=at("CheckFullyConnectedParams"),
+)
+def weights_format(node: Node, scope: Scope) -> Violation | None:
+    return Violation("they are shuffled") if node.options.weights_format else None
+
+
+RULES.rule(
+    "xnnpack.fully_connected.filter_shape",
+    ops=[Op.FULLY_CONNECTED],
+    requires="the filter has rank 2 and is not empty",
+    fix="Use BATCH_MATMUL for a batch of matrices.",
+    upstream=_DENSE,
+)(each(inputs(filter=1), shape_outside(2, 2)))
+
+
+@RULES.rule(
+    "xnnpack.fully_connected.bias_size",
+    ops=[Op.FULLY_CONNECTED],
+    requires="the bias has one value per output channel",
+    fix="Broadcast the bias to the number of output channels.",
+    upstream=_DENSE,
+)
+def bias_size(node: Node, scope: Scope) -> Violation | None:
+    bias, filter = bias_of(node), node.input(1)
+    if bias is None or filter.rank != 2 or bias.size == filter.shape[0] or may_be_dynamic(node, bias, scope):
+        return None
+    return Violation(f"it has {bias.size} for {filter.shape[0]} channels")
+
+
+@RULES.rule(
+    "xnnpack.fully_connected.packing",
+    ops=[Op.FULLY_CONNECTED],
+    requires=f"rows of int4 or int2 weights fill whole bytes, and blocks are a multiple of {BLOCK_MULTIPLE} long",
+    fix=f"Pad the input channels, or quantize per channel or with a block size of {BLOCK_MULTIPLE}.",
+    upstream=at("VisitFullyConnectedNode, CheckTensorFilterType"),
+)
+def packing(node: Node, scope: Scope) -> Violation | None:
+    filter = node.input(1)
+    if filter.dtype not in SIGNED_WEIGHTS or filter.rank != 2:
+        return None
+    if filter.shape[1] * filter.dtype.bits % 8:
+        return Violation(f"a row has {filter.shape[1]} {filter.dtype} values")
+    blocks = filter.block_quantization
+    if blocks and blocks.axes is None and blocks.block_size % BLOCK_MULTIPLE:
+        return Violation(f"the block size is {blocks.block_size}")
+    return None
+
+
+@RULES.rule(
+    "xnnpack.matmul.symmetric_weights",
+    ops=[Op.FULLY_CONNECTED, Op.BATCH_MATMUL],
+    requires="with an int8 input, the int8 right operand has zero point 0",
+    fix="Quantize the right operand symmetrically, or leave this op in float32.",
+    upstream=at("VisitFullyConnectedNode, VisitBatchMatMulNode"),
+)
+def symmetric_weights(node: Node, scope: Scope) -> Violation | None:
+    right = node.input(1)
+    if node.input(0).dtype is right.dtype is DType.INT8 and right.zero_point:
+        return Violation(f"it has {right.zero_point}")
+    return None
+
+
+RULES.rule(
+    "xnnpack.batch_matmul.rank",
+    ops=[Op.BATCH_MATMUL],
+    requires="both inputs have rank 2 or more",
+    fix="Reshape the vector to a matrix.",
+    upstream=_BATCHED,
+)(each(all_inputs, lambda tensor, scope: f"has rank {tensor.rank}" if tensor.rank < 2 else None))
+
+
+@RULES.rule(
+    "xnnpack.batch_matmul.type_mix",
+    ops=[Op.BATCH_MATMUL],
+    requires="the inputs have one type and are quantized per tensor, or are float32 and int8",
+    fix="Quantize both inputs per tensor, or use FULLY_CONNECTED for constant weights.",
+    upstream=_BATCHED,
+)
+def batch_type_mix(node: Node, scope: Scope) -> Violation | None:
+    left, right = node.input(0), node.input(1)
+    hybrid = (left.dtype, right.dtype) == (DType.FLOAT32, DType.INT8)
+    if hybrid or left.dtype not in FLOATS_OR_8_BIT or right.dtype not in FLOATS_OR_8_BIT:
+        return None
+    if left.dtype is not right.dtype:
+        return Violation(f"they are {left.dtype} and {right.dtype}")
+    if right.dtype is DType.INT8 and right.quantization and right.quantization.per_channel:
+        return Violation("input 1 is quantized per channel")
+    return None

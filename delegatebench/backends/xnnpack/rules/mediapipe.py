@@ -1,0 +1,113 @@
+"""MediaPipe's three custom ops, whose options are the runtime's C structs, byte for byte."""
+
+import struct
+from collections.abc import Iterator
+
+from delegatebench.backends import checks
+from delegatebench.backends.checks import RELU_FAMILY, each, inputs
+from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.xnnpack.folding import not_static
+from delegatebench.backends.xnnpack.rules.windows import TRANSPOSED_GEOMETRY, transposed_geometry
+from delegatebench.backends.xnnpack.ruleset import (
+    ARGMAX_POOL,
+    MEDIAPIPE,
+    RULES,
+    TRANSPOSE_CONV_BIAS,
+    UNPOOL,
+    at,
+    shape_outside,
+)
+from delegatebench.model import DType, Node, Padding, Tensor
+
+_PADDINGS = {1: Padding.SAME, 2: Padding.VALID}  # As the runtime numbers them, not the schema.
+_FIELDS = struct.Struct("<6i")  # Padding, two strides; then, for pools, two sizes and the activation.
+_VISITORS = at("VisitMediaPipeDeconvolutionNode, VisitMediaPipeMaxPoolingNode, VisitMediaPipeUnpoolingNode")
+
+
+def _fields(node: Node) -> tuple[int, ...]:
+    return _FIELDS.unpack_from(bytes(node.custom_options or b"").ljust(_FIELDS.size, b"\0"))
+
+
+def _values(node: Node) -> Iterator[tuple[str, Tensor]]:
+    """Without the pools' indices, which may have any type."""
+    yield from (("the input", node.input(0)), ("the output", node.output))
+    if node.kind == TRANSPOSE_CONV_BIAS:
+        yield from inputs(filter=1, bias=2)(node)
+
+
+RULES.rule(
+    "xnnpack.mediapipe.type",
+    ops=MEDIAPIPE,
+    requires="values and weights are float32",
+    fix="Leave this op in float32.",
+    upstream=_VISITORS,
+)(each(_values, checks.dtype_outside([DType.FLOAT32])))
+
+
+@RULES.rule(
+    "xnnpack.mediapipe.shape",
+    ops=MEDIAPIPE,
+    requires="tensors have rank 4, a bias has rank 1, and none is empty",
+    fix="Store every tensor's shape in the file: the converter cannot infer a custom op's.",
+    upstream=_VISITORS,
+)
+def shape(node: Node, scope: Scope) -> Violation | None:
+    for role, tensor in checks.all_operands(node):
+        rank = 1 if tensor is node.optional_input(2) else 4
+        if found := shape_outside(rank, rank)(tensor, scope):
+            return Violation(f"{role} {found}")
+    return checks.operand_counts(node, range(1, 2), range(2, 3)) if node.kind == ARGMAX_POOL else None
+
+
+RULES.rule(
+    "xnnpack.mediapipe.constant_weights",
+    ops=[TRANSPOSE_CONV_BIAS],
+    requires="the filter and the bias are constant",
+    fix="Freeze the weights when converting.",
+    upstream=_VISITORS,
+)(each(inputs(filter=1, bias=2), not_static))
+
+
+@RULES.rule(
+    "xnnpack.mediapipe.options",
+    ops=MEDIAPIPE,
+    requires="the custom options hold SAME or VALID padding and positive strides",
+    fix="Store the options as the runtime's struct of 32-bit integers, not as a FlexBuffer.",
+    upstream=at("CheckMediaPipeTransposedConvolutionParams, CheckMediaPipePoolParams"),
+)
+def options(node: Node, scope: Scope) -> Violation | None:
+    padding, stride_w, stride_h = _fields(node)[:3]
+    if padding in _PADDINGS and min(stride_h, stride_w) > 0:
+        return None
+    return Violation(f"they hold padding {padding} and strides {stride_h}x{stride_w}")
+
+
+@RULES.rule(
+    "xnnpack.mediapipe.geometry",
+    ops=[TRANSPOSE_CONV_BIAS],
+    requires=TRANSPOSED_GEOMETRY,
+    fix="Use a filter at least as large as the stride.",
+    upstream=at("CalculateTransposeConvPaddings"),
+)
+def geometry(node: Node, scope: Scope) -> Violation | None:
+    if options(node, scope):
+        return None
+    padding, stride_w, stride_h = _fields(node)[:3]
+    shapes = node.input(0).shape, node.input(1).shape, node.output.shape
+    return transposed_geometry(_PADDINGS[padding], (stride_h, stride_w), *shapes)
+
+
+@RULES.rule(
+    "xnnpack.mediapipe.pool",
+    ops=[ARGMAX_POOL, UNPOOL],
+    requires="the pool's size equals its strides, and any fused activation is a ReLU",
+    fix="Use windows that do not overlap, and apply the activation as an op of its own.",
+    upstream=at("CheckMediaPipePoolParams"),
+)
+def pool(node: Node, scope: Scope) -> Violation | None:
+    if options(node, scope):
+        return None
+    _, stride_w, stride_h, width, height, activation = _fields(node)
+    if (height, width) != (stride_h, stride_w):
+        return Violation(f"the pool is {height}x{width} and the strides are {stride_h}x{stride_w}")
+    return None if activation in RELU_FAMILY else Violation(f"the activation's code is {activation}")

@@ -1,0 +1,72 @@
+"""The ops that XNNPACK knows, and the vocabulary of its rules."""
+
+from delegatebench.backends.checks import EIGHT_BIT, Fault, rank_outside
+from delegatebench.backends.rules import RuleSet, Scope
+from delegatebench.backends.substitutes import substitute_among
+from delegatebench.backends.xnnpack.options import Flag
+from delegatebench.model import DType, Op, OpKind, Tensor
+
+MAX_RANK = 6
+FLOATS = (DType.FLOAT32, DType.FLOAT16)
+FLOATS_OR_8_BIT = (*FLOATS, *EIGHT_BIT)
+
+FLOAT_UNARY = (
+    *(Op.ABS, Op.CEIL, Op.COS, Op.EXP, Op.FLOOR, Op.GELU, Op.HARD_SWISH, Op.LOG, Op.NEG),
+    *(Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.ROUND, Op.RSQRT, Op.SIN, Op.SQRT, Op.SQUARE),
+)
+UNARY = (*FLOAT_UNARY, Op.DEQUANTIZE, Op.ELU, Op.LEAKY_RELU, Op.LOGISTIC, Op.QUANTIZE, Op.TANH)
+FLOAT_BINARY = (Op.DIV, Op.MAXIMUM, Op.MINIMUM, Op.PRELU, Op.SQUARED_DIFFERENCE)
+ARITHMETIC = (Op.ADD, Op.MUL, Op.SUB)
+BINARY = (*ARITHMETIC, *FLOAT_BINARY)
+CONVOLUTIONS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV)
+WEIGHTED = (*CONVOLUTIONS, Op.FULLY_CONNECTED)
+POOLS = (Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D)
+REDUCTIONS = (Op.MEAN, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.SUM)
+BLOCK_MOVES = (Op.DEPTH_TO_SPACE, Op.SPACE_TO_DEPTH)
+COPIES = (
+    *BLOCK_MOVES,
+    Op.CONCATENATION,
+    Op.PAD,
+    Op.RESHAPE,
+    Op.SLICE,
+    Op.SPLIT,
+    Op.STRIDED_SLICE,
+    Op.TRANSPOSE,
+)
+VARIABLE_ACCESS = (Op.READ_VARIABLE, Op.ASSIGN_VARIABLE)
+
+TRANSPOSE_CONV_BIAS = "Convolution2DTransposeBias"
+ARGMAX_POOL = "MaxPoolingWithArgmax2D"
+UNPOOL = "MaxUnpooling2D"
+MEDIAPIPE = (TRANSPOSE_CONV_BIAS, ARGMAX_POOL, UNPOOL)
+ATTENTION = "odml.scaled_dot_product_attention"
+MOE = "moe"
+
+# EXPAND_DIMS has a visitor upstream, which refuses every node.
+OPS: tuple[OpKind, ...] = (
+    *(*UNARY, *BINARY, *WEIGHTED, *POOLS, *REDUCTIONS, *COPIES, *VARIABLE_ACCESS),
+    *(Op.BATCH_MATMUL, Op.DENSIFY, Op.RESIZE_BILINEAR, Op.SOFTMAX, Op.VAR_HANDLE),
+    *(*MEDIAPIPE, Op.STABLEHLO_COMPOSITE, ATTENTION, MOE),
+)
+
+
+def at(function: str) -> str:
+    return f"tflite/delegates/xnnpack/xnnpack_delegate.cc: {function}"
+
+
+RULES = RuleSet("xnnpack", OPS, upstream=at("Subgraph::VisitNode"), substitute=substitute_among(OPS))
+
+
+def has_flag(scope: Scope, flag: Flag) -> bool:
+    return bool(scope.options["flags"] & flag.value)
+
+
+def shape_outside(low: int, high: int) -> Fault:
+    """Wherever XNNPACK checks a rank, it also refuses an empty dimension."""
+    wrong_rank = rank_outside(low, high)
+
+    def fault(tensor: Tensor, scope: Scope) -> str | None:
+        empty = min(tensor.shape, default=1) <= 0
+        return wrong_rank(tensor, scope) or (f"is empty, of shape {list(tensor.shape)}" if empty else None)
+
+    return fault
