@@ -11,6 +11,12 @@ from delegatebench.model import Array, Model, Subgraph, Tensor
 
 RunSubgraph: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 Pack: TypeAlias = Callable[[Array], Array]
+# A weight cache: returns what the function would, perhaps without calling it. Requests come in a fixed order.
+Keep: TypeAlias = Callable[[Callable[[], Array]], Array]
+
+
+def keep_nothing(build: Callable[[], Array]) -> Array:
+    return build()
 
 
 def _no_calls(index: int) -> RunSubgraph:
@@ -26,29 +32,30 @@ class Context:
     call: Callable[[int], RunSubgraph] = _no_calls
     resources: dict[Hashable, Any] = field(default_factory=dict)  # Resource variables and tables.
     folded: dict[int, Array] = field(default_factory=dict)  # By tensor index.
-    _variables: dict[int, Array] = field(default_factory=dict)
+    variables: dict[int, Array] = field(default_factory=dict)  # By tensor index.
+    keep: Keep = keep_nothing
 
     def is_constant(self, tensor: Tensor) -> bool:
         return tensor.index in self.folded or (tensor.is_constant and not tensor.is_variable)
 
     def constant(self, tensor: Tensor | None) -> Array | None:
         """The value, if it is stored in the file or folded from values that are."""
-        if tensor is None or not self.is_constant(tensor):
-            return None
+        return self._value(tensor) if tensor is not None and self.is_constant(tensor) else None
+
+    def _value(self, tensor: Tensor) -> Array:
         return self.folded[tensor.index] if tensor.index in self.folded else tensor.value()
 
     def packed(self, tensor: Tensor, pack: Pack) -> Pack:
         """`pack` as a function of the operand: done once, now, for a constant, and otherwise per call."""
-        value = self.constant(tensor)
-        if value is None:
+        if not self.is_constant(tensor):
             return pack
-        ready = pack(value)
+        ready = self.keep(lambda: pack(self._value(tensor)))
         return lambda _: ready
 
     def variable(self, tensor: Tensor) -> Array:
         """The state behind a variable tensor, which its kernel updates in place."""
-        if tensor.index not in self._variables:
+        if tensor.index not in self.variables:
             # The runtime resets int8 state to the zero point, and every other type to zero.
             fill = tensor.zero_point if tensor.dtype.numpy == np.int8 else 0
-            self._variables[tensor.index] = np.full(tensor.shape, fill, tensor.dtype.numpy)
-        return self._variables[tensor.index]
+            self.variables[tensor.index] = np.full(tensor.shape, fill, tensor.dtype.numpy)
+        return self.variables[tensor.index]

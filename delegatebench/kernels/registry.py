@@ -83,3 +83,8 @@ def find_kernel(node: Node) -> Kernel:
         if candidate.accepts(node):
             return candidate
     raise UnsupportedOpError(f"{node.op_name} on {', '.join(str(t.dtype) for t in node.present_inputs)}")
+
+
+def is_foldable(node: Node) -> bool:
+    accepting = (candidate for candidate in declared_kernels().get(node.kind, ()) if candidate.accepts(node))
+    return next((candidate.foldable for candidate in accepting), False)

@@ -1,0 +1,55 @@
+"""How much memory the numpy engine needs for a model."""
+
+from delegatebench.analysis.costs import constant_folding_nodes
+from delegatebench.analysis.memory import peak_activation_bytes
+from delegatebench.config.binding import Binding
+from delegatebench.errors import MemoryLimitError
+from delegatebench.kernels.allocation import available_bytes, size_text
+from delegatebench.model import Op, Subgraph
+
+# Kernels accumulate in float32, whatever the tensor's own type.
+_WORKING_BYTES = 4
+_LOOKUPS = frozenset({Op.GATHER, Op.GATHER_ND, Op.EMBEDDING_LOOKUP, Op.EMBEDDING_LOOKUP_SPARSE})
+
+
+def _weight_bytes(subgraph: Subgraph) -> int:
+    """Constants that the engine unpacks or repacks. A table that is only indexed stays in the mapped file."""
+    unpackers = constant_folding_nodes(subgraph)
+    unpacked = {tensor for index in unpackers for tensor in subgraph.nodes[index].outputs}
+    copied = unpacked | {t for t in subgraph.tensors if t.is_constant and (t.dtype.bits < 8 or t.sparsity)}
+    packed = (
+        tensor
+        for node in subgraph.nodes
+        if node.index not in unpackers and node.op not in _LOOKUPS
+        for tensor in node.present_inputs
+        if tensor.is_constant or tensor in unpacked
+    )
+    return sum(t.size * t.dtype.numpy.itemsize for t in copied) + sum(t.size for t in packed) * _WORKING_BYTES
+
+
+def _known_bytes(binding: Binding) -> int:
+    entry, *called = graphs = binding.prepared.model.reachable_from(binding.entry.subgraph.index)
+
+    def peak(subgraph: Subgraph) -> int:
+        return max(peak_activation_bytes(subgraph), peak_activation_bytes(subgraph, _WORKING_BYTES))
+
+    return sum(map(_weight_bytes, graphs)) + peak(entry) + max(map(peak, called), default=0)
+
+
+def required_bytes(binding: Binding) -> int | None:
+    """An estimate: packed weights, and the peak of live activations.
+
+    None when some tensor's size depends on data; kernels check those as they meet them.
+    """
+    prepared = binding.prepared
+    graphs = prepared.model.reachable_from(binding.entry.subgraph.index)
+    return None if any(prepared.unknown.get(graph.index) for graph in graphs) else _known_bytes(binding)
+
+
+def refuse_if_too_large(binding: Binding) -> None:
+    needed, available = _known_bytes(binding), available_bytes()
+    if needed > available:
+        raise MemoryLimitError(
+            f"the numpy engine needs about {size_text(needed)} for {binding.model.source.label}, and "
+            f"{size_text(available)} is available. Use smaller input shapes, or the litert engine."
+        )
