@@ -1,14 +1,18 @@
-"""The `litert` engine: ai-edge-litert's builtin kernels, its delegates, and delegate libraries."""
+"""The `litert` engine: ai-edge-litert's builtin kernels, its own delegates, and delegate libraries."""
 
+import os
 from functools import partial
+from typing import BinaryIO
 
 from ai_edge_litert import interpreter
 
 from delegatebench.backends.options import Where
+from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import Engine, EngineRequest
 from delegatebench.engines.litert import linked
-from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine
+from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine, NativeDelegate
+from delegatebench.engines.litert.weight_cache import load_with_cache
 
 
 def unavailable(config: Config, allow_library: bool) -> str | None:
@@ -25,10 +29,36 @@ def create(request: EngineRequest) -> Engine:
     engine = InterpreterEngine(request, Where.LITERT, interpreter)
     with engine.chatter.captured():
         linked.warm_up()
-    delegates = []
-    if "xnnpack" in (config.backend, config.fallback):
-        settings = {"num_threads": config.threads, "flags": config.options.get("flags", 3)}
-        delegates.append(DelegateSource("xnnpack", partial(linked.linked_delegate, "xnnpack", settings)))
-    engine.init_ms = engine.load(delegates)
+
+    def load(cache: BinaryIO | str | None) -> float:
+        delegates = []
+        if config.backend == "ynnpack":
+            delegates.append(DelegateSource("ynnpack", partial(_ynnpack, config)))
+        if "xnnpack" in (config.backend, config.fallback):
+            delegates.append(DelegateSource("xnnpack", partial(_xnnpack, config, cache)))
+        return engine.load(delegates)
+
+    # A profile does not measure start-up, and must not count as one more session of a shared cache.
+    if config.backend == "xnnpack" and not request.profile:
+        load_with_cache(engine, load)
+    else:
+        engine.init_ms = load(None)
     engine.note_if_idle()
     return engine
+
+
+def _xnnpack(config: Config, cache: BinaryIO | str | None) -> NativeDelegate:
+    flags = config.options["flags"] if config.backend == "xnnpack" else int(DEFAULT_FLAGS)
+    settings: dict[str, int | str] = {"num_threads": config.threads, "flags": flags}
+    if isinstance(cache, str):
+        settings["weight_cache_file_path"] = cache
+    elif cache is not None:
+        settings["weight_cache_file_descriptor"] = os.dup(cache.fileno())  # The delegate closes it.
+    return linked.linked_delegate("xnnpack", settings)
+
+
+def _ynnpack(config: Config) -> NativeDelegate:
+    options = {f"ynnpack_{name}": value for name, value in config.options.items()}
+    return linked.linked_delegate(
+        "ynnpack", {"enable_ynnpack": True, "num_threads": config.threads, **options}
+    )

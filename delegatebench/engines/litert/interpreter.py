@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,11 +18,13 @@ from delegatebench.model.graph import Source
 
 _RUNTIME_ERRORS = (RuntimeError, ValueError, MemoryError)
 
+NativeDelegate: TypeAlias = tuple[int, Callable[[], object]]  # The TfLiteDelegate, and what destroys it.
+
 
 @dataclass(frozen=True)
 class DelegateSource:
     backend: str
-    create: Callable[[], tuple[int, Callable[[], None]]]  # The TfLiteDelegate, and what destroys it.
+    create: Callable[[], NativeDelegate]
 
 
 class InterpreterEngine(RuntimeEngine):
@@ -30,13 +32,15 @@ class InterpreterEngine(RuntimeEngine):
 
     def __init__(self, request: EngineRequest, where: Where, module: ModuleType) -> None:
         self._interpreter: Any = None
-        self._destructors: list[Callable[[], None]] = []
+        self._destructors: list[Callable[[], object]] = []
         super().__init__(request, where)
         self._module = module
         self._subgraph = self.binding.entry.subgraph
         self._index = self._subgraph.index
         self._shapes = self.binding.input_shapes
         self._native: Any = None
+        self.held: list[object] = []  # Released on closing.
+        self.before_first_run: Callable[[], None] | None = None
 
     def load(
         self,
@@ -50,7 +54,7 @@ class InterpreterEngine(RuntimeEngine):
         model, resolvers = self.binding.model, self._module.OpResolverType
         resolver = resolvers.BUILTIN if default_xnnpack else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self.observer = Observer(len(model.subgraphs), self.binding.config.backend, profiler)
-        source = _source_argument(model.source)
+        source, self.chatter.text = _source_argument(model.source), ""
         try:
             with self.chatter.captured():
                 start = time.perf_counter_ns()
@@ -80,6 +84,9 @@ class InterpreterEngine(RuntimeEngine):
     def set_inputs(self, inputs: Sequence[Array]) -> None:
         if self._native is None:
             raise UsageError("the engine is closed.")
+        if self.before_first_run:
+            self.before_first_run()
+            self.before_first_run = None
         try:
             if (shapes := [value.shape for value in inputs]) != self._shapes:
                 self._reshape(shapes)
@@ -103,6 +110,8 @@ class InterpreterEngine(RuntimeEngine):
 
     def close(self) -> None:
         self.unload()
+        self.held.clear()
+        self.before_first_run = None
 
     def __del__(self) -> None:
         self._interpreter = self._native = None

@@ -4,13 +4,13 @@ Only the C API takes their options, but it refuses strings and variable tensors,
 So it makes the delegate, and the same wheel's Interpreter runs it.
 """
 
-from collections.abc import Callable
 from ctypes import Structure, byref, c_uint16, c_void_p
 from dataclasses import dataclass
 from functools import cache
 
 from delegatebench.engines.litert import c_api
 from delegatebench.engines.litert.c_api import Handles, Hardware, Settings
+from delegatebench.engines.litert.interpreter import NativeDelegate
 from delegatebench.errors import EngineError
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
@@ -40,8 +40,7 @@ def is_linked(backend: str) -> bool:
     return bool(_definition_address(backend))
 
 
-def linked_delegate(backend: str, settings: Settings) -> tuple[int, Callable[[], None]]:
-    """The TfLiteDelegate's address, and what destroys it."""
+def linked_delegate(backend: str, settings: Settings) -> NativeDelegate:
     host, handles, wrapper = _host(), Handles(), c_void_p()
     options = handles.options(Hardware.CPU, {"cpu_options": settings})
     create = _Definition.from_address(_definition_address(backend)).create_delegate
