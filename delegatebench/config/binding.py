@@ -15,6 +15,10 @@ class Binding:
     model: Model  # As in the file.
     config: Config
 
+    def __reduce__(self) -> tuple[type["Binding"], tuple[Model, Config]]:
+        """What is cached here holds views of the file, so a worker derives it again."""
+        return Binding, (self.model, self.config)
+
     @cached_property
     def entry(self) -> Entry:
         return Entry.of(self.model, self.config.signature)

@@ -31,7 +31,9 @@ def _op_name(name: str) -> str:
 
 def _shape(value: object) -> object:
     return listed(
-        re.sub(r"(?<=\d)\s*[x\u00d7]\s*(?=[-\d])", ",", value).strip("()") if isinstance(value, str) else value
+        re.sub(r"(?<=\d)\s*[x\u00d7]\s*(?=[-\d])", ",", value).strip("()")
+        if isinstance(value, str)
+        else value
     )
 
 
@@ -72,8 +74,6 @@ class InputSpec(Section):
     def _consistent(self) -> Self:
         if self.range and self.range[0] > self.range[1]:
             raise key_error(f"the range {list(self.range)} is reversed. Put the lowest value first.", "range")
-        if self.range and self.file:
-            raise key_error('an input has both "file" and "range". Remove one.', "range")
         return self
 
 

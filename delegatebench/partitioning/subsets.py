@@ -1,11 +1,13 @@
 """The runtime's algorithm for cutting an execution plan into claimed and unclaimed subsets."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from itertools import pairwise
 
+from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node, Op, Tensor
+from delegatebench.partitioning.control_edges import ControlEdges
 
 _CONTROL_FLOW = (Op.IF, Op.WHILE, Op.CALL_ONCE)
 
@@ -43,13 +45,11 @@ class Step:
         )
 
 
-def independent_subsets(steps: Sequence[Step], claimed: Sequence[bool]) -> list[list[int]]:
+def independent_subsets(
+    steps: Sequence[Step], claimed: Sequence[bool], control_edges: ControlEdges | None = None
+) -> list[list[int]]:
     """Plan positions, grouped in execution order. Each subset takes all that is ready of its kind."""
-    writers = {index: position for position, step in enumerate(steps) for index in step.writes}
-    edges = {
-        (writers[i], position) for position, step in enumerate(steps) for i in step.reads if i in writers
-    }
-    edges.update(pairwise(position for position, step in enumerate(steps) if step.has_side_effect))
+    edges = _dependencies(steps, control_edges)
     followers: list[list[int]] = [[] for _ in steps]
     waiting = [0] * len(steps)
     for before, after in edges:
@@ -68,4 +68,32 @@ def independent_subsets(steps: Sequence[Step], claimed: Sequence[bool]) -> list[
                 waiting[follower] -= 1
                 if not waiting[follower]:
                     heapq.heappush(ready[claimed[follower]], follower)
+    if any(waiting):
+        stuck = next(step.nodes[0] for step, count in zip(steps, waiting, strict=True) if count)
+        raise ModelError(f"the graph has a cycle, so node {stuck} can never run.")
     return subsets
+
+
+def replace_claimed(
+    steps: Sequence[Step], backend: str, nodes: Set[int], control_edges: ControlEdges | None
+) -> list[Step]:
+    """The execution plan after a delegate has taken `nodes`. Other steps may move."""
+    if not nodes:
+        return list(steps)
+    claimed = [step.nodes[0] in nodes for step in steps]
+    plan: list[Step] = []
+    for subset in independent_subsets(steps, claimed, control_edges):
+        members = [steps[position] for position in subset]
+        plan.extend([Step.fused(backend, members)] if claimed[subset[0]] else members)
+    return plan
+
+
+def _dependencies(steps: Sequence[Step], control_edges: ControlEdges | None) -> set[tuple[int, int]]:
+    writers = {index: position for position, step in enumerate(steps) for index in step.writes}
+    edges = {
+        (writers[i], position) for position, step in enumerate(steps) for i in step.reads if i in writers
+    }
+    if control_edges is None:
+        return edges.union(pairwise(position for position, step in enumerate(steps) if step.has_side_effect))
+    owner = {node: position for position, step in enumerate(steps) for node in step.nodes}
+    return edges.union((owner[a], owner[b]) for a, b in control_edges if owner[a] != owner[b])

@@ -1,0 +1,190 @@
+"""What to change, ranked by what each change wins when the model is partitioned again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntFlag
+
+from delegatebench.backends.options import Effect, Option
+from delegatebench.backends.policy import Limits
+from delegatebench.backends.rules import Scope
+from delegatebench.partitioning import core_rules
+from delegatebench.partitioning.idioms import UPSAMPLING_FIX, upsampling_nodes
+from delegatebench.partitioning.ledger import Ledger
+from delegatebench.partitioning.placer import NodeId, Outcome, Placer, WhatIf
+from delegatebench.partitioning.plan import Advice, Coverage, NodeRef, Plan
+
+# Each cause costs one more partitioning, so a large graph gets only its costliest few tried.
+MOST_CAUSES, FEWEST_CAUSES, NODE_BUDGET = 24, 4, 20_000
+
+
+@dataclass(frozen=True)
+class _Cause:
+    nodes: Sequence[NodeId]
+    rules: tuple[str, ...]
+    fix: str
+
+
+def advise_on(plan: Plan, placer: Placer, ledger: Ledger) -> tuple[Advice, ...]:
+    if plan.coverage.nodes in (None, 1):
+        return ()
+    advisor = _Advisor(plan, placer, ledger)
+    causes = advisor.causes()
+    tried = causes[: max(FEWEST_CAUSES, min(MOST_CAUSES, NODE_BUDGET // plan.coverage.total_nodes))]
+    found = [*advisor.unblocking(), *map(advisor.fixing, tried), *advisor.limits(), *advisor.options(tried)]
+    useful = [advice for advice in found if max(_winnings(advice)) > 0 and (advice.macs_gain or 0) >= 0]
+    return tuple(sorted(useful, key=_winnings, reverse=True))
+
+
+def _winnings(advice: Advice) -> tuple[float, int, float]:
+    """Gains in MACs that round alike are ranked by the partitions that they save."""
+    saved = advice.partitions_before - advice.partitions_after
+    return round(advice.macs_gain or 0, 2), saved, advice.nodes_gain or 0
+
+
+class _Advisor:
+    def __init__(self, plan: Plan, placer: Placer, ledger: Ledger) -> None:
+        self.plan, self.placer, self.ledger = plan, placer, ledger
+        self.graphs = ledger.binding.prepared.model.subgraphs
+        self.left = [
+            (subgraph, node) for subgraph, node in plan.counted_nodes() if node.status != "delegated"
+        ]
+        self.is_blocked = any(node.reasons[0].rule == core_rules.DYNAMIC.id for _, node in self.left)
+
+    def causes(self) -> list[_Cause]:
+        """Refused nodes, grouped by what is wrong with them; the most MACs first, then the most nodes."""
+        refused: defaultdict[int, set[int]] = defaultdict(set)
+        for subgraph, node in self.left:
+            if self.placer.verdicts[subgraph][node.index].refusals:
+                refused[subgraph].add(node.index)
+        groups: defaultdict[tuple[object, ...], list[NodeId]] = defaultdict(list)
+        for subgraph, indices in refused.items():
+            upsampling = upsampling_nodes(self.graphs[subgraph], indices)
+            for index in sorted(indices):
+                reasons = self.placer.verdicts[subgraph][index].refusals
+                fix = " ".join(dict.fromkeys(reason.fix for reason in reasons))
+                lacks_op = reasons[0].rule == f"{self.plan.backend}.op"
+                key = (fix, lacks_op and self.graphs[subgraph].nodes[index].kind, *(r.rule for r in reasons))
+                groups[(UPSAMPLING_FIX,) if index in upsampling else key].append((subgraph, index))
+        causes = [_Cause(nodes, self._rules(nodes), str(key[0])) for key, nodes in groups.items()]
+        return sorted(causes, key=lambda cause: (self._macs(cause.nodes), len(cause.nodes)), reverse=True)
+
+    def fixing(self, cause: _Cause) -> Advice:
+        outcomes = self.placer.place(WhatIf(forgiven=frozenset(cause.nodes)))
+        return self._advice(f"fix {self._named(cause.nodes)}", outcomes, cause)
+
+    def unblocking(self) -> Iterator[Advice]:
+        if self.is_blocked:
+            nodes = [
+                (subgraph, cause.node) for subgraph, cause in self.ledger.binding.prepared.dynamic.items()
+            ]
+            cause = _Cause(nodes, (core_rules.DYNAMIC.id,), core_rules.DYNAMIC.fix)
+            yield self._advice(
+                f"make {self._named(nodes)} static", self.placer.place(WhatIf(static=True)), cause
+            )
+
+    def limits(self) -> Iterator[Advice]:
+        policy, current = self.placer.backend.policy, self.placer.limits
+        cited = {node.reasons[0].rule for _, node in self.left if node.status == "dropped"}
+        if not policy.has_limit_options:
+            return
+        if core_rules.MAX_PARTITIONS.id in cited:
+            widest = policy.limits(Limits(self.plan.coverage.total_nodes, current.min_nodes))
+            outcomes = self.placer.place(WhatIf(limits=widest))
+            needed = max(sum(step.backend != "cpu" for step in outcome.steps) for outcome in outcomes)
+            yield self._setting(f"partitioning.max_delegated_partitions={needed}", outcomes)
+        if core_rules.MIN_NODES.id in cited:
+            outcomes = self.placer.place(WhatIf(limits=replace(current, min_nodes=1)))
+            yield self._setting("partitioning.min_nodes_per_partition=1", outcomes)
+
+    def options(self, causes: Sequence[_Cause]) -> Iterator[Advice]:
+        """A change is worth a whole pass only if it wins over one node of some cause."""
+        placer, rules = self.placer, self.placer.backend.rules
+        for option in placer.backend.options:
+            for value in _alternatives(option, placer.options[option.name]):
+                options = {**placer.options, option.name: value}
+                scopes = [
+                    Scope(scope.model, scope.subgraph, options, scope.persistent) for scope in placer.scopes
+                ]
+                samples = ((scopes[s].subgraph.nodes[i], scopes[s]) for s, i in (c.nodes[0] for c in causes))
+                if rules and any(not rules.judge(*sample).refusals for sample in samples):
+                    outcomes = Placer(placer.binding, placer.backend, options).place()
+                    shown = str(value).lower() if isinstance(value, bool) else f"{value:#x}"
+                    yield self._setting(f"options.{option.name}={shown}", outcomes)
+
+    def _setting(self, setting: str, outcomes: Sequence[Outcome]) -> Advice:
+        advice = self._advice(f"set {setting}", outcomes, _Cause((), (), f"Try it with --set {setting}."))
+        return advice.model_copy(update={"setting": setting})
+
+    def _advice(self, action: str, outcomes: Sequence[Outcome], cause: _Cause) -> Advice:
+        before, after = self.plan.coverage, self._coverage(outcomes)
+        nodes_gain = (after.nodes or 0) - (before.nodes or 0)
+        macs_gain = None if before.known_macs is None else (after.known_macs or 0) - before.known_macs
+        gain = f"{nodes_gain:+.0%} of nodes"
+        if macs_gain is not None:
+            amount = (
+                "under +1%"
+                if 0 < macs_gain < 0.01
+                else f"+{min(macs_gain, 0.99 if macs_gain < 1 else 1):.0%}"
+            )
+            gain = f"{amount} of {'known ' * bool(before.unknown_cost_nodes)}MACs"
+        count = f"{before.partitions} partition{'s' * (before.partitions != 1)}"
+        verb = "become" + "s" * (before.partitions == 1)
+        change = (
+            f"still {count}"
+            if after.partitions == before.partitions
+            else f"{count} {verb} {after.partitions}"
+        )
+        nodes = (self.graphs[subgraph].nodes[index] for subgraph, index in cause.nodes)
+        return Advice(
+            summary=f"{action}: {gain}, {change}",
+            fix=cause.fix,
+            rules=cause.rules,
+            nodes=tuple(
+                NodeRef(subgraph=subgraph, index=node.index, op=node.op_name, name=node.name)
+                for (subgraph, _), node in zip(cause.nodes, nodes, strict=True)
+            ),
+            macs_gain=macs_gain,
+            nodes_gain=nodes_gain,
+            partitions_before=before.partitions,
+            partitions_after=after.partitions,
+        )
+
+    def _coverage(self, outcomes: Sequence[Outcome]) -> Coverage:
+        schedules = {subgraph: outcomes[subgraph].steps for subgraph in self.ledger.calls}
+        absorbed = self.ledger.absorbed(schedules)
+        partitions = [
+            (subgraph, step)
+            for subgraph, steps in schedules.items()
+            for step in steps
+            if step.backend != "cpu"
+        ]
+        taken = {(subgraph, index) for subgraph, step in partitions for index in step.nodes}
+        taken.update((subgraph, node.index) for subgraph in absorbed for node in self.graphs[subgraph].nodes)
+        return self.ledger.coverage(taken, sum(subgraph not in absorbed for subgraph, _ in partitions))
+
+    def _rules(self, nodes: Sequence[NodeId]) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys(r.rule for s, index in nodes for r in self.placer.verdicts[s][index].refusals)
+        )
+
+    def _macs(self, nodes: Sequence[NodeId]) -> int:
+        return sum(self.ledger.macs[subgraph][index] or 0 for subgraph, index in nodes)
+
+    def _named(self, nodes: Sequence[NodeId]) -> str:
+        ops = list(dict.fromkeys(self.graphs[subgraph].nodes[index].op_name for subgraph, index in nodes))
+        listed = ", ".join(ops[:3]) + ", ..." * (len(ops) > 3)
+        if len(nodes) > 1:
+            return f"{len(nodes)} nodes ({listed})"
+        subgraph, index = nodes[0]
+        return f"node {index}{f' of subgraph {subgraph}' * (subgraph != self.plan.subgraph)} ({listed})"
+
+
+def _alternatives(option: Option, value: object) -> list[int]:
+    """Each value that is one switch away."""
+    if Effect.SUPPORT not in option.changes or not isinstance(value, int):
+        return []
+    if option.type is bool:
+        return [not value]
+    is_flags = isinstance(option.type, type) and issubclass(option.type, IntFlag)
+    return [value ^ int(flag) for flag in option.type] if is_flags else []

@@ -1,0 +1,143 @@
+"""From execution plans, predicted or observed, to a Plan."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Literal
+
+from delegatebench.partitioning.ledger import Ledger, Schedules
+from delegatebench.partitioning.placer import NodeId, Standing
+from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
+from delegatebench.partitioning.subsets import Step
+
+
+def assemble_plan(
+    ledger: Ledger,
+    schedules: Schedules,
+    standing: Callable[[int, int], Standing],
+    source: Literal["predicted", "observed"],
+) -> Plan:
+    binding = ledger.binding
+    backend = binding.config.backend
+    absorbed = ledger.absorbed(schedules)
+    subgraphs, boundary_bytes, partitions = [], 0, 0
+    for graph in binding.prepared.model.subgraphs:
+        steps = schedules.get(graph.index) or [Step.of(node) for node in graph.nodes]
+        if (taker := absorbed.get(graph.index)) and steps:
+            steps = [Step.fused(taker, steps)]
+        nodes = tuple(
+            _node_placement(
+                ledger,
+                graph.index,
+                node.index,
+                _DELEGATED if taker == backend else standing(graph.index, node.index),
+            )
+            for node in graph.nodes
+        )
+        groups = _grouped(steps)
+        is_ours = [
+            group.backend == backend and nodes[group.nodes[0]].status == "delegated" for group in groups
+        ]
+        traffic = _Traffic(ledger, graph.index, groups)
+        if graph.index in ledger.calls and not taker:
+            partitions += sum(is_ours)
+            boundary_bytes += traffic.crossing(is_ours)
+        subgraphs.append(
+            SubgraphPlan(
+                index=graph.index,
+                name=graph.name,
+                counted=graph.index in ledger.calls,
+                partitions=tuple(traffic.partition(position) for position in range(len(groups))),
+                nodes=nodes,
+            )
+        )
+    taken = {
+        (graph.index, node.index) for graph in subgraphs for node in graph.nodes if node.status == "delegated"
+    }
+    in_bytes = {"weight_bytes": ledger.weight_share(taken), "boundary_bytes": boundary_bytes}
+    return Plan(
+        backend=backend,
+        source=source,
+        subgraph=binding.entry.subgraph.index,
+        coverage=ledger.coverage(taken, partitions).model_copy(update=in_bytes),
+        subgraphs=tuple(subgraphs),
+    )
+
+
+def describe_nodes(ledger: Ledger, nodes: Sequence[NodeId], most: int = 3) -> str:
+    """A few nodes by index, op and name, for a warning."""
+    entry, graphs = ledger.binding.entry.subgraph.index, ledger.binding.model.subgraphs
+    named = [
+        f"{graphs[s].nodes[index]}{'' if s == entry else f' of subgraph {s}'}" for s, index in nodes[:most]
+    ]
+    return ", ".join(named) + (f" and {len(nodes) - most} more" if len(nodes) > most else "")
+
+
+_DELEGATED: Standing = ("delegated", ())
+
+
+def _node_placement(ledger: Ledger, subgraph: int, index: int, standing: Standing) -> NodePlacement:
+    graph = ledger.binding.prepared.model.subgraphs[subgraph]
+    node = graph.nodes[index]
+    return NodePlacement(
+        index=index,
+        op=node.op_name,
+        name=node.name,
+        status=standing[0],
+        reasons=standing[1],
+        macs=ledger.macs[subgraph][index],
+        counted=index not in ledger.folding[subgraph],
+        output=node.output.type_text if node.outputs else "",
+        producers=tuple(
+            sorted({source.index for source in map(graph.producer, node.present_inputs) if source})
+        ),
+    )
+
+
+def _grouped(steps: Sequence[Step]) -> list[Step]:
+    """Consecutive CPU nodes become one partition; a delegate's stay apart."""
+    groups: list[Step] = []
+    for backend, run in groupby(steps, key=lambda step: step.backend):
+        members = list(run)
+        groups.extend([Step.fused(backend, members)] if backend == "cpu" else members)
+    return groups
+
+
+class _Traffic:
+    """The activations that pass between one subgraph's partitions."""
+
+    def __init__(self, ledger: Ledger, subgraph: int, groups: Sequence[Step]) -> None:
+        self.graph, self.groups, self.macs = (
+            ledger.binding.prepared.model.subgraphs[subgraph],
+            groups,
+            ledger.macs[subgraph],
+        )
+        self.folded = {t.index for index in ledger.folding[subgraph] for t in self.graph.nodes[index].outputs}
+        self.results = {tensor.index for tensor in self.graph.outputs}
+        self.readers = defaultdict(list)
+        for position, group in enumerate(groups):
+            for tensor in group.reads:
+                self.readers[tensor].append(position)
+
+    def partition(self, position: int) -> Partition:
+        group = self.groups[position]
+        costs = [cost for index in group.nodes if (cost := self.macs[index]) is not None]
+        return Partition(
+            backend=group.backend,
+            nodes=group.nodes,
+            macs=sum(costs) if len(costs) == len(group.nodes) else None,
+            input_bytes=self._bytes(group.reads),
+            output_bytes=self._bytes(t for t in group.writes if t in self.readers or t in self.results),
+        )
+
+    def crossing(self, is_ours: Sequence[bool]) -> int:
+        return self._bytes(
+            tensor
+            for group, ours in zip(self.groups, is_ours, strict=True)
+            for tensor in group.writes
+            if any(ours or is_ours[reader] for reader in self.readers.get(tensor, ()))
+        )
+
+    def _bytes(self, indices: Iterable[int]) -> int:
+        tensors = (self.graph.tensors[index] for index in indices if index not in self.folded)
+        return sum(tensor.nbytes for tensor in tensors if not tensor.is_constant)

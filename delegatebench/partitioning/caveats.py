@@ -1,0 +1,80 @@
+"""What a reader must know before trusting a predicted plan."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from delegatebench.backends.rules import Reason
+from delegatebench.config.binding import Binding
+from delegatebench.notices import Notice
+from delegatebench.partitioning import core_rules
+from delegatebench.partitioning.assembly import describe_nodes
+from delegatebench.partitioning.ledger import Ledger
+from delegatebench.partitioning.placer import NodeId, Outcome, Placer
+from delegatebench.partitioning.plan import Plan
+
+
+def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outcome]) -> Iterator[Notice]:
+    yield from _late_failures(plan, placer, ledger)
+    yield from general_caveats(ledger)
+    yield from _what_ifs(placer)
+    for subgraph in ledger.calls:
+        if size := outcomes[subgraph].tie:
+            yield Notice(
+                "partition_tie",
+                f"Partitions of {size} node{'s' * (size > 1)} tie at the limit in subgraph {subgraph}. "
+                "Upstream does not say which it keeps: we show the earlier, and a device may differ.",
+            )
+    inlined = core_rules.INLINED.id
+    if split := [(s, n.index) for s, n in plan.counted_nodes() if any(r.rule == inlined for r in n.reasons)]:
+        yield Notice(
+            "inlined_composite",
+            f"The runtime inlines {describe_nodes(ledger, split)}, and may join their parts with other "
+            "partitions. We list them under their own subgraphs, so our partition count is an upper bound.",
+        )
+
+
+def general_caveats(ledger: Ledger) -> Iterator[Notice]:
+    """Those that hold for an observed plan too."""
+    binding = ledger.binding
+    yield from binding.config.delegate.notices(binding.model, binding.config.options)
+    yield from getattr(binding.prepared, "notices", ())
+    yield from _other_signatures(binding)
+    if unknown := [
+        (subgraph, index) for subgraph, index in ledger.counted if ledger.macs[subgraph][index] is None
+    ]:
+        yield Notice("unknown_cost", f"The cost of {describe_nodes(ledger, unknown, most=2)} is unknown.")
+
+
+def _other_signatures(binding: Binding) -> Iterator[Notice]:
+    others = [signature.key for signature in binding.model.signatures if signature.subgraph != 0]
+    if others and binding.config.signature is None:
+        yield Notice(
+            "other_signatures", f"This is subgraph 0. --signature chooses another: {', '.join(others)}."
+        )
+
+
+def _late_failures(plan: Plan, placer: Placer, ledger: Ledger) -> Iterator[Notice]:
+    by_rule: defaultdict[str, list[tuple[NodeId, Reason]]] = defaultdict(list)
+    for graph in plan.subgraphs:
+        for node in (node for node in graph.nodes if node.status == "delegated"):
+            for caution in placer.verdicts[graph.index][node.index].cautions:
+                by_rule[caution.rule].append(((graph.index, node.index), caution))
+    for found in by_rule.values():
+        nodes, reason = describe_nodes(ledger, [node for node, _ in found]), found[0][1]
+        yield Notice(
+            "fails_later",
+            f"{placer.backend.title} claims {nodes}, then fails to prepare. {reason.message} {reason.fix}",
+        )
+
+
+def _what_ifs(placer: Placer) -> Iterator[Notice]:
+    policy, title = placer.backend.policy, placer.backend.title
+    requested = placer.binding.config.partitioning.max_delegated_partitions
+    if placer.exclusions:
+        yield Notice("what_if", f"Exclusions are a what-if: {title} has no option for them.")
+    if not policy.has_limit_options and placer.limits != policy.default_limits:
+        yield Notice("what_if", f"These partition limits are a what-if: {title} has no option for them.")
+    if requested and placer.limits.max_partitions and requested > placer.limits.max_partitions:
+        yield Notice(
+            "limit_capped", f"{title} caps max_delegated_partitions at {placer.limits.max_partitions}."
+        )

@@ -1,0 +1,88 @@
+"""A plan from what a real runtime did, and how it differs from the prediction."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from delegatebench.backends.rules import Reason, Violation
+from delegatebench.config.binding import Binding
+from delegatebench.notices import Notice
+from delegatebench.partitioning import core_rules
+from delegatebench.partitioning.assembly import assemble_plan, describe_nodes
+from delegatebench.partitioning.caveats import general_caveats
+from delegatebench.partitioning.ledger import Ledger
+from delegatebench.partitioning.placer import NodeId, Outcome, Placer, Standing
+from delegatebench.partitioning.plan import Plan
+from delegatebench.partitioning.subsets import Step
+
+
+def observed_plan(
+    binding: Binding,
+    steps: Mapping[int, Sequence[tuple[str, Sequence[int]]]],
+    revision: str,
+    reasons: Mapping[NodeId, Sequence[Reason]] | None = None,
+) -> Plan:
+    """`steps` is each subgraph's execution plan, as who runs which nodes; `reasons` are the delegate's own.
+
+    Where the delegate gave none for a node that it left, our rules explain it if they refuse it too.
+    """
+    backend, graphs, ledger = binding.config.delegate, binding.model.subgraphs, Ledger(binding)
+    schedules = {
+        subgraph: [
+            Step.fused(who, [Step.of(graphs[subgraph].nodes[i]) for i in nodes]) for who, nodes in plan
+        ]
+        for subgraph, plan in steps.items()
+    }
+    ours = (
+        (subgraph, step)
+        for subgraph, plan in schedules.items()
+        for step in plan
+        if step.backend == backend.name
+    )
+    taken = {(subgraph, index) for subgraph, step in ours if step.backend != "cpu" for index in step.nodes}
+    placer = Placer(binding, backend, binding.config.options)
+    not_taken = core_rules.NOT_TAKEN.reason(Violation(f"{backend.title} left it"))
+
+    @cache
+    def predicted() -> list[Outcome]:
+        return placer.place()
+
+    def standing(subgraph: int, index: int) -> Standing:
+        if (subgraph, index) in taken:
+            return "delegated", ()
+        if given := (reasons or {}).get((subgraph, index)):
+            return "unsupported", tuple(given)
+        if not backend.observed_only:
+            status, why = placer.standing(predicted()[subgraph], subgraph, index)
+            if status in ("unsupported", "blocked"):
+                return status, why
+        return "unknown", (not_taken,)
+
+    plan = assemble_plan(ledger, schedules, standing, "observed")
+    return plan.model_copy(update={"revision": revision, "warnings": tuple(general_caveats(ledger))})
+
+
+def mismatch(binding: Binding, predicted: Plan, observed: Plan) -> Notice | None:
+    """Compares the backend's own partitions, in the subgraphs that coverage counts."""
+    expected, actual = _partitions(predicted), _partitions(observed)
+    if expected == actual:
+        return None
+    ledger, foreseen, taken = Ledger(binding), set().union(*expected), set().union(*actual)
+    differences = [
+        f"{verb} {describe_nodes(ledger, sorted(nodes))}"
+        for verb, nodes in (("also took", taken - foreseen), ("left", foreseen - taken))
+        if nodes
+    ]
+    what = (
+        " and ".join(differences)
+        or f"cut the same nodes into {len(actual)} partitions, not our {len(expected)}"
+    )
+    return Notice("placement_mismatch", f"The real delegate differs from the prediction: it {what}.")
+
+
+def _partitions(plan: Plan) -> set[frozenset[NodeId]]:
+    return {
+        frozenset((graph.index, index) for index in partition.nodes)
+        for graph in plan.subgraphs
+        for partition in graph.partitions
+        if graph.counted and graph.nodes[partition.nodes[0]].status == "delegated"
+    }

@@ -1,0 +1,203 @@
+"""Applying one delegate to a model, as the runtime would."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from delegatebench.backends.backend import Backend
+from delegatebench.backends.options import OptionValues
+from delegatebench.backends.policy import Claim, Limits
+from delegatebench.backends.rules import Reason, Scope, Verdict, Violation
+from delegatebench.config.binding import Binding
+from delegatebench.errors import ConfigError, suggest
+from delegatebench.model import Op
+from delegatebench.partitioning import core_rules
+from delegatebench.partitioning.control_edges import stored_control_edges
+from delegatebench.partitioning.inlining import judge_inlined
+from delegatebench.partitioning.plan import Status
+from delegatebench.partitioning.subsets import Step, independent_subsets, replace_claimed
+
+NodeId: TypeAlias = tuple[int, int]  # Subgraph and node index.
+Standing: TypeAlias = tuple[Status, tuple[Reason, ...]]
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    forgiven: Set[NodeId] = frozenset()
+    static: bool = False  # As if no tensor were dynamic.
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One subgraph after the delegate."""
+
+    steps: Sequence[Step]
+    claim: Claim = field(default_factory=lambda: Claim(frozenset()))
+    blocked: Reason | None = None
+    dropped: Mapping[int, Reason] = field(default_factory=dict)
+    tie: int | None = None  # The size of equal partitions that a limit had to choose between.
+
+
+class Placer:
+    """Judges every node once; `place` can then be repeated under other assumptions."""
+
+    def __init__(self, binding: Binding, backend: Backend, options: OptionValues) -> None:
+        self.binding, self.backend, self.options = binding, backend, options
+        self.limits = backend.policy.limits(binding.config.partitioning.limits)
+        self.static_only = backend.rules is not None and backend.policy.static_only(options)
+        self.control_edges = stored_control_edges(binding.model)
+
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        # Only a static-only delegate comes after the CPU kernels' Prepare; the others see the file's shapes.
+        prepared = self.binding.prepared
+        model = prepared.model if self.static_only or self.binding.resized_inputs else self.binding.model
+        persistent = prepared.persistent if self.static_only else {}
+        return [
+            Scope(model, graph, self.options, persistent.get(graph.index, frozenset()))
+            for graph in model.subgraphs
+        ]
+
+    @cached_property
+    def verdicts(self) -> list[list[Verdict]]:
+        rules = self.backend.rules
+        if rules is None:
+            refused = Verdict(
+                (core_rules.NO_DELEGATE.reason(Violation(f"the backend is {self.backend.name}")),)
+            )
+            return [[refused] * len(graph.nodes) for graph in self.binding.model.subgraphs]
+        verdicts = [[rules.judge(node, scope) for node in scope.subgraph.nodes] for scope in self.scopes]
+        return (
+            judge_inlined(rules, self.scopes, verdicts)
+            if self.backend.policy.inlines_composites
+            else verdicts
+        )
+
+    @cached_property
+    def exclusions(self) -> dict[NodeId, Reason]:
+        wanted, model, entry = (
+            self.binding.config.partitioning,
+            self.binding.model,
+            self.binding.entry.subgraph,
+        )
+        present = {node.op_name for graph in model.subgraphs for node in graph.nodes}
+        for name in wanted.exclude_ops:
+            if name not in present and name not in Op.__members__:
+                hint = suggest(name, [*present, *Op.__members__])
+                raise ConfigError(
+                    f'exclude_ops has "{name}", which is no builtin and no op of this model. {hint}'
+                )
+        found = {
+            (graph.index, node.index): f"exclude_ops has {node.op_name}"
+            for graph in model.subgraphs
+            for node in graph.nodes
+            if node.op_name in wanted.exclude_ops
+        }
+        for index in wanted.exclude_nodes:
+            if index >= len(entry.nodes):
+                raise ConfigError(f"exclude_nodes has {index}, but the last node is {len(entry.nodes) - 1}.")
+            found[entry.index, index] = f"exclude_nodes has {index}"
+        return {node: core_rules.EXCLUDED.reason(Violation(text)) for node, text in found.items()}
+
+    @cached_property
+    def _steps(self) -> list[list[Step]]:
+        return [[Step.of(node) for node in graph.nodes] for graph in self.binding.model.subgraphs]
+
+    def place(self, what_if: WhatIf | None = None) -> list[Outcome]:
+        what_if = what_if or WhatIf()
+        dynamic = self.binding.prepared.dynamic if self.static_only and not what_if.static else {}
+        outcomes, stopped = [], None
+        for graph, steps in zip(self.binding.model.subgraphs, self._steps, strict=True):
+            if graph.name.startswith("VALIDATION:"):
+                outcomes.append(Outcome(steps, blocked=core_rules.VALIDATION.reason(Violation("it does"))))
+                continue
+            if cause := dynamic.get(graph.index):
+                where = f" of subgraph {graph.index}" if len(self._steps) > 1 else ""
+                stopped = core_rules.DYNAMIC.reason(
+                    Violation(f"{graph.nodes[cause.node]}{where} {cause.why}")
+                )
+            outcomes.append(Outcome(steps, blocked=stopped) if stopped else self._place(graph.index, what_if))
+        return outcomes
+
+    def standing(self, outcome: Outcome, subgraph: int, index: int) -> Standing:
+        verdict = self.verdicts[subgraph][index]
+        if index in outcome.claim.nodes:
+            return "delegated", ()
+        if outcome.blocked:
+            return "blocked", (outcome.blocked, *verdict.refusals)
+        if exclusion := self.exclusions.get((subgraph, index)):
+            return "excluded", (exclusion, *verdict.refusals)
+        if index in outcome.claim.refused:
+            return "unsupported", (outcome.claim.refused[index], *verdict.refusals)
+        if verdict.refusals:
+            return "unknown" if verdict.undecided else "unsupported", verdict.refusals
+        return "dropped", (outcome.dropped[index],)
+
+    def offer_rest(self, subgraph: int, steps: Sequence[Step]) -> list[Step]:
+        """As the fallback: take what this delegate can of the nodes that another left."""
+        scope, rules = self.scopes[subgraph], self.backend.rules
+        left = {step.nodes[0] for step in steps if step.backend == "cpu"}
+        if rules is None or not left:
+            return list(steps)
+        nodes = tuple(
+            node if node.index in left else replace(node, op=Op.DELEGATE) for node in scope.subgraph.nodes
+        )
+        scope = Scope(scope.model, replace(scope.subgraph, nodes=nodes), self.options)
+        accepted = frozenset(index for index in left if not rules.judge(nodes[index], scope).refusals)
+        return self._replace(subgraph, steps, self.backend.policy.claim(scope, accepted, lambda every: every))
+
+    def _place(self, subgraph: int, what_if: WhatIf) -> Outcome:
+        accepted = frozenset(
+            index
+            for index, verdict in enumerate(self.verdicts[subgraph])
+            if (not verdict.refusals or (subgraph, index) in what_if.forgiven)
+            and (subgraph, index) not in self.exclusions
+        )
+        selection = _Selection(
+            self._steps[subgraph], self.control_edges[subgraph], what_if.limits or self.limits
+        )
+        claim = self.backend.policy.claim(self.scopes[subgraph], accepted, selection.select)
+        if banned := {index for index in claim.nodes if (subgraph, index) in self.exclusions}:
+            claim = replace(claim, nodes=claim.nodes - banned, alone=claim.alone - banned)
+        steps = self._replace(subgraph, self._steps[subgraph], claim)
+        return Outcome(steps, claim, None, selection.dropped, selection.tie)
+
+    def _replace(self, subgraph: int, steps: Sequence[Step], claim: Claim) -> list[Step]:
+        plan = list(steps)
+        for nodes in (claim.nodes - claim.alone, *({index} for index in sorted(claim.alone))):
+            plan = replace_claimed(plan, self.backend.name, nodes, self.control_edges[subgraph])
+        return plan
+
+
+@dataclass
+class _Selection:
+    """The partition limits, and a record of what they cost."""
+
+    steps: Sequence[Step]
+    control_edges: Sequence[tuple[int, int]] | None
+    limits: Limits
+    dropped: dict[int, Reason] = field(default_factory=dict)
+    tie: int | None = None
+
+    def select(self, accepted: frozenset[int]) -> frozenset[int]:
+        if self.limits == Limits() or not accepted:
+            return accepted
+        claimed = [index in accepted for index in range(len(self.steps))]
+        subsets = independent_subsets(self.steps, claimed, self.control_edges)
+        ranked = sorted((subset for subset in subsets if claimed[subset[0]]), key=len, reverse=True)
+        most, fewest = self.limits.max_partitions or len(ranked), self.limits.min_nodes or 0
+        if most < len(ranked) and len(ranked[most - 1]) == len(ranked[most]) >= fewest:
+            self.tie = len(ranked[most])
+        self.dropped = {}
+        for rank, subset in enumerate(ranked):
+            if len(subset) < fewest:
+                found = f"it has {len(subset)} and the minimum is {fewest}"
+                self.dropped |= dict.fromkeys(subset, core_rules.MIN_NODES.reason(Violation(found)))
+            elif rank >= most:
+                found = (
+                    f"with {len(subset)} nodes it ranks {rank + 1} of {len(ranked)}, and the limit is {most}"
+                )
+                self.dropped |= dict.fromkeys(subset, core_rules.MAX_PARTITIONS.reason(Violation(found)))
+        return accepted - self.dropped.keys()
