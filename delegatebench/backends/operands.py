@@ -1,95 +1,39 @@
-"""Checks on a node's operands and version, for the delegates whose predicates are mostly tables."""
+"""What the rules of Hexagon, Metal and Neuron share, whose predicates go by input position."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
+from collections.abc import Collection, Iterable
 
-from delegatebench.backends.rules import RuleSet, Scope, Violation
-from delegatebench.model import Activation, DType, Node, OpKind, Tensor
+from delegatebench.backends.checks import Fault, dtype_outside, each, not_constant
+from delegatebench.backends.rules import Scope, Violation
+from delegatebench.model import DType, Node, Op
 
-EIGHT_BIT = (DType.INT8, DType.UINT8)
-
-
-def either(choices: Iterable[object]) -> str:
-    *others, last = map(str, choices)
-    return f"{', '.join(others)} or {last}" if others else last
-
-
-def operands(node: Node) -> dict[str, Tensor]:
-    """Every present input and output, by what a message calls it."""
-    inputs = {f"input {position}": tensor for position, tensor in enumerate(node.inputs) if tensor}
-    return inputs | {f"output {position}": tensor for position, tensor in enumerate(node.outputs)}
+FLOATS = (DType.FLOAT32, DType.FLOAT16)
+COMPARISONS = (Op.EQUAL, Op.NOT_EQUAL, Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL)
 
 
 def first_fault(faults: Iterable[str]) -> Violation | None:
     return next(map(Violation, faults), None)
 
 
-def mistyped(node: Node, positions: Iterable[int], allowed: Collection[DType]) -> Violation | None:
+def fault_at(node: Node, scope: Scope, positions: Iterable[int], fault: Fault) -> Violation | None:
     """Omitted inputs pass."""
-    return first_fault(
-        f"input {position} is {tensor.dtype}"
-        for position in positions
-        if (tensor := node.optional_input(position)) and tensor.dtype not in allowed
-    )
+    present = [(f"input {at}", tensor) for at in positions if (tensor := node.optional_input(at))]
+    return each(lambda node: present, fault)(node, scope)
 
 
-def not_stored(node: Node, positions: Iterable[int]) -> Violation | None:
-    """Omitted inputs pass."""
-    return first_fault(
-        f'input {position} ("{tensor.name}") is not stored in the model'
-        for position in positions
-        if (tensor := node.optional_input(position)) and not tensor.is_constant
-    )
+def mistyped(
+    node: Node, scope: Scope, positions: Iterable[int], allowed: Collection[DType]
+) -> Violation | None:
+    return fault_at(node, scope, positions, dtype_outside(allowed))
 
 
-def over_rank(tensors: Mapping[str, Tensor], limit: int) -> Violation | None:
-    return first_fault(
-        f"{role} has rank {tensor.rank} ({tensor.type_text})"
-        for role, tensor in tensors.items()
-        if tensor.rank > limit
-    )
-
-
-def strides(node: Node) -> tuple[int, int]:
-    return node.options.stride_h, node.options.stride_w
-
-
-def dilations(node: Node) -> tuple[int, int]:
-    return node.options.dilation_h_factor, node.options.dilation_w_factor
-
-
-def fused_other_than(node: Node, allowed: Collection[Activation]) -> Violation | None:
-    activation = node.options.fused_activation_function
-    return None if activation in allowed else Violation(f"it fuses {activation.name}")
+def not_stored(node: Node, scope: Scope, positions: Iterable[int]) -> Violation | None:
+    return fault_at(node, scope, positions, not_constant)
 
 
 def masks_set(node: Node, names: Iterable[str]) -> Violation | None:
     return first_fault(f"{name} is {mask}" for name in names if (mask := node.options.fields[name]))
 
 
-def declare_version_ceilings(
-    rules: RuleSet,
-    prefix: str,
-    ceilings: Mapping[int, Iterable[OpKind]],
-    *,
-    fix: str,
-    explained: Callable[[Node, Scope], object],
-    upstream: str | None = None,
-) -> None:
-    """A rule per ceiling.
-
-    The converter raises an op's version for its types and ranks, so these stay silent where `explained`
-    finds that another rule already refuses the node for that.
-    """
-
-    def check(node: Node, scope: Scope, ceiling: int) -> Violation | None:
-        if node.version <= ceiling or explained(node, scope):
-            return None
-        return Violation(f"it is version {node.version}")
-
-    for ceiling, ops in ceilings.items():
-        requires = f"the op's version is at most {ceiling}"
-        declare = rules.rule(
-            f"{prefix}.up_to_{ceiling}", ops=ops, requires=requires, fix=fix, upstream=upstream
-        )
-        declare(partial(check, ceiling=ceiling))
+def dequantizes_fp16_constant(node: Node) -> bool:
+    source = node.optional_input(0) if node.op is Op.DEQUANTIZE else None
+    return source is not None and source.is_constant and source.dtype is DType.FLOAT16

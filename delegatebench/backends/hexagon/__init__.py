@@ -1,7 +1,7 @@
 """Qualcomm's Hexagon DSP, through the delegate that upstream has deprecated."""
 
 from delegatebench.backends.backend import LITERT_REVISION, Backend
-from delegatebench.backends.hexagon import layers, movement, tensors  # noqa: F401  They declare the rules.
+from delegatebench.backends.hexagon import layers, movement, tensors, versions  # noqa: F401  They add rules.
 from delegatebench.backends.hexagon.ops import RULES
 from delegatebench.backends.hexagon.options import OPTIONS, notices
 from delegatebench.backends.hexagon.policy import HexagonPolicy

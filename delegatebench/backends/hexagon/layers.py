@@ -1,24 +1,35 @@
 """Rules on convolutions, dense layers, pools and fused activations."""
 
+from delegatebench.backends.checks import (
+    RELU_FAMILY,
+    activation_outside,
+    listed,
+)
 from delegatebench.backends.hexagon.ops import RULES, SOURCE
-from delegatebench.backends.operands import dilations, either, fused_other_than, strides
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Activation, Node, Op, Padding
 
 MAX_STRIDE = 3
 MIN_DEPTHWISE_FILTER_HEIGHT = 2
 MAX_SAME_POOL_FILTER = 12
-CLAMPS = (Activation.NONE, Activation.RELU, Activation.RELU6, Activation.RELU_N1_TO_1)
+
+
+def strides(node: Node) -> tuple[int, int]:
+    return node.options.stride_h, node.options.stride_w
+
+
+def dilations(node: Node) -> tuple[int, int]:
+    return node.options.dilation_h_factor, node.options.dilation_w_factor
 
 
 @RULES.rule(
     "hexagon.activation",
     ops=[Op.ADD, Op.SUB, Op.MUL, Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED],
-    requires=f"the fused activation is {either(activation.name for activation in CLAMPS)}",
+    requires=f"the fused activation is {listed(activation.name for activation in RELU_FAMILY)}",
     fix="Apply the activation as an op of its own.",
 )
 def activation(node: Node, scope: Scope) -> Violation | None:
-    return fused_other_than(node, CLAMPS)
+    return activation_outside(RELU_FAMILY)(node, scope)
 
 
 @RULES.rule(
@@ -28,7 +39,7 @@ def activation(node: Node, scope: Scope) -> Violation | None:
     fix="Move the activation before the op, where it fuses into the layer that feeds it.",
 )
 def no_activation(node: Node, scope: Scope) -> Violation | None:
-    return fused_other_than(node, [Activation.NONE])
+    return activation_outside([Activation.NONE])(node, scope)
 
 
 @RULES.rule(

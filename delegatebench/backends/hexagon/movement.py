@@ -1,7 +1,13 @@
 """Rules on ops that slice, pad and resize."""
 
+from delegatebench.backends.checks import (
+    listed,
+)
 from delegatebench.backends.hexagon.ops import RULES
-from delegatebench.backends.operands import either, masks_set, mistyped
+from delegatebench.backends.operands import (
+    masks_set,
+    mistyped,
+)
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import DType, Node, Op
 
@@ -11,11 +17,11 @@ SLICE_INDEX_TYPES = (DType.INT32, DType.INT64)
 @RULES.rule(
     "hexagon.slice.index_type",
     ops=[Op.SLICE],
-    requires=f"begin and size are {either(SLICE_INDEX_TYPES)}",
+    requires=f"begin and size are {listed(SLICE_INDEX_TYPES)}",
     fix="Give them as int32 in the source model.",
 )
 def slice_index_type(node: Node, scope: Scope) -> Violation | None:
-    return mistyped(node, (1, 2), SLICE_INDEX_TYPES)
+    return mistyped(node, scope, (1, 2), SLICE_INDEX_TYPES)
 
 
 @RULES.rule(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from delegatebench.backends.rules import RuleSet
+from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import Node, Op
 
 SOURCE = "tflite/delegates/hexagon"
@@ -68,7 +69,12 @@ FORMS = {
     Op.TRANSPOSE_CONV: Form(3, slots=(3, 4), data=(1, 2), int32=(0, 3)),
 }
 
-RULES = RuleSet("hexagon", [*FORMS, Op.SUM], upstream=f"{SOURCE}/utils.cc: IsNodeSupportedByHexagon")
+RULES = RuleSet(
+    "hexagon",
+    [*FORMS, Op.SUM],
+    upstream=f"{SOURCE}/utils.cc: IsNodeSupportedByHexagon",
+    substitute=substitute_among(FORMS),
+)
 
 
 def data_positions(node: Node) -> range | tuple[int, ...]:

@@ -1,21 +1,22 @@
-"""Rules on ranks, types, versions and constants, which every op family shares."""
+"""Rules on ranks, types and constants, which every op family shares."""
 
+from delegatebench.backends.checks import (
+    EIGHT_BIT,
+    all_operands,
+    each,
+    listed,
+    rank_outside,
+)
 from delegatebench.backends.hexagon.ops import FORMS, RULES, SOURCE, data_positions
 from delegatebench.backends.operands import (
-    EIGHT_BIT,
-    declare_version_ceilings,
-    either,
     first_fault,
     mistyped,
     not_stored,
-    operands,
-    over_rank,
 )
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import DType, Node, Op
 
 MAX_RANK = 4
-_VERSION_SOURCE = f"{SOURCE}/utils.cc: CheckOpVersion"
 _QUANTIZE_FULLY = (
     "Quantize weights and activations to int8: give the converter a representative_dataset "
     "and supported_ops=[TFLITE_BUILTINS_INT8]."
@@ -28,14 +29,14 @@ _QUANTIZE_FULLY = (
     fix=f"Merge neighbouring axes in the source model, so that no tensor has more than {MAX_RANK}.",
 )
 def rank(node: Node, scope: Scope) -> Violation | None:
-    return over_rank(operands(node), MAX_RANK)
+    return each(all_operands, rank_outside(0, MAX_RANK))(node, scope)
 
 
 @RULES.rule(
-    "hexagon.type", ops=FORMS, requires=f"data and weights are {either(EIGHT_BIT)}", fix=_QUANTIZE_FULLY
+    "hexagon.type", ops=FORMS, requires=f"data and weights are {listed(EIGHT_BIT)}", fix=_QUANTIZE_FULLY
 )
 def data_type(node: Node, scope: Scope) -> Violation | None:
-    violation = mistyped(node, data_positions(node), EIGHT_BIT)
+    violation = mistyped(node, scope, data_positions(node), EIGHT_BIT)
     if violation and node.op is Op.QUANTIZE and node.input(0) in scope.subgraph.inputs:
         return Violation(
             violation.found, "Convert with inference_input_type=tf.int8, and quantize in the app."
@@ -64,7 +65,7 @@ def index_type(node: Node, scope: Scope) -> Violation | None:
     has_bias = len(FORMS[node.op].data) > 1
     if has_bias and data_type(node, scope):  # The bias's type follows the data's.
         return None
-    return mistyped(node, FORMS[node.op].int32, [DType.INT32])
+    return mistyped(node, scope, FORMS[node.op].int32, [DType.INT32])
 
 
 @RULES.rule(
@@ -77,7 +78,7 @@ def input_count(node: Node, scope: Scope) -> Violation | None:
     slots, count = FORMS[node.op].slots, len(node.inputs)
     if slots is None:
         return None if count else Violation("it has none")
-    return None if count in slots else Violation(f"it has {count}, not {either(slots)}")
+    return None if count in slots else Violation(f"it has {count}, not {listed(slots)}")
 
 
 @RULES.rule(
@@ -87,38 +88,7 @@ def input_count(node: Node, scope: Scope) -> Violation | None:
     fix="Export with fixed input shapes and literal values, so that the converter stores them.",
 )
 def constant_inputs(node: Node, scope: Scope) -> Violation | None:
-    return not_stored(node, FORMS[node.op].constant)
-
-
-def _type_or_rank_refused(node: Node, scope: Scope) -> Violation | None:
-    return data_type(node, scope) or rank(node, scope)
-
-
-declare_version_ceilings(
-    RULES,
-    "hexagon.version",
-    {
-        ceiling: [op for op, form in FORMS.items() if form.version == ceiling]
-        for ceiling in sorted({form.version for form in FORMS.values()})
-    },
-    fix="Avoid the feature that raised the version, such as a fused activation on TRANSPOSE_CONV, "
-    "a grouped convolution, or keep_num_dims or a missing bias on FULLY_CONNECTED.",
-    explained=_type_or_rank_refused,
-    upstream=_VERSION_SOURCE,
-)
-
-
-@RULES.rule(
-    "hexagon.version.at_least_2",
-    ops=[Op.RELU, Op.RSQRT, Op.SQUARED_DIFFERENCE],
-    requires="the op's version is at least 2",
-    fix="Convert again with a current converter, which marks the quantized op as version 2.",
-    upstream=_VERSION_SOURCE,
-)
-def version_floor(node: Node, scope: Scope) -> Violation | None:
-    if node.version >= 2 or data_type(node, scope):
-        return None
-    return Violation(f"it is version {node.version}")
+    return not_stored(node, scope, FORMS[node.op].constant)
 
 
 _CONSTANT_WHEN_BUILT = {
@@ -139,7 +109,7 @@ _CONSTANT_WHEN_BUILT = {
     fails_later=True,
 )
 def constant_when_built(node: Node, scope: Scope) -> Violation | None:
-    return not_stored(node, _CONSTANT_WHEN_BUILT[node.op])
+    return not_stored(node, scope, _CONSTANT_WHEN_BUILT[node.op])
 
 
 @RULES.rule(

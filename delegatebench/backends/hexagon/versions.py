@@ -1,0 +1,41 @@
+"""Rules on op versions."""
+
+from delegatebench.backends.hexagon.layers import dense_keeps_rank
+from delegatebench.backends.hexagon.movement import strided_slice_masks
+from delegatebench.backends.hexagon.ops import FORMS, RULES, SOURCE
+from delegatebench.backends.hexagon.tensors import data_type, input_count, rank
+from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.version_ceilings import declare_ceilings, refusal_among
+from delegatebench.model import Node, Op
+
+_UPSTREAM = f"{SOURCE}/utils.cc: CheckOpVersion"
+MIN_QUANTIZED_VERSION = 2
+
+declare_ceilings(
+    RULES,
+    "hexagon.version",
+    {
+        ceiling: [op for op, form in FORMS.items() if form.version == ceiling]
+        for ceiling in sorted({form.version for form in FORMS.values()})
+    },
+    unless=[
+        data_type,
+        rank,
+        input_count,
+        refusal_among({Op.FULLY_CONNECTED: dense_keeps_rank, Op.STRIDED_SLICE: strided_slice_masks}),
+    ],
+    upstream=_UPSTREAM,
+)
+
+
+@RULES.rule(
+    f"hexagon.version.at_least_{MIN_QUANTIZED_VERSION}",
+    ops=[Op.RELU, Op.RSQRT, Op.SQUARED_DIFFERENCE],
+    requires=f"the op's version is at least {MIN_QUANTIZED_VERSION}",
+    fix="Convert again with a current converter, which raises the version of the quantized op.",
+    upstream=_UPSTREAM,
+)
+def version_floor(node: Node, scope: Scope) -> Violation | None:
+    if node.version >= MIN_QUANTIZED_VERSION or data_type(node, scope):
+        return None
+    return Violation(f"it is version {node.version}")

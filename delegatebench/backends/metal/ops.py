@@ -1,0 +1,96 @@
+"""The ops that have a parser, and the view of a node that Metal's rules check."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from delegatebench.backends.operands import (
+    COMPARISONS,
+    dequantizes_fp16_constant,
+)
+from delegatebench.backends.rules import Check, RuleSet, Scope, Violation
+from delegatebench.backends.substitutes import substitute_among
+from delegatebench.model import Node, Op, OpKind
+
+PARSERS = "tflite/delegates/gpu/common/model_builder.cc"
+COMPATIBILITY = "tflite/tools/versioning/gpu_compatibility.cc"
+
+TRANSPOSE_CONV_BIAS = "Convolution2DTransposeBias"
+POOL_WITH_ARGMAX = "MaxPoolingWithArgmax2D"
+UNPOOL = "MaxUnpooling2D"
+RESAMPLER = "Resampler"
+
+UNARY = (
+    *(Op.ABS, Op.COS, Op.ELU, Op.EXP, Op.FLOOR, Op.GELU, Op.LOG, Op.LOGISTIC),
+    *(Op.NEG, Op.RSQRT, Op.SIGN, Op.SIN, Op.SQRT, Op.SQUARE, Op.TANH),
+)
+# ADD, ADD_N, MUL and the comparisons are binary too, but each has rules of its own.
+BINARY = (
+    *(Op.DIV, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.LOGICAL_AND, Op.MAXIMUM),
+    *(Op.MINIMUM, Op.POW, Op.SQUARED_DIFFERENCE, Op.SUB),
+)
+RELUS = (Op.RELU, Op.RELU6, Op.RELU_0_TO_1, Op.RELU_N1_TO_1, Op.LEAKY_RELU)
+REDUCTIONS = (Op.MEAN, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.REDUCE_PROD, Op.SUM)
+CONVOLUTIONS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV)
+POOLS = (Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D)
+PADS = (Op.PAD, Op.PADV2, Op.MIRROR_PAD)
+RESIZES = (Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST_NEIGHBOR)
+SELECTS = (Op.SELECT, Op.SELECT_V2)
+
+VERSION_CEILINGS: dict[int, tuple[OpKind, ...]] = {
+    1: (Op.CUMSUM, Op.DENSIFY, Op.GATHER, Op.ONE_HOT, Op.PRELU, Op.RESHAPE, *SELECTS),
+    2: (
+        *(*UNARY, *BINARY, *COMPARISONS, *RELUS, *POOLS, *PADS, POOL_WITH_ARGMAX),
+        *(Op.ADD, Op.ADD_N, Op.CONCATENATION, Op.QUANTIZE, Op.SLICE, Op.SOFTMAX, Op.SPACE_TO_DEPTH),
+    ),
+    3: (Op.DEQUANTIZE, Op.MUL, Op.TRANSPOSE_CONV, *RESIZES),
+    4: (Op.LSTM, Op.STRIDED_SLICE, Op.TRANSPOSE),
+    6: (Op.CONV_2D, Op.DEPTHWISE_CONV_2D),
+    9: (Op.FULLY_CONNECTED,),
+}
+_ANY_VERSION = (
+    *(Op.BATCH_MATMUL, Op.CAST, Op.DEPTH_TO_SPACE, Op.HARD_SWISH, Op.PACK, Op.SPLIT, Op.SPLIT_V),
+    *(Op.TILE, Op.UNPACK, *REDUCTIONS, TRANSPOSE_CONV_BIAS, UNPOOL, RESAMPLER),
+)
+_OPS = {*_ANY_VERSION}.union(*VERSION_CEILINGS.values())
+
+RULES = RuleSet("metal", _OPS, upstream=f"{PARSERS}: NewOperationParser", substitute=substitute_among(_OPS))
+
+
+def rule(
+    id: str,
+    *,
+    ops: Iterable[OpKind] | None = None,
+    requires: str,
+    fix: str,
+    upstream: str = f"{COMPATIBILITY}: CheckGpuDelegateCompatibility",
+    fails_later: bool = False,
+) -> Callable[[Check], Check]:
+    """Declare a rule that sees float16 constants in place of their DEQUANTIZE's output.
+
+    Such a DEQUANTIZE itself passes every rule: the policy decides where it runs.
+    """
+    declare = RULES.rule(id, ops=ops, requires=requires, fix=fix, upstream=upstream, fails_later=fails_later)
+
+    def through_fp16(check: Check) -> Check:
+        def check_as_seen(node: Node, scope: Scope) -> Violation | None:
+            seen = scope.derived(_nodes_as_seen)[node.index]
+            return check(seen, scope) if seen else None
+
+        return declare(check_as_seen)
+
+    return through_fp16
+
+
+def fp16_dequantizers(scope: Scope) -> frozenset[int]:
+    return frozenset(node.index for node in scope.subgraph.nodes if dequantizes_fp16_constant(node))
+
+
+def _nodes_as_seen(scope: Scope) -> list[Node | None]:
+    nodes, hidden = scope.subgraph.nodes, scope.derived(fp16_dequantizers)
+    stored = {output.index: nodes[index].inputs[0] for index in hidden for output in nodes[index].outputs}
+
+    def as_seen(node: Node) -> Node:
+        inputs = tuple(tensor and stored.get(tensor.index, tensor) for tensor in node.inputs)
+        return node if inputs == node.inputs else replace(node, inputs=inputs)
+
+    return [None if node.index in hidden else as_seen(node) for node in nodes]
