@@ -1,0 +1,40 @@
+"""Small models with control flow and state."""
+
+import numpy as np
+
+from delegatebench.model import DType, Op
+from delegatebench.model.builder import GraphBuilder, assemble
+
+
+def counted_loop(step, shape=(2,), op=Op.WHILE):
+    """Inputs are a trip count and a value, which `step(body, value)` advances on each trip."""
+    main, condition, body = graphs = [GraphBuilder(name) for name in ("main", "condition", "body")]
+    for graph in graphs:
+        graph.input([], DType.INT32)
+        graph.input(shape)
+    results = [main.tensor([], DType.INT32), main.tensor(shape)]
+    main.node(op, main.inputs, results, cond_subgraph_index=1, body_subgraph_index=2)
+    more = condition.op(Op.GREATER, [condition.inputs[0], condition.constant(0)], [], DType.BOOL)
+    left = body.op(Op.SUB, [body.inputs[0], body.constant(1)])
+    value = step(body, body.inputs[1])
+    return assemble(
+        [main.subgraph(results[1]), condition.subgraph(more, index=1), body.subgraph(left, value, index=2)]
+    )
+
+
+def handle(graph, name="total"):
+    resource = graph.tensor([], DType.RESOURCE)
+    graph.node(Op.VAR_HANDLE, [], [resource], shared_name=name)
+    return resource
+
+
+def delay_line(**input_fields):
+    """Returns the input of the call before, and [7, 7] at first."""
+    main, setup = GraphBuilder(), GraphBuilder("setup")
+    x = main.input([2], **input_fields)
+    main.node(Op.CALL_ONCE, [], [], init_subgraph_index=1)
+    variable = handle(main)
+    before = main.op(Op.READ_VARIABLE, [variable], [2], DType.FLOAT32)
+    main.node(Op.ASSIGN_VARIABLE, [variable, x], [])
+    setup.node(Op.ASSIGN_VARIABLE, [handle(setup), setup.constant(np.float32([7, 7]))], [])
+    return assemble([main.subgraph(before), setup.subgraph(index=1)])
