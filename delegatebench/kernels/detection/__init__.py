@@ -1,0 +1,1 @@
+"""Choosing boxes: non-maximum suppression and the SSD head built on it."""

@@ -1,0 +1,1 @@
+"""StableHLO ops that call no subgraph."""
