@@ -1,0 +1,187 @@
+"""Rules on element types. Mostly, Neuron checks only the type of an op's first data input."""
+
+from collections.abc import Iterable
+
+from delegatebench.backends.checks import (
+    EIGHT_BIT,
+    all_operands,
+    all_outputs,
+    dtype_outside,
+    each,
+    input_and_outputs,
+    listed,
+    quantization_text,
+)
+from delegatebench.backends.neuron.ops import (
+    ACTIVATIONS,
+    ARG_EXTREMES,
+    EXTREMES,
+    FLOAT_MATH,
+    LOGICAL,
+    PADS,
+    POOLS,
+    RULES,
+    RUNTIME_VERSION,
+    SOURCE,
+    WEIGHTED,
+)
+from delegatebench.backends.operands import COMPARISONS, FLOATS, dequantizes_fp16_constant, mistyped
+from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.model import DType, Node, Op, OpKind, Tensor
+
+F32, I32 = DType.FLOAT32, DType.INT32
+INT32_OPERANDS = {
+    **dict.fromkeys((*ARG_EXTREMES, Op.GATHER, Op.TOPK_V2), (1,)),
+    **dict.fromkeys((Op.SLICE, Op.SPLIT_V), (1, 2)),
+    Op.SPLIT: (0,),
+}
+_DATA_POSITION = {Op.SELECT: 1, Op.SPLIT: 1}
+CAST_SOURCES = (I32, *EIGHT_BIT)
+_CAST_TARGETS = (F32, *CAST_SOURCES)
+_QUANTIZED = (DType.INT16, *EIGHT_BIT)
+_BUILDABLE = (*FLOATS, *_QUANTIZED, DType.UINT16, I32, DType.INT64, DType.BOOL)
+_USUAL = "Compute this op in float32 or int8."
+
+DATA_CHECKS: dict[OpKind, Check] = {}
+
+
+def _declare_data(name: str, allowed: tuple[DType, ...], ops: Iterable[Op], fix: str = _USUAL) -> None:
+    @RULES.rule(f"neuron.type.{name}", ops=ops, requires=f"the data is {listed(allowed)}", fix=fix)
+    def check(node: Node, scope: Scope) -> Violation | None:
+        if dequantizes_fp16_constant(node):
+            return None
+        return mistyped(node, scope, [_DATA_POSITION.get(node.op, 0)], allowed)
+
+    DATA_CHECKS.update(dict.fromkeys(ops, check))
+
+
+_declare_data(
+    "arithmetic",
+    (F32, *EIGHT_BIT),
+    (
+        *(*ACTIVATIONS, *PADS, *POOLS, Op.ADD, Op.DEPTH_TO_SPACE, Op.DEPTHWISE_CONV_2D, Op.HARD_SWISH),
+        *(Op.L2_POOL_2D, Op.LEAKY_RELU, Op.MEAN, Op.MUL, Op.PRELU, Op.SOFTMAX, Op.SPACE_TO_DEPTH),
+    ),
+    "Compute in float32 or int8, and export with fixed shapes so that index arithmetic folds away.",
+)
+_declare_data(
+    "selection",
+    (F32, I32, *EIGHT_BIT),
+    (*EXTREMES, Op.RESHAPE, Op.SELECT, Op.SLICE, Op.SPLIT, Op.SPLIT_V, Op.TOPK_V2),
+)
+_declare_data("float_or_8_bit", (*FLOATS, *EIGHT_BIT), (*ARG_EXTREMES, Op.CONCATENATION))
+_declare_data("float", FLOATS, FLOAT_MATH, "Leave this op out of quantization, so that it runs in float32.")
+_declare_data("logical", (DType.BOOL,), LOGICAL, "Cast the operands to bool.")
+_declare_data("comparison", (F32, I32, *EIGHT_BIT, DType.BOOL), COMPARISONS)
+_declare_data("neg", (F32, I32), [Op.NEG], "Multiply by -1 instead.")
+_declare_data(
+    "pack", (F32, I32, DType.INT8), [Op.PACK], "Use RESHAPE and CONCATENATION, or quantize to int8."
+)
+_declare_data(
+    "gather",
+    (DType.FLOAT16, I32, *EIGHT_BIT),
+    [Op.GATHER],
+    "Quantize the table to int8, or use SLICE if the indices are constant.",
+)
+_declare_data("cast", CAST_SOURCES, [Op.CAST], "Cast in the app, or use SELECT in place of a cast mask.")
+_declare_data("quantize", (F32, *_QUANTIZED), [Op.QUANTIZE], "Cast to float32 first.")
+_declare_data(
+    "dequantize",
+    EIGHT_BIT,
+    [Op.DEQUANTIZE],
+    "Quantize to int8; a float16 tensor passes only if it is a constant.",
+)
+
+
+@RULES.rule(
+    "neuron.type.int32",
+    ops=INT32_OPERANDS,
+    requires="axes, indices and sizes are int32",
+    fix="Give them as int32 in the source model; PyTorch and TensorFlow often default to int64.",
+)
+def index_type(node: Node, scope: Scope) -> Violation | None:
+    return mistyped(node, scope, INT32_OPERANDS[node.op], [I32])
+
+
+@RULES.rule(
+    "neuron.type.reverse",
+    ops=[Op.REVERSE_V2],
+    requires="the data is not int64",
+    fix="Cast it to int32 first.",
+)
+def reverse_type(node: Node, scope: Scope) -> Violation | None:
+    return Violation("it is") if node.input(0).dtype is DType.INT64 else None
+
+
+@RULES.rule(
+    "neuron.weights.int4", ops=WEIGHTED, requires="the weights are not int4", fix="Quantize them to 8 bits."
+)
+def weights_type(node: Node, scope: Scope) -> Violation | None:
+    return Violation("they are") if node.input(1).dtype is DType.INT4 else None
+
+
+@RULES.rule(
+    "neuron.fully_connected.bias",
+    ops=[Op.FULLY_CONNECTED],
+    requires="the bias is not int64",
+    fix="Quantize activations to int8 rather than int16.",
+)
+def bias_type(node: Node, scope: Scope) -> Violation | None:
+    bias = node.optional_input(2)
+    return Violation("it is") if len(node.inputs) == 3 and bias and bias.dtype is DType.INT64 else None
+
+
+@RULES.rule(
+    "neuron.arg.output", ops=ARG_EXTREMES, requires="output_type is int32", fix="Pass output_type=tf.int32."
+)
+def arg_output(node: Node, scope: Scope) -> Violation | None:
+    return None if node.options.output_type == I32 else Violation(f"the output is {node.output.dtype}")
+
+
+@RULES.rule(
+    "neuron.softmax.output",
+    ops=[Op.SOFTMAX],
+    requires="the output is float32",
+    fix="Leave SOFTMAX out of quantization, or end the model at the logits.",
+)
+def softmax_output(node: Node, scope: Scope) -> Violation | None:
+    if DATA_CHECKS[Op.SOFTMAX](node, scope):
+        return None
+    return each(all_outputs, dtype_outside([F32]))(node, scope)
+
+
+RULES.rule(
+    "neuron.cast.output",
+    ops=[Op.CAST],
+    requires=f"the output is {listed(_CAST_TARGETS)} (float32 only on runtime version {RUNTIME_VERSION})",
+    fix="Keep indices in int32, or cast in the app.",
+)(each(all_outputs, dtype_outside(_CAST_TARGETS)))
+
+RULES.rule(
+    "neuron.quantize.output",
+    ops=[Op.QUANTIZE],
+    requires=f"the output is {listed(_QUANTIZED)}",
+    fix="Quantize to int8.",
+)(each(all_outputs, dtype_outside(_QUANTIZED)))
+
+
+def _lacks_scale(tensor: Tensor, scope: Scope) -> str | None:
+    if tensor.dtype not in _QUANTIZED or tensor.scale > 0:
+        return None
+    return f"has {quantization_text(tensor)}"
+
+
+quantize_scales = RULES.rule(
+    "neuron.quantize.scale",
+    ops=[Op.QUANTIZE],
+    requires="a quantized input or output has a single, positive scale",
+    fix="Quantize activations per tensor.",
+)(each(input_and_outputs, _lacks_scale))
+
+RULES.rule(
+    "neuron.build.type",
+    requires=f"every tensor is {listed(_BUILDABLE)}",
+    fix=_USUAL,
+    upstream=f"{SOURCE}/neuron_delegate_builder.h: AddTensor",
+    fails_later=True,
+)(each(all_operands, dtype_outside(_BUILDABLE)))

@@ -1,0 +1,142 @@
+"""Neuron's options, under their names in the settings JSON."""
+
+from pathlib import Path
+from typing import Literal
+
+from delegatebench.backends.options import Effect, Option, Where
+
+NO_CHECK = "no_operation_check"
+TIME_LIMITS = {
+    "inference_deadline_ms": "The deadline for one inference, as a hint to the scheduler",
+    "inference_abort_time_ms": "The longest that one inference may take before it is aborted",
+}
+_SETTINGS = "MtkNeuronSettings"
+_CACHING = "CompilationCachingSettings"
+
+OPTIONS = (
+    Option(
+        "execution_preference",
+        Literal["undefined", "low_power", "fast_single_answer", "sustained_speed", "turbo_boost"],
+        "fast_single_answer",
+        f"{_SETTINGS}.execution_preference",
+        "What compilation and clocks favour. In settings, undefined leaves the default.",
+        changes=(Effect.SCHEDULING,),
+        prefixes=("PREFERENCE_", "ExecutionPreference_PREFERENCE_", "k"),
+    ),
+    Option(
+        "execution_priority",
+        Literal["undefined", "low", "medium", "high"],
+        "high",
+        f"{_SETTINGS}.execution_priority",
+        "This model's priority among the NPU's other work. In settings, undefined leaves the default.",
+        changes=(Effect.SCHEDULING,),
+        prefixes=("PRIORITY_", "ExecutionPriority_PRIORITY_", "kPriority"),
+    ),
+    Option(
+        "optimization_hints",
+        list[Literal["none", "low_latency", "deep_fusion", "batch_processing"]],
+        [],
+        f"{_SETTINGS}.optimization_hints",
+        "Hints to the compiler, which may be combined.",
+        changes=(Effect.START_UP, Effect.SCHEDULING),
+        prefixes=("OPTIMIZATION_", "OptimizationHint_OPTIMIZATION_", "kOptimization"),
+    ),
+    Option(
+        "operation_check_mode",
+        Literal["no_operation_check", "per_node_operation_check", "pre_operation_check"],
+        NO_CHECK,
+        f"{_SETTINGS}.operation_check_mode",
+        "Whether the device is asked too about what the rules accept: node by node, or all at once.",
+        changes=(Effect.SUPPORT, Effect.START_UP),
+        prefixes=("OperationCheckMode_", "k"),
+    ),
+    Option(
+        "allow_fp16_precision_for_fp32",
+        bool,
+        False,
+        f"{_SETTINGS}.allow_fp16_precision_for_fp32",
+        "Let float32 nodes compute in float16.",
+        changes=(Effect.NUMERICS,),
+        acts_on=(Where.NUMPY,),
+    ),
+    *(
+        Option(
+            name,
+            int,
+            0,
+            f"{_SETTINGS}.{name}",
+            f"{meaning}; 0 is none. The delegate keeps only the low 16 bits.",
+            changes=(Effect.SCHEDULING,),
+            minimum=0,
+            maximum=2**31 - 1,
+        )
+        for name, meaning in TIME_LIMITS.items()
+    ),
+    Option(
+        "use_ahwb",
+        bool,
+        False,
+        f"{_SETTINGS}.use_ahwb",
+        "Share inputs and outputs with the NPU through hardware buffers.",
+        changes=(Effect.MEMORY,),
+    ),
+    Option(
+        "use_cacheable_buffer",
+        bool,
+        True,
+        f"{_SETTINGS}.use_cacheable_buffer",
+        "Let the CPU cache those hardware buffers.",
+        changes=(Effect.MEMORY,),
+    ),
+    Option(
+        "compile_options",
+        list[str],
+        [],
+        f"{_SETTINGS}.compile_options",
+        "Flags for the vendor's compiler.",
+        changes=(Effect.SUPPORT, Effect.START_UP),
+    ),
+    Option(
+        "accelerator_names",
+        list[str],
+        [],
+        f"{_SETTINGS}.accelerator_names",
+        "The devices to compile for; empty lets the runtime choose.",
+        changes=(Effect.SUPPORT, Effect.SCHEDULING),
+    ),
+    Option(
+        "neuron_config_path",
+        str,
+        "",
+        f"{_SETTINGS}.neuron_config_path",
+        "Where the platform's Neuron configuration is on the device. ChromeOS does not use it.",
+        changes=(Effect.START_UP,),
+    ),
+    Option(
+        "cache_dir",
+        Path,
+        None,
+        f"{_CACHING}.cache_dir",
+        "Where compiled models are kept; the numpy engine keeps its packed weights there. Needs model_token.",
+        changes=(Effect.START_UP,),
+        acts_on=(Where.NUMPY,),
+    ),
+    Option(
+        "model_token",
+        str,
+        "",
+        f"{_CACHING}.model_token",
+        "This model's name in cache_dir.",
+        changes=(Effect.START_UP,),
+        acts_on=(Where.NUMPY,),
+    ),
+    Option(
+        "library",
+        Path,
+        None,
+        "StableDelegateLoaderSettings.delegate_path",
+        "The vendor's stable-delegate library, with which the litert engine runs the real delegate.",
+        changes=(Effect.SUPPORT, Effect.NUMERICS),
+        acts_on=(Where.LITERT,),
+    ),
+)
