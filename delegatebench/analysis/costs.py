@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 
 from delegatebench.analysis import custom_ops
-from delegatebench.analysis.loops import LOOPS, trip_count
+from delegatebench.analysis.loops import trip_count
+from delegatebench.analysis.op_groups import CALLS, LOOPS
 from delegatebench.analysis.prepare import Prepared
 from delegatebench.errors import ModelError
 from delegatebench.model import Model, Node, Op, OpKind, Subgraph, Tensor
 
 _UNPACKERS = frozenset({Op.DEQUANTIZE, Op.DENSIFY})
-_CALLERS = frozenset({Op.IF, Op.CALL_ONCE, Op.STABLEHLO_COMPOSITE, Op.STABLEHLO_CASE})
 _OPAQUE = frozenset({Op.CUSTOM, Op.DELEGATE, Op.CALL, Op.STABLEHLO_CUSTOM_CALL})
 
 
@@ -27,7 +27,7 @@ def node_macs(prepared: Prepared, subgraph_index: int, node: Node) -> int | None
         return (
             None if trip_count(prepared.model, prepared.model.subgraphs[subgraph_index], node) is None else 0
         )
-    if node.op in _CALLERS:
+    if node.op in CALLS or node.op is Op.CALL_ONCE:
         return 0
     if node.kind not in _COSTS and (node.op in _OPAQUE or node.op.name not in Op.__members__):
         return None
@@ -56,7 +56,7 @@ def call_counts(prepared: Prepared, entry: int) -> dict[int, int | None]:
     while ready:
         caller = ready.pop()
         for callee, times in calls[caller]:
-            runs, total = _product(totals[caller], times), totals[callee]
+            runs, total = repeated(totals[caller], times), totals[callee]
             totals[callee] = None if runs is None or total is None else total + runs
             waiting[callee] -= 1
             if not waiting[callee]:
@@ -96,11 +96,11 @@ def _calls(model: Model, subgraph: Subgraph, node: Node) -> list[tuple[int, int 
         trips = trip_count(model, subgraph, node)
         tests = None if trips is None else trips + 1
         return [(node.options.cond_subgraph_index, tests), (node.options.body_subgraph_index, trips)]
-    runs = int(node.op in _CALLERS and node.op is not Op.CALL_ONCE)
-    return [(callee, runs) for callee in node.called_subgraphs]
+    return [(callee, int(node.op in CALLS)) for callee in node.called_subgraphs]
 
 
-def _product(left: int | None, right: int | None) -> int | None:
+def repeated(left: int | None, right: int | None) -> int | None:
+    """A count times a cost, where None is unknown and nothing times anything is nothing."""
     if 0 in (left, right):
         return 0
     return None if left is None or right is None else left * right

@@ -1,13 +1,11 @@
 """The trip count of a WHILE loop that steps an integer counter towards a fixed bound."""
 
+from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.errors import ModelError
 from delegatebench.model import Model, Node, Op, Subgraph, Tensor
 
-LOOPS = frozenset({Op.WHILE, Op.STABLEHLO_WHILE})
-
 # A comparison as `direction * left < direction * right + slack`.
 _COMPARISONS = {Op.LESS: (1, 0), Op.LESS_EQUAL: (1, 1), Op.GREATER: (-1, 0), Op.GREATER_EQUAL: (-1, 1)}
-_COPIES = frozenset({Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS})
 
 
 def trip_count(model: Model, caller: Subgraph, node: Node) -> int | None:
@@ -82,7 +80,7 @@ class _Loop:
 
 def _origin(subgraph: Subgraph, tensor: Tensor) -> Tensor:
     before = len(subgraph.nodes)  # Only earlier nodes are followed, so a cyclic file ends too.
-    while (node := subgraph.producer(tensor)) and node.op in _COPIES and node.index < before:
+    while (node := subgraph.producer(tensor)) and node.op in VIEWS and node.index < before:
         tensor, before = node.optional_input(0) or tensor, node.index
     return tensor
 

@@ -1,0 +1,182 @@
+"""Convolutions, pools, matrix products, recurrent layers and the custom layers that we know."""
+
+import struct
+from math import prod
+
+from delegatebench.analysis import custom_ops
+from delegatebench.analysis.shapes.site import (
+    ContradictionError,
+    Rule,
+    Site,
+    broadcast,
+    divided,
+    each,
+    listed,
+)
+from delegatebench.model import Op, OpKind, Padding, Shape
+
+_C_PADDING_SAME = 1  # MediaPipe stores the runtime's C structs, which number paddings from 1.
+
+
+def _slide(extent: int, window: int, stride: int, same: bool, dilation: int = 1) -> int:
+    span = 1 if same else (window - 1) * dilation + 1
+    if 0 < extent < span:
+        raise ContradictionError(f"has a window of {span}, wider than its input's {extent}")
+    return max((extent - span) // stride + 1, 0)
+
+
+def _slid(site: Site, image: Shape, windows: Shape) -> Shape:
+    """How often the window fits along each spatial axis of a channels-last image."""
+    fields, same = site.options.fields, site.options.padding == Padding.SAME
+    return tuple(
+        _slide(extent, window, fields[f"stride_{axis}"], same, fields.get(f"dilation_{axis}_factor", 1))
+        for extent, window, axis in zip(image[1:-1], windows, "dhw"[-len(windows) :], strict=True)
+    )
+
+
+def _convolved(site: Site, windows: Shape, channels: int) -> Shape:
+    return (site.shape(0)[0], *_slid(site, site.shape(0), windows), channels)
+
+
+def _require_channels(fits: bool, found: int, weights: Shape) -> None:
+    if not fits:
+        raise ContradictionError(f"gets {found} channels, which do not fit weights of shape {list(weights)}")
+
+
+def _conv_2d(site: Site) -> Shape:
+    channels, weights = site.shape(0)[-1], site.shape(1)
+    _require_channels(channels % weights[3] == 0 == weights[0] % (channels // weights[3]), channels, weights)
+    return _convolved(site, weights[1:3], weights[0])
+
+
+def _depthwise_conv_2d(site: Site) -> Shape:
+    channels, weights = site.shape(0)[-1], site.shape(1)
+    _require_channels(weights[3] % channels == 0, channels, weights)
+    return _convolved(site, weights[1:3], weights[3])
+
+
+def _conv_3d(site: Site) -> Shape:
+    channels, weights = site.shape(0)[-1], site.shape(1)
+    _require_channels(channels == weights[3], channels, weights)
+    return _convolved(site, weights[:3], weights[4])
+
+
+def _transpose_conv(site: Site) -> Shape:
+    target, weights, source = site.integers(0), site.shape(1), site.shape(2)
+    _require_channels(source[-1] == weights[-1], source[-1], weights)
+    if source[0] != target[0]:
+        raise ContradictionError(f"has a fixed batch of {target[0]}, but gets {source[0]}")
+    expected = _slid(site, target, weights[1:3] if site.node.op is Op.TRANSPOSE_CONV else weights[:3])
+    if expected != source[1:-1]:
+        raise ContradictionError(
+            f"has a fixed output of {list(target)}, for an input of size {list(expected)}, but gets {list(source[1:-1])}"
+        )
+    return target
+
+
+def _pool(site: Site) -> Shape:
+    return _convolved(site, (site.options.filter_height, site.options.filter_width), site.shape(0)[-1])
+
+
+def _fully_connected(site: Site) -> list[Shape | None]:
+    source, (units, depth) = site.shape(0), site.shape(1)
+    if site.options.keep_num_dims:
+        _require_channels(source[-1] == depth, source[-1], (units, depth))
+        return [(*source[:-1], units)]
+    if prod(source) % depth:
+        raise ContradictionError(f"cannot cut {prod(source)} elements into rows of {depth}")
+    return [(prod(source) // depth, units)]
+
+
+def _batch_matmul(site: Site) -> Shape:
+    left, right = site.shape(0), site.shape(1)
+    rows, depth = left[-2:][:: -1 if site.options.adj_x else 1]
+    right_depth, columns = right[-2:][:: -1 if site.options.adj_y else 1]
+    if depth != right_depth:
+        raise ContradictionError(f"cannot multiply {listed([left, right])}")
+    return (*broadcast(left[:-2], right[:-2]), rows, columns)
+
+
+def _steps(site: Site, weights_position: int, *widths: int) -> list[Shape | None]:
+    """One output per direction, or one for both. Every state variable has a row per sequence."""
+    source, weights, fields = site.shape(0), site.shape(weights_position), site.options.fields
+    _require_channels(source[-1] == weights[-1], source[-1], weights)
+    batch = source[1] if len(source) == 3 and fields.get("time_major") else source[0]
+    for state in site.node.present_inputs:
+        if state.is_variable and state.rank == 2 and state.shape[0] != batch:
+            raise ContradictionError(f"keeps state for a batch of {state.shape[0]}, but gets {batch}")
+    return [(*source[:-1], width) for width in ([sum(widths)] if fields.get("merge_outputs") else widths)]
+
+
+def _lstm(site: Site) -> list[Shape | None]:
+    if not site.options.kernel_type:
+        return _steps(site, 2, site.shape(8)[-1])
+    batch, (gates, depth) = site.shape(0)[0], site.shape(2)
+    return [site.shape(1), site.shape(4), (batch, depth), (batch, gates)]
+
+
+def _detections(site: Site) -> list[Shape | None]:
+    attributes = site.node.attributes()
+    boxes, scores, anchors = site.shapes()
+    if not boxes[1] == scores[1] == anchors[0]:
+        raise ContradictionError(
+            f"has {anchors[0]} anchors, but gets {boxes[1]} boxes and {scores[1]} scores"
+        )
+    count = int(attributes.get("max_detections", 0) * attributes.get("max_classes_per_detection", 0))
+    return [(1, count, 4), (1, count), (1, count), (1,)]
+
+
+def _c_fields(site: Site, count: int) -> tuple[int, ...]:
+    encoded = site.node.custom_options or b""
+    if len(encoded) < 4 * count:
+        raise ContradictionError(f"has {len(encoded)} bytes of options, and needs {4 * count}")
+    return struct.unpack_from(f"<{count}i", encoded)
+
+
+def _transpose_conv_bias(site: Site) -> Shape:
+    padding, stride_w, stride_h = _c_fields(site, 3)
+    (batch, height, width, _), (channels, window_h, window_w, _) = site.shape(0), site.shape(1)
+
+    def spread(extent: int, window: int, stride: int) -> int:
+        trimmed = max(0, window - (extent - 1) % stride - 1) if padding == _C_PADDING_SAME else 0
+        return stride * (extent - 1) + window - trimmed
+
+    return (batch, spread(height, window_h, stride_h), spread(width, window_w, stride_w), channels)
+
+
+def _max_pool_with_argmax(site: Site) -> Shape:
+    padding, stride_w, stride_h, window_w, window_h = _c_fields(site, 5)
+    (batch, height, width, channels), same = site.shape(0), padding == _C_PADDING_SAME
+    return (
+        batch,
+        _slide(height, window_h, stride_h, same),
+        _slide(width, window_w, stride_w, same),
+        channels,
+    )
+
+
+def _max_unpool(site: Site) -> Shape:
+    *_, window_w, window_h = _c_fields(site, 5)
+    batch, height, width, channels = site.shape(0)
+    return (batch, height * window_h, width * window_w, channels)
+
+
+RULES: dict[OpKind, Rule] = {
+    Op.CONV_2D: _conv_2d,
+    Op.DEPTHWISE_CONV_2D: _depthwise_conv_2d,
+    Op.CONV_3D: _conv_3d,
+    **each([Op.TRANSPOSE_CONV, Op.CONV_3D_TRANSPOSE], _transpose_conv),
+    **each([Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D, Op.L2_POOL_2D], _pool),
+    Op.FULLY_CONNECTED: _fully_connected,
+    Op.BATCH_MATMUL: _batch_matmul,
+    Op.LSTM: _lstm,
+    Op.UNIDIRECTIONAL_SEQUENCE_LSTM: lambda site: _steps(site, 2, site.shape(8)[-1]),
+    Op.BIDIRECTIONAL_SEQUENCE_LSTM: lambda site: _steps(site, 2, site.shape(8)[-1], site.shape(25)[-1]),
+    **each([Op.RNN, Op.UNIDIRECTIONAL_SEQUENCE_RNN], lambda site: _steps(site, 1, site.shape(1)[0])),
+    Op.BIDIRECTIONAL_SEQUENCE_RNN: lambda site: _steps(site, 1, site.shape(1)[0], site.shape(5)[0]),
+    Op.SVDF: lambda site: _steps(site, 1, divided(site.shape(1)[0], site.options.rank)),
+    custom_ops.DETECTION_POSTPROCESS: _detections,
+    custom_ops.TRANSPOSE_CONV_BIAS: _transpose_conv_bias,
+    custom_ops.MAX_POOL_WITH_ARGMAX: _max_pool_with_argmax,
+    custom_ops.MAX_UNPOOL: _max_unpool,
+}
