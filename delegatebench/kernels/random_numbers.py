@@ -55,7 +55,8 @@ class _Stream:
     """A node's generator, which moves on with every call. Two zero seeds ask for a fresh one."""
 
     def __init__(self, node: Node) -> None:
-        seeds = node.options.seed, node.options.seed2
+        # The runtime keeps only a seed's low word, signed.
+        seeds = np.array([node.options.seed, node.options.seed2], np.int64).astype(np.int32).tolist()
         self._key, self._stream = (seed % 2**64 if any(seeds) else secrets.randbits(64) for seed in seeds)
         self.position = 0
 

@@ -1,7 +1,7 @@
 """TFLite_Detection_PostProcess: an SSD's box offsets and class scores to its best detections."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields
 from typing import TypeAlias
 
@@ -13,8 +13,8 @@ from delegatebench.kernels.detection.boxes import HeapEntry, overlaps
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, DType, Node, Tensor
 
-# Candidates are decoded and compared this many at a time; most runs need only the first few hundred.
-_BLOCK = 128
+# Candidates are decoded and compared this many at a time; most runs need only the first block or two.
+_BLOCK = 64
 
 _Decode: TypeAlias = Callable[[Array], Array]  # Anchor indices to boxes.
 
@@ -60,19 +60,25 @@ def _corners(offsets: Array, anchors: Array) -> Array:
     return np.concatenate([centres - halves, centres + halves], axis=1)
 
 
+def _ranked(scores: Array, threshold: float) -> Iterator[Array]:
+    """Blocks of the anchors that reach the threshold, best first. Most are never sorted."""
+    candidates = np.flatnonzero(scores >= np.float32(threshold))
+    keys = -scores[candidates]
+    leading = keys <= (np.partition(keys, _BLOCK - 1)[_BLOCK - 1] if len(keys) > _BLOCK else np.inf)
+    for group in leading, ~leading:
+        ranked = candidates[group][np.argsort(keys[group], kind="stable")]
+        for start in range(0, len(ranked), _BLOCK):
+            yield ranked[start : start + _BLOCK]
+
+
 def _suppress(scores: Array, decode: _Decode, limit: int, settings: _Settings) -> Array:
     """Greedily chosen anchors, best first; the earlier anchor wins a tie."""
-    candidates = np.flatnonzero(scores >= np.float32(settings.nms_score_threshold))
-    candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
     threshold = np.float32(settings.nms_iou_threshold)
-    chosen, chosen_boxes = candidates[:0], np.empty((0, 4), np.float32)
-    for start in range(0, len(candidates), _BLOCK):
-        if len(chosen) >= limit:
-            break
-        block = candidates[start : start + _BLOCK]
+    chosen, chosen_boxes = np.empty(0, np.intp), np.empty((0, 4), np.float32)
+    for block in _ranked(scores, settings.nms_score_threshold):
         boxes = decode(block)
         covers = overlaps(np.concatenate([chosen_boxes, boxes]), boxes) > threshold
-        suppressed = covers[: len(chosen)].any(axis=0)
+        suppressed = np.logical_or.reduce(covers[: len(chosen)])
         kept = []
         for position, covered in enumerate(covers[len(chosen) :]):
             if not suppressed[position]:
@@ -80,6 +86,8 @@ def _suppress(scores: Array, decode: _Decode, limit: int, settings: _Settings) -
                 suppressed |= covered
         chosen = np.concatenate([chosen, block[kept]])
         chosen_boxes = np.concatenate([chosen_boxes, boxes[kept]])
+        if len(chosen) >= limit:
+            break
     return chosen[:limit]
 
 
@@ -96,10 +104,13 @@ def _best_classes(scores: Array, count: int) -> list[int]:
 
 def _fast(scores: Array, tensor: Tensor, decode: _Decode, settings: _Settings) -> tuple[Array, Array]:
     """One suppression, on each anchor's best score. Returns anchors, and a row of classes for each."""
-    anchors = _suppress(_real(scores.max(axis=1), tensor), decode, settings.max_detections, settings)
+    best = scores.argmax(axis=1)  # Quicker than max over short rows.
+    anchors = _suppress(
+        _real(scores[np.arange(len(scores)), best], tensor), decode, settings.max_detections, settings
+    )
     count = min(settings.max_classes_per_detection, settings.num_classes)
     if count == 1:
-        return anchors, scores[anchors].argmax(axis=1)[:, None]
+        return anchors, best[anchors, None]
     return anchors, np.array([_best_classes(row, count) for row in scores[anchors]], int).reshape(-1, count)
 
 

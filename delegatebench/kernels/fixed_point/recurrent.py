@@ -4,7 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from delegatebench.kernels.fixed_point.rescale import quantize_multiplier, rescale, rounding_shift_right
+from delegatebench.kernels.fixed_point.rescale import (
+    doubling_high_multiply,
+    quantize_multiplier,
+    rescale,
+    rounding_shift_right,
+)
 from delegatebench.kernels.fixed_point.transcendental import INT16, Word, inverse_sqrt_multiplier
 from delegatebench.model import Array
 
@@ -15,6 +20,13 @@ _NORM_ONE = 1 << 10  # Normalized values have ten fraction bits.
 def wide_product(a: Array, b: Array) -> Array:
     product: Array = np.multiply(a, b, dtype=np.int64)
     return product
+
+
+def halves_up_rescaler(factor: float) -> Callable[[Array], Array]:
+    """As the runtime's matrix library rounds; the basic LSTM uses it even as a reference kernel."""
+    multiplier, shift = map(int, quantize_multiplier(factor))
+    left, right = max(shift, 0), max(-shift, 0)
+    return lambda values: (doubling_high_multiply(values << left, multiplier) + (1 << right >> 1)) >> right
 
 
 def update_cell(

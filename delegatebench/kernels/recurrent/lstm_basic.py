@@ -7,10 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from delegatebench.kernels.context import Context
-from delegatebench.kernels.fixed_point.recurrent import INT8
+from delegatebench.kernels.fixed_point.recurrent import INT8, halves_up_rescaler
 from delegatebench.kernels.fixed_point.rescale import rounding_shift_right
 from delegatebench.kernels.fixed_point.transcendental import INT16, logistic_int16, tanh_int16
-from delegatebench.kernels.quantization import rescaler
 from delegatebench.kernels.recurrent.activations import sigmoid
 from delegatebench.kernels.recurrent.lstm_integer import cell_integer_bits
 from delegatebench.kernels.recurrent.operands import Operands, built_from, integer_product, required
@@ -43,7 +42,7 @@ def _integer_step(node: Node, operands: Operands) -> _Step:
     weights, bias = map(required, operands)
     cell_integer_bits(node, node.outputs[1], range(_CELL_BITS, _CELL_BITS + 1))
     product = integer_product(weights.value.astype(np.int16) - weights.tensor.zero_point, _ZERO_POINT, bias)
-    to_gates = rescaler(bias.tensor.scale * 2**12)
+    to_gates = halves_up_rescaler(bias.tensor.scale * 2**12)
 
     def gated(gate: Array, values: Array) -> Array:
         return INT16.multiply(logistic_int16(gate).astype(np.int64), values)

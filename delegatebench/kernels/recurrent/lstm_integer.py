@@ -1,15 +1,15 @@
 """The LSTM cell on int8 activations, with 16-bit gates and cell state. Gates are Q3.12, then Q0.15."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from delegatebench.errors import UnsupportedOpError
+from delegatebench.kernels.fixed_point.elementwise import power_of_two
 from delegatebench.kernels.fixed_point.recurrent import INT8, layer_norm, update_cell, wide_product
 from delegatebench.kernels.fixed_point.rescale import quantize_multiplier, rescale
 from delegatebench.kernels.fixed_point.transcendental import INT16, logistic_int16, tanh_int16
-from delegatebench.kernels.quantization import rescaler
+from delegatebench.kernels.quantization import rescaler, scale_of
 from delegatebench.kernels.recurrent.lstm_weights import CANDIDATE, FORGET, INPUT, OUTPUT, Gate, LstmWeights
 from delegatebench.kernels.recurrent.operands import Operand, Transform, integer_product
 from delegatebench.kernels.recurrent.sequence import Cell
@@ -21,22 +21,22 @@ _HIDDEN = 4  # Among the intermediates, after one per gate.
 
 def clipper(limit: float, tensor: Tensor) -> Transform:
     """Clipping to a real magnitude, unless that is under one step. The zero point is ignored."""
-    steps = int(min(np.float32(limit) / np.float32(tensor.scale), np.iinfo(tensor.dtype.numpy).max))
+    steps = int(np.minimum(np.float32(limit) / scale_of(tensor), np.iinfo(tensor.dtype.numpy).max))
     return (lambda values: np.minimum(np.maximum(values, -steps), steps)) if steps > 0 else np.asarray
 
 
 def cell_integer_bits(node: Node, tensor: Tensor, allowed: range) -> int:
-    bits = 15 + math.log2(tensor.scale) if tensor.scale > 0 else math.inf
-    if not any(abs(bits - whole) < 1e-3 for whole in allowed):
+    exponent = power_of_two(float(scale_of(tensor)))
+    if exponent is None or 15 + exponent not in allowed:
         raise UnsupportedOpError(f"{node.op_name} with a cell state of scale {tensor.scale:g}")
-    return round(bits)
+    return 15 + exponent
 
 
 def _scaled_product(
     matrices: list[Operand], source: Tensor, scales: list[np.float32], bias: Array | int
 ) -> Transform:
     product = integer_product(np.concatenate([matrix.value for matrix in matrices]), source.zero_point)
-    factors = [m.scale * np.float32(source.scale) / scale for m, scale in zip(matrices, scales, strict=True)]
+    factors = [m.scale * scale_of(source) / scale for m, scale in zip(matrices, scales, strict=True)]
     to_gate = quantize_multiplier(np.repeat(factors, len(matrices[0].value)))
     return lambda rows: rescale(product(rows) + bias, *to_gate)
 
@@ -48,7 +48,9 @@ def _gate(
         gate.norm_weights.value, gate.bias.value, gate.norm_weights.scale
     )
     peephole = gate.peephole
-    from_cell = rescaler(np.float32(2.0 ** (cell_bits - 15)) * peephole.scale / scale if peephole else 0)
+    from_cell = rescaler(
+        float(np.float32(2.0 ** (cell_bits - 15)) * peephole.scale / scale if peephole else 0)
+    )
     # The runtime takes the peephole to be as wide as the output, and runs it over the flattened batch.
     width = gate.recurrent_weights.value.shape[1]
     rows_apart = not node.options.fields.get("time_major", True)
@@ -68,12 +70,12 @@ def _gate(
 def _output(node: Node, weights: LstmWeights) -> Transform:
     """From the Q0.30 product of the output gate and the squashed cell."""
     hidden, state = node.intermediates[_HIDDEN], node.input(OUTPUT_STATE)
-    to_hidden = rescaler(np.float32(2.0**-30 / hidden.scale))
+    to_hidden = rescaler(float(np.float32(2.0**-30) / scale_of(hidden)))
     if not weights.projection:
         return lambda product: INT8.saturate(to_hidden(product) + hidden.zero_point)
     # Ahead of a projection, the runtime negates the hidden zero point.
     project = integer_product(weights.projection.value, -hidden.zero_point, weights.projection_bias)
-    to_state = rescaler(weights.projection.scale * np.float32(hidden.scale) / np.float32(state.scale))
+    to_state = rescaler(float(weights.projection.scale * scale_of(hidden) / scale_of(state)))
     clip = clipper(node.options.proj_clip, node.output)
 
     def output(product: Array) -> Array:

@@ -13,7 +13,7 @@ from delegatebench.kernels.fixed_point.rescale import (
     rounding_shift_right,
 )
 from delegatebench.kernels.fixed_point.transcendental import INT16
-from delegatebench.kernels.quantization import rescaler
+from delegatebench.kernels.quantization import rescaler, scale_of
 from delegatebench.kernels.recurrent.lstm_integer import CELL_STATE, OUTPUT_STATE, cell_integer_bits, clipper
 from delegatebench.kernels.recurrent.lstm_weights import CANDIDATE, FORGET, OUTPUT, Gate, LstmWeights
 from delegatebench.kernels.recurrent.operands import Operand, Transform, integer_product, required
@@ -48,8 +48,8 @@ def _normalize(sums: Array, weights: Operand, bias: Array) -> Array:
 def _term(matrix: Operand, source: Tensor, stored: Tensor, total: Tensor) -> Transform:
     """A product, squeezed through the 8 bits of `stored`, on the scale of `total`."""
     product = integer_product(matrix.value, source.zero_point)
-    to_stored = rescaler(matrix.scale * np.float32(source.scale) / np.float32(stored.scale))
-    to_total = rescaler(np.float32(stored.scale) / np.float32(total.scale))
+    to_stored = rescaler(float(matrix.scale * scale_of(source) / scale_of(stored)))
+    to_total = rescaler(float(scale_of(stored) / scale_of(total)))
     return lambda rows: to_total(
         INT8.saturate(to_stored(product(rows)) + stored.zero_point) - stored.zero_point
     )

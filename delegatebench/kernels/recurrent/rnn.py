@@ -32,4 +32,14 @@ def rnn(node: Node, context: Context) -> Invoke:
 def bidirectional_rnn(node: Node, context: Context) -> Invoke:
     forward = layer(node, context, partial(_cell, node), [1, 2, 3, 10], [4])
     backward = layer(node, context, partial(_cell, node), [5, 6, 7, 11], [8], backward=True)
-    return both_ways(node, forward, backward, aux_slot=9, aux_weights_slot=10)
+    one_pass = both_ways(node, forward, backward, aux_slot=9, aux_weights_slot=10)
+    if node.input(1).dtype is DType.FLOAT32 or not node.options.time_major:
+        return one_pass
+
+    def invoke(*arguments: Array) -> object:
+        # With 8-bit weights the runtime repeats the whole sequence once per step, carrying the state over.
+        for _ in range(len(arguments[0]) - 1):
+            one_pass(*arguments)
+        return one_pass(*arguments)
+
+    return invoke

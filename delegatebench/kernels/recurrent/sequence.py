@@ -10,7 +10,7 @@ from delegatebench.errors import ModelError
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.recurrent.operands import Arguments, Operands, built_from
 from delegatebench.kernels.registry import Invoke
-from delegatebench.model import Array, Node
+from delegatebench.model import Array, Node, Op
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def both_ways(node: Node, forward: Layer, backward: Layer, aux_slot: int, aux_we
     if aux is not None and aux.size:
         if aux_weights is not None and aux_weights.size:
             forward_slots = backward_slots = [0, aux_slot]
-        else:
-            backward_slots = [aux_slot]
+        elif node.options.time_major or node.op is not Op.BIDIRECTIONAL_SEQUENCE_RNN:
+            backward_slots = [aux_slot]  # The runtime's batch-major RNN overlooks it.
 
     def invoke(*arguments: Array) -> Array | tuple[Array, Array]:
         outputs = (

@@ -8,7 +8,7 @@ from delegatebench.errors import ModelError
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.recurrent import INT8
 from delegatebench.kernels.fixed_point.transcendental import INT16
-from delegatebench.kernels.quantization import rescaler
+from delegatebench.kernels.quantization import rescaler, scale_of
 from delegatebench.kernels.recurrent.activations import activation_function
 from delegatebench.kernels.recurrent.operands import (
     Operands,
@@ -45,10 +45,10 @@ def _float_filter(node: Node, state: Array, operands: Operands) -> Transform:
 def _integer_filter(node: Node, state: Array, operands: Operands) -> Transform:
     """The runtime demands RELU here, and then leaves it to the output's range."""
     feature_weights, time_weights = map(required, operands[:2])
-    source, output, state_scale = node.input(0), node.output, np.float32(node.input(_STATE).scale)
+    source, output, state_scale = node.input(0), node.output, scale_of(node.input(_STATE))
     features = integer_product(feature_weights.value, source.zero_point)
-    to_state = rescaler(np.float32(source.scale) * feature_weights.scale / state_scale)
-    to_output = rescaler(state_scale * time_weights.scale / np.float32(output.scale))
+    to_state = rescaler(float(scale_of(source) * feature_weights.scale / state_scale))
+    to_output = rescaler(float(state_scale * time_weights.scale / scale_of(output)))
     wide_weights, bias = time_weights.value.astype(np.int32), operands[2].value if operands[2] else 0
 
     def invoke(x: Array) -> Array:

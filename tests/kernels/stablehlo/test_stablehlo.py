@@ -92,6 +92,7 @@ def test_gather_clamps_its_starts(index_shape, vector_axis, operand_axes, window
     output = graph.op(
         Op.STABLEHLO_GATHER,
         [graph.input((4, 5, 6)), graph.constant(rng.integers(-1, 7, index_shape))],
+        [1] * (len(index_shape) + 1 + (vector_axis == len(index_shape))),  # The runtime trusts this rank.
         offset_dims=window_axes,
         collapsed_slice_dims=(0,),
         start_index_map=operand_axes,
