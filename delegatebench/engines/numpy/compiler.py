@@ -13,7 +13,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.engines.numpy.failures import lacking_ops, node_failure, place_of
 from delegatebench.engines.numpy.program import Program, named_results
 from delegatebench.errors import DelegateBenchError, ModelError, UnsupportedOpError
-from delegatebench.kernels.context import Context, Keep, keep_nothing
+from delegatebench.kernels.context import Context, Keep
 from delegatebench.kernels.registry import Invoke, as_results, is_foldable
 from delegatebench.model import Array, Node, Op, Subgraph, Tensor
 from delegatebench.partitioning.plan import Plan
@@ -27,9 +27,7 @@ class State:
     variables: defaultdict[int, dict[int, Array]] = field(default_factory=lambda: defaultdict(dict))
 
 
-def compile_programs(
-    binding: Binding, plan: Plan, state: State, keep: Keep = keep_nothing
-) -> dict[int, Program]:
+def compile_programs(binding: Binding, plan: Plan, state: State, keep: Keep) -> dict[int, Program]:
     """The entry subgraph and those that its kernels call, by index."""
     compiler = _Compiler(binding, plan, state, keep)
     compiler.program(binding.entry.subgraph.index)

@@ -4,20 +4,24 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import Engine, EngineRequest, ProfileRow
+from delegatebench.engines.engine import CacheReport, Engine, EngineRequest, ProfileRow
 from delegatebench.engines.numpy.compiler import State, compile_programs
-from delegatebench.engines.numpy.memory import refuse_if_too_large
+from delegatebench.engines.numpy.memory import refuse_if_too_large, reuse_freed_memory
 from delegatebench.engines.numpy.profiler import profile_rows
+from delegatebench.engines.numpy.program import Program
 from delegatebench.engines.numpy.threads import BlasThreads
+from delegatebench.engines.numpy.weight_cache import cache_path, load_through_cache
 from delegatebench.errors import EngineError
 from delegatebench.kernels.context import Keep, keep_nothing
 from delegatebench.kernels.registry import declared_kernels
 from delegatebench.model import Array, Shape
+from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.planner import predict
 
 
@@ -41,38 +45,62 @@ class _Resized(Binding):
         return {n: shape for n, shape in enumerate(self.shapes) if shape != declared[n].shape}
 
 
+def _plan_that_fits(binding: Binding) -> Plan:
+    refuse_if_too_large(binding)
+    return predict(binding, advise=False)
+
+
 class NumpyEngine(Engine):
     def __init__(self, request: EngineRequest) -> None:
         super().__init__(request)
         self.runtime = f"numpy {np.__version__}"
         self.invoke = self._invoke
         self._threads = BlasThreads(self.binding.config.threads)
+        self._entry = self.binding.entry.subgraph.index
         self._state = State()
         self._inputs: list[Array] = []
         self._outputs: list[Array] | None = None
+        reuse_freed_memory()
         declared_kernels()  # Imports are not start-up time.
-        started = time.perf_counter()
-        self._prepare(self.binding)
-        self.init_ms = (time.perf_counter() - started) * 1e3
+        self._start(None if request.profile else cache_path(self.binding.config))
 
-    def _prepare(self, binding: Binding, keep: Keep = keep_nothing) -> None:
-        refuse_if_too_large(binding)
-        plan = predict(binding, advise=False)
+    def _start(self, cache: Path | None) -> None:
+        started = time.perf_counter()
+        plan = _plan_that_fits(self.binding)
+        planning = time.perf_counter() - started
+
+        def load(keep: Keep) -> float:
+            self._programs: dict[int, Program] = {}  # Never two copies of the weights.
+            started = time.perf_counter()
+            self._compile(self.binding, plan, keep)
+            self.init_ms = (planning + time.perf_counter() - started) * 1e3
+            return self.init_ms
+
+        outcome = cache and load_through_cache(self.binding, cache, load)
+        if isinstance(outcome, CacheReport):
+            self.cache = outcome
+            if outcome.status != "hit" and outcome.cold_init_ms is not None:
+                self.init_ms = outcome.cold_init_ms
+        else:
+            self.notices += [outcome] if outcome else []
+            load(keep_nothing)
+
+    def _compile(self, binding: Binding, plan: Plan, keep: Keep) -> None:
         with self._threads, np.errstate(all="ignore"):
             self._programs = compile_programs(binding, plan, self._state, keep)
         self._plan, self._shapes = plan, binding.input_shapes
-        self._main = self._programs[binding.entry.subgraph.index]
 
     def set_inputs(self, inputs: Sequence[Array]) -> None:
         if (shapes := [value.shape for value in inputs]) != self._shapes:
-            self._prepare(_Resized(self.binding.model, self.binding.config, shapes))
+            resized = _Resized(self.binding.model, self.binding.config, shapes)
+            self._compile(resized, _plan_that_fits(resized), keep_nothing)
         self._inputs = [np.asarray(value, order="C") for value in inputs]
 
     def _invoke(self) -> None:
         self._outputs = None
         # Overflow and 0/0 give what they give in the runtime, with no warning.
         with self._threads, np.errstate(all="ignore"):
-            self._outputs = self._main(self._inputs)
+            self._outputs = self._programs[self._entry](self._inputs)
 
     def outputs(self) -> list[Array]:
         if self._outputs is None:
@@ -87,7 +115,7 @@ class NumpyEngine(Engine):
         """
         self.set_inputs(inputs)
         with self._threads, np.errstate(all="ignore"):
-            return self._main.replay(self._inputs, observed)
+            return self._programs[self._entry].replay(self._inputs, observed)
 
     def placement(self) -> None:
         return None
@@ -95,3 +123,7 @@ class NumpyEngine(Engine):
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
         self.set_inputs(inputs)
         return profile_rows(self._programs.values(), self._plan, self._invoke, runs)
+
+    def close(self) -> None:
+        # `invoke` refers back to the engine, so otherwise the weights would wait for a garbage collection.
+        self._programs, self._state = {}, State()

@@ -1,4 +1,8 @@
-"""How much memory the numpy engine needs for a model."""
+"""How much memory the numpy engine needs for a model, and how it gets it."""
+
+from functools import cache
+
+import numpy as np
 
 from delegatebench.analysis.costs import constant_folding_nodes
 from delegatebench.analysis.memory import peak_activation_bytes
@@ -53,3 +57,13 @@ def refuse_if_too_large(binding: Binding) -> None:
             f"the numpy engine needs about {size_text(needed)} for {binding.model.source.label}, and "
             f"{size_text(available)} is available. Use smaller input shapes, or the litert engine."
         )
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Spares each inference a page fault for every page of its activations.
+
+    glibc hands freed blocks back to the system, unless it has seen a larger one freed, up to 32 MiB. This
+    one is never touched, so it costs nothing, under any allocator.
+    """
+    np.empty(31 * 2**20, np.uint8)

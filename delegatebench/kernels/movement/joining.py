@@ -8,7 +8,7 @@ import numpy as np
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.rescale import round_half_away
 from delegatebench.kernels.fused_activation import float_bounds, quantized_bounds
-from delegatebench.kernels.movement.operands import integers, resolve_axis
+from delegatebench.kernels.movement.operands import integers, part_of, resolve_axis
 from delegatebench.kernels.registry import BYTES, Invoke, Results, as_results, kernel
 from delegatebench.model import Activation, Array, Node, Op, Tensor
 
@@ -61,7 +61,7 @@ def _cut(x: Array, axis: int, sizes: list[int]) -> list[Array]:
     if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
         raise ValueError(f"parts of {sizes} do not make up a dimension of {x.shape[axis]}")
     before = (slice(None),) * axis
-    return [x[(*before, slice(*span))].copy() for span in pairwise(accumulate(sizes, initial=0))]
+    return [part_of(x, *before, slice(*span)).copy() for span in pairwise(accumulate(sizes, initial=0))]
 
 
 @kernel(Op.UNPACK)
@@ -69,7 +69,7 @@ def unpack(node: Node, context: Context) -> Invoke:
     def invoke(x: Array) -> Results:
         axis = resolve_axis(node.options.axis, x.ndim)
         before = (slice(None),) * axis
-        return _as_outputs(node, [x[(*before, n, ...)].copy() for n in range(x.shape[axis])])
+        return _as_outputs(node, [part_of(x, *before, n).copy() for n in range(x.shape[axis])])
 
     return invoke
 

@@ -38,6 +38,13 @@ def check_indices(indices: Array, extent: int) -> None:
         raise IndexError(f"index {found} is outside 0 to {extent - 1}")
 
 
+def part_of(x: Array, *key: int | slice | None) -> Array:
+    """A view, which the ellipsis keeps an array even when it is one element."""
+    with_rest: Any = (*key, ...)
+    view: Array = x[with_rest]
+    return view
+
+
 def blank(tensor: Tensor) -> int | bytes:
     """The stored value that means zero."""
     return b"" if tensor.dtype is DType.STRING else tensor.zero_point

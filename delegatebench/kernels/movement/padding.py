@@ -4,7 +4,7 @@ import numpy as np
 
 from delegatebench.kernels.allocation import require_room
 from delegatebench.kernels.context import Context
-from delegatebench.kernels.movement.operands import blank, derived, filled, integers
+from delegatebench.kernels.movement.operands import blank, derived, filled, integers, part_of
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, Node, Op
 
@@ -29,7 +29,7 @@ def _padded_shape(x: Array, margins: Margins) -> list[int]:
 def padded(x: Array, margins: Margins, value: object) -> Array:
     result = filled(_padded_shape(x, margins), value, x.dtype)
     inside = [slice(before, before + extent) for extent, (before, _) in zip(x.shape, margins, strict=True)]
-    result[(*inside, ...)] = x
+    part_of(result, *inside)[...] = x
     return result
 
 

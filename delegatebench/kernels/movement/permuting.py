@@ -19,7 +19,7 @@ def transpose(node: Node, context: Context) -> Invoke:
 
 @kernel(Op.REVERSE_V2)
 def reverse(node: Node, context: Context) -> Invoke:
-    return lambda x, axes: np.flip(x, integers(axes)).copy()
+    return lambda x, axes: np.flip(x, tuple(integers(axes))).copy()
 
 
 @kernel(Op.REVERSE_SEQUENCE)

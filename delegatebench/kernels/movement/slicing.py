@@ -1,10 +1,9 @@
 """Reading and writing a box of a tensor."""
 
 from functools import lru_cache
-from typing import Any
 
 from delegatebench.kernels.context import Context
-from delegatebench.kernels.movement.operands import derived, integers
+from delegatebench.kernels.movement.operands import derived, integers, part_of
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, Node, Op, Options, Shape
 
@@ -25,13 +24,14 @@ def _strided_entry(options: Options, bit: int, extent: int, begin: int, end: int
     return slice(first, end, stride)
 
 
-def _strided_key(options: Options, shape: Shape, spans: tuple[tuple[int, int, int], ...]) -> tuple[Any, ...]:
-    """The numpy index. Its closing ellipsis keeps a single element an array."""
+def _strided_key(
+    options: Options, shape: Shape, spans: tuple[tuple[int, int, int], ...]
+) -> list[int | slice | None]:
     bits = [1 << position for position in range(len(spans))]
     unnamed = len(shape) - sum(not (options.ellipsis_mask | options.new_axis_mask) & bit for bit in bits)
     if unnamed < 0:
         raise ValueError(f"it slices more than the input's {len(shape)} dimensions")
-    key: list[Any] = []
+    key: list[int | slice | None] = []
     axis = 0
     for bit, span in zip(bits, spans, strict=True):
         if options.ellipsis_mask & bit:
@@ -42,7 +42,7 @@ def _strided_key(options: Options, shape: Shape, spans: tuple[tuple[int, int, in
         else:
             key.append(_strided_entry(options, bit, shape[axis], *span))
             axis += 1
-    return (*key, ...)
+    return key
 
 
 @kernel(Op.STRIDED_SLICE)
@@ -52,7 +52,7 @@ def strided_slice(node: Node, context: Context) -> Invoke:
 
     spans_of = derived(context, spans, *map(node.input, (1, 2, 3)))
     key = lru_cache(1)(lambda shape, spans: _strided_key(node.options, shape, spans))
-    return lambda x, begin, end, strides: x[key(x.shape, spans_of(begin, end, strides))].copy()
+    return lambda x, begin, end, strides: part_of(x, *key(x.shape, spans_of(begin, end, strides))).copy()
 
 
 @kernel(Op.SLICE)
@@ -64,7 +64,7 @@ def slice_box(node: Node, context: Context) -> Invoke:
             if not 0 <= begin <= end <= extent:
                 raise IndexError(f"a slice of {size} from {begin} is outside a dimension of {extent}")
             key.append(slice(begin, end))
-        return x[(*key, ...)].copy()
+        return part_of(x, *key).copy()
 
     return invoke
 
@@ -79,7 +79,7 @@ def dynamic_update_slice(node: Node, context: Context) -> Invoke:
             start = min(max(wanted, 0), extent - size)  # The op is defined to move the update inside.
             key.append(slice(start, start + size))
         result = x.copy()
-        result[(*key, ...)] = update
+        part_of(result, *key)[...] = update
         return result
 
     return invoke
