@@ -27,11 +27,10 @@ def has_scale(node: Node) -> bool:
     return node.input(0).scale != 0
 
 
-def scale_of(tensor: Tensor) -> np.float32:
-    """As float32, because the runtime does much of its arithmetic on scales in that precision."""
+def scale_of(tensor: Tensor) -> float:
     if not 0 < tensor.scale < np.inf:
         raise ModelError(f'tensor {tensor.index} ("{tensor.name}") needs one positive quantization scale.')
-    return np.float32(tensor.scale)
+    return tensor.scale
 
 
 def centred(values: Array, tensor: Tensor) -> Array:
@@ -46,7 +45,7 @@ def stored(values: Array, tensor: Tensor, bounds: tuple[int, int] | None = None)
     return clamped.astype(tensor.dtype.numpy)
 
 
-def rescaler(factor: float | np.floating) -> Callable[[Array], Array]:
+def rescaler(factor: float) -> Callable[[Array], Array]:
     """Multiplication of int32 values by `factor`, as the runtime rounds it."""
     multiplier, shift = quantize_multiplier(factor)
     return lambda values: rescale(values, multiplier, shift)
@@ -140,7 +139,7 @@ def quantize_floats(node: Node, context: Context) -> Invoke:
 @kernel(Op.QUANTIZE, dtypes=QUANTIZED | {DType.INT32}, when=lambda node: _is_integer(node.output))
 def requantize(node: Node, context: Context) -> Invoke:
     source, output = node.input(0), node.output
-    to_output = rescaler(float(scale_of(source)) / float(scale_of(output)))
+    to_output = rescaler(scale_of(source) / scale_of(output))
     return tabulated(lambda x: stored(to_output(centred(x, source)), output), source)
 
 

@@ -25,7 +25,7 @@ def _finisher(node: Node) -> Unary:
 def _to_common_scale(node: Node, headroom: int) -> tuple[Unary, Unary, float]:
     """Converters for the two operands, and the scale that they convert to."""
     first, second = node.input(0), node.input(1)
-    common = 2 * float(max(scale_of(first), scale_of(second)))
+    common = 2 * max(scale_of(first), scale_of(second))
 
     def converter(tensor: Tensor) -> Unary:
         to_common = rescaler(tensor.scale / common)
@@ -52,7 +52,7 @@ def shifted_sum(node: Node, context: Context) -> Invoke:
 @kernel(*_SUMS, dtypes=QUANTIZED, when=has_scale)
 def quantized_sum(node: Node, context: Context) -> Invoke:
     left, right, scale = _to_common_scale(node, 20 if node.output.dtype in BYTES else 15)
-    to_output = rescaler(scale / float(scale_of(node.output)))
+    to_output = rescaler(scale / scale_of(node.output))
     combine, finish = _SUMS[node.op], _finisher(node)
     return tabulated_pair(lambda a, b: finish(to_output(combine(left(a), right(b)))), node, context)
 
@@ -60,7 +60,7 @@ def quantized_sum(node: Node, context: Context) -> Invoke:
 @kernel(Op.SQUARED_DIFFERENCE, dtypes=BYTES)
 def quantized_squared_difference(node: Node, context: Context) -> Invoke:
     left, right, scale = _to_common_scale(node, 7)
-    to_output = rescaler(scale * scale / float(scale_of(node.output)))
+    to_output = rescaler(scale * scale / scale_of(node.output))
     return tabulated_pair(
         lambda a, b: stored(to_output((left(a) - right(b)) ** 2), node.output), node, context
     )

@@ -31,7 +31,11 @@ def _on_centred(function: Unary, node: Node, bounds: tuple[int, int] | None = No
 
 
 def _scales(node: Node) -> tuple[np.float32, np.float32]:
-    return scale_of(node.input(0)), scale_of(node.output)
+    return np.float32(scale_of(node.input(0))), np.float32(scale_of(node.output))
+
+
+def _ratio(node: Node) -> float:
+    return scale_of(node.input(0)) / scale_of(node.output)
 
 
 def _through_floats(function: Unary, node: Node) -> Unary:
@@ -78,31 +82,29 @@ def gelu(node: Node, context: Context) -> Invoke:
 @kernel(Op.LOG, dtypes=_SIGNED)
 def log(node: Node, context: Context) -> Invoke:
     output = node.output
-    lowest = np.float32(integer_limits(output.dtype)[0] - output.zero_point) * scale_of(output)
+    lowest = np.float32(integer_limits(output.dtype)[0] - output.zero_point) * np.float32(scale_of(output))
     return _through_floats(lambda x: np.where(x > 0, _log(x), lowest), node)
 
 
 @kernel(Op.LOGISTIC, Op.TANH, dtypes={DType.INT16})
 def int16_sigmoid(node: Node, context: Context) -> Invoke:
     function = interpolation.logistic if node.op is Op.LOGISTIC else interpolation.tanh
-    scale = float(scale_of(node.input(0)))
+    scale = scale_of(node.input(0))
     return _on_centred(lambda x: function(x, scale), node)
 
 
 @kernel(*RELU_BOUNDS, dtypes=QUANTIZED)
 def relu(node: Node, context: Context) -> Invoke:
-    input_scale, output_scale = _scales(node)
     low, high = quantize(np.array(RELU_BOUNDS[node.op], np.float32), node.output).tolist()
-    return _on_centred(rescaler(input_scale / output_scale), node, (low, high))
+    return _on_centred(rescaler(_ratio(node)), node, (low, high))
 
 
 @kernel(Op.LEAKY_RELU, dtypes=QUANTIZED)
 def leaky_relu(node: Node, context: Context) -> Invoke:
-    input_scale, output_scale = _scales(node)
-    alpha = np.float32(node.options.alpha)
+    alpha = node.options.alpha
     positive, negative = (
-        rescaler(input_scale / output_scale),
-        rescaler(input_scale * abs(alpha) / output_scale),
+        rescaler(_ratio(node)),
+        rescaler(_ratio(node) * abs(alpha)),
     )
     sign = -1 if alpha < 0 else 1
     return _on_centred(lambda x: np.where(x >= 0, positive(x), sign * negative(x)), node)
@@ -115,8 +117,7 @@ def hard_swish(node: Node, context: Context) -> Invoke:
 
 @kernel(Op.ABS, dtypes=_SIGNED, when=has_scale)
 def absolute(node: Node, context: Context) -> Invoke:
-    input_scale, output_scale = _scales(node)
-    to_output = rescaler(input_scale / output_scale)
+    to_output = rescaler(_ratio(node))
     return _on_centred(lambda x: to_output(np.abs(x)), node)
 
 

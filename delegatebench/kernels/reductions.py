@@ -89,7 +89,7 @@ def integer_mean(node: Node, context: Context) -> Invoke:
 @kernel(Op.MEAN, Op.SUM, dtypes=QUANTIZED, when=has_scale)
 def quantized_sum(node: Node, context: Context) -> Invoke:
     source, output, is_mean = node.input(0), node.output, node.op is Op.MEAN
-    multiplier, shift = map(int, quantize_multiplier(source.scale / float(scale_of(output))))
+    multiplier, shift = map(int, quantize_multiplier(source.scale / scale_of(output)))
 
     def reducer(x: Array) -> Array:
         count = x.shape[1]
@@ -112,7 +112,7 @@ def product(node: Node, context: Context) -> Invoke:
 def quantized_product(node: Node, context: Context) -> Invoke:
     """Each factor brings an equal share of the rescaling, which keeps the running product in 32 bits."""
     source, output = node.input(0), node.output
-    output_scale = float(scale_of(output))
+    output_scale = scale_of(output)
 
     def reducer(x: Array) -> Array:
         if x.shape[1] == 0:

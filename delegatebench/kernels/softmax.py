@@ -44,19 +44,19 @@ def log_softmax(node: Node, context: Context) -> Invoke:
 def softmax_of_bytes(node: Node, context: Context) -> Invoke:
     """The result spans the output's type, whatever quantization the output declares."""
     dtype = node.output.dtype
-    shares = byte_softmax(node.options.beta * float(scale_of(node.input(0))), dtype.bits)
+    shares = byte_softmax(node.options.beta * scale_of(node.input(0)), dtype.bits)
     low, high = integer_limits(dtype)
     return lambda x: np.minimum(shares(x) + low, high).astype(dtype.numpy)
 
 
 @kernel(Op.SOFTMAX, dtypes={DType.INT16}, when=lambda node: node.output.dtype is DType.INT16)
 def softmax_of_int16(node: Node, context: Context) -> Invoke:
-    shares = int16_softmax(float(scale_of(node.input(0)) * np.float32(node.options.beta)))
+    shares = int16_softmax(node.options.beta * scale_of(node.input(0)))
     return lambda x: shares(x).astype(np.int16)
 
 
 @kernel(Op.LOG_SOFTMAX, dtypes=BYTES)
 def log_softmax_of_bytes(node: Node, context: Context) -> Invoke:
-    logs = byte_log_softmax(float(scale_of(node.input(0))))
+    logs = byte_log_softmax(scale_of(node.input(0)))
     _, high = integer_limits(node.output.dtype)
     return lambda x: (np.minimum(logs(x), 0) + high).astype(x.dtype)

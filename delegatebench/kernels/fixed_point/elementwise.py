@@ -27,13 +27,22 @@ def power_of_two(scale: float) -> int | None:
     return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
 
 
+def unchecked_shift_right(values: Array, bits: Array) -> Array:
+    """`rounding_shift_right`, where the runtime lets `bits` leave [0, 31].
+
+    The processor then shifts by the low five bits. That result is wrong, but it is the one that a model gets.
+    """
+    astray = (values >> (bits & 31)) + (values >= 0)
+    return np.where((bits >= 0) & (bits < 32), rounding_shift_right(values, bits & 31), astray)
+
+
 def divide(dividend: Array, divisor: Array, multiplier: Array, shift: Array) -> Array:
-    """dividend / divisor, rescaled. A zero divisor gives zero."""
+    """dividend / divisor, rescaled. A zero divisor is the caller's to refuse."""
     signed = dividend * np.sign(divisor)
     inverse, exponent = reciprocal(np.maximum(np.abs(divisor), 1), 31)
     headroom = 31 - bit_length(np.where(signed < 0, ~signed, signed))
     quotient = doubling_high_multiply(doubling_high_multiply(signed << headroom, inverse), multiplier)
-    return rounding_shift_right(quotient, np.clip(exponent + headroom - shift, 0, 62))
+    return unchecked_shift_right(quotient, exponent + headroom - shift)
 
 
 def inverse_sqrt(values: Array, factor: float) -> Array:

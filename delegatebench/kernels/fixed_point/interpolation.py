@@ -11,16 +11,15 @@ from delegatebench.model import Array
 
 _SEGMENTS = 512
 
-# The runtime's logistic table, at steps of 1/24 and in units of 2**-16, is the rounded function plus these.
-_CORRECTIONS = (
-    "0000100010001011110111100101111101110101110111100110001000000011"
-    "1010000000000000001000100000010000001001000000001000100000000000"
-    "0000000100000000000000000000000000000000000000000000000000000000"
-    "0000000000000000000000000000000000000000000000000000000000000001"
-)
-_LOGISTIC = np.rint(65536 / (1 + np.exp(np.arange(256) / -24))).astype(np.int64) + list(
-    map(int, _CORRECTIONS)
-)
+
+def _logistic_entries() -> Array:
+    """At steps of 1/24, in units of 2**-16. Each entry makes up half of its segment's sag; the last is 1."""
+    curve = 65536 / (1 + np.exp(np.arange(511) / -48))
+    starts, middles, ends = curve[:-1:2], curve[1::2], curve[2::2]
+    return np.append(np.rint(starts + (middles - (starts + ends) / 2) / 2), 0xFFFF).astype(np.int64)
+
+
+_LOGISTIC = _logistic_entries()
 
 
 def sample(
