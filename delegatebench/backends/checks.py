@@ -1,6 +1,6 @@
 """Small predicates that several delegates' rules are built from."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from delegatebench.backends.rules import Check, Scope, Violation
@@ -11,8 +11,19 @@ Operands: TypeAlias = Callable[[Node], Iterable[tuple[str, Tensor]]]
 # What is wrong with a tensor, worded to follow its role: "is int16".
 Fault: TypeAlias = Callable[[Tensor, Scope], str | None]
 
+FIXED_SHAPES = "Convert with fixed input shapes, so that every tensor's shape is stored in the file."
+
 EIGHT_BIT = (DType.INT8, DType.UINT8)
 RELU_FAMILY = (Activation.NONE, Activation.RELU, Activation.RELU_N1_TO_1, Activation.RELU6)
+WINDOW_OPTIONS = (
+    "stride_h",
+    "stride_w",
+    "dilation_h_factor",
+    "dilation_w_factor",
+    "filter_height",
+    "filter_width",
+)
+RANK_CHANGING_MASKS = ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
 def listed(items: Iterable[object], last: str = "or") -> str:
@@ -75,6 +86,16 @@ def rank_outside(low: int, high: int) -> Fault:
     return lambda tensor, scope: None if low <= tensor.rank <= high else f"has rank {tensor.rank}"
 
 
+def empty(tensor: Tensor, scope: Scope) -> str | None:
+    return f"is empty, of shape {list(tensor.shape)}" if min(tensor.shape, default=1) <= 0 else None
+
+
+def shape_outside(low: int, high: int) -> Fault:
+    """A rank outside the bounds, or an empty dimension."""
+    wrong_rank = rank_outside(low, high)
+    return lambda tensor, scope: wrong_rank(tensor, scope) or empty(tensor, scope)
+
+
 def not_constant(tensor: Tensor, scope: Scope) -> str | None:
     if tensor.is_constant:
         return None
@@ -89,7 +110,28 @@ def quantization_text(tensor: Tensor) -> str:
         return "no quantization"
     if quantization.per_channel:
         return f"{len(quantization.scales)} scales along axis {quantization.axis}"
+    return parameters_text(tensor)
+
+
+def parameters_text(tensor: Tensor) -> str:
+    """The runtime's per-tensor `params`, with enough digits to tell any two apart."""
     return f"scale {tensor.scale:.9g} and zero point {tensor.zero_point}"
+
+
+def dtypes_text(operands: Iterable[tuple[str, Tensor]]) -> str:
+    return listed((f"{role} is {tensor.dtype}" for role, tensor in operands), "and")
+
+
+def typed(operands: Operands, dtypes: Collection[DType], fixes: Mapping[DType, str]) -> Check:
+    """Like `dtype_outside`, with the fix that suits the type found."""
+
+    def check(node: Node, scope: Scope) -> Violation | None:
+        for role, tensor in operands(node):
+            if tensor.dtype not in dtypes:
+                return Violation(f"{role} is {tensor.dtype}", fixes.get(tensor.dtype))
+        return None
+
+    return check
 
 
 def same_dtype(operands: Operands) -> Check:
@@ -97,8 +139,7 @@ def same_dtype(operands: Operands) -> Check:
 
 
 def same_quantization(operands: Operands) -> Check:
-    """By the runtime's per-tensor `params`."""
-    return alike(operands, lambda tensor: f"has scale {tensor.scale:.9g} and zero point {tensor.zero_point}")
+    return alike(operands, lambda tensor: f"has {parameters_text(tensor)}")
 
 
 def alike(operands: Operands, describe: Callable[[Tensor], str]) -> Check:
@@ -148,8 +189,8 @@ def operand_counts(node: Node, input_counts: range, output_counts: range = range
         ("output", len(node.outputs), output_counts),
     ):
         if count not in allowed:
-            wanted = f"{allowed[0]} to {allowed[-1]}" if len(allowed) > 1 else allowed[0]
-            return Violation(f"it has {count} {noun}{'s' * (count != 1)}, not {wanted}")
+            bound = f"at least {allowed[0]}" if count < allowed[0] else f"at most {allowed[-1]}"
+            return Violation(f"it has {count} {noun}{'s' * (count != 1)}, and may have {bound}")
     return None
 
 
@@ -158,3 +199,30 @@ def integers(tensor: Tensor) -> list[int] | None:
     if tensor.is_constant and tensor.dtype in (DType.INT32, DType.INT64):
         return [int(element) for element in tensor.value().flat]
     return None
+
+
+def has_bias(node: Node, scope: Scope) -> Violation | None:
+    return (
+        Violation("it has no bias") if node.optional_input(2) is None else operand_counts(node, range(3, 4))
+    )
+
+
+def padding_table(node: Node, scope: Scope) -> Violation | None:
+    """Two amounts for each dimension, none negative."""
+    table, rank = node.input(1), node.input(0).rank
+    if table.shape != (rank, 2):
+        return Violation(f"it is {table.type_text} for an input of rank {rank}", FIXED_SHAPES)
+    least = min(integers(table) or [0])
+    return Violation(f"one is {least}") if least < 0 else None
+
+
+def vectors_of(length: int, node: Node, operands: Operands) -> Violation | None:
+    for role, tensor in operands(node):
+        if tensor.shape != (length,):
+            return Violation(f"{role} is {tensor.type_text} for an input of rank {node.input(0).rank}")
+    return None
+
+
+def rank_changing_masks(node: Node, scope: Scope) -> Violation | None:
+    used = [f"{name} is {mask}" for name in RANK_CHANGING_MASKS if (mask := node.options.fields[name])]
+    return Violation(listed(used, "and")) if used else None

@@ -1,10 +1,20 @@
-"""What to use instead of an op that a delegate lacks."""
+"""What to use instead of an op or a type that a delegate lacks."""
 
 from collections.abc import Callable, Collection
 
 from delegatebench.backends.checks import listed
 from delegatebench.backends.rules import Scope
-from delegatebench.model import Node, Op, OpKind
+from delegatebench.model import DType, Node, Op, OpKind
+
+TYPE_FIXES = {
+    DType.BOOL: "Keep the mask in float32.",
+    DType.INT16: "Quantize activations to int8 rather than 16x8, or leave this op in float32.",
+    **dict.fromkeys(
+        (DType.INT32, DType.INT64),
+        "If this is shape arithmetic, convert with fixed input shapes so that it folds away; "
+        "otherwise compute it in float32.",
+    ),
+}
 
 _UNROLL = (
     "Unroll the loop when converting (unroll=True on a Keras RNN), or export one step and loop in the app."

@@ -1,10 +1,10 @@
 """The ops that XNNPACK knows, and the vocabulary of its rules."""
 
-from delegatebench.backends.checks import EIGHT_BIT, Fault, rank_outside
+from delegatebench.backends.checks import EIGHT_BIT
 from delegatebench.backends.rules import RuleSet, Scope
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.backends.xnnpack.options import Flag
-from delegatebench.model import DType, Op, OpKind, Tensor
+from delegatebench.model import DType, Op, OpKind
 
 MAX_RANK = 6
 FLOATS = (DType.FLOAT32, DType.FLOAT16)
@@ -59,14 +59,3 @@ RULES = RuleSet("xnnpack", OPS, upstream=at("Subgraph::VisitNode"), substitute=s
 
 def has_flag(scope: Scope, flag: Flag) -> bool:
     return bool(scope.options["flags"] & flag.value)
-
-
-def shape_outside(low: int, high: int) -> Fault:
-    """Wherever XNNPACK checks a rank, it also refuses an empty dimension."""
-    wrong_rank = rank_outside(low, high)
-
-    def fault(tensor: Tensor, scope: Scope) -> str | None:
-        empty = min(tensor.shape, default=1) <= 0
-        return wrong_rank(tensor, scope) or (f"is empty, of shape {list(tensor.shape)}" if empty else None)
-
-    return fault

@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 
 from delegatebench.backends import checks
-from delegatebench.backends.checks import EIGHT_BIT, Operands, each, inputs, integers, when
+from delegatebench.backends.checks import EIGHT_BIT, Operands, each, inputs, integers, shape_outside, when
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at, shape_outside
+from delegatebench.backends.xnnpack.ruleset import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at
 from delegatebench.backends.xnnpack.tensors import activations
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 
 CONCATENATION_INPUTS = range(2, 6)
 SPLIT_OUTPUTS = range(2, 5)
-_MASKS = ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _PARAMETERS: dict[OpKind, Operands] = {
     **dict.fromkeys(REDUCTIONS, inputs(axis_list=1)),
     Op.PAD: inputs(padding_table=1),
@@ -23,7 +22,6 @@ _PARAMETERS: dict[OpKind, Operands] = {
     Op.TRANSPOSE: inputs(permutation=1),
     Op.TRANSPOSE_CONV: inputs(output_shape=0),
 }
-_CONVERT_AGAIN = "Convert the model again, with fixed input shapes."
 
 
 def _parameters(node: Node) -> Iterable[tuple[str, Tensor]]:
@@ -87,7 +85,7 @@ def reshape_target(node: Node, scope: Scope) -> Violation | None:
     if len(node.inputs) < 2:
         target = list(node.options.new_shape or ())
     elif any(extent != 1 for extent in node.input(1).shape[:-1]):
-        return Violation(f"it is {node.input(1).type_text}", _CONVERT_AGAIN)
+        return Violation(f"it is {node.input(1).type_text}", checks.FIXED_SHAPES)
     else:
         target = integers(node.input(1)) or []
     return Violation(f"it is {target}") if target in ([-1], [0]) else None
@@ -108,7 +106,7 @@ def concatenation_inputs(node: Node, scope: Scope) -> Violation | None:
     "xnnpack.concatenation.axis",
     ops=[Op.CONCATENATION],
     requires="every input has the axis",
-    fix=_CONVERT_AGAIN,
+    fix=checks.FIXED_SHAPES,
     upstream=at("VisitConcatenationNode"),
 )
 def concatenation_axis(node: Node, scope: Scope) -> Violation | None:
@@ -131,19 +129,13 @@ def split_outputs(node: Node, scope: Scope) -> Violation | None:
     return checks.operand_counts(node, range(2, 3), SPLIT_OUTPUTS)
 
 
-@RULES.rule(
+RULES.rule(
     "xnnpack.pad.table",
     ops=[Op.PAD],
     requires="the padding table has two amounts for each dimension, none negative",
     fix="Crop with SLICE rather than with negative padding.",
     upstream=at("VisitPadNode"),
-)
-def pad_table(node: Node, scope: Scope) -> Violation | None:
-    table, rank = node.input(1), node.input(0).rank
-    if rank and table.shape != (rank, 2):
-        return Violation(f"it is {table.type_text} for an input of rank {rank}", _CONVERT_AGAIN)
-    least = min(integers(table) or [0])
-    return Violation(f"one is {least}") if least < 0 else None
+)(when(lambda node, scope: node.input(0).rank, checks.padding_table))
 
 
 @RULES.rule(
@@ -155,10 +147,7 @@ def pad_table(node: Node, scope: Scope) -> Violation | None:
 )
 def slice_bounds_shape(node: Node, scope: Scope) -> Violation | None:
     length = node.input(0).rank if node.op is Op.STRIDED_SLICE else node.input(1).size
-    for role, tensor in _parameters(node):
-        if tensor.shape != (length,):
-            return Violation(f"{role} is {tensor.type_text} for an input of rank {node.input(0).rank}")
-    return None
+    return checks.vectors_of(length, node, _parameters)
 
 
 @RULES.rule(
@@ -173,16 +162,13 @@ def slice_size(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"they are {sizes}") if sizes and min(sizes) <= 0 else None
 
 
-@RULES.rule(
+RULES.rule(
     "xnnpack.strided_slice.masks",
     ops=[Op.STRIDED_SLICE],
-    requires=f"it has no {checks.listed(_MASKS)}",
+    requires=f"it has no {checks.listed(checks.RANK_CHANGING_MASKS)}",
     fix="Slice with ranges only (x[:, 0:1] rather than x[:, 0]), then RESHAPE.",
     upstream=at("VisitStridedSliceNode"),
-)
-def strided_slice_masks(node: Node, scope: Scope) -> Violation | None:
-    used = [f"{name} is {mask}" for name in _MASKS if (mask := node.options.fields[name])]
-    return Violation(checks.listed(used, "and")) if used else None
+)(checks.rank_changing_masks)
 
 
 @RULES.rule(

@@ -3,7 +3,16 @@
 import numpy as np
 
 from delegatebench.backends import checks
-from delegatebench.backends.checks import EIGHT_BIT, all_inputs, all_operands, each, inputs, listed, when
+from delegatebench.backends.checks import (
+    EIGHT_BIT,
+    all_inputs,
+    all_operands,
+    each,
+    inputs,
+    listed,
+    shape_outside,
+    when,
+)
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.folding import is_folded, not_static
 from delegatebench.backends.xnnpack.ruleset import (
@@ -15,7 +24,6 @@ from delegatebench.backends.xnnpack.ruleset import (
     RULES,
     UNARY,
     at,
-    shape_outside,
 )
 from delegatebench.backends.xnnpack.tensors import bad_parameters, is_normal, scale_ratio
 from delegatebench.model import DType, Node, Op

@@ -1,9 +1,9 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
-from delegatebench.backends.checks import all_inputs, each, inputs
+from delegatebench.backends.checks import all_inputs, each, inputs, shape_outside
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.rules.weights import SIGNED_WEIGHTS, may_be_dynamic
-from delegatebench.backends.xnnpack.ruleset import FLOATS_OR_8_BIT, RULES, at, shape_outside
+from delegatebench.backends.xnnpack.ruleset import FLOATS_OR_8_BIT, RULES, at
 from delegatebench.backends.xnnpack.tensors import bias_of
 from delegatebench.model import DType, Node, Op
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from delegatebench.backends import checks
-from delegatebench.backends.checks import RELU_FAMILY, each, inputs
+from delegatebench.backends.checks import RELU_FAMILY, each, inputs, shape_outside
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.folding import not_static
 from delegatebench.backends.xnnpack.rules.windows import TRANSPOSED_GEOMETRY, transposed_geometry
@@ -15,7 +15,6 @@ from delegatebench.backends.xnnpack.ruleset import (
     TRANSPOSE_CONV_BIAS,
     UNPOOL,
     at,
-    shape_outside,
 )
 from delegatebench.model import DType, Node, Padding, Tensor
 

@@ -3,6 +3,7 @@
 from delegatebench.backends import checks
 from delegatebench.backends.checks import EIGHT_BIT, RELU_FAMILY, dtype_outside, each, inputs, listed, when
 from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.backends.substitutes import TYPE_FIXES
 from delegatebench.backends.xnnpack import ruleset as kinds
 from delegatebench.backends.xnnpack.folding import is_folded
 from delegatebench.backends.xnnpack.options import Flag
@@ -29,25 +30,10 @@ _FLAGS = {
     **dict.fromkeys((DType.INT8, DType.INT4, DType.INT2, DType.INT32), Flag.QS8),
     DType.UINT8: Flag.QU8,
 }
-_TYPE_FIXES = {
-    DType.INT16: "Quantize activations to int8 rather than 16x8, or leave this op in float32.",
-    **dict.fromkeys(
-        (DType.INT32, DType.INT64),
-        "If this is shape arithmetic, convert with fixed input shapes so that it folds away; "
-        "otherwise compute it in float32.",
-    ),
-    DType.BOOL: "Keep the mask in float32.",
-}
 
 
 def _typed(dtypes: tuple[DType, ...]) -> Check:
-    def check(node: Node, scope: Scope) -> Violation | None:
-        for role, tensor in activations(node):
-            if tensor.dtype not in dtypes:
-                return Violation(f"{role} is {tensor.dtype}", _TYPE_FIXES.get(tensor.dtype))
-        return None
-
-    return check
+    return checks.typed(activations, dtypes, TYPE_FIXES)
 
 
 @RULES.rule(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from delegatebench.backends.checks import each, listed, quantization_text
+from delegatebench.backends.checks import each, has_bias, listed, quantization_text
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.folding import dtype_as_read, not_static
 from delegatebench.backends.xnnpack.options import Flag
@@ -51,17 +51,13 @@ def constant_weights(node: Node, scope: Scope) -> Violation | None:
     return None
 
 
-@RULES.rule(
+RULES.rule(
     "xnnpack.conv.bias",
     ops=_WITH_BIAS,
     requires="the node has an input, a filter and a bias",
     fix="Give it a bias of zeros.",
     upstream=at("VisitConv2DNode, VisitDepthwiseConv2DNode"),
-)
-def has_bias(node: Node, scope: Scope) -> Violation | None:
-    if bias_of(node) is None:
-        return Violation("it has no bias")
-    return Violation(f"it has {len(node.inputs)} inputs") if len(node.inputs) > 3 else None
+)(has_bias)
 
 
 def _filter_types(node: Node) -> tuple[DType, ...]:

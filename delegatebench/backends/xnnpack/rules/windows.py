@@ -1,13 +1,11 @@
 """The geometry of convolutions, pools and RESIZE_BILINEAR."""
 
 from delegatebench.backends import checks
-from delegatebench.backends.checks import each, first_of, inputs, integers, joined
+from delegatebench.backends.checks import each, first_of, inputs, integers, joined, shape_outside
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import CONVOLUTIONS, POOLS, RULES, at, shape_outside
+from delegatebench.backends.xnnpack.ruleset import CONVOLUTIONS, POOLS, RULES, at
 from delegatebench.backends.xnnpack.tensors import activations, bias_of, input_of
 from delegatebench.model import Node, Op, Padding, Shape
-
-_FIXED_SHAPES = "Convert with fixed input shapes, so that every tensor's rank is stored in the file."
 
 RULES.rule(
     "xnnpack.window.positive",
@@ -15,12 +13,7 @@ RULES.rule(
     requires="strides, dilations, pool sizes and the depth multiplier are positive",
     fix="Convert the model again, so that these options are stored.",
     upstream=at("CheckConvolutionParams, CheckDepthwiseConvolutionParams, CheckPoolingParams"),
-)(
-    checks.positive_options(
-        *("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor"),
-        *("filter_height", "filter_width", "depth_multiplier"),
-    )
-)
+)(checks.positive_options(*checks.WINDOW_OPTIONS, "depth_multiplier"))
 
 
 def _bias_shape(node: Node, scope: Scope) -> Violation | None:
@@ -33,7 +26,7 @@ RULES.rule(
     "xnnpack.conv.shape",
     ops=CONVOLUTIONS,
     requires="the input, the filter and the output have rank 4, the bias has rank 1, and none is empty",
-    fix=_FIXED_SHAPES,
+    fix=checks.FIXED_SHAPES,
     upstream=at("CheckTensorShape"),
 )(first_of(each(joined(activations, inputs(filter=1)), shape_outside(4, 4)), _bias_shape))
 
@@ -59,7 +52,7 @@ def channels(node: Node, scope: Scope) -> Violation | None:
     "xnnpack.transpose_conv.output_shape",
     ops=[Op.TRANSPOSE_CONV],
     requires="the output shape has four values, the last being the filter's output channels",
-    fix=_FIXED_SHAPES,
+    fix=checks.FIXED_SHAPES,
     upstream=at("VisitTransposeConvNode"),
 )
 def output_shape(node: Node, scope: Scope) -> Violation | None:
@@ -133,6 +126,6 @@ RULES.rule(
     "xnnpack.resize.shape",
     ops=[Op.RESIZE_BILINEAR],
     requires="the input and the output have rank 4 and are not empty, and the size is a positive vector",
-    fix=_FIXED_SHAPES,
+    fix=checks.FIXED_SHAPES,
     upstream=at("VisitResizeBilinearNode"),
 )(first_of(each(activations, shape_outside(4, 4)), _resize_size))
