@@ -73,3 +73,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if not names:
         return "There are none to choose from."
     return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else '.'}"
+
+
+def error_type(code: str) -> type[DelegateBenchError]:
+    """The class behind a code that was stored in a result."""
+    kinds: list[type[DelegateBenchError]] = [DelegateBenchError]
+    for kind in kinds:
+        kinds.extend(kind.__subclasses__())
+    return next((kind for kind in kinds if kind.code == code), EngineError)

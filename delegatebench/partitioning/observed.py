@@ -61,8 +61,12 @@ def observed_plan(
     return plan.model_copy(update={"revision": revision, "warnings": tuple(general_caveats(ledger))})
 
 
-def mismatch(binding: Binding, predicted: Plan, observed: Plan) -> Notice | None:
+def same_partitions(one: Plan, other: Plan) -> bool:
     """Compares the backend's own partitions, in the subgraphs that coverage counts."""
+    return _partitions(one) == _partitions(other)
+
+
+def mismatch(binding: Binding, predicted: Plan, observed: Plan) -> Notice | None:
     expected, actual = _partitions(predicted), _partitions(observed)
     if expected == actual:
         return None

@@ -1,0 +1,3 @@
+from delegatebench.cli.main import main
+
+main(prog_name="delegatebench")

@@ -1,0 +1,1 @@
+"""Measuring and judging: inputs, sampling, statistics, the commands' logic and their results."""

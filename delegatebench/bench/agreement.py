@@ -1,0 +1,194 @@
+"""Whether an engine's outputs agree with the reference, which is the numpy engine on `cpu`.
+
+All of this runs engines, so it belongs in a worker.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from delegatebench.analysis.costs import weight_tensors
+from delegatebench.backends.options import Effect
+from delegatebench.bench.results import Agreement
+from delegatebench.bench.tolerance import (
+    Difference,
+    Tolerance,
+    difference,
+    end_to_end_tolerance,
+    node_tolerance,
+)
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.engines.engine import EngineRequest
+from delegatebench.engines.numpy.engine import NumpyEngine
+from delegatebench.engines.registry import create_engine
+from delegatebench.errors import EngineError, UnsupportedOpError
+from delegatebench.model import Array, DType, Model, Node, Op, Subgraph
+from delegatebench.model.editing import with_outputs
+
+_PICKING = (
+    Op.ARG_MAX,
+    Op.ARG_MIN,
+    Op.TOPK_V2,
+    Op.NON_MAX_SUPPRESSION_V4,
+    Op.NON_MAX_SUPPRESSION_V5,
+    "TFLite_Detection_PostProcess",
+)
+_RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
+
+
+@dataclass(frozen=True)
+class NodeCheck:
+    node: Node
+    difference: Difference
+    tolerance: Tolerance
+
+    @property
+    def usage(self) -> float:
+        return self.tolerance.usage(self.difference)
+
+
+def reference_request(binding: Binding) -> EngineRequest:
+    config = binding.config
+    plain = Config(backend="cpu", threads=config.threads, signature=config.signature, inputs=config.inputs)
+    return EngineRequest(Binding(binding.model, plain))
+
+
+def reference_outputs(binding: Binding, inputs: Sequence[Array]) -> list[Array]:
+    for node in _reachable_nodes(binding):
+        if node.op in _RANDOM and not (node.options.seed or node.options.seed2):
+            raise UnsupportedOpError(f"{node} draws unseeded random numbers.")
+    return run_once("numpy", reference_request(binding), inputs)
+
+
+def run_once(engine: str, request: EngineRequest, inputs: Sequence[Array]) -> list[Array]:
+    with closing(create_engine(engine, request)) as created:
+        created.set_inputs(inputs)
+        created.invoke()
+        return created.outputs()
+
+
+def on_other_model(request: EngineRequest, model: Model) -> EngineRequest:
+    """The same delegate on an edited model, kept away from the original's caches."""
+    config = request.binding.config
+    start_up = {o.name: o.default for o in config.delegate.options if o.changes[:1] == (Effect.START_UP,)}
+    return replace(
+        request, binding=Binding(model, config.model_copy(update={"options": config.options | start_up}))
+    )
+
+
+def uses_fp16(binding: Binding) -> bool:
+    return binding.config.delegate.numerics(binding.model, binding.config.options).fp16
+
+
+def is_constant(outputs: Sequence[Array]) -> bool:
+    """Agreement on such outputs proves nothing."""
+    return any(output.size > 1 for output in outputs) and all(
+        output.dtype.kind not in "OSU" and len(np.unique(output.astype(np.complex128))) <= 1
+        for output in outputs
+    )
+
+
+def output_differences(
+    graph: Subgraph, actual: Sequence[Array], expected: Sequence[Array]
+) -> list[Difference]:
+    return [
+        difference(*pair, graph, tensor)
+        for *pair, tensor in zip(actual, expected, graph.outputs, strict=True)
+    ]
+
+
+def check_agreement(
+    engine: str,
+    request: EngineRequest,
+    inputs: Sequence[Array],
+    actual: Sequence[Array],
+    expected: Sequence[Array],
+) -> Agreement:
+    """End to end; failing that, node by node where rounding or picking lets correct outputs drift."""
+    binding = request.binding
+    tolerance = end_to_end_tolerance(uses_fp16(binding))
+    differences = output_differences(binding.entry.subgraph, actual, expected)
+    worst = max(differences, key=tolerance.usage, default=Difference(0, 0, 0))
+    agreement = Agreement(
+        ok=tolerance.allows(worst),
+        rule="end_to_end",
+        tolerance=str(tolerance),
+        difference=str(worst),
+        max_abs_error=worst.max_abs if math.isfinite(worst.max_abs) else None,
+    )
+    if agreement.ok or not may_drift(binding):
+        return agreement
+    try:
+        exposed, checks = check_nodes(engine, request, inputs)
+    except EngineError as error:
+        return agreement.model_copy(update={"detail": f"the node-by-node check could not run: {error}"})
+    failed = next((check for check in checks if check.usage > 1), None)
+    shown = failed or max(checks, key=lambda check: check.usage, default=None)
+    is_unchanged = all(map(tolerance.allows, output_differences(binding.entry.subgraph, exposed, actual)))
+    if shown is None or not (failed or is_unchanged):
+        return agreement.model_copy(
+            update={"detail": "exposing the nodes' outputs changes the engine's result"}
+        )
+    detail = f"{shown.node} is {shown.difference}" if failed else f"the worst node is {shown.difference}"
+    update = {"ok": not failed, "rule": "node_by_node", "tolerance": str(shown.tolerance), "detail": detail}
+    return agreement.model_copy(update=update)
+
+
+def may_drift(binding: Binding) -> bool:
+    return any(
+        node.kind in _PICKING
+        or any(t.quantization or t.block_quantization for t in (*node.present_inputs, *node.outputs))
+        for node in _reachable_nodes(binding)
+    )
+
+
+def check_nodes(
+    engine: str, request: EngineRequest, inputs: Sequence[Array]
+) -> tuple[list[Array], list[NodeCheck]]:
+    """The engine's outputs with every tensor exposed, and each node recomputed from its inputs there."""
+    binding = request.binding
+    graph, fp16 = binding.entry.subgraph, uses_fp16(binding)
+    computed = _replay(binding, inputs, {})
+    inner = [
+        t
+        for t in map(graph.tensors.__getitem__, computed)
+        if t not in graph.outputs and t.dtype is not DType.RESOURCE
+    ]
+    exposed = [*graph.outputs, *inner]
+    values = run_once(
+        engine, on_other_model(request, with_outputs(binding.model, graph.index, exposed)), inputs
+    )
+    observed = {tensor.index: value for tensor, value in zip(exposed, values, strict=True)}
+    recomputed = _replay(binding, inputs, observed)
+    checks = [
+        NodeCheck(
+            node,
+            difference(observed[tensor.index], recomputed[tensor.index], graph, tensor),
+            node_tolerance(fp16, _is_dynamic_range(graph, node)),
+        )
+        for node in graph.nodes
+        for tensor in node.outputs
+        if tensor.index in observed and tensor.index in recomputed
+    ]
+    return values[: len(graph.outputs)], checks
+
+
+def _replay(binding: Binding, inputs: Sequence[Array], observed: dict[int, Array]) -> dict[int, Array]:
+    """On a fresh engine each time, so that variables start as the checked engine's did."""
+    with closing(NumpyEngine(reference_request(binding))) as reference:
+        return reference.replay(inputs, observed)
+
+
+def _is_dynamic_range(graph: Subgraph, node: Node) -> bool:
+    has_integer_weights = any(t.quantization or t.block_quantization for t in weight_tensors(graph, node))
+    return has_integer_weights and node.output.dtype is DType.FLOAT32
+
+
+def _reachable_nodes(binding: Binding) -> Iterator[Node]:
+    return (
+        node for graph in binding.model.reachable_from(binding.entry.subgraph.index) for node in graph.nodes
+    )

@@ -1,0 +1,48 @@
+"""`coverage`: predicted placement for many models and configs, with nothing run."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from delegatebench.bench.host import environment
+from delegatebench.bench.results import ModelInfo, Report, Result, distinct
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.errors import DelegateBenchError
+from delegatebench.model import Model
+from delegatebench.model.loader import load_model
+from delegatebench.notices import Notice
+from delegatebench.partitioning.planner import predict
+
+
+def coverage(
+    paths: Sequence[str],
+    configs: Sequence[Config],
+    adapt: Callable[[Config, Model], Config] = lambda config, _: config,
+) -> Report:
+    """One bad model does not stop the others. `adapt` applies what depends on a model's input names."""
+    results = tuple(result for path in paths for result in _cover(path, configs, adapt))
+    notices = dict.fromkeys(
+        (r.model.path, notice) for r in results if r.placement for notice in r.placement.warnings
+    )
+    everywhere = {notice for _, notice in notices if all((path, notice) in notices for path in paths)}
+    warnings = (n if n in everywhere else Notice(n.code, f"{path}: {n.message}") for path, n in notices)
+    return Report(command="coverage", results=results, environment=environment(), warnings=distinct(warnings))
+
+
+def _cover(
+    path: str, configs: Sequence[Config], adapt: Callable[[Config, Model], Config]
+) -> Iterator[Result]:
+    try:
+        model = load_model(path)
+    except DelegateBenchError as error:
+        yield from (Result.failed(ModelInfo(path=path), config, error) for config in configs)
+        return
+    for config in configs:
+        try:
+            adapted = adapt(config, model)
+            yield Result(
+                model=ModelInfo.of(model),
+                config=adapted.to_dict(),
+                placement=predict(Binding(model, adapted)),
+            )
+        except DelegateBenchError as error:
+            yield Result.failed(ModelInfo.of(model), config, error)

@@ -1,0 +1,129 @@
+"""The result types. Their JSON is the public contract: an unknown figure is null."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from delegatebench import errors
+from delegatebench.config.schema import Config
+from delegatebench.engines.engine import CacheReport, ProfileRow
+from delegatebench.model import Model
+from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import Plan
+from delegatebench.records import Record
+
+
+class Failure(Record):
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, error: errors.DelegateBenchError) -> Self:
+        return cls(code=error.code, message=str(error))
+
+    def to_error(self) -> errors.DelegateBenchError:
+        return errors.error_type(self.code)(self.message)
+
+
+class ModelInfo(Record):
+    path: str
+    sha256: str | None = None
+    size_bytes: int | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        return cls(path=model.source.label, sha256=model.source.sha256, size_bytes=len(model.source.content))
+
+
+class Latency(Record):
+    median: float | None = None
+    mean: float | None = None
+    min: float | None = None
+    max: float | None = None
+    std: float | None = None
+    p90: float | None = None
+    p99: float | None = None
+
+
+class Agreement(Record):
+    reference: str = "numpy"
+    ok: bool
+    rule: Literal["reference", "end_to_end", "node_by_node"]  # The one that decided.
+    tolerance: str
+    difference: str  # End to end, in words, for the output that is furthest off.
+    max_abs_error: float | None = None  # In that output's stored values.
+    detail: str | None = None  # What the node-by-node check found.
+
+
+class Measurement(Record):
+    engine: str
+    emulated: bool = False  # Our kernels stood in for a delegate: the time is not the delegate's.
+    runtime: str | None = None
+    device: str | None = None
+    placement: Plan | None = None
+    init_ms: float | None = None
+    first_ms: float | None = None
+    peak_rss_mb: float | None = None  # Of the whole worker process.
+    idle_rss_mb: float | None = None  # The same, before the model was loaded.
+    runs: int | None = None
+    latency_ms: Latency | None = None
+    samples_ms: tuple[float, ...] = ()
+    agreement: Agreement | None = None
+    profile: tuple[ProfileRow, ...] | None = None
+    cache: CacheReport | None = None
+    error: Failure | None = None
+
+
+class Result(Record):
+    """One model under one config."""
+
+    model: ModelInfo
+    config: dict[str, Any]
+    placement: Plan | None = None
+    measurements: tuple[Measurement, ...] = ()
+    error: Failure | None = None
+
+    @classmethod
+    def failed(cls, model: ModelInfo, config: Config, error: errors.DelegateBenchError) -> Self:
+        return cls(model=model, config=config.to_dict(), error=Failure.of(error))
+
+    @property
+    def backend(self) -> str:
+        return str(self.config.get("backend", ""))
+
+    @property
+    def headline(self) -> Measurement | None:
+        """The real engine's, where one was tried."""
+        return min(self.measurements, key=lambda measurement: measurement.engine == "numpy", default=None)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [failure for failure in (self.error, *(m.error for m in self.measurements)) if failure]
+
+
+class Envelope(Record):
+    """What every command's JSON starts with. `command` selects the view that renders it."""
+
+    schema_version: Literal[1] = 1
+    command: str = "run"
+
+    @property
+    def failures(self) -> list[Failure]:
+        return []
+
+    @property
+    def exit_status(self) -> int:
+        return max((failure.to_error().exit_status for failure in self.failures), default=0)
+
+
+class Report(Envelope):
+    results: tuple[Result, ...]
+    environment: dict[str, Any] = {}  # noqa: RUF012
+    warnings: tuple[Notice, ...] = ()
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [failure for result in self.results for failure in result.failures]
+
+
+def distinct(notices: Iterable[Notice]) -> tuple[Notice, ...]:
+    return tuple(dict.fromkeys(notices))

@@ -1,0 +1,36 @@
+"""The one timing loop, for every engine and every command."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import perf_counter_ns
+
+import numpy as np
+
+from delegatebench.config.schema import MAX_RUNS
+from delegatebench.engines.engine import Engine
+from delegatebench.model import Array
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`runs` and `min_secs` are both minimums. No run starts after `max_secs`, but the first always does."""
+
+    runs: int
+    min_secs: float = 0.0
+    max_secs: float = 150.0
+
+
+def time_invokes(engine: Engine, inputs: Sequence[Array], budget: Budget) -> Array:
+    """Nanoseconds per inference. Inputs are set again before each, outside the timer."""
+    samples = array("q")
+    set_inputs, invoke, runs = engine.set_inputs, engine.invoke, budget.runs
+    now = perf_counter_ns()
+    earliest_end, latest_start = now + int(budget.min_secs * 1e9), now + int(budget.max_secs * 1e9)
+    while (len(samples) < runs or now < earliest_end) and now <= latest_start and len(samples) < MAX_RUNS:
+        set_inputs(inputs)
+        start = perf_counter_ns()
+        invoke()
+        now = perf_counter_ns()
+        samples.append(now - start)
+    return np.frombuffer(samples, np.int64)

@@ -1,0 +1,108 @@
+"""How far two tensors are apart, and how far they may be."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from delegatebench.model import Array, Op, Subgraph, Tensor
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Errors are infinite when shapes, types, strings or the places of NaN and Inf differ."""
+
+    max_abs: float
+    relative: float  # To the largest reference magnitude.
+    relative_l2: float
+    steps: float | None = None  # Of the quantized scale.
+    must_be_exact: bool = False  # Indices, counts, booleans and strings.
+    mismatch: str | None = None
+
+    def __str__(self) -> str:
+        if self.mismatch or not self.max_abs:
+            return self.mismatch or "identical"
+        if self.steps is not None:
+            return f"{self.steps:.3g} step{'s' * (round(self.steps, 2) != 1)} apart"
+        if self.must_be_exact or math.isinf(self.relative):
+            return f"{self.max_abs:.3g} apart"
+        return f"{self.max_abs:.2g} apart ({self.relative:.2g} of the largest value)"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Any one bound is enough."""
+
+    steps: int
+    relative: float
+    relative_l2: float | None = None
+
+    def allows(self, difference: Difference) -> bool:
+        return self.usage(difference) <= 1
+
+    def usage(self, difference: Difference) -> float:
+        """The difference as a share of the kindest bound."""
+        if not difference.max_abs:
+            return 0.0
+        if difference.must_be_exact:
+            return math.inf
+        shares = [difference.relative / self.relative]
+        if difference.steps is not None:
+            shares.append(round(difference.steps, 2) / self.steps)
+        if self.relative_l2 is not None:
+            shares.append(difference.relative_l2 / self.relative_l2)
+        return min(shares)
+
+    def __str__(self) -> str:
+        fp16 = f", or a relative L2 error of {self.relative_l2:g}" if self.relative_l2 else ""
+        return f"{self.steps} step{'s' * (self.steps > 1)}, or {self.relative:g} of the largest value{fp16}"
+
+
+def end_to_end_tolerance(fp16: bool) -> Tolerance:
+    return Tolerance(1, 1e-3, 0.1 if fp16 else None)
+
+
+def node_tolerance(fp16: bool, dynamic_range: bool = False) -> Tolerance:
+    return Tolerance(2, 0.05 if dynamic_range else 1e-3, 0.1 if fp16 else None)
+
+
+def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) -> Difference:
+    if actual.shape != expected.shape:
+        return _mismatch(f"of shape {list(actual.shape)}, not {list(expected.shape)}")
+    if expected.dtype.kind in "OSU":
+        same = actual.tolist() == expected.tolist()
+        return Difference(0, 0, 0, must_be_exact=True) if same else _mismatch("other strings")
+    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    got, want = (
+        actual.astype(wide).ravel() - tensor.zero_point,
+        expected.astype(wide).ravel() - tensor.zero_point,
+    )
+    finite = np.isfinite(want) & np.isfinite(got)
+    if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+        found, wanted = (f"{np.isnan(v).sum()} NaN and {np.isinf(v).sum()} Inf" for v in (got, want))
+        return _mismatch(f"{found}, where the reference has {wanted}")
+    error, size = np.abs(got[finite] - want[finite]), np.abs(want[finite])
+    max_abs, step = float(error.max(initial=0)), _step(graph, tensor)
+    return Difference(
+        max_abs,
+        _ratio(max_abs, float(size.max(initial=0))),
+        _ratio(float(np.linalg.norm(error)), float(np.linalg.norm(size))),
+        None if step is None else max_abs / step,
+        must_be_exact=step is None and expected.dtype.kind in "iub",
+    )
+
+
+def _mismatch(what: str) -> Difference:
+    return Difference(math.inf, math.inf, math.inf, mismatch=what)
+
+
+def _ratio(error: float, size: float) -> float:
+    return error / size if size else math.inf if error else 0.0
+
+
+def _step(graph: Subgraph, tensor: Tensor) -> float | None:
+    """One quantization step in the tensor's own values; a dequantized output inherits its source's."""
+    if tensor.dtype.numpy.kind in "iu":
+        return 1.0 if tensor.quantization and tensor.quantization.scales.any() else None
+    producer = graph.producer(tensor)
+    return (producer.input(0).scale or None) if producer and producer.op is Op.DEQUANTIZE else None

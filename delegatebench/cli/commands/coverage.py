@@ -1,0 +1,29 @@
+import click
+
+from delegatebench.cli import flags as shared
+
+
+@click.command("coverage")
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=shared.READABLE)
+@shared.config_option(multiple=True, help="A YAML file or a backend's name.  [default: the five delegates]")
+@shared.config_options
+@shared.output_options()
+@shared.pass_flags
+def command(flags: shared.Flags, paths: tuple[str, ...], sources: tuple[str, ...]) -> None:
+    """Predict what each delegate takes, and why not the rest.
+
+    Nothing is run, and no hardware is needed. With one --config you get its reasons and advice in depth.
+
+    \b
+    Examples:
+      delegatebench coverage model.tflite
+      delegatebench coverage model.tflite --config hexagon
+      delegatebench coverage models/*.tflite --format csv
+    """
+    from delegatebench.backends.registry import predicted_backends
+    from delegatebench.bench.coverage import coverage
+
+    configs = [
+        flags.config(source) for source in sources or [backend.name for backend in predicted_backends()]
+    ]
+    flags.finish(coverage(paths, configs, flags.for_model))

@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.cli.output import OutputPath, progress
+
+
+@click.command("run")
+@click.argument("path", metavar="MODEL", type=shared.READABLE)
+@shared.config_option()
+@shared.engine_options
+@click.option("--profile", is_flag=True, help="Time each node, in a pass of its own.")
+@click.option("--trace", type=OutputPath(), help="Profile, and write a Chrome trace that Perfetto opens.")
+@click.option("--save-outputs", type=OutputPath(), help="Save the headline engine's outputs as .npz.")
+@shared.config_options
+@shared.input_options
+@shared.sampling_options
+@shared.output_options()
+@shared.pass_flags
+def command(
+    flags: shared.Flags,
+    path: str,
+    source: str | None,
+    profile: bool,
+    trace: Path | None,
+    save_outputs: Path | None,
+) -> None:
+    """Partition a model, time it and check its outputs.
+
+    \b
+    Examples:
+      delegatebench run model.tflite --config xnn.yaml
+      delegatebench run model.tflite --engine litert --threads 4 --profile
+      delegatebench run model.tflite --input image=cat.npy --output result.json
+    """
+    from delegatebench.bench.input_files import save_arrays
+    from delegatebench.bench.run import run_model
+    from delegatebench.files import write_text
+    from delegatebench.model.loader import load_model
+    from delegatebench.reports import trace as chrome_trace
+
+    model = load_model(path)
+    config = flags.for_model(flags.config(source), model)
+    with progress() as report_progress:
+        run = run_model(
+            model, config, flags.run_settings(report_progress), with_profile=profile or bool(trace)
+        )
+    if save_outputs and run.outputs is not None:
+        save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
+    if trace:
+        write_text(trace, chrome_trace.render(run.report))
+    flags.finish(run.report)

@@ -1,0 +1,213 @@
+"""The options that several commands share, and what they do to a config."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
+
+import click
+
+from delegatebench.cli import output
+from delegatebench.errors import UsageError
+from delegatebench.reports.formats import FORMATS, format_for
+
+if TYPE_CHECKING:
+    from delegatebench.bench.results import Envelope
+    from delegatebench.bench.settings import RunSettings
+    from delegatebench.config.schema import Config
+    from delegatebench.model import Model
+
+DEFAULT_CONFIG = "xnnpack"
+ENGINES = ("numpy", "litert", "tflite-runtime")
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+
+_CONFIG_KEYS = {
+    "threads": ("threads",),
+    "signature": ("signature",),
+    **{name: ("benchmark", name) for name in ("runs", "warmup", "min_secs", "max_secs", "seed")},
+}
+
+
+@dataclass
+class Flags:
+    """Values stay text until the config's schema reads them, so a flag and a key take the same spellings."""
+
+    settings: Sequence[str] = ()
+    threads: str | None = None
+    signature: str | None = None
+    runs: str | None = None
+    warmup: str | None = None
+    min_secs: str | None = None
+    max_secs: str | None = None
+    seed: str | None = None
+    input: Sequence[str] = ()
+    shape: Sequence[str] = ()
+    range: Sequence[str] = ()
+    engines: Sequence[str] = ()
+    timeout: float | None = None
+    allow_library: bool = False
+    format: str | None = None
+    output: Path | None = None
+
+    def config(self, source: "str | Config | None") -> "Config":
+        """The config with the flags over it, except those that name inputs."""
+        from delegatebench.config.loader import load_config, parse_setting, with_values
+
+        config = load_config(DEFAULT_CONFIG if source is None else source)
+        if self.settings:
+            config = with_values(config, dict(map(parse_setting, self.settings)), "--set")
+        for name, keys in _CONFIG_KEYS.items():
+            if (value := getattr(self, name)) is not None:
+                config = with_values(config, {keys: value}, f"--{name.replace('_', '-')}")
+        return config
+
+    def for_model(self, config: "Config", model: "Model") -> "Config":
+        """--input, --shape and --range beat the file's values for the same input, whatever it calls it."""
+        from delegatebench.config.input_flags import with_input_flags
+
+        return with_input_flags(config, model, files=self.input, shapes=self.shape, ranges=self.range)
+
+    def run_settings(self, progress: Callable[[str], None]) -> "RunSettings":
+        from delegatebench.bench.settings import RunSettings
+
+        return RunSettings(tuple(self.engines), self.timeout, self.allow_library, progress)
+
+    def finish(self, report: "Envelope") -> NoReturn:
+        output.finish(report, self.format, self.output)
+
+
+def pass_flags(function: Callable[Concatenate[Flags, Arguments], None]) -> Callable[Arguments, None]:
+    @wraps(function)
+    def with_flags(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        flags = click.get_current_context().ensure_object(Flags)
+        _refuse_to_overwrite_inputs(
+            [*kwargs.values(), flags.output, *(f.rpartition("=")[2] for f in flags.input)]
+        )
+        function(flags, *args, **kwargs)
+
+    return with_flags
+
+
+def _refuse_to_overwrite_inputs(values: Sequence[object]) -> None:
+    """Files to write are Paths; files to read stay text, since they may also be names."""
+
+    def texts() -> Iterator[str]:
+        for value in values:
+            yield from (
+                item for item in (value if isinstance(value, tuple) else [value]) if isinstance(item, str)
+            )
+
+    targets = [os.path.realpath(value) for value in values if isinstance(value, Path)]
+    sources = {os.path.realpath(os.path.expanduser(text)) for text in texts()}
+    for target in targets:
+        if (target in sources and os.path.isfile(target)) or targets.count(target) > 1:
+            raise UsageError(
+                f"{target} is named twice, and writing it would lose the other. Choose another name."
+            )
+
+
+def _shared(*names: str, **attributes: Any) -> Callable[[Command], Command]:
+    def keep(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+        setattr(ctx.ensure_object(Flags), str(parameter.name), value)
+
+    return click.option(*names, callback=keep, expose_value=False, **attributes)
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def config_option(**attributes: Any) -> Callable[[Command], Command]:
+    """Passed to the command as `source`, or as `sources` with multiple=True."""
+    name = "sources" if attributes.get("multiple") else "source"
+    attributes.setdefault("help", f"A YAML file or a backend's name.  [default: {DEFAULT_CONFIG}]")
+    return click.option("--config", "-c", name, type=click.Path(readable=False), metavar="C", **attributes)
+
+
+def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Command]:
+    def checked(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> None:
+        flags = ctx.ensure_object(Flags)
+        flags.output = path
+        if path and not flags.format and format_for(path) not in formats:
+            raise UsageError(
+                f"this command cannot write {format_for(path)}. Choose a --format: {', '.join(formats)}."
+            )
+
+    return _together(
+        _shared(
+            "--format",
+            type=click.Choice(formats, case_sensitive=False),
+            is_eager=True,
+            help="[default: by --output's suffix, else table]",
+        ),
+        click.option(
+            "--output",
+            "-o",
+            type=output.OutputPath(),
+            callback=checked,
+            expose_value=False,
+            help="Write here, not to stdout.",
+        ),
+    )
+
+
+entry_options = _together(
+    _shared("--signature", metavar="KEY", help="The signature to use.  [default: subgraph 0]"),
+    _shared("--shape", multiple=True, metavar="NAME=1,224,224,3", help="Resize an input."),
+)
+config_options = _together(
+    _shared(
+        "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the config: options.flags=7."
+    ),
+    _shared("--threads", metavar="N", help="Threads for every engine.  [default: 1]"),
+    entry_options,
+)
+input_options = _together(
+    _shared(
+        "--input",
+        multiple=True,
+        metavar="NAME=FILE",
+        help="Read an input from .npy, .npz, an image or raw bytes.",
+    ),
+    _shared(
+        "--range", multiple=True, metavar="NAME=LO,HI", help="Generate an input between these stored values."
+    ),
+    _shared("--seed", metavar="N", help="Seed for generated inputs.  [default: 0]"),
+)
+sampling_options = _together(
+    _shared("--runs", metavar="N", help="Time at least this many runs.  [default: 50]"),
+    _shared("--warmup", metavar="N", help="Untimed runs after the first inference.  [default: 1]"),
+    _shared("--min-secs", metavar="S", help="Time for at least this long.  [default: 1]"),
+    _shared("--max-secs", metavar="S", help="Start no run after this long.  [default: 150]"),
+)
+engine_options = _together(
+    _shared(
+        "--engine",
+        "engines",
+        multiple=True,
+        type=click.Choice(ENGINES, case_sensitive=False),
+        help="Use only this engine.",
+    ),
+    _shared(
+        "--timeout",
+        type=click.FloatRange(0, 1e6, min_open=True),
+        metavar="S",
+        help="Stop an engine when one step takes this long.  [default: 120, plus --max-secs while timing]",
+    ),
+    _shared(
+        "--allow-library",
+        is_flag=True,
+        help="Load the delegate library that the config names; this runs its code.",
+    ),
+)
+# Models and results are opened by the product, whose errors say more than click's.
+READABLE = click.Path(readable=False)

@@ -1,0 +1,83 @@
+"""Results go to stdout or a file; progress and errors go to stderr."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from delegatebench.errors import UsageError
+from delegatebench.files import write_text
+from delegatebench.reports.blocks import printable
+from delegatebench.reports.formats import format_for, render
+
+if TYPE_CHECKING:
+    from delegatebench.bench.results import Envelope
+
+
+def tell(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def complain(message: str) -> None:
+    tell(f"error: {message}")
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A status line, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda activity: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    # Slow redraws, since this process shares the machine with the one being timed.
+    with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
+        yield lambda activity: status.update(Text(printable(activity)))
+
+
+class OutputPath(click.ParamType[Path]):
+    """Checked before any work is done, so that a long measurement is not lost at the end."""
+
+    name = "file"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(os.path.expanduser(value))
+        if os.path.isdir(path):
+            raise UsageError(f"cannot write {path}: it is a directory.")
+        if not os.path.isdir(path.parent):
+            raise UsageError(f"cannot write {path}: there is no directory {path.parent}.")
+        if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
+            raise UsageError(f"cannot write {path}: permission denied.")
+        return path
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        return click.Path().shell_complete(ctx, param, incomplete)
+
+
+def show(report: "Envelope", format_name: str | None = None, path: Path | None = None) -> None:
+    name = format_name or format_for(path)
+    if path:
+        write_text(path, render(report, name))
+        tell(f"Wrote {path}")
+    elif name == "table":
+        from rich.console import Console
+
+        from delegatebench.reports import table
+
+        table.show(report, Console())
+    else:
+        sys.stdout.buffer.write(render(report, name).encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+
+
+def finish(report: "Envelope", format_name: str | None = None, path: Path | None = None) -> NoReturn:
+    show(report, format_name, path)
+    is_on_screen = not path and format_name in (None, "table") and sys.stdout.isatty()
+    for failure in () if is_on_screen else dict.fromkeys(report.failures):
+        complain(failure.message)
+    raise click.exceptions.Exit(report.exit_status)

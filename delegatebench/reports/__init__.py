@@ -1,0 +1,1 @@
+"""Results as text. A view says what to show for a command; a renderer says how, in one format."""

@@ -1,0 +1,88 @@
+"""The format-neutral page that views build, and the terminal, Markdown and HTML renderers draw.
+
+Every string is plain text: a renderer escapes it, and never reads markup in it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Tone: TypeAlias = Literal["plain", "strong", "dim", "good", "warn", "bad"]
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    tone: Tone = "plain"
+
+
+Line: TypeAlias = str | Span | Sequence[str | Span]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: Line
+    level: Literal[1, 2] = 2
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Line
+
+
+@dataclass(frozen=True)
+class Facts:
+    rows: Sequence[tuple[str, Line]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A title that starts with ">" marks a right-aligned column."""
+
+    titles: Sequence[str]
+    rows: Sequence[Sequence[Line]]
+
+    @property
+    def columns(self) -> list[tuple[str, bool]]:
+        return [(title.removeprefix(">"), title.startswith(">")) for title in self.titles]
+
+
+@dataclass(frozen=True)
+class Item:
+    text: Line
+    details: Sequence[Line] = ()
+
+
+@dataclass(frozen=True)
+class Items:
+    items: Sequence[Item]
+
+
+Block: TypeAlias = Heading | Paragraph | Facts | Table | Items
+
+
+@dataclass(frozen=True)
+class Case:
+    """One JUnit test case."""
+
+    suite: str
+    name: str
+    outcome: Literal["pass", "failure", "error", "skipped"]
+    message: str = ""
+
+
+def spans(line: Line) -> list[Span]:
+    parts = [line] if isinstance(line, str | Span) else line
+    typed = (Span(part) if isinstance(part, str) else part for part in parts)
+    return [Span(printable(span.text), span.tone) for span in typed if span.text]
+
+
+def plain(line: Line) -> str:
+    return "".join(span.text for span in spans(line))
+
+
+def printable(text: str) -> str:
+    """Escape codes, line breaks and direction marks in a name are shown, not obeyed."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,0 +1,27 @@
+"""Formats by name. Each is a module of this package with `render(report) -> str`."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from delegatebench.bench.results import Envelope
+
+FORMATS = ("table", "json", "markdown", "csv", "html", "junit")
+_BY_SUFFIX = {
+    ".json": "json",
+    ".md": "markdown",
+    ".csv": "csv",
+    ".html": "html",
+    ".htm": "html",
+    ".xml": "junit",
+}
+
+
+def format_for(path: Path | None) -> str:
+    return _BY_SUFFIX.get(path.suffix.lower(), "table") if path else "table"
+
+
+def render(report: "Envelope", name: str) -> str:
+    text: str = importlib.import_module(f"{__package__}.{name.replace('-', '_')}").render(report)
+    return text

@@ -1,0 +1,58 @@
+"""Markdown, for a pull request or a job summary."""
+
+import re
+from collections.abc import Iterable
+
+from delegatebench.bench.results import Envelope
+from delegatebench.reports import views
+from delegatebench.reports.blocks import Block, Facts, Heading, Items, Line, Paragraph, Table, spans
+
+# Underscores inside a word, as in CONV_2D, are not emphasis.
+_SPECIAL = re.compile(
+    r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )"
+)
+# A zero-width space after @ keeps a tensor's name from mentioning somebody.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
+
+
+def render(report: Envelope) -> str:
+    return render_blocks(views.blocks(report))
+
+
+def render_blocks(blocks: Iterable[Block], top_level: int = 3) -> str:
+    return "\n\n".join("\n".join(_lines(block, top_level)) for block in blocks) + "\n"
+
+
+def _text(line: Line) -> str:
+    parts = []
+    for span in spans(line):
+        escaped = _SPECIAL.sub(lambda match: f"\\{match[0]}", span.text).translate(_ENTITIES)
+        is_bold = span.tone in ("strong", "bad") and escaped.strip()
+        parts.append(escaped.replace(escaped.strip(), f"**{escaped.strip()}**", 1) if is_bold else escaped)
+    return "".join(parts)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _lines(block: Block, top_level: int) -> list[str]:
+    match block:
+        case Heading():
+            return [f"{'#' * (top_level + block.level - 1)} {_text(block.text)}"]
+        case Paragraph():
+            return [_text(block.text)]
+        case Facts():
+            return [f"- **{_text(label)}:** {_text(value)}" for label, value in block.rows]
+        case Table():
+            return [
+                _row(_text(title) for title, _ in block.columns),
+                _row("--:" if is_right else "---" for _, is_right in block.columns),
+                *(_row(map(_text, row)) for row in block.rows),
+            ]
+        case Items():
+            return [
+                line
+                for item in block.items
+                for line in (f"- {_text(item.text)}", *(f"  - {_text(detail)}" for detail in item.details))
+            ]

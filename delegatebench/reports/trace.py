@@ -1,0 +1,34 @@
+"""A profile as a Chrome trace, which Perfetto opens."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from delegatebench.bench.results import Measurement, Report
+from delegatebench.reports.views.measurement import origin
+
+
+def render(report: Report) -> str:
+    measurements = [m for result in report.results for m in result.measurements if m.profile]
+    events = [
+        event for track, measurement in enumerate(measurements, 1) for event in _events(track, measurement)
+    ]
+    return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}) + "\n"
+
+
+def _events(track: int, measurement: Measurement) -> Iterator[dict[str, Any]]:
+    """One typical inference: each row's time, laid end to end in execution order."""
+    where = {"pid": track, "tid": track}
+    yield {
+        "ph": "M",
+        "name": "process_name",
+        **where,
+        "args": {"name": f"{measurement.engine}: {origin(measurement)}"},
+    }
+    yield {"ph": "M", "name": "thread_name", **where, "args": {"name": "typical times, end to end"}}
+    start_ns = 0
+    for row in measurement.profile or ():
+        duration_ns = round(row.ms * 1e6)
+        timing = {"ts": start_ns / 1e3, "dur": duration_ns / 1e3}
+        yield {"ph": "X", "name": row.op, "cat": row.backend or "", **where, **timing, "args": row.to_dict()}
+        start_ns += duration_ns

@@ -1,0 +1,24 @@
+"""What each command's report shows. The module named after the command has `blocks`, `rows` and `cases`."""
+
+import importlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from delegatebench.bench.results import Envelope
+from delegatebench.reports.blocks import Block, Case
+
+
+def blocks(report: Envelope) -> list[Block]:
+    return list(_view(report).blocks(report))
+
+
+def rows(report: Envelope) -> Iterable[Mapping[str, object]]:
+    return list(_view(report).rows(report))
+
+
+def cases(report: Envelope) -> Iterable[Case]:
+    return list(_view(report).cases(report))
+
+
+def _view(report: Envelope) -> Any:
+    return importlib.import_module(f"{__name__}.{report.command.replace('-', '_')}")

@@ -1,0 +1,44 @@
+"""Parts that several commands' reports share."""
+
+from collections.abc import Iterator, Sequence
+
+from delegatebench.backends.registry import backend_names, get_backend
+from delegatebench.bench.results import Failure, Result
+from delegatebench.notices import Notice
+from delegatebench.reports.blocks import Block, Heading, Item, Items, Paragraph, Span
+
+
+def backend_title(name: str) -> str:
+    return get_backend(name).title if name in backend_names() else name
+
+
+def title(result: Result, detail: str = "") -> Heading:
+    return Heading([result.model.path, Span(f"  {backend_title(result.backend)}{detail}", "dim")], level=1)
+
+
+def failure(error: Failure) -> Paragraph:
+    return Paragraph([Span("error: ", "bad"), error.message])
+
+
+def warnings(notices: Sequence[Notice]) -> Iterator[Block]:
+    if notices:
+        yield Heading(Span("Warnings", "warn"))
+        yield Items([Item(notice.message) for notice in notices])
+
+
+def summary_row(result: Result) -> dict[str, object]:
+    """The CSV columns that name a result and give its coverage."""
+    plan = result.placement
+    figures = {
+        "node_coverage": "nodes",
+        "mac_coverage": "macs",
+        "weight_coverage": "weight_bytes",
+        **{name: name for name in ("delegated_nodes", "total_nodes", "partitions", "boundary_bytes")},
+    }
+    return {
+        "model": result.model.path,
+        "backend": result.backend,
+        "placement_source": plan and plan.source,
+        **{column: plan and getattr(plan.coverage, field) for column, field in figures.items()},
+        "error": result.error and result.error.message,
+    }

@@ -1,0 +1,91 @@
+"""The report of `coverage`: several configs side by side, or one in depth."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from delegatebench.bench.results import Report, Result
+from delegatebench.partitioning.plan import Plan
+from delegatebench.reports.blocks import Block, Case, Facts, Heading, Item, Items, Line, Span, Table, plain
+from delegatebench.reports.units import percent, scaled
+from delegatebench.reports.views import common, placement
+
+MOST_ADVICE = 6
+
+
+def blocks(report: Report) -> Iterator[Block]:
+    for _, group in groupby(report.results, key=lambda result: result.model.path):
+        results = list(group)
+        yield from _in_depth(results[0]) if len(results) == 1 else _side_by_side(results)
+    yield from common.warnings(report.warnings)
+
+
+def _in_depth(result: Result) -> Iterator[Block]:
+    yield common.title(result)
+    if result.error:
+        yield common.failure(result.error)
+    if not (plan := result.placement):
+        return
+    facts: list[tuple[str, Line]] = [
+        ("Model", placement.model_line(plan, result.model.size_bytes)),
+        ("Coverage", placement.coverage_line(plan.coverage)),
+        (
+            "Partitions",
+            f"{plan.coverage.partitions}, with {scaled(plan.coverage.boundary_bytes, 'B')} crossing over",
+        ),
+        ("Limits", placement.limits_text(plan)),
+        ("Placement", f"predicted from {plan.revision}" if plan.revision else "predicted"),
+    ]
+    yield Facts([fact for fact in facts if fact[1]])
+    yield from placement.partition_table(plan)
+    yield from placement.left_behind(plan)
+    yield from placement.advice(plan, most=MOST_ADVICE)
+
+
+def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
+    model = results[0].model
+    plans = [result.placement for result in results]
+    first = next(filter(None, plans), None)
+    detail = f"  {placement.model_line(first, model.size_bytes)}" if first else ""
+    yield Heading([model.path, Span(detail, "dim")], level=1)
+    backends = [result.backend for result in results]
+    labels = [f"{name} #{n}" if backends.count(name) > 1 else name for n, name in enumerate(backends, 1)]
+    placed = [(label, plan) for label, plan in zip(labels, plans, strict=True) if plan]
+    if placed:
+        titles = ["Predicted for", ">Nodes", ">", ">MACs", ">Weights", ">Partitions", ">Crossing"]
+        yield Table(titles, [_row(label, plan) for label, plan in placed])
+    if any(plan.coverage.macs is None and plan.coverage.known_macs is not None for _, plan in placed):
+        yield Facts([("?", Span("a share of the MACs that are known", "dim"))])
+    if best := [
+        Item([Span(f"{label}: ", "strong"), plan.advice[0].summary]) for label, plan in placed if plan.advice
+    ]:
+        yield Heading(["Best fix for each", Span("  --config BACKEND gives the reasons", "dim")])
+        yield Items(best)
+    yield from map(common.failure, dict.fromkeys(result.error for result in results if result.error))
+
+
+def _row(label: str, plan: Plan) -> list[Line]:
+    coverage = plan.coverage
+    return [
+        label,
+        f"{coverage.delegated_nodes}/{coverage.total_nodes}",
+        percent(coverage.nodes),
+        placement.mac_share(coverage),
+        "-" if coverage.weight_bytes is None else percent(coverage.weight_bytes),
+        str(coverage.partitions),
+        scaled(coverage.boundary_bytes, "B"),
+    ]
+
+
+def rows(report: Report) -> Iterator[dict[str, object]]:
+    for result in report.results:
+        advice = result.placement.advice if result.placement else ()
+        yield common.summary_row(result) | {"best_fix": advice[0].summary if advice else None}
+
+
+def cases(report: Report) -> Iterator[Case]:
+    for result in report.results:
+        if result.error:
+            yield Case(result.model.path, result.backend, "error", result.error.message)
+        elif plan := result.placement:
+            text = plain(placement.coverage_line(plan.coverage))
+            yield Case(result.model.path, result.backend, "pass", f"{plan.source}: {text}")

@@ -1,0 +1,93 @@
+"""Measurements on the page, each with where it came from."""
+
+from collections.abc import Iterator, Sequence
+
+from delegatebench.bench.results import Agreement, Measurement
+from delegatebench.engines.engine import CacheReport
+from delegatebench.reports.blocks import Block, Facts, Line, Span, Table
+from delegatebench.reports.units import number
+
+
+def origin(measurement: Measurement) -> str:
+    if measurement.engine == "numpy":
+        return (
+            "host time of our kernels, not the delegate's"
+            if measurement.emulated
+            else "host time of our kernels"
+        )
+    runtime = ", ".join(filter(None, [measurement.runtime, measurement.device]))
+    plan = measurement.placement
+    if plan and plan.backend != "cpu" and not plan.coverage.delegated_nodes:
+        return f"not accelerated: {plan.backend} took no node; {runtime}"
+    return (
+        f"real {'builtin kernels' if plan.backend == 'cpu' else plan.backend}, {runtime}" if plan else runtime
+    )
+
+
+def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
+    ordered = sorted(measurements, key=lambda measurement: measurement.engine == "numpy")
+    if timed := [measurement for measurement in ordered if not measurement.error]:
+        titles = ["Engine", ">Median ms", ">p90", ">Init", ">First", ">RSS MB", ">Runs"]
+        yield Table(titles, [_latency_row(measurement) for measurement in timed])
+    facts: list[tuple[str, Line]] = []
+    for measurement in ordered:
+        if measurement.error:
+            facts.append((measurement.engine, [Span("failed: ", "bad"), measurement.error.message]))
+            continue
+        notes: list[Line] = [Span(origin(measurement), "dim")]
+        if measurement.agreement and measurement.agreement.rule != "reference":
+            notes.append(agreement_line(measurement.agreement))
+        if measurement.cache:
+            notes.append(_cache_line(measurement.cache))
+        facts.extend((measurement.engine if first == 0 else "", note) for first, note in enumerate(notes))
+    yield Facts(facts)
+
+
+def agreement_line(agreement: Agreement) -> Line:
+    verdict = Span("agrees", "good") if agreement.ok else Span("disagrees", "bad")
+    text = f" with the numpy reference: outputs {agreement.difference}"
+    if agreement.detail:
+        text += f"; {agreement.detail}"
+    if agreement.max_abs_error != 0:
+        text += f" (allowed{' per node' * (agreement.rule == 'node_by_node')}: {agreement.tolerance})"
+    return [verdict, text]
+
+
+def measurement_row(measurement: Measurement) -> dict[str, object]:
+    latency = measurement.latency_ms.to_dict() if measurement.latency_ms else {}
+    return {
+        "engine": measurement.engine,
+        "emulated": measurement.emulated,
+        "origin": origin(measurement),
+        **{f"{name}_ms": value for name, value in latency.items()},
+        **{name: getattr(measurement, name) for name in ("init_ms", "first_ms", "peak_rss_mb", "runs")},
+        "agrees": measurement.agreement and measurement.agreement.ok,
+        **({"error": measurement.error.message} if measurement.error else {}),
+    }
+
+
+def _latency_row(measurement: Measurement) -> list[Line]:
+    latency = measurement.latency_ms
+    median = number(latency.median if latency else None)
+    if latency and latency.median is None and latency.mean is not None:
+        median = f"mean {number(latency.mean)}"
+    is_stand_in = measurement.emulated
+    figures = [
+        latency.p90 if latency else None,
+        measurement.init_ms,
+        measurement.first_ms,
+        measurement.peak_rss_mb,
+    ]
+    return [
+        f"{measurement.engine} (not the delegate)" if is_stand_in else measurement.engine,
+        Span(median, "dim" if is_stand_in else "strong"),
+        *map(number, figures),
+        f"{measurement.runs:,}" if measurement.runs else "-",
+    ]
+
+
+def _cache_line(cache: CacheReport) -> str:
+    times = {"cold init": cache.cold_init_ms, "warm init": cache.warm_init_ms, "our check": cache.verify_ms}
+    return f"cache {cache.status}: " + ", ".join(
+        f"{name} {number(ms)} ms" for name, ms in times.items() if ms
+    )

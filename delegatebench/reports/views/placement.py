@@ -1,0 +1,154 @@
+"""A plan on the page: coverage, partitions, what stayed behind, and advice."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from delegatebench.backends.rules import Reason
+from delegatebench.partitioning.plan import Coverage, NodePlacement, Plan
+from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span, Table, Tone
+from delegatebench.reports.units import count, percent, ranges, scaled, shortened
+
+NAME_WIDTH = 44
+MOST_PARTITION_ROWS = 24
+
+
+@dataclass(frozen=True)
+class ReasonGroup:
+    reason: Reason  # As the first node has it.
+    status: str
+    nodes: list[tuple[int, NodePlacement]]
+
+
+def reason_groups(plan: Plan) -> list[ReasonGroup]:
+    """By rule; a node that breaks two is in two groups. What blocks a subgraph comes first, then by MACs."""
+    groups: dict[tuple[str, str], ReasonGroup] = {}
+    for subgraph, node in plan.counted_nodes():
+        for position, reason in enumerate(node.reasons):
+            key = reason.rule, node.op if reason.rule.endswith(".op") else ""
+            status = "unsupported" if position else node.status
+            groups.setdefault(key, ReasonGroup(reason, status, [])).nodes.append((subgraph, node))
+    return sorted(
+        groups.values(),
+        key=lambda group: (group.status != "blocked", -sum(node.macs or 0 for _, node in group.nodes)),
+    )
+
+
+def share_tone(share: float | None) -> Tone:
+    return "warn" if share is None else "good" if share >= 0.95 else "warn" if share >= 0.5 else "bad"
+
+
+def mac_share(coverage: Coverage) -> Span:
+    """With a question mark when it leaves out nodes of unknown cost."""
+    if coverage.macs is None and coverage.known_macs is not None:
+        return Span(f"{percent(coverage.known_macs)}?", "warn")
+    return Span(percent(coverage.macs), share_tone(coverage.macs))
+
+
+def coverage_line(coverage: Coverage) -> Line:
+    macs: list[str | Span] = [Span(percent(coverage.macs), share_tone(coverage.macs)), " of MACs"]
+    if coverage.macs is None:
+        known = (
+            [Span(percent(coverage.known_macs), "warn"), " of known MACs"]
+            if coverage.known_macs is not None
+            else []
+        )
+        macs = list(known) or ["MACs unknown"]
+    weights = "" if coverage.weight_bytes is None else f", {percent(coverage.weight_bytes)} of weights"
+    nodes = f"{percent(coverage.nodes)} of nodes ({coverage.delegated_nodes}/{coverage.total_nodes}), "
+    return [nodes, *macs, weights]
+
+
+def model_line(plan: Plan, size_bytes: int | None) -> str:
+    known = sum(node.macs or 0 for _, node in plan.counted_nodes())
+    macs = f"{'over ' * bool(plan.coverage.unknown_cost_nodes)}{scaled(known)} MACs" if known else None
+    return ", ".join(
+        filter(None, [count(plan.coverage.total_nodes, "node"), macs, size_bytes and scaled(size_bytes, "B")])
+    )
+
+
+def limits_text(plan: Plan) -> str:
+    most = plan.max_partitions and f"at most {count(plan.max_partitions, 'partition')}"
+    fewest = plan.min_nodes and f"at least {count(plan.min_nodes, 'node')} each"
+    return ", ".join(filter(None, [most, fewest]))
+
+
+def partitions_line(plan: Plan, most: int = 5) -> Line:
+    partitions = plan.subgraphs[plan.subgraph].partitions
+    line: list[str | Span] = [f"{plan.coverage.partitions} delegated: "]
+    for position, partition in enumerate(partitions[:most]):
+        is_ours = partition.backend == plan.backend != "cpu"
+        text = f"{partition.backend} {ranges(partition.nodes, most=2)}"
+        line.extend([" > " * bool(position), Span(text, "good" if is_ours else "warn")])
+    return [*line, f" > {len(partitions) - most} more" * (len(partitions) > most)]
+
+
+def partition_table(plan: Plan) -> Iterator[Block]:
+    counted = [graph for graph in plan.subgraphs if graph.counted]
+    rows: list[Sequence[Line]] = [
+        [
+            *[str(graph.index)] * (len(counted) > 1),
+            Span(partition.backend, "good" if partition.backend == plan.backend != "cpu" else "warn"),
+            ranges(partition.nodes, most=3),
+            str(len(partition.nodes)),
+            scaled(partition.macs),
+            scaled(partition.input_bytes, "B"),
+            scaled(partition.output_bytes, "B"),
+        ]
+        for graph in counted
+        for partition in graph.partitions
+    ]
+    cut = f"; the first {MOST_PARTITION_ROWS} of {len(rows)}" * (len(rows) > MOST_PARTITION_ROWS)
+    yield Heading(["Partitions", Span(f"  in execution order{cut}", "dim")])
+    titles = [*[">Subgraph"] * (len(counted) > 1), "Runs on", "Nodes", ">Count", ">MACs", ">In", ">Out"]
+    yield Table(titles, rows[:MOST_PARTITION_ROWS])
+
+
+def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int = 3) -> Iterator[Block]:
+    groups = reason_groups(plan)
+    if not groups or plan.backend == "cpu":
+        return
+    items = []
+    for group in groups[:most_groups]:
+        ops = ", ".join(
+            f"{amount} {op}" for op, amount in Counter(n.op for _, n in group.nodes).most_common(3)
+        )
+        more_ops = ", ..." * (len({node.op for _, node in group.nodes}) > 3)
+        head: list[str | Span] = [
+            Span(f"{ops}{more_ops}", "strong"),
+            f" {group.status}",
+            Span(f" [{group.reason.rule}]", "dim"),
+        ]
+        fix = [f"Fix: {group.reason.fix}"] if most_groups is None else []
+        items.append(Item(head, [group.reason.message, *_node_lines(plan, group.nodes, most_names), *fix]))
+    if len(groups) > len(items):
+        items.append(
+            Item(Span(f"{count(len(groups) - len(items), 'more reason')}: see `coverage --config`", "dim"))
+        )
+    yield Heading("Left behind")
+    yield Items(items)
+
+
+def advice(plan: Plan, *, most: int) -> Iterator[Block]:
+    if plan.advice:
+        yield Heading(["Advice", Span("  predicted by partitioning again", "dim")])
+        items = []
+        for entry in plan.advice[:most]:
+            nodes = [(ref.subgraph, plan.subgraphs[ref.subgraph].nodes[ref.index]) for ref in entry.nodes]
+            items.append(Item(entry.summary, [*(_node_lines(plan, nodes, 2) if most > 1 else ()), entry.fix]))
+        yield Items(items)
+
+
+def _node_lines(plan: Plan, nodes: Sequence[tuple[int, NodePlacement]], most: int) -> Iterator[Line]:
+    def of(subgraph: int) -> str:
+        return f" of subgraph {subgraph}" * (subgraph != plan.subgraph)
+
+    rest = defaultdict(list)
+    for subgraph, node in nodes[most:]:
+        rest[subgraph].append(node.index)
+    others = "; ".join(
+        f"{ranges(indices, most=4)}{of(subgraph)}" for subgraph, indices in list(rest.items())[:2]
+    )
+    for position, (subgraph, node) in enumerate(nodes[:most], 1):
+        also = f", and {others}{'; ...' * (len(rest) > 2)}" if rest and position == most else ""
+        yield Span(f'node {node.index}{of(subgraph)} "{shortened(node.name, NAME_WIDTH)}"{also}', "dim")

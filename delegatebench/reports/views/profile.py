@@ -1,0 +1,98 @@
+"""Where the time goes: by node, by op and by partition."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from delegatebench.bench.results import Measurement
+from delegatebench.engines.engine import ProfileRow
+from delegatebench.partitioning.plan import Plan
+from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table
+from delegatebench.reports.units import number, percent, ranges, scaled, shortened
+from delegatebench.reports.views.measurement import origin
+
+MOST_ROWS = 12
+UNATTRIBUTED = "unattributed"
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST")
+
+
+def profile_blocks(measurement: Measurement, predicted: Plan | None) -> Iterator[Block]:
+    rows, plan = measurement.profile or (), measurement.placement or predicted
+    total = sum(row.ms for row in rows)
+    if not total:
+        return
+    yield Heading([f"Profile of {measurement.engine}", Span(f"  {origin(measurement)}", "dim")])
+    yield Facts(list(_totals(rows, plan, total)))
+    slowest = sorted(rows, key=lambda row: row.ms, reverse=True)[:MOST_ROWS]
+    yield Table(
+        ["Nodes", "Op", "Output", ">ms", ">Share", ">MACs", ">GFLOP/s"],
+        [
+            [
+                _nodes(row, plan),
+                Span(shortened(row.op, 20), "warn" if _is_fallback(row, plan) else "plain"),
+                shortened((row.output or "").partition("[")[2].rstrip("]"), 14),
+                *_figures([row], total),
+            ]
+            for row in slowest
+        ],
+    )
+    yield _grouped("Op", rows, lambda row: row.op if row.nodes else UNATTRIBUTED)
+    if plan:
+        owners = _partition_labels(plan)
+        yield _grouped(
+            "Partition", rows, lambda row: owners.get((row.subgraph, *row.nodes[:1]), UNATTRIBUTED)
+        )
+
+
+def _partition_labels(plan: Plan) -> dict[tuple[int, ...], str]:
+    """By subgraph and node index."""
+    labels: dict[tuple[int, ...], str] = {}
+    for graph in plan.subgraphs:
+        where = f" of subgraph {graph.index}" * (graph.index != plan.subgraph)
+        for partition in graph.partitions:
+            label = f"{partition.backend} {ranges(partition.nodes, most=2)}{where}"
+            labels.update(((graph.index, index), label) for index in partition.nodes)
+    return labels
+
+
+def _is_fallback(row: ProfileRow, plan: Plan | None) -> bool:
+    return bool(plan and plan.backend != "cpu" and row.nodes and row.backend not in (None, plan.backend))
+
+
+def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iterator[tuple[str, Line]]:
+    yield "Total", f"{number(total)} ms, in a pass of its own that includes the profiler's cost"
+    parts = {
+        "Fallback": [row for row in rows if _is_fallback(row, plan)],
+        "Conversions": [row for row in rows if row.op.upper().startswith((*_CONVERSIONS, "CONVERT"))],
+        "Unattributed": [row for row in rows if not row.nodes],
+    }
+    for label, members in parts.items():
+        if ms := sum(row.ms for row in members):
+            yield (
+                label,
+                Span(f"{number(ms)} ms, {percent(ms / total)}", "warn" if ms > 0.05 * total else "plain"),
+            )
+
+
+def _nodes(row: ProfileRow, plan: Plan | None) -> str:
+    elsewhere = plan and row.subgraph != plan.subgraph
+    return f"{f'{row.subgraph}:' * bool(elsewhere)}{ranges(row.nodes, most=2)}" if row.nodes else "-"
+
+
+def _figures(rows: Sequence[ProfileRow], total: float) -> list[str]:
+    """A multiply-accumulate is two operations."""
+    ms = sum(row.ms for row in rows)
+    macs = None if any(row.macs is None for row in rows) else sum(row.macs or 0 for row in rows)
+    rate = 2 * macs / ms / 1e6 if macs and ms else None
+    return [number(ms), percent(min(ms / total, 1)), scaled(macs) if macs else "-", number(rate)]
+
+
+def _grouped(title: str, rows: Sequence[ProfileRow], key: Callable[[ProfileRow], str]) -> Table:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    total = sum(row.ms for row in rows)
+    ranked = sorted(groups.items(), key=lambda group: sum(row.ms for row in group[1]), reverse=True)
+    return Table(
+        [title, ">Rows", ">ms", ">Share", ">MACs", ">GFLOP/s"],
+        [[name, str(len(members)), *_figures(members, total)] for name, members in ranked[:MOST_ROWS]],
+    )

@@ -1,0 +1,79 @@
+"""The report of `run`."""
+
+from collections.abc import Iterator
+
+from delegatebench.bench.results import Report, Result
+from delegatebench.partitioning.observed import same_partitions
+from delegatebench.partitioning.plan import Plan
+from delegatebench.reports.blocks import Block, Case, Facts, Line, Span, plain
+from delegatebench.reports.units import count, number
+from delegatebench.reports.views import common, placement
+from delegatebench.reports.views.measurement import agreement_line, latency_blocks, measurement_row, origin
+from delegatebench.reports.views.profile import profile_blocks
+
+
+def blocks(report: Report) -> Iterator[Block]:
+    for result in report.results:
+        yield from result_blocks(result)
+    yield from common.warnings(report.warnings)
+
+
+def result_blocks(result: Result) -> Iterator[Block]:
+    threads = result.config.get("threads")
+    yield common.title(result, f", {count(threads, 'thread')}" if isinstance(threads, int) else "")
+    if plan := result.placement:
+        yield Facts(list(_facts(result, plan)))
+        yield from placement.left_behind(plan, most_groups=2, most_names=1)
+        yield from placement.advice(plan, most=1)
+    if result.measurements:
+        yield from latency_blocks(result.measurements)
+    if result.error:
+        yield common.failure(result.error)
+    if result.headline:
+        yield from profile_blocks(result.headline, plan)
+
+
+def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
+    yield "Model", placement.model_line(plan, result.model.size_bytes)
+    if plan.backend == "cpu":
+        return
+    yield "Coverage", placement.coverage_line(plan.coverage)
+    yield "Partitions", placement.partitions_line(plan)
+    if limits := placement.limits_text(plan):
+        yield "Limits", limits
+    observed = result.headline and result.headline.placement
+    if plan.source == "observed" or not observed:
+        yield (
+            "Placement",
+            "observed in the real delegate" if plan.source == "observed" else "predicted, not observed",
+        )
+    elif same_partitions(plan, observed):
+        yield "Placement", ["predicted, and ", Span("observed the same", "good"), " in the real delegate"]
+    else:
+        yield "Placement", ["predicted; the real delegate ", Span("differs", "bad")]
+        yield "Observed", placement.coverage_line(observed.coverage)
+        yield "", placement.partitions_line(observed)
+
+
+def rows(report: Report) -> Iterator[dict[str, object]]:
+    for result in report.results:
+        summary = common.summary_row(result)
+        yield from [summary | measurement_row(measurement) for measurement in result.measurements] or [
+            summary
+        ]
+
+
+def cases(report: Report) -> Iterator[Case]:
+    """Disagreement is only a warning in `run`, so it is output and not a failure."""
+    for result in report.results:
+        if result.error:
+            yield Case(result.model.path, result.backend, "error", result.error.message)
+        for measurement in result.measurements:
+            name, latency = f"{result.backend} on {measurement.engine}", measurement.latency_ms
+            if measurement.error:
+                yield Case(result.model.path, name, "error", measurement.error.message)
+                continue
+            message = f"median {number(latency.median if latency else None)} ms ({origin(measurement)})"
+            if measurement.agreement:
+                message += f"; {plain(agreement_line(measurement.agreement))}"
+            yield Case(result.model.path, name, "pass", message)
