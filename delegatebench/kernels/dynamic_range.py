@@ -3,30 +3,30 @@
 import numpy as np
 
 from delegatebench.kernels.fixed_point.rescale import round_half_away
-from delegatebench.model import Array
+from delegatebench.model import Array, Shape
 
 _LOWEST, _HIGHEST = -128, 127
 
 
-def quantize_rows(rows: Array, *, asymmetric: bool) -> tuple[Array, Array]:
+def quantize_rows(rows: Array, *, asymmetric: bool, axis: Shape = (-1,)) -> tuple[Array, Array]:
     """Steps and scales, both float32, with `rows` close to `steps * scales`.
 
-    Each row (the last axis) has its own scale; `scales` keeps that axis, with length 1. The steps are whole
-    numbers with the row's zero point already taken off, so they lie within +-255.
+    Each row runs along `axis` and has its own scale; `scales` keeps those axes, with length 1. The steps are
+    whole numbers with the row's zero point already taken off, so they lie within +-255.
     """
-    return _asymmetric(rows) if asymmetric else _symmetric(rows)
+    return _asymmetric(rows, axis) if asymmetric else _symmetric(rows, axis)
 
 
-def _symmetric(rows: Array) -> tuple[Array, Array]:
+def _symmetric(rows: Array, axis: Shape) -> tuple[Array, Array]:
     highest = np.float32(_HIGHEST)
-    reach = np.abs(rows).max(axis=-1, keepdims=True, initial=0)
+    reach = np.abs(rows).max(axis, keepdims=True, initial=0)
     reach[reach == 0] = highest
     return round_half_away(rows * (highest / reach)).clip(-highest, highest), reach / highest
 
 
-def _asymmetric(rows: Array) -> tuple[Array, Array]:
-    low = rows.min(axis=-1, keepdims=True, initial=0).astype(np.float64)
-    high = rows.max(axis=-1, keepdims=True, initial=0).astype(np.float64)
+def _asymmetric(rows: Array, axis: Shape) -> tuple[Array, Array]:
+    low = rows.min(axis, keepdims=True, initial=0).astype(np.float64)
+    high = rows.max(axis, keepdims=True, initial=0).astype(np.float64)
     scales = np.where(low == high, 1, (high - low) / (_HIGHEST - _LOWEST))
     below, above = low / scales, high / scales
     # The zero point is anchored at whichever end of the range loses less precision.

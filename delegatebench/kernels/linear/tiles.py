@@ -1,0 +1,174 @@
+"""A layer as a list of tiles, each a few numpy calls whose arguments are bound once.
+
+Arrays are always indexed channels-last. In memory, a wide feature map is *planar*, one channel after
+another, since numpy is fast only along long runs; a narrow one is interleaved, as in the runtime.
+"""
+
+import contextvars
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from operator import setitem
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from delegatebench.kernels.linear.scratch import Frame, Scratch
+from delegatebench.kernels.passes import Apply, Cast, Pass
+from delegatebench.model import Array, Shape
+
+Run: TypeAlias = Callable[[Array], Array]
+Step: TypeAlias = Callable[[], object]
+Block: TypeAlias = tuple[slice, ...]
+
+_PLANAR_FROM_WIDTH = 24
+_SHORT_BUFFER = 512
+_HAS_LOCAL_SETTINGS = not np.__version__.startswith("1.")  # Before numpy 2, they reach the whole thread.
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`weights` is [*taps, inputs per group, outputs], in the type that the sums are computed in."""
+
+    weights: Array
+    passes: Sequence[Pass]  # From the sums to the output, apart from the cast to `dtype`.
+    dtype: np.dtype[Any]
+    zero_point: int  # The input's, and so the value of padding.
+    scratch: Scratch
+
+    @property
+    def channels(self) -> int:
+        return int(self.weights.shape[-1])
+
+    def pixels_per_tile(self, elements: int, operand_bytes: int, channels: int) -> int:
+        """A pixel needs its sums, and beside them its operands and later its widest cast."""
+        cast = max((step.dtype.itemsize for step in self.passes if isinstance(step, Cast)), default=0)
+        needed = channels * self.weights.itemsize + max(operand_bytes, channels * cast)
+        return max(1, self.scratch.budget(elements, self.weights) // needed)
+
+
+class Tile(NamedTuple):
+    source: Block
+    clear: Step | None
+    load: Callable[[Array], object]
+    steps: Sequence[Step]
+    store: Callable[[Array], object]
+    target: Block
+
+
+def is_wide(shape: Shape) -> bool:
+    """Whether a feature map of this shape is best kept planar."""
+    return len(shape) > 3 and shape[-2] >= _PLANAR_FROM_WIDTH
+
+
+def memory_order(rank: int, planar: bool) -> Shape | None:
+    return (rank - 1, *range(rank - 1)) if planar else None
+
+
+def blocks(shape: Shape, most: int) -> Iterator[Block]:
+    """Even blocks of at most `most` elements, each of them one run in row-major order."""
+    whole = len(shape)
+    while whole > 1 and math.prod(shape[whole - 1 :]) <= most:
+        whole -= 1
+    *outer, split = shape[:whole]
+    pieces = -(-split // max(1, most // math.prod(shape[whole:])))
+    length = -(-split // pieces)
+    inner = [slice(0, extent) for extent in shape[whole:]]
+    for *index, start in product(*map(range, outer), range(0, split, length)):
+        yield *(slice(at, at + 1) for at in index), slice(start, min(start + length, split)), *inner
+
+
+def extents(block: Block) -> Shape:
+    return tuple(part.stop - part.start for part in block)
+
+
+def copier(target: Array) -> Callable[[Array], None]:
+    """Assignment, which casts as C does and has less overhead than `np.copyto`."""
+    return partial(setitem, target, ...)
+
+
+def copy_step(target: Array, source: Array) -> Step:
+    return partial(setitem, target, ..., source)
+
+
+def strided(array: Array, shape: Shape, strides: Shape, dtype: np.dtype[Any] | None = None) -> Array:
+    """Another view of a dense array's memory. Unlike `as_strided`, it checks the bounds."""
+    return np.ndarray(shape, dtype or array.dtype, array.ravel("K"), 0, strides)
+
+
+def _with_short_buffers() -> Callable[..., Any]:
+    """Calls a ufunc so that it walks long rows where they lie, instead of copying them to its buffers."""
+    settings = contextvars.Context()
+    if _HAS_LOCAL_SETTINGS:
+        settings.run(np.setbufsize, _SHORT_BUFFER)
+        settings.run(np.seterr, all="ignore")
+    return settings.run
+
+
+def finishing(
+    layer: Layer, sums: Array, spare: Frame, planar: bool, channels: slice = slice(None)
+) -> tuple[list[Step], Callable[[Array], object]]:
+    """The layer's passes on one tile's sums, and the call that stores the result.
+
+    The sums lie at the start of the scratch. A first cast goes to `spare`; a second, which is never wider
+    than the sums, takes their place.
+    """
+    calls: list[partial[Any]] = []  # Each still takes the array that it writes.
+    written: list[Array] = []
+    values, frames = sums, [spare, Frame(layer.scratch)]
+    is_long = planar and sums.size >= _SHORT_BUFFER * sums.shape[-1]
+    wrapper = [_with_short_buffers()] if is_long else []
+    for step in layer.passes:
+        if isinstance(step, Apply):
+            operands = [operand[channels] if operand.ndim else operand for operand in step.operands]
+            calls.append(partial(*wrapper, step.function, values, *operands))
+        elif step.dtype != values.dtype:
+            calls.append(partial(_assign, values))
+            values = frames[0].fork().take(sums.shape, step.dtype, memory_order(sums.ndim, planar))
+            frames.reverse()
+        else:
+            continue
+        written.append(values)
+    store = calls.pop() if calls and values.dtype == layer.dtype else partial(_assign, values)
+    return [partial(call, out) for call, out in zip(calls, written, strict=False)], store
+
+
+def _assign(source: Array, target: Array) -> None:
+    target[...] = source
+
+
+def tiled(tiles: Sequence[Tile], shape: Shape, dtype: np.dtype[Any], planar: bool) -> Run:
+    """Runs the tiles into a new array of `shape`."""
+    stored = (shape[-1], *shape[:-1]) if planar else shape
+    channels_last = (*range(1, len(shape)), 0)
+
+    def run(x: Array) -> Array:
+        out = np.empty(stored, dtype)
+        if planar:
+            out = out.transpose(channels_last)
+        for source, clear, load, steps, store, target in tiles:
+            if clear:
+                clear()
+            load(x[source])
+            for step in steps:
+                step()
+            store(out[target])
+        return out
+
+    return run
+
+
+def finish_whole(layer: Layer, sums: Array) -> Array:
+    """The layer's passes on sums that a kernel computed by itself. The sums are overwritten."""
+    rows = sums.reshape(-1, layer.channels)
+    is_in_place = not any(isinstance(step, Cast) for step in layer.passes) and sums.dtype == layer.dtype
+    out = rows if is_in_place else np.empty(rows.shape, layer.dtype)
+    for block in blocks(rows.shape[:1], layer.pixels_per_tile(sums.size, 0, layer.channels)):
+        tile = rows[block]
+        steps, store = finishing(layer, tile, Frame(layer.scratch, tile.nbytes + -tile.nbytes % 64), False)
+        for step in steps:
+            step()
+        store(out[block])
+    return out.reshape(sums.shape)

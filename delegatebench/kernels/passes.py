@@ -1,0 +1,33 @@
+"""Elementwise arithmetic written down as data, so that a kernel can run it in place on a tile that is in cache."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from delegatebench.model import Array
+
+
+class Apply(NamedTuple):
+    """`function(values, *operands, out)`. An operand is 0-d, or has one entry per channel."""
+
+    function: Callable[..., Any]
+    operands: tuple[Array, ...] = ()
+
+
+class Cast(NamedTuple):
+    """C's conversion: floats truncate, and integers wrap."""
+
+    dtype: np.dtype[Any]
+
+
+Pass: TypeAlias = Apply | Cast
+
+
+def clamp(low: float, high: float, dtype: np.dtype[Any]) -> Apply:
+    return Apply(np.ndarray.clip, (np.array(low, dtype), np.array(high, dtype)))
+
+
+def by_channel(function: Callable[..., Any], values: Array) -> Apply:
+    """numpy is faster with one number than with a row of equal ones."""
+    return Apply(function, (np.array(values[0]) if (values == values[0]).all() else values,))
