@@ -31,7 +31,11 @@ def _weight_bytes(subgraph: Subgraph) -> int:
     return sum(t.size * t.dtype.numpy.itemsize for t in copied) + sum(t.size for t in packed) * _WORKING_BYTES
 
 
-def _known_bytes(binding: Binding) -> int:
+def required_bytes(binding: Binding) -> int:
+    """An estimate: packed weights, and the peak of live activations.
+
+    A tensor whose size depends on data counts with the file's shape; kernels check those as they meet them.
+    """
     entry, *called = graphs = binding.prepared.model.reachable_from(binding.entry.subgraph.index)
 
     def peak(subgraph: Subgraph) -> int:
@@ -40,18 +44,8 @@ def _known_bytes(binding: Binding) -> int:
     return sum(map(_weight_bytes, graphs)) + peak(entry) + max(map(peak, called), default=0)
 
 
-def required_bytes(binding: Binding) -> int | None:
-    """An estimate: packed weights, and the peak of live activations.
-
-    None when some tensor's size depends on data; kernels check those as they meet them.
-    """
-    prepared = binding.prepared
-    graphs = prepared.model.reachable_from(binding.entry.subgraph.index)
-    return None if any(prepared.unknown.get(graph.index) for graph in graphs) else _known_bytes(binding)
-
-
 def refuse_if_too_large(binding: Binding) -> None:
-    needed, available = _known_bytes(binding), available_bytes()
+    needed, available = required_bytes(binding), available_bytes()
     if needed > available:
         raise MemoryLimitError(
             f"the numpy engine needs about {size_text(needed)} for {binding.model.source.label}, and "

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from delegatebench.kernels.allocation import require_room
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.rescale import round_half_away
 from delegatebench.kernels.fused_activation import float_bounds, quantized_bounds
@@ -36,7 +37,12 @@ def _requantizing(node: Node, join: Invoke) -> Invoke:
 @kernel(Op.CONCATENATION)
 def concatenation(node: Node, context: Context) -> Invoke:
     axis, activation, output = node.options.axis, node.options.fused_activation_function, node.output
-    join = _requantizing(node, lambda *parts: np.concatenate(parts, axis if parts[0].ndim else None))
+
+    def concatenate(*parts: Array) -> Array:
+        require_room([sum(part.size for part in parts)], parts[0].dtype)  # In a loop it can grow without end.
+        return np.concatenate(parts, axis if parts[0].ndim else None)
+
+    join = _requantizing(node, concatenate)
     if activation is Activation.NONE:
         return join
     low, high = quantized_bounds(activation, output) if output.scale else float_bounds(activation)

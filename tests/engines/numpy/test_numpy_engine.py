@@ -174,10 +174,11 @@ def test_required_bytes_counts_packed_weights_and_live_activations():
     assert required_bytes(binding_of(model)) == 4 * (1000 + 100 + 10)
 
 
-def test_required_bytes_is_unknown_when_a_size_depends_on_data():
-    graph = GraphBuilder()
-    filled = graph.op(Op.FILL, [graph.input([2], DType.INT32), graph.constant(1.0)], [1, 1], DType.FLOAT32)
-    assert required_bytes(binding_of(graph.model(filled))) is None
+def test_a_loop_that_keeps_growing_is_stopped(monkeypatch):
+    session = numpy_session(counted_loop(lambda body, x: body.op(Op.CONCATENATION, [x, x], [4])))
+    monkeypatch.setattr("delegatebench.kernels.allocation.available_bytes", lambda: 20_000_000)
+    with pytest.raises(MemoryLimitError, match="CONCATENATION"):
+        session.run([np.int32(23), X])
 
 
 def test_a_model_that_would_exhaust_memory_is_refused():
