@@ -36,6 +36,8 @@ def _block_scales(table: Tensor, context: Context) -> Array:
 @kernel(Op.EMBEDDING_LOOKUP, when=_is_hybrid)
 def hybrid_embedding_lookup(node: Node, context: Context) -> Invoke:
     """The table is symmetric, and its bytes are signed even where the file says uint8."""
+    if zero_point := node.input(1).zero_point:
+        raise ValueError(f"a table that is read as floats needs a zero point of 0, not {zero_point}")
     scales, dtype = _block_scales(node.input(1), context), node.output.dtype.numpy
     blocks = scales.shape[1]
 
@@ -48,7 +50,7 @@ def hybrid_embedding_lookup(node: Node, context: Context) -> Invoke:
     return invoke
 
 
-@kernel(Op.EMBEDDING_LOOKUP)
+@kernel(Op.EMBEDDING_LOOKUP, when=lambda node: node.input(1).dtype is node.output.dtype)
 def embedding_lookup(node: Node, context: Context) -> Invoke:
     return _rows
 

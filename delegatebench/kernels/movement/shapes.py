@@ -53,7 +53,8 @@ def expand_dims(node: Node, context: Context) -> Invoke:
 
 @kernel(Op.SHAPE)
 def shape_of(node: Node, context: Context) -> Invoke:
-    dtype = np.int64 if node.options.out_type == DType.INT64 else node.output.dtype.numpy
+    requested = node.options.out_type
+    dtype = (DType(requested) if requested in (DType.INT32, DType.INT64) else node.output.dtype).numpy
     return lambda x: np.array(x.shape, dtype)
 
 

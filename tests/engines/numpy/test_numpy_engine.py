@@ -15,7 +15,7 @@ from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.engines.numpy.memory import required_bytes
 from delegatebench.errors import EngineError, MemoryLimitError, ModelError, UnsupportedOpError
 from delegatebench.kernels.registry import Kernel, declared_kernels
-from delegatebench.model import DType, Op, Signature
+from delegatebench.model import Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from tests.support.reference import numpy_session
 from tests.support.stateful import counted_loop, delay_line

@@ -38,6 +38,14 @@ def test_hybrid_embedding_lookup(dtype, scales, output):
     assert_matches_reference(graph.model(rows), [np.int32([4, 0, 2])], tolerance=0)
 
 
+def test_an_asymmetric_hybrid_table_is_refused():
+    graph = GraphBuilder()
+    table = graph.constant(np.ones((2, 2), np.int8), DType.INT8, Quantization.of(0.5, 3))
+    rows = graph.op(Op.EMBEDDING_LOOKUP, [graph.input([1], DType.INT32), table], [1, 2], DType.FLOAT32)
+    with pytest.raises(EngineError, match="zero point of 0, not 3"):
+        numpy_session(graph.model(rows))
+
+
 def test_blockwise_embedding_lookup():
     rng, graph = np.random.default_rng(0), GraphBuilder()
     scales = graph.constant(rng.uniform(0.1, 1, (5, 2)), DType.FLOAT16)
