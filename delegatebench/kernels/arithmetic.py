@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+import ml_dtypes
 import numpy as np
 
 from delegatebench.kernels.context import Context
@@ -60,18 +61,27 @@ def _squared_difference(a: Array, b: Array) -> Array:
     return difference
 
 
-def _with_activation(function: Binary, node: Node) -> Invoke:
-    low, high = float_bounds(node.options.fused_activation_function)
-    if low == -np.inf:
-        return function
-    dtype = node.output.dtype
+def finite_limits(dtype: DType) -> tuple[float, float]:
     if dtype in INTEGERS:
-        lowest, highest = integer_limits(dtype)
-        low, high = max(low, lowest), min(high, highest)
-    floor, ceiling = np.array(low, dtype.numpy), np.array(high, dtype.numpy)
+        return integer_limits(dtype)
+    largest = float(ml_dtypes.finfo(dtype.numpy).max)
+    return -largest, largest
+
+
+def _with_activation(function: Binary, node: Node) -> Invoke:
+    """The runtime clamps even without an activation, so an infinite result becomes the largest finite one."""
+    dtype = node.output.dtype
+    low, high = float_bounds(node.options.fused_activation_function)
+    if dtype in COMPLEX or (dtype in INTEGERS and low == -np.inf):
+        return function
+    lowest, highest = finite_limits(dtype)
+    floor, ceiling = np.array(max(low, lowest), dtype.numpy), np.array(min(high, highest), dtype.numpy)
+    only_infinities = dtype is DType.FLOAT32 and low == -np.inf
 
     def invoke(a: Array, b: Array) -> Array:
         result = np.asarray(function(a, b))
+        if only_infinities and np.vdot(result, result) < highest:  # Cheaper than clamping.
+            return result
         return result.clip(floor, ceiling, out=result)
 
     return invoke
@@ -100,8 +110,11 @@ _WIDE = FLOATS | (INTEGERS - QUANTIZED)
 _BOOL = frozenset({DType.BOOL})
 # These work on a quantized tensor's stored integers, as the runtime does.
 _FUNCTIONS: list[tuple[Op, frozenset[DType], Invoke]] = [
-    (Op.MAXIMUM, FLOATS | INTEGERS, np.maximum),
-    (Op.MINIMUM, FLOATS | INTEGERS, np.minimum),
+    (Op.MAXIMUM, INTEGERS, np.maximum),
+    (Op.MINIMUM, INTEGERS, np.minimum),
+    # Where either is NaN, the runtime gives the second operand.
+    (Op.MAXIMUM, FLOATS, lambda a, b: np.maximum(np.fmax(a, b), b)),
+    (Op.MINIMUM, FLOATS, lambda a, b: np.minimum(np.fmin(a, b), b)),
     (Op.FLOOR_DIV, FLOATS | INTEGERS, _floor_divide),
     (Op.FLOOR_MOD, FLOATS, np.mod),
     (Op.FLOOR_MOD, INTEGERS, _integer_modulo),

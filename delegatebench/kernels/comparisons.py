@@ -4,8 +4,10 @@ import numpy as np
 
 from delegatebench.kernels.arithmetic import INTEGERS
 from delegatebench.kernels.context import Context
+from delegatebench.kernels.fixed_point.elementwise import unchecked_shift_right
+from delegatebench.kernels.fixed_point.rescale import doubling_high_multiply, quantize_multiplier
 from delegatebench.kernels.lookup import Binary, Unary, tabulated
-from delegatebench.kernels.quantization import centred, has_scale, rescaler
+from delegatebench.kernels.quantization import centred, has_scale
 from delegatebench.kernels.registry import BYTES, FLOATS, Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op, Tensor
 
@@ -21,8 +23,15 @@ _COMPARISONS: dict[Op, Binary] = {
 
 def _in_256ths(tensor: Tensor) -> Unary:
     """The runtime compares real values at this precision, so values that are close count as equal."""
-    to_real = rescaler(tensor.scale)
-    return tabulated(lambda x: to_real(centred(x, tensor) << 8).astype(np.int32), tensor)
+    multiplier, shift = quantize_multiplier(tensor.scale)
+
+    def to_real(x: Array) -> Array:
+        product = doubling_high_multiply(centred(x, tensor) << 8, multiplier)
+        # A scale of exactly 1 aborts the runtime, so there is no wrong result of its to follow.
+        real = product << 1 if tensor.scale == 1 else unchecked_shift_right(product, -shift)
+        return real.astype(np.int32)
+
+    return tabulated(to_real, tensor)
 
 
 @kernel(*_COMPARISONS, dtypes=BYTES, when=has_scale)

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from functools import lru_cache, reduce
 from typing import TypeAlias
 
-import ml_dtypes
 import numpy as np
 
-from delegatebench.kernels.arithmetic import INTEGERS, is_plain
+from delegatebench.kernels.arithmetic import INTEGERS, finite_limits, is_plain
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.rescale import quantize_multiplier, rescale, rescale_wide
-from delegatebench.kernels.quantization import centred, has_scale, integer_limits, scale_of, stored
+from delegatebench.kernels.quantization import centred, has_scale, scale_of, stored
 from delegatebench.kernels.registry import FLOATS, QUANTIZED, Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op, Shape
 
@@ -129,12 +128,9 @@ def quantized_product(node: Node, context: Context) -> Invoke:
 def extreme(node: Node, context: Context) -> Invoke:
     """NaN is passed over, and an empty axis gives the type's finite limit."""
     dtype = node.input(0).dtype
-    if dtype in FLOATS:
-        largest = ml_dtypes.finfo(dtype.numpy).max
-        limits, functions = (-largest, largest), (np.fmax, np.fmin)
-    else:
-        limits, functions = integer_limits(dtype), (np.maximum, np.minimum)
-    function, initial = (pair[node.op is Op.REDUCE_MIN] for pair in (functions, limits))
+    functions = (np.fmax, np.fmin) if dtype in FLOATS else (np.maximum, np.minimum)
+    side = int(node.op is Op.REDUCE_MIN)
+    function, initial = functions[side], finite_limits(dtype)[side]
     return _over_axes(lambda x: function.reduce(x, axis=1, initial=initial), node)
 
 

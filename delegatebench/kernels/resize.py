@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from delegatebench.kernels.allocation import require_room
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.rescale import round_half_away
 from delegatebench.kernels.registry import FLOATS, Invoke, kernel
@@ -13,6 +14,7 @@ from delegatebench.model import Array, DType, Node, Op
 
 _FRACTION_BITS = 10  # Of a position, in the int8 and int16 kernels.
 _ONE = 1 << _FRACTION_BITS
+_WORTH_A_PRODUCT = 4096  # Output values per input row, from which one BLAS call per row pays.
 
 
 class _Axis(NamedTuple):
@@ -67,6 +69,18 @@ def _integer_taps(axis: _Axis) -> _Taps:
     return _Taps(lower, upper, _ONE - fraction, fraction)
 
 
+@lru_cache(maxsize=256)
+def _bands(axis: _Axis) -> list[tuple[slice, Array, slice]]:
+    """For each pair of neighbouring input rows: the output rows between them, their weights, and the pair."""
+    taps = _float_taps(axis)
+    tops, rows = np.minimum(taps.lower, axis.source - 2), np.arange(axis.target)
+    weights = np.zeros((axis.target, 2), np.float32)
+    weights[rows, taps.lower - tops] += taps.lower_weights
+    weights[rows, taps.upper - tops] += taps.upper_weights
+    spans = (slice(*np.searchsorted(tops, [top, top + 1]).tolist()) for top in range(axis.source - 1))
+    return [(span, weights[span], slice(top, top + 2)) for top, span in enumerate(spans)]
+
+
 def _resizing(resize: Callable[[Array, _Axis, _Axis], Array], node: Node) -> Invoke:
     options = bool(node.options.align_corners), bool(node.options.half_pixel_centers)
 
@@ -74,16 +88,19 @@ def _resizing(resize: Callable[[Array, _Axis, _Axis], Array], node: Node) -> Inv
         extents = size.ravel().tolist()
         if x.ndim != 4 or len(extents) != 2 or min(*extents, *x.shape[1:3]) < 1:
             raise ValueError(f"cannot resize shape {list(x.shape)} to height and width {extents}")
+        require_room((x.shape[0], *extents, x.shape[3]), x.dtype)
         return resize(x, _Axis(x.shape[1], extents[0], *options), _Axis(x.shape[2], extents[1], *options))
 
     return invoke
 
 
 def _weighted(x: Array, taps: _Taps, axis: int) -> tuple[Array, Array]:
-    shape = (-1,) + (1,) * (x.ndim - 1 - axis)
     lower, upper = x.take(taps.lower, axis), x.take(taps.upper, axis)
-    lower *= taps.lower_weights.reshape(shape)
-    upper *= taps.upper_weights.reshape(shape)
+    for pixels, weights in ((lower, taps.lower_weights), (upper, taps.upper_weights)):
+        # Broadcasting over a few channels would make numpy's inner loop that short.
+        pixels *= (
+            weights[:, None, None] if axis == 1 else weights.repeat(x.shape[3]).reshape(pixels.shape[2:])
+        )
     return lower, upper
 
 
@@ -93,11 +110,27 @@ def _blend(x: Array, taps: _Taps, axis: int) -> Array:
     return lower
 
 
+def _blend_float_rows(x: Array, rows: _Axis) -> Array:
+    """When enlarging, small matrix products write the result in one pass rather than five."""
+    batch, _, width, depth = x.shape
+    if not 1 < rows.source < rows.target or rows.target * width * depth < _WORTH_A_PRODUCT * rows.source:
+        return _blend(x, _float_taps(rows), 1)
+    lines, result = (
+        x.reshape(batch, rows.source, width * depth),
+        np.empty((batch, rows.target, width * depth), x.dtype),
+    )
+    for span, weights, pair in _bands(rows):
+        np.matmul(weights, lines[:, pair], out=result[:, span])
+    return result.reshape(batch, rows.target, width, depth)
+
+
 @kernel(Op.RESIZE_BILINEAR, dtypes=FLOATS)
 def bilinear(node: Node, context: Context) -> Invoke:
     def resize(x: Array, rows: _Axis, columns: _Axis) -> Array:
+        if (rows.source, columns.source) == (rows.target, columns.target):
+            return x
         wide = _blend(x.astype(np.float32, copy=False), _float_taps(columns), 2)
-        return _blend(wide, _float_taps(rows), 1).astype(x.dtype, copy=False)
+        return _blend_float_rows(wide, rows).astype(x.dtype, copy=False)
 
     return _resizing(resize, node)
 

@@ -45,7 +45,8 @@ class _ByteExponentials:
 
     def row_sums(self, gaps: Array) -> Array:
         sums: Array = self._terms.take(gaps).sum(axis=-1, keepdims=True)
-        return sums
+        # The dozens of steps that follow are far quicker on a scalar than on an array of one.
+        return sums.ravel()[0] if sums.size == 1 else sums
 
 
 def byte_softmax(step: float, output_bits: int) -> Callable[[Array], Array]:

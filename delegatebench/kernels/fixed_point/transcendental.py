@@ -6,7 +6,7 @@ fraction. Every rounding is where gemmlowp has it, since the runtime's results d
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,8 +35,8 @@ class Word:
         return saturated
 
     def multiply(self, a: Array, b: Array | int) -> Array:
-        """Qm times Qn is Q(m+n)."""
-        product: Array = np.minimum((a * b + (1 << (self.digits - 1))) >> self.digits, self.largest)
+        """Qm times Qn is Q(m+n). The square of the lowest number does not fit, and is not saturated."""
+        product: Array = (a * b + (1 << (self.digits - 1))) >> self.digits
         return product
 
     def exp_of_negative(self, x: Array, integer_bits: int) -> Array:
@@ -60,13 +60,14 @@ class Word:
     def two_over_one_plus(self, x: Array) -> Array:
         """Q0 to Q2, by three Newton steps."""
         half_divisor = (x + self.largest + 1) >> 1
-        start, slope = self._newton_start()
+        start, slope = self._newton_start
         estimate = start + self.multiply(half_divisor, slope)
         for _ in range(3):
             error = (1 << (self.digits - 2)) - self.multiply(half_divisor, estimate)
             estimate = estimate + (self.multiply(estimate, error) << 2)
         return estimate
 
+    @cached_property
     def _newton_start(self) -> tuple[int, int]:
         return self.constant(48 / 17, 2), self.constant(-32 / 17, 2)
 
