@@ -143,7 +143,8 @@ def _dot_general(node: Node) -> int:
 
 def _stablehlo_convolution(node: Node) -> int:
     weights = node.input(1)
-    return node.output.size * weights.size // weights.shape[node.options.kernel_output_feature_dimension]
+    channels: int = weights.shape[node.options.kernel_output_feature_dimension]
+    return node.output.size * weights.size // channels
 
 
 _FAMILIES: list[tuple[list[OpKind], Callable[[Node], int]]] = [

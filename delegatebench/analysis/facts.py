@@ -11,6 +11,8 @@ from delegatebench.errors import DelegateBenchError
 from delegatebench.model import Array, Model, Node, Op, Shape, Subgraph, Tensor
 
 MAX_VALUE_ELEMENTS = 1 << 16  # Anything larger is weights, which analysis never reads.
+# What a rule or a kernel raises on operands of a number, rank or value that its op cannot have.
+MALFORMED = (DelegateBenchError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class NotKnownError(Exception):
@@ -94,10 +96,10 @@ def evaluate(model: Model, subgraph: Subgraph, node: Node, values: dict[int, Arr
         with np.errstate(all="ignore"):
             invoke = kernel.prepare(node, Context(model, subgraph, folded=values))
             results = invoke(*(None if tensor is None else values[tensor.index] for tensor in node.inputs))
-    except (DelegateBenchError, ArithmeticError, IndexError, ValueError):
+        pairs = zip(node.outputs, results if len(node.outputs) > 1 else [results], strict=True)
+        return {tensor.index: np.asarray(result) for tensor, result in pairs}
+    except MALFORMED:
         return {}
-    pairs = zip(node.outputs, results if len(node.outputs) > 1 else [results], strict=True)
-    return {tensor.index: np.asarray(result) for tensor, result in pairs}
 
 
 def with_shape(tensor: Tensor, shape: Shape | None) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from delegatebench.analysis.facts import Facts
 from delegatebench.analysis.input_flow import FOREIGN, Flow, uses
-from delegatebench.analysis.operand_bounds import least_positive, operand_bounds
+from delegatebench.analysis.operand_bounds import least_positive, operand_bounds, spread
 from delegatebench.model import Array, DType, Model, Node, Op, Subgraph, Tensor
 
 # The position of the operand that must be the smaller one for a comparison to hold.
@@ -54,10 +54,8 @@ def _loop_bounds(flow: Flow, node: Node, position: int) -> tuple[Array, Array] |
     if not flow.decides_loop or node.op not in _SMALLER_SIDE:
         return None
     if flow.tensor.dtype.numpy.kind in "iu":
-        low, high = _LOOP_START if position == _SMALLER_SIDE[node.op] else _LOOP_LIMIT
-    else:
-        low, high = least_positive(flow.tensor), inf
-    return np.full(flow.tensor.size, low), np.full(flow.tensor.size, high)
+        return spread(_LOOP_START if position == _SMALLER_SIDE[node.op] else _LOOP_LIMIT, flow.tensor)
+    return spread((least_positive(flow.tensor), inf), flow.tensor)
 
 
 class _Limits:

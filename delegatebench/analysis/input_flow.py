@@ -13,6 +13,7 @@ from delegatebench.model import Array, DType, Model, Node, Op, Subgraph, Tensor
 
 FOREIGN = -1  # The origin of an element that comes from elsewhere.
 _MAX_TRACKED_ELEMENTS = 4096
+_MAX_TRACKED_OPERANDS = 32
 _MAX_VISITS = 8  # Paths that split and join again would otherwise multiply.
 
 _JOINS = frozenset({Op.PACK, Op.CONCATENATION})
@@ -130,7 +131,9 @@ def _moved_origins(model: Model, flow: Flow, node: Node) -> dict[int, Array]:
     """Run the node's kernel on positions instead of values."""
     if flow.origins is None or flow.origins.size != flow.tensor.size or node.op in groups.PADS:
         return {}
-    if any(tensor.size > _MAX_TRACKED_ELEMENTS for tensor in (*node.present_inputs, *node.outputs)):
+    if len(node.inputs) > _MAX_TRACKED_OPERANDS or any(
+        tensor.size > _MAX_TRACKED_ELEMENTS for tensor in (*node.present_inputs, *node.outputs)
+    ):
         return {}
     data = node.present_inputs if node.op in _JOINS else (flow.tensor,)
     values: dict[int, Array] = {tensor.index: np.full(tensor.shape, FOREIGN, np.int32) for tensor in data}

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from delegatebench.analysis import op_groups as groups
-from delegatebench.analysis.facts import Facts, NotKnownError
+from delegatebench.analysis.facts import MALFORMED, MAX_VALUE_ELEMENTS, Facts, NotKnownError
 from delegatebench.analysis.shapes import output_shapes
-from delegatebench.analysis.shapes.site import MALFORMED, ContradictionError, Site
+from delegatebench.analysis.shapes.site import ContradictionError, Site
 from delegatebench.model import Array, Node, Op, Padding, Shape, Tensor
 
 Bounds: TypeAlias = tuple[
@@ -23,17 +23,20 @@ _MAX_CANDIDATES = 720
 
 
 def operand_bounds(node: Node, position: int, facts: Facts) -> tuple[Array, Array] | None:
-    """The least and greatest value of each element of the operand, flattened; None if any will do."""
+    """The operand's bounds, as `spread` gives them; None if any value will do."""
     if (need := _NEEDS.get((node.op, position))) is None:
         return None
-    operand = _Operand(node, facts, position)
     try:
-        low, high = (
-            np.broadcast_to(np.asarray(b, float), operand.tensor.shape or (1,)) for b in need(operand)
-        )
+        return spread(need(_Operand(node, facts, position)), node.input(position))
     except MALFORMED:
         return None
-    return low.ravel(), high.ravel()
+
+
+def spread(bounds: Bounds, tensor: Tensor) -> tuple[Array, Array]:
+    """Flat arrays with an entry per element, or with one for a large tensor that is bounded evenly."""
+    low, high = (np.asarray(bound, float) for bound in bounds)
+    shape = () if tensor.size > MAX_VALUE_ELEMENTS and low.ndim == high.ndim == 0 else tensor.shape
+    return np.broadcast_to(low, shape or (1,)).ravel(), np.broadcast_to(high, shape or (1,)).ravel()
 
 
 def least_positive(tensor: Tensor) -> float:
@@ -64,7 +67,7 @@ class _Operand(Site):
         return shaped, shaped
 
     def best_of(self, candidates: Iterable[ArrayLike]) -> Bounds:
-        """The first value that gives the file's output shape, which later nodes expect; else one that runs."""
+        """The first value that gives the file's output shape, as later nodes expect; else one that runs."""
         runnable = []
         for self._trial in islice(candidates, _MAX_CANDIDATES):
             try:
@@ -121,12 +124,12 @@ def _broadcast_to(operand: _Operand) -> Bounds:
 def _transpose_conv(operand: _Operand) -> Bounds:
     (batch, *extents, _), weights, fields = operand.shape(2), operand.shape(1), operand.options.fields
     channels, windows = (weights[0], weights[1:3]) if len(extents) == 2 else (weights[3], weights[:3])
-    spread = (
+    grown = (
         extent * stride if operand.options.padding == Padding.SAME else (extent - 1) * stride + window
         for extent, window, axis in zip(extents, windows, "dhw"[-len(extents) :], strict=True)
         for stride in [fields[f"stride_{axis}"]]
     )
-    return operand.best_of([operand.node.output.shape, (batch, *spread, channels)])
+    return operand.best_of([operand.node.output.shape, (batch, *grown, channels)])
 
 
 def _growth(operand: _Operand) -> tuple[Array, Array]:

@@ -47,7 +47,6 @@ class Pass:
                 yield from self._call(node)
             else:
                 self._infer(node)
-                self.facts.note(node)
             if self.dynamic is None:
                 self._allocate(node)
         # A caller lends its own memory to the strings that it passes in.
@@ -65,6 +64,7 @@ class Pass:
             return
         try:
             self._assign(node.outputs, output_shapes(Site(node, self.facts)))
+            self.facts.note(node)
         except NotKnownError:
             self._forget(node)
         except ContradictionError as contradiction:

@@ -1,7 +1,8 @@
 """Each op's output shapes, as its CPU kernel sets them while it prepares."""
 
+from delegatebench.analysis.facts import MALFORMED
 from delegatebench.analysis.shapes import elementwise, layers, movement, sized, stablehlo
-from delegatebench.analysis.shapes.site import MALFORMED, ContradictionError, Rule, Site, listed
+from delegatebench.analysis.shapes.site import ContradictionError, Rule, Site, listed
 from delegatebench.model import OpKind, Shape
 
 RULES: dict[OpKind, Rule] = elementwise.RULES | layers.RULES | movement.RULES | sized.RULES | stablehlo.RULES

@@ -69,7 +69,8 @@ def _transpose_conv(site: Site) -> Shape:
     expected = _slid(site, target, weights[1:3] if site.node.op is Op.TRANSPOSE_CONV else weights[:3])
     if expected != source[1:-1]:
         raise ContradictionError(
-            f"has a fixed output of {list(target)}, for an input of size {list(expected)}, but gets {list(source[1:-1])}"
+            f"has a fixed output of {list(target)}, "
+            f"for an input of size {list(expected)}, but gets {list(source[1:-1])}"
         )
     return target
 

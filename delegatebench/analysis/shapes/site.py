@@ -4,11 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from delegatebench.analysis.facts import Facts, NotKnownError
-from delegatebench.errors import ModelError
 from delegatebench.model import Array, Node, OpKind, Shape
-
-# What a rule raises on operands of a number, rank or value that its op cannot have.
-MALFORMED = (ModelError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class ContradictionError(Exception):
