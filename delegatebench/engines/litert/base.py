@@ -1,6 +1,7 @@
 """What every engine on a real runtime shares: observation, profiling and honest notices."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 
 from delegatebench.backends.options import Where
@@ -10,6 +11,8 @@ from delegatebench.engines.engine import Engine, EngineRequest, ProfileRow
 from delegatebench.engines.litert import failures
 from delegatebench.engines.litert.chatter import Chatter
 from delegatebench.engines.litert.observer import Observer
+from delegatebench.engines.litert.operator_log import OperatorLog
+from delegatebench.engines.litert.profile import Profiler
 from delegatebench.errors import EngineError
 from delegatebench.model import Array
 from delegatebench.notices import Notice
@@ -17,10 +20,13 @@ from delegatebench.partitioning.observed import observed_plan
 from delegatebench.partitioning.plan import Plan
 
 _PACKAGES = {Where.LITERT: "ai-edge-litert", Where.TFLITE_RUNTIME: "tflite-runtime"}
+_GET_EVERY_OPTION = ("neuron", "ynnpack")  # Device-only options, which the real delegate does take.
 
 
 class RuntimeEngine(Engine):
     observer: Observer
+    operator_log: OperatorLog | None = None
+    asynchronous = False  # Whether the delegate's kernels return before their work is done.
 
     def __init__(self, request: EngineRequest, where: Where) -> None:
         super().__init__(request)
@@ -45,7 +51,12 @@ class RuntimeEngine(Engine):
         return {}
 
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
-        raise NotImplementedError
+        self.set_inputs(inputs)
+        self.invoke()  # The first inference does extra work, and new shapes may change the plan.
+        profiler = Profiler(
+            self.binding.model, self.placement(), self.observer.plans(), self.operator_log, self.asynchronous
+        )
+        return profiler.rows(partial(self.set_inputs, inputs), self.invoke, runs)
 
     def failure(self, doing: str, cause: Exception) -> EngineError:
         message = "\n".join([*self.chatter.errors(), str(cause)])
@@ -68,7 +79,8 @@ def _unapplied(config: Config, where: Where) -> Iterator[Notice]:
     changed = config.changed_values()
     for option in config.delegate.options:
         # An option without effects is ignored upstream too, and its backend says so.
-        if option.name in changed.get("options", {}) and option.changes and where not in option.acts_on:
+        ignored = option.changes and where not in option.acts_on and config.backend not in _GET_EVERY_OPTION
+        if ignored and option.name in changed.get("options", {}):
             message = f"The {where} engine cannot apply options.{option.name}, and ran without it."
             yield Notice("option_not_applied", message)
     if keys := [f"partitioning.{key}" for key in changed.get("partitioning", {})]:

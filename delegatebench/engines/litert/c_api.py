@@ -22,7 +22,7 @@ KEEP = CFUNCTYPE(None, c_void_p)(lambda pointer: None)  # The deleter of memory 
 
 _LIBRARY_DIRECTORY, _AUTO_REGISTER, _LOG_SEVERITY = 22, 24, 25
 _INT, _STRING = 2, 8
-_ERRORS_ONLY = 3
+_INFO, _ERRORS_ONLY = 1, 3
 _NAME = ctypes.create_string_buffer(b"delegatebench")
 
 
@@ -90,9 +90,9 @@ class Handles(ExitStack):
         self.callback(function(f"Destroy{kind}"), handle)
         return handle
 
-    def environment(self, accelerators: Hardware) -> c_void_p:
+    def environment(self, accelerators: Hardware, *, verbose: bool = False) -> c_void_p:
         options = (_EnvironmentOption * 3)(
-            (_LOG_SEVERITY, (_INT, _Value(integer=_ERRORS_ONLY))),
+            (_LOG_SEVERITY, (_INT, _Value(integer=_INFO if verbose else _ERRORS_ONLY))),
             (_AUTO_REGISTER, (_INT, _Value(integer=accelerators))),
             (_LIBRARY_DIRECTORY, (_STRING, _Value(string=self.lend(bytes(PACKAGE_DIRECTORY))))),
         )

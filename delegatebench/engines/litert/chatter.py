@@ -1,6 +1,7 @@
 """Keeping what native code prints off the terminal, and reading it."""
 
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _STDERR = 2
+_ERROR = re.compile(r"^ERROR: (?!Following operations|Restored original)(.*)", re.MULTILINE)
 _redirecting = threading.RLock()  # The descriptor belongs to the whole process.
 
 
@@ -31,4 +33,4 @@ class Chatter:
                 self.text += sink.read().decode(errors="replace")
 
     def errors(self) -> list[str]:
-        return [line.removeprefix("ERROR: ") for line in self.text.splitlines() if line.startswith("ERROR: ")]
+        return _ERROR.findall(self.text)

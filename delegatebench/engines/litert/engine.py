@@ -11,7 +11,10 @@ from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import Engine, EngineRequest
 from delegatebench.engines.litert import linked
+from delegatebench.engines.litert.gpu import GpuEngine
 from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine, NativeDelegate
+from delegatebench.engines.litert.libraries import LIBRARY_BACKENDS, library_delegate, library_unavailable
+from delegatebench.engines.litert.operator_log import OperatorLog
 from delegatebench.engines.litert.weight_cache import load_with_cache
 
 
@@ -21,17 +24,21 @@ def unavailable(config: Config, allow_library: bool) -> str | None:
             "this ai-edge-litert does not link YNNPACK, and no published wheel does. "
             "Build LiteRT with --define litert_enable_ynnpack=true."
         )
-    return None
+    return library_unavailable(config, allow_library)
 
 
 def create(request: EngineRequest) -> Engine:
     config = request.binding.config
+    if config.backend == "gpu":
+        return GpuEngine(request)
     engine = InterpreterEngine(request, Where.LITERT, interpreter)
     with engine.chatter.captured():
         linked.warm_up()
+    if request.profile:
+        engine.operator_log = OperatorLog(request.binding.model)
 
     def load(cache: BinaryIO | str | None) -> float:
-        delegates = []
+        delegates = [library_delegate(engine)] if config.backend in LIBRARY_BACKENDS else []
         if config.backend == "ynnpack":
             delegates.append(DelegateSource("ynnpack", partial(_ynnpack, config)))
         if "xnnpack" in (config.backend, config.fallback):

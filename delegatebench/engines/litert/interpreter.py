@@ -42,17 +42,12 @@ class InterpreterEngine(RuntimeEngine):
         self.held: list[object] = []  # Released on closing.
         self.before_first_run: Callable[[], None] | None = None
 
-    def load(
-        self,
-        delegates: Sequence[DelegateSource],
-        *,
-        default_xnnpack: bool = False,
-        profiler: int | None = None,
-    ) -> float:
+    def load(self, delegates: Sequence[DelegateSource], *, default_xnnpack: bool = False) -> float:
         """Replaces whatever was loaded; returns the milliseconds that it took."""
         self.unload()
         model, resolvers = self.binding.model, self._module.OpResolverType
         resolver = resolvers.BUILTIN if default_xnnpack else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        profiler = self.operator_log.pointer if self.operator_log else None
         self.observer = Observer(len(model.subgraphs), self.binding.config.backend, profiler)
         source, self.chatter.text = _source_argument(model.source), ""
         try:

@@ -17,6 +17,7 @@ from delegatebench.backends.xnnpack.options import IN_MEMORY, Flag, cache_source
 from delegatebench.engines import cache_store
 from delegatebench.engines.cache_store import CacheEntry, CacheUnusableError
 from delegatebench.engines.engine import CacheReport
+from delegatebench.engines.litert.cache_hazards import cache_hazard
 from delegatebench.engines.litert.interpreter import InterpreterEngine
 from delegatebench.errors import EngineError
 from delegatebench.notices import Notice
@@ -54,12 +55,9 @@ def load_with_cache(engine: InterpreterEngine, load: Load) -> None:
     """Loads the model through the cache that the options name, if any, and reports on `engine`."""
     options = engine.binding.config.options
     try:
-        if options["flags"] & Flag.FORCE_FP16 and (
-            cache_sources(options) or options["weight_cache_provider"]
-        ):
-            raise CacheUnusableError(
-                "with force_fp16, packing into one aborts the process. Drop one of the two."
-            )
+        wanted = cache_sources(options) or options["weight_cache_provider"]
+        if wanted and (hazard := cache_hazard(engine.binding.model, Flag(options["flags"]))):
+            raise CacheUnusableError(hazard)
         with _sharing:
             if options["weights_cache"]:
                 _load_shared(engine, load)

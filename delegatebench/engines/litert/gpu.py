@@ -1,0 +1,180 @@
+"""LiteRT's GPU accelerator, which only the C API's compiled model can run."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from ctypes import c_size_t, c_void_p
+from dataclasses import replace
+from functools import partial
+from typing import Any, get_args
+
+from delegatebench.backends.gpu import Precision, WaitType
+from delegatebench.backends.options import Where
+from delegatebench.backends.rules import Reason
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.engines.engine import EngineRequest
+from delegatebench.engines.litert import c_api, gpu_log
+from delegatebench.engines.litert.base import RuntimeEngine
+from delegatebench.engines.litert.c_api import Handles, Hardware, Settings, StatusError
+from delegatebench.engines.litert.gpu_buffers import Allocator, Buffer
+from delegatebench.engines.litert.observer import Observer
+from delegatebench.errors import EngineError, EngineUnavailableError, UnsupportedOpError
+from delegatebench.model import Array, DType, Model, Shape, Signature
+from delegatebench.model.writer import rebuilt
+from delegatebench.notices import Notice
+
+GET_A_GPU = (
+    "Install a GPU driver (Vulkan on Linux), or run scripts/install-software-vulkan to test without one."
+)
+
+_HARDWARE = Hardware.GPU | Hardware.CPU
+_NO_FIXED_BUFFER = (DType.STRING, DType.RESOURCE, DType.VARIANT, DType.INT4, DType.UINT4, DType.INT2)
+
+
+class GpuEngine(RuntimeEngine):
+    asynchronous = True
+
+    def __init__(self, request: EngineRequest) -> None:
+        self._handles = Handles()
+        super().__init__(request, Where.LITERT)
+        subgraph = self.binding.entry.subgraph
+        for tensor in (*subgraph.inputs, *subgraph.outputs):
+            if tensor.dtype in _NO_FIXED_BUFFER:
+                raise UnsupportedOpError(
+                    f'gpu cannot pass "{tensor.name}", a {tensor.dtype} tensor, in or out. Use xnnpack.'
+                )
+        self.init_ms = self._load(self.binding.input_shapes)
+        if (adapter := gpu_log.adapter(self.chatter.text)) is None:
+            raise EngineUnavailableError(f"{self.runtime} has no GPU accelerator that loads on this host.")
+        self.device = adapter.name
+        if adapter.is_software:
+            message = (
+                f"The adapter, {adapter.name}, is software that runs on the CPU. "
+                "Its placement and outputs are real, but its times say nothing about a GPU."
+            )
+            self.notices.append(Notice("software_adapter", message))
+        self.note_if_idle()
+
+    def set_inputs(self, inputs: Sequence[Array]) -> None:
+        if (shapes := [value.shape for value in inputs]) != self._shapes:
+            self._load(shapes)
+        values = dict(zip((t.index for t in self.binding.entry.subgraph.inputs), inputs, strict=True))
+        try:
+            for buffer in self._inputs:
+                buffer.write(values[buffer.tensor.index])
+        except StatusError as cause:
+            raise self.failure("pass inputs to", cause) from cause
+
+    def invoke(self) -> None:
+        """A run only queues the work, so reading the outputs is part of it."""
+        try:
+            self._run()
+            for buffer in self._outputs:
+                buffer.read()
+        except StatusError as cause:
+            with self.chatter.captured(), suppress(StatusError):
+                self._run()  # Again, to read the reason.
+            raise self.failure("run", cause) from cause
+
+    def outputs(self) -> list[Array]:
+        values = {buffer.tensor.index: buffer.host for buffer in self._outputs}
+        return [values[tensor.index].copy() for tensor in self.binding.entry.subgraph.outputs]
+
+    def refusals(self) -> Mapping[tuple[int, int], Sequence[Reason]]:
+        return gpu_log.refusals(self.chatter.text, self._model)
+
+    def close(self) -> None:
+        with self.chatter.captured():
+            self._handles.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _load(self, shapes: list[Shape]) -> float:
+        """The accelerator compiles for fixed shapes, so new ones mean a new model."""
+        self.close()
+        self._shapes: list[Shape] | None = None
+        self.observer = Observer(len(self.binding.model.subgraphs), "gpu")
+        self._handles.callback(self.observer.detach)
+        self._model = _standalone(self.binding, shapes)
+        content, self.chatter.text = bytes(self._model.source.content), ""
+        try:
+            with self.chatter.captured():
+                start = time.perf_counter_ns()
+                self._compile(content)
+                init_ms = (time.perf_counter_ns() - start) / 1e6
+        except StatusError as cause:
+            raise self._compile_failure(cause) from cause
+        self._shapes = shapes
+        return init_ms
+
+    def _compile_failure(self, cause: StatusError) -> EngineError:
+        if problem := next((line for line in self.chatter.errors() if "Failed to initialize" in line), None):
+            return EngineUnavailableError(f"found no usable GPU ({problem}). {GET_A_GPU}")
+        subgraph = self.binding.entry.subgraph
+        if dynamic := self.binding.prepared.dynamic.get(subgraph.index):
+            return EngineError(
+                f"gpu refuses a model with run-time shapes, and {subgraph.nodes[dynamic.node]} {dynamic.why}. "
+                "Convert with fixed input shapes and a fixed batch size."
+            )
+        return self.failure("prepare", cause)
+
+    def _compile(self, content: bytes) -> None:
+        handles, subgraph = self._handles, self.binding.entry.subgraph
+        environment = handles.environment(_HARDWARE, verbose=True)
+        handles.accelerator(environment, self._wrap_observer)
+        model = handles.model(environment, content)
+        options = handles.options(_HARDWARE, _sections(self.binding.config))
+        try:
+            compiled = handles.create("CompiledModel", environment, model, options)
+        except StatusError:
+            self.observer.detach()
+            raise
+        first = c_size_t(0)
+        allocator = Allocator(
+            handles, environment, compiled, c_api.get("GetModelSignature", model, first), first
+        )
+        self._inputs = allocator.inputs([subgraph.tensors[int(name)] for name in allocator.names("Input")])
+        self._outputs = allocator.outputs([subgraph.tensors[int(name)] for name in allocator.names("Output")])
+        buffers = (*_counted(self._inputs), *_counted(self._outputs))
+        self._run = partial(c_api.call, "RunCompiledModel", compiled, first, *buffers)
+
+    def _wrap_observer(
+        self, context: int, environment: int, accelerator: int, options: int, wrapper: Any
+    ) -> int:
+        status: int = c_api.function("WrapDelegate")(c_void_p(self.observer.pointer), c_api.KEEP, wrapper)
+        return status
+
+
+def _counted(buffers: Sequence[Buffer]) -> tuple[c_size_t, object]:
+    return c_size_t(len(buffers)), (c_void_p * len(buffers))(*(buffer.handle for buffer in buffers))
+
+
+def _sections(config: Config) -> dict[str, Settings]:
+    return {
+        "gpu_options": {
+            "precision": get_args(Precision).index(config.options["precision"]),
+            "wait_type": get_args(WaitType).index(config.options["wait_type"]),
+        },
+        "cpu_options": {
+            "num_threads": config.threads,
+            "kernel_mode": "delegate" if config.fallback == "xnnpack" else "builtin",
+        },
+    }
+
+
+def _standalone(binding: Binding, shapes: Sequence[Shape]) -> Model:
+    """The model with these input shapes, and one signature that gives each tensor its index as a name."""
+    entry = binding.entry.subgraph
+    tensors = list(entry.tensors)
+    for tensor, shape in zip(entry.inputs, shapes, strict=True):
+        tensors[tensor.index] = replace(tensor, shape=shape)
+    # The runtime renames tensors after the signature, so its log uses these names.
+    for tensor in (*entry.inputs, *entry.outputs):
+        tensors[tensor.index] = replace(tensors[tensor.index], name=str(tensor.index))
+    fixed = replace(entry, tensors=tuple(replace(tensor, shape_signature=None) for tensor in tensors))
+    inputs, outputs = ({str(t.index): t.index for t in side} for side in (entry.inputs, entry.outputs))
+    subgraphs = tuple(fixed if subgraph is entry else subgraph for subgraph in binding.model.subgraphs)
+    signature = Signature("run", entry.index, inputs, outputs)
+    return rebuilt(replace(binding.model, subgraphs=subgraphs, signatures=(signature,)))

@@ -1,0 +1,114 @@
+"""Where the time goes in a real runtime, as rows of the file's nodes."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from delegatebench.engines.engine import ProfileRow
+from delegatebench.engines.litert.attribution import attribute, operator_kind
+from delegatebench.engines.litert.observer import LiveStep
+from delegatebench.engines.litert.operator_log import OperatorLog
+from delegatebench.engines.litert.step_timer import OWN, Slot, StepTimer
+from delegatebench.model import Model
+from delegatebench.partitioning.plan import Plan
+
+_MOST_OPS_NAMED = 4
+
+
+class Profiler:
+    def __init__(
+        self,
+        model: Model,
+        plan: Plan,
+        live: Mapping[int, Sequence[LiveStep]],
+        operators: OperatorLog | None,
+        asynchronous: bool,
+    ) -> None:
+        self._model, self._entry = model, plan.subgraph
+        self._facts = {(graph.index, node.index): node for graph in plan.subgraphs for node in graph.nodes}
+        steps = [step for graph in model.reachable_from(plan.subgraph) for step in live[graph.index]]
+        self._timed = [step for step in steps if _can_time(step, asynchronous)]
+        self._untimed = [step for step in steps if not _can_time(step, asynchronous)]
+        self._timer = StepTimer(self._timed, operators)
+        self._samples: list[Mapping[Slot, int]] = []
+
+    def rows(
+        self, set_inputs: Callable[[], object], invoke: Callable[[], object], runs: int
+    ) -> list[ProfileRow]:
+        """Each row is its median over the runs."""
+        elsewhere = []
+        with self._timer.attached():
+            for _ in range(runs):
+                set_inputs()
+                times, rest = self._timer.measure(invoke)
+                self._samples.append(times)
+                elsewhere.append(rest)
+        slots: dict[int, list[Slot]] = defaultdict(list)
+        for slot in dict.fromkeys(slot for sample in self._samples for slot in sample):
+            slots[slot[0]].append(slot)
+        rows = [row for position, own in slots.items() for row in self._step_rows(self._timed[position], own)]
+        if self._untimed:
+            rows.insert(0, self._untimed_row(statistics.median(elsewhere) / 1e6))
+        return [row for row in rows if row.nodes] + _unattributed([row for row in rows if not row.nodes])
+
+    def _step_rows(self, step: LiveStep, slots: Sequence[Slot]) -> Iterator[ProfileRow]:
+        subgraph, nodes = self._model.subgraphs[step.subgraph], self._counted(step)
+        operators = [slot for slot in slots if slot[1] != OWN]
+        if not operators:
+            yield self._row(step, nodes, self._ms(slots), "constant folding")
+            return
+        names = [name for _, _, name in operators]
+        for group in attribute(subgraph, [subgraph.nodes[index] for index in nodes], names):
+            ms = self._ms([operators[position] for position in group.operators])
+            yield self._row(step, sorted(group.nodes), ms, operator_kind(names[group.operators[0]]))
+        yield self._row(step, (), self._ms([slot for slot in slots if slot[1] == OWN]), "between operators")
+
+    def _untimed_row(self, ms: float) -> ProfileRow:
+        """These steps are known only together, as the time that no other step accounts for."""
+        first = self._untimed[0]
+        alike = all(
+            (step.subgraph, step.backend) == (first.subgraph, first.backend) for step in self._untimed
+        )
+        nodes = sorted(index for step in self._untimed for index in self._counted(step)) if alike else []
+        return self._row(first, nodes, ms, "partitions")
+
+    def _counted(self, step: LiveStep) -> list[int]:
+        known = (self._facts.get((step.subgraph, index)) for index in step.nodes)
+        return [node.index for node in known if node and node.counted]
+
+    def _ms(self, slots: Sequence[Slot]) -> float:
+        return statistics.median(sum(sample.get(slot, 0) for slot in slots) for sample in self._samples) / 1e6
+
+    def _row(self, step: LiveStep, nodes: Sequence[int], ms: float, otherwise: str) -> ProfileRow:
+        """`otherwise` says what a row without nodes is."""
+        facts = [self._facts[step.subgraph, index] for index in nodes]
+        ops = list(dict.fromkeys(node.op for node in facts))
+        name = "+".join(ops) if len(ops) <= _MOST_OPS_NAMED else f"{step.backend} partition"
+        # The work of a called subgraph depends on how often it ran, and is not its caller's.
+        graph = self._model.subgraphs[step.subgraph]
+        plain = step.subgraph == self._entry and not any(graph.nodes[i].called_subgraphs for i in nodes)
+        macs = [node.macs for node in facts if node.macs is not None]
+        return ProfileRow(
+            subgraph=step.subgraph,
+            nodes=tuple(nodes),
+            op=name or otherwise,
+            ms=ms,
+            backend=step.backend,
+            macs=sum(macs) if plain and facts and len(macs) == len(facts) else None,
+            output=(facts[-1].output or None) if facts else None,
+        )
+
+
+def _can_time(step: LiveStep, asynchronous: bool) -> bool:
+    """A stable delegate's kernel is behind a private struct."""
+    if step.backend in ("cpu", "xnnpack"):
+        return bool(step.registration.invoke)
+    return not (asynchronous or step.registration.opaque_operator)
+
+
+def _unattributed(rows: Sequence[ProfileRow]) -> list[ProfileRow]:
+    """One row for each kind of time that belongs to no node."""
+    kinds: dict[tuple[int, str | None, str], list[ProfileRow]] = defaultdict(list)
+    for row in rows:
+        kinds[row.subgraph, row.backend, row.op].append(row)
+    return [same[0].model_copy(update={"ms": sum(row.ms for row in same)}) for same in kinds.values()]
