@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from delegatebench.backends.numerics import Numerics
-from delegatebench.backends.options import Option, OptionValues
+from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.backends.policy import Policy
 from delegatebench.backends.rules import RuleSet
 from delegatebench.model import Model
@@ -30,6 +30,14 @@ class Backend:
     @property
     def observed_only(self) -> bool:
         return "numpy" not in self.engines
+
+    def changed_options(self, values: OptionValues) -> list[Option]:
+        return [option for option in self.options if values[option.name] != option.default]
+
+    def diagnostics(self, values: OptionValues, where: Where) -> list[str]:
+        """The diagnostic options that are on, and that `where` answers in the device's place."""
+        changed = self.changed_options(values)
+        return [o.name for o in changed if Effect.DIAGNOSTICS in o.changes and where in o.acts_on]
 
     def default_options(self) -> OptionValues:
         return {option.name: option.default for option in self.options}

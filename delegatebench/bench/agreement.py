@@ -96,8 +96,8 @@ def output_differences(
     graph: Subgraph, actual: Sequence[Array], expected: Sequence[Array]
 ) -> list[Difference]:
     return [
-        difference(*pair, graph, tensor)
-        for *pair, tensor in zip(actual, expected, graph.outputs, strict=True)
+        difference(got, want, graph, tensor)
+        for got, want, tensor in zip(actual, expected, graph.outputs, strict=True)
     ]
 
 

@@ -1,12 +1,13 @@
 """Which engines a command uses when the user has named none."""
 
 from delegatebench.analysis.memory import peak_activation_bytes
-from delegatebench.bench.host import MB, available_bytes
+from delegatebench.bench.host import MB
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.numpy.memory import required_bytes
 from delegatebench.engines.registry import why_unavailable
 from delegatebench.errors import EngineUnavailableError, MemoryLimitError
+from delegatebench.kernels.allocation import available_bytes
 
 REAL_ENGINE = "litert"
 
@@ -22,7 +23,7 @@ def headline_engine(config: Config, allow_library: bool) -> str:
 def check_room(engine: str, binding: Binding) -> None:
     """An engine that nobody asked for must leave half of the free memory alone."""
     if engine == "numpy":
-        needed = required_bytes(binding) or 0
+        needed = required_bytes(binding)
     else:
         graph = binding.prepared.model.subgraphs[binding.entry.subgraph.index]
         needed = len(binding.model.source.content) + peak_activation_bytes(graph)

@@ -39,10 +39,6 @@ def _cpu_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def available_bytes() -> int:
-    return int(psutil.virtual_memory().available)
-
-
 def peak_rss_mb() -> float:
     if sys.platform == "win32":
         return float(psutil.Process().memory_info().peak_wset) / MB

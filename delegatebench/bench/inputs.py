@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from delegatebench.analysis.input_domains import input_domain
-from delegatebench.bench.host import available_bytes
 from delegatebench.bench.input_files import read_input
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import InputError, MemoryLimitError
+from delegatebench.kernels.allocation import available_bytes
 from delegatebench.model import Array, DType, Model, Tensor
 from delegatebench.notices import Notice
 

@@ -1,8 +1,9 @@
 """`run`: partition a model, time it on each engine, and check their outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from delegatebench.backends.options import Where
 from delegatebench.bench.agreement import check_agreement, is_constant, reference_outputs
 from delegatebench.bench.engine_choice import REAL_ENGINE, check_room, headline_engine
 from delegatebench.bench.host import environment
@@ -75,6 +76,7 @@ def run_model(model: Model, config: Config, settings: RunSettings, *, with_profi
     warnings = [
         *filter(None, (mismatch(binding, predicted, plan) for plan in observed if predicted)),
         *(engines.notices if measurements else ()),
+        *engines.idle_options(),
         *workload.notices,
         *(placement.warnings if placement else ()),
     ]
@@ -104,6 +106,13 @@ class _Engines:
                 else:
                     self.skipped[engine] = error
                     self.notices.append(Notice("engine_skipped", f"Skipped {engine}: {error}"))
+
+    def idle_options(self) -> Iterator[Notice]:
+        config = self.workload.binding.config
+        for option in config.delegate.changed_options(config.options):
+            if option.acts_on and not {Where.PREDICTION, *self.outputs} & set(option.acts_on):
+                where = " or ".join(option.acts_on)
+                yield Notice("option_unused", f"{option.name} acts on the {where} engine, which did not run.")
 
     def why_none_ran(self) -> Failure:
         errors = list(self.skipped.values())
@@ -154,7 +163,15 @@ class _Engines:
         measured = measure(engine, self.workload, self.settings)
         self.measurements[engine], self.outputs[engine] = measured.measurement, measured.outputs
         self.notices.extend(measured.notices)
-        if with_profile:
+        config = self.workload.binding.config
+        asked = config.delegate.diagnostics(config.options, Where(engine))
+        self.notices.extend(
+            Notice(
+                "host_profile", f"{option} shows the {engine} engine's time on this host, not the device's."
+            )
+            for option in asked
+        )
+        if with_profile or asked:
             try:
                 self._update(
                     engine,

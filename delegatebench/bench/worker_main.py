@@ -5,7 +5,7 @@ import os
 import pickle
 import queue
 import threading
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from delegatebench.errors import DelegateBenchError, EngineError, MemoryLimitError
 
@@ -18,7 +18,7 @@ def serve() -> None:
     os.dup2(2, 1)
     pending: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, pending), daemon=True).start()
-    held = None
+    held: Any = None
     while (request := pending.get()) is not None:
         reply: tuple[bool, object]
         try:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 DEFAULT_CONFIG = "xnnpack"
 ENGINES = ("numpy", "litert", "tflite-runtime")
+LISTING_FORMATS = ("table", "json", "markdown", "csv")
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Arguments = ParamSpec("Arguments")

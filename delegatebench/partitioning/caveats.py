@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from delegatebench.backends.options import Where
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
 from delegatebench.notices import Notice
@@ -17,6 +18,8 @@ def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outco
     yield from _late_failures(plan, placer, ledger)
     yield from general_caveats(ledger)
     yield from _what_ifs(placer)
+    for option in placer.backend.diagnostics(placer.options, Where.PREDICTION):
+        yield from _graph_dump(plan, option)
     for subgraph in ledger.calls:
         if size := outcomes[subgraph].tie:
             yield Notice(
@@ -37,7 +40,12 @@ def general_caveats(ledger: Ledger) -> Iterator[Notice]:
     """Those that hold for an observed plan too."""
     binding = ledger.binding
     yield from binding.config.delegate.notices(binding.model, binding.config.options)
-    yield from getattr(binding.prepared, "notices", ())
+    yield from binding.prepared.notices
+    changed = binding.config.delegate.changed_options(binding.config.options)
+    if names := [option.name for option in changed if option.device_only and option.changes]:
+        yield Notice(
+            "device_only", f"These act only on the device, and change nothing here: {', '.join(names)}."
+        )
     yield from _other_signatures(binding)
     if unknown := [
         (subgraph, index) for subgraph, index in ledger.counted if ledger.macs[subgraph][index] is None
@@ -78,3 +86,11 @@ def _what_ifs(placer: Placer) -> Iterator[Notice]:
         yield Notice(
             "limit_capped", f"{title} caps max_delegated_partitions at {placer.limits.max_partitions}."
         )
+
+
+def _graph_dump(plan: Plan, option: str) -> Iterator[Notice]:
+    for graph in plan.subgraphs:
+        for partition in (partition for partition in graph.partitions if partition.backend == plan.backend):
+            nodes = (graph.nodes[index] for index in partition.nodes)
+            listed = "; ".join(f"{node.index} {node.op} {node.output}" for node in nodes)
+            yield Notice("graph_debug", f"{option}, from our predicted plan and not from a device: {listed}.")

@@ -46,14 +46,11 @@ def mac_share(coverage: Coverage) -> Span:
 
 
 def coverage_line(coverage: Coverage) -> Line:
-    macs: list[str | Span] = [Span(percent(coverage.macs), share_tone(coverage.macs)), " of MACs"]
-    if coverage.macs is None:
-        known = (
-            [Span(percent(coverage.known_macs), "warn"), " of known MACs"]
-            if coverage.known_macs is not None
-            else []
-        )
-        macs = list(known) or ["MACs unknown"]
+    macs: list[str | Span] = ["MACs unknown"]
+    if coverage.macs is not None:
+        macs = [Span(percent(coverage.macs), share_tone(coverage.macs)), " of MACs"]
+    elif coverage.known_macs is not None:
+        macs = [Span(percent(coverage.known_macs), "warn"), " of known MACs"]
     weights = "" if coverage.weight_bytes is None else f", {percent(coverage.weight_bytes)} of weights"
     nodes = f"{percent(coverage.nodes)} of nodes ({coverage.delegated_nodes}/{coverage.total_nodes}), "
     return [nodes, *macs, weights]
@@ -61,15 +58,14 @@ def coverage_line(coverage: Coverage) -> Line:
 
 def model_line(plan: Plan, size_bytes: int | None) -> str:
     known = sum(node.macs or 0 for _, node in plan.counted_nodes())
-    macs = f"{'over ' * bool(plan.coverage.unknown_cost_nodes)}{scaled(known)} MACs" if known else None
-    return ", ".join(
-        filter(None, [count(plan.coverage.total_nodes, "node"), macs, size_bytes and scaled(size_bytes, "B")])
-    )
+    macs = f", {'over ' * bool(plan.coverage.unknown_cost_nodes)}{scaled(known)} MACs" if known else ""
+    size = f", {scaled(size_bytes, 'B')}" if size_bytes else ""
+    return f"{count(plan.coverage.total_nodes, 'node')}{macs}{size}"
 
 
 def limits_text(plan: Plan) -> str:
-    most = plan.max_partitions and f"at most {count(plan.max_partitions, 'partition')}"
-    fewest = plan.min_nodes and f"at least {count(plan.min_nodes, 'node')} each"
+    most = f"at most {count(plan.max_partitions, 'partition')}" if plan.max_partitions else ""
+    fewest = f"at least {count(plan.min_nodes, 'node')} each" if plan.min_nodes else ""
     return ", ".join(filter(None, [most, fewest]))
 
 

@@ -1,0 +1,29 @@
+from dataclasses import replace
+
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.cli.output import progress
+
+
+@click.command("demo")
+@shared.config_option()
+@shared.sampling_options
+@shared.output_options()
+@shared.pass_flags
+def command(flags: shared.Flags, source: str | None) -> None:
+    """Run a generated sample model; needs no file and no network.
+
+    \b
+    Examples:
+      delegatebench demo
+      delegatebench demo --config hexagon
+    """
+    from delegatebench.bench.run import run_model
+    from delegatebench.model.samples import tiny_cnn
+
+    model = tiny_cnn(quantized=True)
+    model = replace(model, source=replace(model.source, label="tiny_cnn_int8 (generated)"))
+    with progress() as report_progress:
+        run = run_model(model, flags.config(source), flags.run_settings(report_progress))
+    flags.finish(run.report)

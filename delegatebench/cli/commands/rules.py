@@ -1,0 +1,21 @@
+import click
+
+from delegatebench.cli import flags as shared
+
+
+@click.command("rules")
+@click.argument("subject", metavar="[BACKEND|RULE_ID]", required=False)
+@shared.output_options(shared.LISTING_FORMATS)
+@shared.pass_flags
+def command(flags: shared.Flags, subject: str | None) -> None:
+    """List and explain the delegates' rules and options.
+
+    \b
+    Examples:
+      delegatebench rules
+      delegatebench rules hexagon
+      delegatebench rules hexagon.rank
+    """
+    from delegatebench.bench.catalog import catalog
+
+    flags.finish(catalog(subject))

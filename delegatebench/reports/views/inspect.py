@@ -1,0 +1,73 @@
+"""The report of `inspect`."""
+
+from collections.abc import Iterator
+
+from delegatebench.analysis.overview import ModelOverview, TensorOverview
+from delegatebench.bench.inspection import Inspection
+from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table
+from delegatebench.reports.units import count, scaled
+from delegatebench.reports.views import common
+
+
+def blocks(report: Inspection) -> Iterator[Block]:
+    model = report.overview
+    yield Heading([report.model.path, Span(f"  {scaled(report.model.size_bytes, 'B')}", "dim")], level=1)
+    yield Facts([(label, value) for label, value in _facts(model) if value])
+    if model.signatures:
+        signatures = [
+            [
+                s.key,
+                str(s.subgraph),
+                ", ".join(t.name for t in s.inputs),
+                ", ".join(t.name for t in s.outputs),
+            ]
+            for s in model.signatures
+        ]
+        yield Table(["Signature", ">Subgraph", "Inputs", "Outputs"], signatures)
+    for title, tensors in (("Input", model.inputs), ("Output", model.outputs)):
+        rows = [[str(position), *_tensor_row(tensor)] for position, tensor in enumerate(tensors)]
+        yield Table([">#", title, "Type", "Shape", "Scale, zero point"], rows)
+    ops = [
+        [op.name, str(op.count), ",".join(map(str, op.versions)), _macs(op.macs, op.unknown_cost_nodes)]
+        for op in model.ops
+    ]
+    yield Table(["Op", ">Nodes", ">Versions", ">MACs"], ops)
+    yield from common.warnings(report.warnings)
+
+
+def _facts(model: ModelOverview) -> Iterator[tuple[str, Line]]:
+    sizes = (
+        count(model.node_count, "node"),
+        count(model.tensor_count, "tensor"),
+        count(model.subgraph_count, "subgraph"),
+    )
+    yield "Graph", ", ".join(sizes) + f"; showing subgraph {model.subgraph}" * (model.subgraph_count > 1)
+    by_type = ", ".join(f"{scaled(weights.bytes, 'B')} of {weights.dtype}" for weights in model.weights)
+    yield "Parameters", f"{scaled(model.parameters)}: {by_type}" if by_type else "0"
+    unknown = f" ({count(model.unknown_cost_nodes, 'node')} of unknown cost)" * bool(model.unknown_cost_nodes)
+    yield "MACs", _macs(model.macs, model.unknown_cost_nodes) + unknown
+    yield "Activations", f"{scaled(model.peak_activation_bytes, 'B')} at the peak, computed from shapes"
+    yield "Dynamic", model.dynamic.message if model.dynamic else ""
+    yield "Metadata", ", ".join(model.metadata)
+    yield "Description", model.description
+
+
+def _macs(macs: int | None, unknown_cost_nodes: int) -> str:
+    return f"{'over ' * bool(macs and unknown_cost_nodes)}{scaled(macs)}"
+
+
+def _tensor_row(tensor: TensorOverview) -> list[str]:
+    shape = "known at run time" if tensor.shape is None else _shape(tensor.shape)
+    if tensor.shape_signature and -1 in tensor.shape_signature:
+        shape += f", resizable as {_shape(tensor.shape_signature)}"
+    quantization = f"{tensor.scale:.6g}, {tensor.zero_point}" if tensor.scale else "-"
+    return [tensor.name, tensor.dtype, shape, quantization]
+
+
+def _shape(extents: tuple[int, ...]) -> str:
+    return f"[{','.join(map(str, extents))}]"
+
+
+def rows(report: Inspection) -> Iterator[dict[str, object]]:
+    for op in report.overview.ops:
+        yield {"model": report.model.path, "op": op.name, **op.model_dump(exclude={"name", "versions"})}

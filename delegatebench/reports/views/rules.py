@@ -1,0 +1,102 @@
+"""The report of `rules`. The pages under docs/backends/ are drawn from the same blocks."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from delegatebench.bench.catalog import BackendEntry, Catalog, OptionEntry, RuleEntry
+from delegatebench.reports.blocks import Block, Facts, Heading, Item, Items, Paragraph, Span, Table
+
+
+def blocks(report: Catalog) -> Iterator[Block]:
+    if len(report.backends) == 1:
+        yield from _backend(report.backends[0])
+    elif report.backends:
+        yield from _overview(report)
+    else:
+        for rule in report.rules:
+            yield Heading(rule.id, level=1)
+            yield Facts(
+                [
+                    ("Ops", _ops(rule)),
+                    ("Requires", _requirement(rule)),
+                    ("Fix", rule.fix),
+                    ("Upstream", rule.upstream),
+                ]
+            )
+
+
+def _overview(report: Catalog) -> Iterator[Block]:
+    yield Table(
+        ["Backend", "Placement", "Engines", ">Ops", ">Rules", ">Options"],
+        [
+            [
+                backend.name,
+                "predicted" if backend.rules else "none" if backend.name == "cpu" else "observed",
+                ", ".join(backend.engines),
+                *(str(len(items) or "-") for items in (backend.ops, backend.rules, backend.options)),
+            ]
+            for backend in report.backends
+        ],
+    )
+    yield Heading("Rules for every delegate")
+    yield _rule_items(report.rules)
+    yield Paragraph(Span("`delegatebench rules BACKEND` lists its options and rules.", "dim"))
+
+
+def _backend(backend: BackendEntry) -> Iterator[Block]:
+    yield Heading(backend.title, level=1)
+    facts = {
+        "Backend": backend.name,
+        "Engines": ", ".join(backend.engines),
+        "Rules from": backend.revision,
+        "Ops": ", ".join(backend.ops),
+    }
+    yield Facts([(label, value) for label, value in facts.items() if value])
+    if backend.options:
+        yield Heading("Options")
+        yield Items([_option_item(option) for option in backend.options])
+    if backend.rules:
+        yield Heading("Rules")
+        yield _rule_items(backend.rules)
+
+
+def _option_item(option: OptionEntry) -> Item:
+    effect = f"Changes {', '.join(option.changes)}; " if option.changes else ""
+    where = f"acts on {', '.join(option.acts_on)}." if option.acts_on else "acts only on the device."
+    return Item(
+        [Span(option.name, "strong"), f": {option.doc}"],
+        [
+            f"Takes {option.values}. Default: {json.dumps(option.default)}.",
+            effect + where if effect else "Upstream accepts it and ignores it.",
+            Span(f"Upstream: {option.upstream}", "dim"),
+        ],
+    )
+
+
+def _rule_items(rules: Sequence[RuleEntry]) -> Items:
+    return Items(
+        [
+            Item(
+                [Span(rule.id, "strong"), f": requires {_requirement(rule)}"],
+                [
+                    *[f"Ops: {_ops(rule)}"] * bool(rule.ops),
+                    f"Fix: {rule.fix}",
+                    Span(f"Upstream: {rule.upstream}", "dim"),
+                ],
+            )
+            for rule in rules
+        ]
+    )
+
+
+def _requirement(rule: RuleEntry) -> str:
+    return f"that {rule.requires}.{' Otherwise the node is claimed, and fails later.' * rule.fails_later}"
+
+
+def _ops(rule: RuleEntry) -> str:
+    return ", ".join(rule.ops) if rule.ops else "any"
+
+
+def rows(report: Catalog) -> Iterator[dict[str, object]]:
+    for rule in (*report.rules, *(rule for backend in report.backends for rule in backend.rules)):
+        yield rule.to_dict() | {"ops": _ops(rule)}
