@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from delegatebench.backends.rules import Check, RuleSet, Scope, Violation
+from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node, Op, OpKind
 
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
@@ -58,11 +59,23 @@ _CAUSES: list[tuple[Callable[[Node], object], str]] = [
         lambda node: node.op in (Op.QUANTIZE, Op.DEQUANTIZE) and _is_per_channel(node),
         "Quantize this tensor with a single scale.",
     ),
-    (
-        lambda node: node.op not in _WEIGHTED and node.present_inputs and not _reads(node, DType.FLOAT32),
-        "Compute this op in float32; its type is the likely cause of the version.",
-    ),
 ]
+
+
+def _fix_for(node: Node) -> str | None:
+    try:
+        return next((fix for raised, fix in _CAUSES if raised(node)), None)
+    except ModelError:  # A missing operand is another rule's to report.
+        return None
+
+
+def _shared_fixes(scope: Scope) -> dict[Op, str]:
+    """The converter gives all nodes of an op the highest version that any of them needs."""
+    fixes: dict[Op, str] = {}
+    for node in (node for subgraph in scope.model.subgraphs for node in subgraph.nodes):
+        if node.version > 1 and node.op not in fixes and (fix := _fix_for(node)):
+            fixes[node.op] = f"Every {node.op} shares the version that {node} needs, so fix that node. {fix}"
+    return fixes
 
 
 def declare_ceilings(
@@ -70,6 +83,7 @@ def declare_ceilings(
     prefix: str,
     ceilings: Mapping[int, Iterable[OpKind]],
     *,
+    fix: str = "Compute every node of this op in float32: one of another type raises the version of all.",
     unless: Iterable[Callable[[Node, Scope], object]],
     upstream: str | None = None,
 ) -> None:
@@ -83,16 +97,15 @@ def declare_ceilings(
     def check(node: Node, scope: Scope, ceiling: int) -> Violation | None:
         if node.version <= ceiling or any(excuse(node, scope) for excuse in excuses):
             return None
-        return Violation(
-            f"it is version {node.version}", next((fix for raised, fix in _CAUSES if raised(node)), None)
-        )
+        advice = _fix_for(node) or scope.derived(_shared_fixes).get(node.op)
+        return Violation(f"it is version {node.version}", advice)
 
     for ceiling, ops in ceilings.items():
         rules.rule(
             f"{prefix}.up_to_{ceiling}",
             ops=ops,
             requires=f"the op's version is at most {ceiling}",
-            fix="Avoid the type or feature for which the converter raised the version.",
+            fix=fix,
             upstream=upstream,
         )(partial(check, ceiling=ceiling))
 

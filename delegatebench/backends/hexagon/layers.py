@@ -170,11 +170,7 @@ def dense_format(node: Node, scope: Scope) -> Violation | None:
 )
 def max_pool_filter(node: Node, scope: Scope) -> Violation | None:
     height, width = node.options.filter_height, node.options.filter_width
-    if (
-        node.options.stored
-        and node.options.padding is Padding.SAME
-        and max(height, width) > MAX_SAME_POOL_FILTER
-    ):
+    if node.options.padding is Padding.SAME and max(height, width) > MAX_SAME_POOL_FILTER:
         return Violation(f"it is {height}x{width}")
     return None
 
@@ -182,8 +178,8 @@ def max_pool_filter(node: Node, scope: Scope) -> Violation | None:
 @RULES.rule(
     "hexagon.sum.never",
     ops=[Op.SUM],
-    requires="the op is not SUM, which the delegate knows but has switched off",
+    requires="the delegate has the op switched on",
     fix="Use MEAN, and fold the number of elements into the next layer's weights.",
 )
 def never_sum(node: Node, scope: Scope) -> Violation | None:
-    return Violation("it is")
+    return Violation("it refuses every SUM")

@@ -3,7 +3,7 @@
 from delegatebench.backends.hexagon.layers import dense_keeps_rank
 from delegatebench.backends.hexagon.movement import strided_slice_masks
 from delegatebench.backends.hexagon.ops import FORMS, RULES, SOURCE
-from delegatebench.backends.hexagon.tensors import data_type, input_count, rank
+from delegatebench.backends.hexagon.tensors import data_type, input_count, rank, signed_only
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.version_ceilings import declare_ceilings, refusal_among
 from delegatebench.model import Node, Op
@@ -18,6 +18,7 @@ declare_ceilings(
         ceiling: [op for op, form in FORMS.items() if form.version == ceiling]
         for ceiling in sorted({form.version for form in FORMS.values()})
     },
+    fix="Use the op's plain form, without the attribute for which the converter raised the version.",
     unless=[
         data_type,
         rank,
@@ -37,5 +38,7 @@ declare_ceilings(
 )
 def version_floor(node: Node, scope: Scope) -> Violation | None:
     if node.version >= MIN_QUANTIZED_VERSION or data_type(node, scope):
+        return None
+    if node.op is not Op.RELU and signed_only(node, scope):
         return None
     return Violation(f"it is version {node.version}")

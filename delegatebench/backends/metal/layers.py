@@ -23,6 +23,7 @@ from delegatebench.backends.operands import (
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Activation, Node, Op
 
+FUSABLE = "a fused activation is of the ReLU family, or TANH"
 FULL_LSTM = 0
 FULL_LSTM_SLOTS = (20, 24)
 BASIC_LSTM_OPERANDS = (3, 2, 4)  # Computed inputs, constant inputs, outputs.
@@ -77,13 +78,13 @@ def window(node: Node, scope: Scope) -> Violation | None:
 @rule(
     "metal.activation",
     ops=[Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.MUL, Op.DIV, Op.SUB, *POOLS, POOL_WITH_ARGMAX],
-    requires="the fused activation is not SIGN_BIT",
+    requires=FUSABLE,
     fix="Apply the activation as an op of its own.",
     upstream=f"{COMPATIBILITY}: IsActivationSupported",
 )
 def activation(node: Node, scope: Scope) -> Violation | None:
     return (
-        Violation("it is")
+        Violation("it is SIGN_BIT")
         if _attributes(node).get("fused_activation_function") == Activation.SIGN_BIT
         else None
     )

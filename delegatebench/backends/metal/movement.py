@@ -79,11 +79,13 @@ def block_size(node: Node, scope: Scope) -> Violation | None:
 @rule(
     "metal.resize_bilinear.corners",
     ops=[Op.RESIZE_BILINEAR],
-    requires="align_corners and half_pixel_centers are not both on",
+    requires="align_corners and half_pixel_centers exclude each other",
     fix="Choose one of them.",
 )
 def resize_corners(node: Node, scope: Scope) -> Violation | None:
-    return Violation("they are") if node.options.align_corners and node.options.half_pixel_centers else None
+    return (
+        Violation("both are on") if node.options.align_corners and node.options.half_pixel_centers else None
+    )
 
 
 @rule(

@@ -1,6 +1,6 @@
 """Metal's options, and the limits of its prediction."""
 
-import sys
+import platform
 from collections.abc import Iterator
 from typing import Literal
 
@@ -40,7 +40,7 @@ OPTIONS = (
 
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
-    if sys.platform == "darwin":
+    if platform.system() == "Darwin":
         yield Notice(
             "metal.use_gpu",
             "This is a prediction for the Metal delegate. "

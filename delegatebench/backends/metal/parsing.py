@@ -7,7 +7,7 @@ from delegatebench.backends.checks import (
     all_operands,
 )
 from delegatebench.backends.metal.arity import computed_inputs
-from delegatebench.backends.metal.layers import FULL_LSTM
+from delegatebench.backends.metal.layers import FULL_LSTM, FUSABLE
 from delegatebench.backends.metal.ops import BINARY, PARSERS, RELUS, SELECTS, rule
 from delegatebench.backends.operands import (
     COMPARISONS,
@@ -121,12 +121,14 @@ def constant_operand(node: Node, scope: Scope) -> Violation | None:
 @_parser_rule(
     "activation",
     (Op.ADD, Op.CONCATENATION, Op.FULLY_CONNECTED),
-    requires="the fused activation is not SIGN_BIT",
+    requires=FUSABLE,
     fix="Apply the activation as an op of its own.",
     upstream=f"{_HELPERS}: MaybeFuseActivation",
 )
 def activation(node: Node, scope: Scope) -> Violation | None:
-    return Violation("it is") if node.options.fused_activation_function is Activation.SIGN_BIT else None
+    return (
+        Violation("it is SIGN_BIT") if node.options.fused_activation_function is Activation.SIGN_BIT else None
+    )
 
 
 @_parser_rule(

@@ -110,14 +110,14 @@ def index_type(node: Node, scope: Scope) -> Violation | None:
     fix="Cast it to int32 first.",
 )
 def reverse_type(node: Node, scope: Scope) -> Violation | None:
-    return Violation("it is") if node.input(0).dtype is DType.INT64 else None
+    return Violation(f"it is {node.input(0).type_text}") if node.input(0).dtype is DType.INT64 else None
 
 
 @RULES.rule(
     "neuron.weights.int4", ops=WEIGHTED, requires="the weights are not int4", fix="Quantize them to 8 bits."
 )
 def weights_type(node: Node, scope: Scope) -> Violation | None:
-    return Violation("they are") if node.input(1).dtype is DType.INT4 else None
+    return Violation(f"they are {node.input(1).type_text}") if node.input(1).dtype is DType.INT4 else None
 
 
 @RULES.rule(
@@ -128,7 +128,11 @@ def weights_type(node: Node, scope: Scope) -> Violation | None:
 )
 def bias_type(node: Node, scope: Scope) -> Violation | None:
     bias = node.optional_input(2)
-    return Violation("it is") if len(node.inputs) == 3 and bias and bias.dtype is DType.INT64 else None
+    return (
+        Violation(f"it is {bias.type_text}")
+        if len(node.inputs) == 3 and bias and bias.dtype is DType.INT64
+        else None
+    )
 
 
 @RULES.rule(

@@ -85,10 +85,13 @@ def select_condition(node: Node, scope: Scope) -> Violation | None:
 @RULES.rule(
     "neuron.scalar_index",
     ops=[Op.GATHER, Op.REDUCE_ANY, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.SUM],
-    requires="the axes or indices are not a scalar",
+    requires="the axes or indices have rank 1 or more",
     fix="Give them as a list: axis=[1] rather than axis=1.",
 )
 def scalar_index(node: Node, scope: Scope) -> Violation | None:
     if node.input(1).rank:
         return None
-    return Violation("they are", "Gather [i] rather than i, then reshape." if node.op is Op.GATHER else None)
+    return Violation(
+        f"input 1 is {node.input(1).type_text}",
+        "Gather [i] rather than i, then reshape." if node.op is Op.GATHER else None,
+    )

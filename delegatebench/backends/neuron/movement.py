@@ -50,13 +50,15 @@ def second_input(node: Node, scope: Scope) -> Violation | None:
 @RULES.rule(
     "neuron.reshape.scalar",
     ops=[Op.RESHAPE],
-    requires="a shape given as an attribute is not a scalar's",
+    requires="a shape given as an attribute has at least one axis",
     fix="Reshape to [1] instead.",
 )
 def reshape_to_scalar(node: Node, scope: Scope) -> Violation | None:
     # Old converters wrote [0] for a scalar.
     return (
-        Violation("it is") if len(node.inputs) == 1 and node.options.new_shape in (None, (), (0,)) else None
+        Violation("it has none")
+        if len(node.inputs) == 1 and node.options.new_shape in (None, (), (0,))
+        else None
     )
 
 
