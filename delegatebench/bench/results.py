@@ -47,9 +47,9 @@ class Latency(Record):
 class Agreement(Record):
     reference: str = "numpy"
     ok: bool
-    rule: Literal["reference", "end_to_end", "node_by_node"]  # The one that decided.
-    tolerance: str
-    difference: str  # End to end, in words, for the output that is furthest off.
+    rule: Literal["reference", "end_to_end", "node_by_node"] | None = None  # The one that decided.
+    tolerance: str = "not recorded"
+    difference: str = "not recorded"  # End to end, in words, for the output that is furthest off.
     max_abs_error: float | None = None  # In that output's stored values.
     detail: str | None = None  # What the node-by-node check found.
 
