@@ -64,7 +64,7 @@ def _squared_difference(a: Array, b: Array) -> Array:
 def finite_limits(dtype: DType) -> tuple[float, float]:
     if dtype in INTEGERS:
         return integer_limits(dtype)
-    largest = float(ml_dtypes.finfo(dtype.numpy).max)
+    largest = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
     return -largest, largest
 
 
@@ -90,7 +90,7 @@ def _with_activation(function: Binary, node: Node) -> Invoke:
 _FUSING: dict[Op, Binary] = {Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.DIV: np.divide}
 
 
-@kernel(*_FUSING, dtypes=FLOATS | COMPLEX)
+@kernel(*_FUSING, dtypes=FLOATS | COMPLEX, when=lambda node: node.input(1).dtype not in QUANTIZED)
 @kernel(Op.ADD, Op.SUB, Op.MUL, dtypes=INTEGERS, when=is_plain)
 def arithmetic(node: Node, context: Context) -> Invoke:
     return _with_activation(_FUSING[node.op], node)

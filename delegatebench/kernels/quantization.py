@@ -86,7 +86,7 @@ def dequantizer(tensor: Tensor) -> Unary:
     offsets = zero_points.astype(real)
 
     def convert(values: Array) -> Array:
-        result = values.astype(real)
+        result: Array = values.astype(real)
         result -= offsets
         result *= scales
         return result.astype(np.float32, copy=False)

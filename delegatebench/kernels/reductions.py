@@ -10,6 +10,7 @@ import numpy as np
 from delegatebench.kernels.arithmetic import INTEGERS, finite_limits, is_plain
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.rescale import quantize_multiplier, rescale, rescale_wide
+from delegatebench.kernels.movement.operands import resolve_axis
 from delegatebench.kernels.quantization import centred, has_scale, scale_of, stored
 from delegatebench.kernels.registry import FLOATS, QUANTIZED, Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op, Shape
@@ -19,16 +20,10 @@ Reducer: TypeAlias = Callable[[Array], Array]
 _NUMBERS = FLOATS | INTEGERS
 
 
-def _checked_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise ValueError(f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
-
-
 @lru_cache(maxsize=1024)
 def _layout(shape: Shape, listed: tuple[int, ...], keep_dims: bool) -> tuple[Shape | None, Shape, Shape]:
     """The transposition, if any, that makes the axes adjacent; the shape in three parts; the result's."""
-    axes = sorted({_checked_axis(axis, len(shape)) for axis in listed}) if shape else []
+    axes = sorted({resolve_axis(axis, len(shape)) for axis in listed}) if shape else []
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     split = sum(axis < max(axes, default=0) for axis in kept)
     groups = (kept[:split], axes, kept[split:])
@@ -94,7 +89,7 @@ def quantized_sum(node: Node, context: Context) -> Invoke:
         count = x.shape[1]
         sums = _integer_sums(x) - source.zero_point * count
         if count == 0:  # The runtime leaves the stored value 0, not the zero point.
-            return sums.astype(output.dtype.numpy)
+            return np.zeros(sums.shape, output.dtype.numpy)
         # A mean divides the multiplier, after raising it by as many bits as the division will take.
         bits, divisor = (min(count.bit_length() - 1, 32, 31 + shift), count) if is_mean else (0, 1)
         return stored(rescale(sums, (multiplier << bits) // divisor, shift - bits), output)
@@ -153,7 +148,7 @@ def position_of_extreme(node: Node, context: Context) -> Invoke:
     positions = (dtype if dtype in INTEGERS else node.output.dtype).numpy
 
     def invoke(x: Array, axis: Array) -> Array:
-        along = _checked_axis(axis.item(), x.ndim)
+        along = resolve_axis(axis.item(), x.ndim)
         if may_be_nan and np.isnan(x).any():
             return np.asarray(np.argmax(x == best.reduce(x, along, keepdims=True), along), positions)
         return np.asarray(find(x, along), positions)
@@ -166,7 +161,7 @@ def running_sum(node: Node, context: Context) -> Invoke:
     exclusive, direction = node.options.exclusive, -1 if node.options.reverse else 1
 
     def invoke(x: Array, axis: Array) -> Array:
-        along, result = _checked_axis(axis.item(), x.ndim), np.zeros(x.shape, x.dtype)
+        along, result = resolve_axis(axis.item(), x.ndim), np.zeros(x.shape, x.dtype)
         terms, sums = (array.swapaxes(0, along)[::direction] for array in (x, result))
         if exclusive:
             terms, sums = terms[:-1], sums[1:]

@@ -3,6 +3,8 @@ import pytest
 
 from delegatebench import DelegateBenchError
 from delegatebench.model import Activation, DType, Op, Quantization
+from delegatebench.model.builder import GraphBuilder
+from tests.support.reference import assert_matches_reference
 from tests.support.single_ops import (
     BYTES,
     QUANTIZED,
@@ -119,6 +121,15 @@ def test_every_pair_of_bytes(op, dtype):
         others = values[values != second.zero_points[0]]
         node = OneNode().given(np.repeat(values[:, None], len(others), 1), first).given(others, second)
         node.check(op, None, dtype, output, **fused(rng, op))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sum_has_its_operands_type_whatever_the_file_declares(order):
+    builder = GraphBuilder()
+    x = builder.input((256,), I8, Quantization.of(0.1, 3))
+    doubled = builder.op(Op.ADD, [x, x], None, F32, Quantization.of(0.3, -7))
+    total = builder.op(Op.ADD, [doubled, x][::order], None, I8, Quantization.of(0.4))
+    assert_matches_reference(builder.model(total), [all_values(I8)])
 
 
 def test_int16_quotient():

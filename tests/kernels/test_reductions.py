@@ -74,5 +74,5 @@ def test_cumsum(dtype):
 
 @pytest.mark.parametrize("op", [Op.SUM, Op.ARG_MAX, Op.CUMSUM], ids=str)
 def test_an_axis_out_of_range_is_an_error(op):
-    with pytest.raises(DelegateBenchError, match="axis 2 is out of range for rank 2"):
+    with pytest.raises(DelegateBenchError, match="axis 2 is outside a tensor of rank 2"):
         OneNode().given(np.ones((2, 2), np.float32)).indices([2], constant=False).run(op)

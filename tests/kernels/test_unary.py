@@ -5,7 +5,8 @@ import pytest
 
 from delegatebench import DelegateBenchError
 from delegatebench.model import DType, Op, Quantization
-from tests.support.reference import numpy_session, reference_runner
+from delegatebench.model.builder import GraphBuilder
+from tests.support.reference import assert_matches_reference, numpy_session, reference_runner
 from tests.support.single_ops import (
     BYTES,
     QUANTIZED,
@@ -153,3 +154,11 @@ def test_int16_sigmoids_at_power_of_two_scales(op, exponent):
 def test_the_root_of_a_negative_quantized_value_is_an_error(op):
     with pytest.raises(DelegateBenchError, match="-9 is below its zero point -3"):
         OneNode().given(np.int8([5, -9]), Quantization.of(0.1, -3)).run(op)
+
+
+@pytest.mark.parametrize("op", [Op.LOGISTIC, Op.TANH], ids=str)
+def test_bfloat16(op):
+    builder = GraphBuilder()
+    narrowed = builder.op(Op.CAST, [builder.input((99,))], None, DType.BFLOAT16)
+    model = builder.model(builder.op(Op.CAST, [builder.op(op, [narrowed])], None, DType.FLOAT32))
+    assert_matches_reference(model, [np.linspace(-6, 6, 99, dtype=np.float32)], tolerance=2**-7)

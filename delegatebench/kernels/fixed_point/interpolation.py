@@ -57,14 +57,14 @@ def logistic(values: Array, scale: float) -> Array:
     """The LOGISTIC op, from int16 values of any scale to Q0.15."""
     positions = _positions(values, scale, exact_exponents=(-12,))
     upper = _upper_logistic(positions, 9, beyond=0x7FFF << 10)
-    return np.where(positions >= 0, upper + 512, (1 << 25) - upper + 511) >> 10
+    return np.where(positions >= 0, (upper + 512) >> 10, ((1 << 25) - upper + 511) >> 10)
 
 
 def tanh(values: Array, scale: float) -> Array:
     """The TANH op, from int16 values of any scale to Q0.15, as 2 * logistic(2 * x) - 1."""
     positions = _positions(values, scale, exact_exponents=(-12, -11))
     magnitude = _upper_logistic(positions, 8, beyond=0xFFFF << 8) - (1 << 23)
-    return np.where(positions >= 0, magnitude + 128, 127 - magnitude) >> 8
+    return np.where(positions >= 0, (magnitude + 128) >> 8, (127 - magnitude) >> 8)
 
 
 def _positions(values: Array, scale: float, exact_exponents: tuple[int, ...]) -> Array:

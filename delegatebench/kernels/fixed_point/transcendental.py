@@ -36,7 +36,7 @@ class Word:
 
     def multiply(self, a: Array, b: Array | int) -> Array:
         """Qm times Qn is Q(m+n). The square of the lowest number does not fit, and is not saturated."""
-        product: Array = (a * b + (1 << (self.digits - 1))) >> self.digits
+        product: Array = np.right_shift(a * b + (1 << (self.digits - 1)), self.digits)
         return product
 
     def exp_of_negative(self, x: Array, integer_bits: int) -> Array:
