@@ -8,6 +8,10 @@ from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node, Op, OpKind
 
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
+_RAISED_BY_RANK = (
+    *(Op.DIV, Op.MAXIMUM, Op.MINIMUM, Op.PAD, Op.PADV2),
+    *(Op.SLICE, Op.STRIDED_SLICE, Op.SUB, Op.TRANSPOSE),
+)
 
 
 def _reads(node: Node, *dtypes: DType) -> bool:
@@ -21,7 +25,12 @@ def _is_per_channel(node: Node) -> bool:
 
 # From tflite/tools/versioning/op_version.cc. The first that holds gives the fix.
 _CAUSES: list[tuple[Callable[[Node], object], str]] = [
-    (lambda node: _reads(node, DType.INT16), "Quantize activations to int8 rather than int16."),
+    (
+        lambda node: any(
+            tensor.dtype is DType.INT16 and tensor.quantization for tensor in node.present_inputs
+        ),
+        "Quantize activations to int8 rather than int16.",
+    ),
     (lambda node: _reads(node, DType.INT4, DType.INT2), "Quantize weights to 8 bits."),
     (lambda node: any(tensor.sparsity for tensor in node.present_inputs), "Convert without sparse weights."),
     (
@@ -29,7 +38,7 @@ _CAUSES: list[tuple[Callable[[Node], object], str]] = [
         "Replace dynamic-range quantization with full-integer quantization or float16 weights.",
     ),
     (
-        lambda node: any(tensor.rank > 4 for tensor in node.present_inputs),
+        lambda node: node.op in _RAISED_BY_RANK and any(tensor.rank > 4 for tensor in node.present_inputs),
         "Merge neighbouring axes, so that no tensor has more than 4.",
     ),
     (
