@@ -17,21 +17,27 @@ def quantize_rows(rows: Array, *, asymmetric: bool, axis: Shape = (-1,)) -> tupl
     return _asymmetric(rows, axis) if asymmetric else _symmetric(rows, axis)
 
 
+def _rounded(values: Array) -> Array:
+    """Halves away from zero, the way the runtime's vector code has it. The values are overwritten."""
+    values += np.float32(0.5) - (values < 0)
+    rounded: Array = np.trunc(values, out=values)
+    return rounded
+
+
 def _symmetric(rows: Array, axis: Shape) -> tuple[Array, Array]:
     highest = np.float32(_HIGHEST)
     reach = np.abs(rows).max(axis, keepdims=True, initial=0)
     reach[reach == 0] = highest
-    return round_half_away(rows * (highest / reach)).clip(-highest, highest), reach / highest
+    return _rounded(rows * (highest / reach)), reach / highest
 
 
 def _asymmetric(rows: Array, axis: Shape) -> tuple[Array, Array]:
-    low = rows.min(axis, keepdims=True, initial=0).astype(np.float64)
-    high = rows.max(axis, keepdims=True, initial=0).astype(np.float64)
-    scales = np.where(low == high, 1, (high - low) / (_HIGHEST - _LOWEST))
+    low, high = rows.min(axis, keepdims=True, initial=0), rows.max(axis, keepdims=True, initial=0)
+    scales = np.where(low == high, 1, (high - low).astype(np.float64) / (_HIGHEST - _LOWEST))
     below, above = low / scales, high / scales
     # The zero point is anchored at whichever end of the range loses less precision.
     anchored = np.where(-_LOWEST - below < _HIGHEST + above, _LOWEST - below, _HIGHEST - above)
     zero_points = round_half_away(anchored.clip(_LOWEST, _HIGHEST)).astype(np.float32)
     scales = scales.astype(np.float32)
-    stored = round_half_away(zero_points + rows * (np.float32(1) / scales)).clip(_LOWEST, _HIGHEST)
-    return stored - zero_points, scales
+    steps = _rounded(rows * (np.float32(1) / scales))
+    return steps.clip(_LOWEST - zero_points, _HIGHEST - zero_points, out=steps), scales

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic written down as data, so that a kernel can run it in place on a tile that is in cache."""
+"""Elementwise arithmetic written down as data, for a kernel to run in place on a tile that is in cache."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
