@@ -57,14 +57,16 @@ def logistic(values: Array, scale: float) -> Array:
     """The LOGISTIC op, from int16 values of any scale to Q0.15."""
     positions = _positions(values, scale, exact_exponents=(-12,))
     upper = _upper_logistic(positions, 9, beyond=0x7FFF << 10)
-    return np.where(positions >= 0, (upper + 512) >> 10, ((1 << 25) - upper + 511) >> 10)
+    result: Array = np.where(positions >= 0, (upper + 512) >> 10, ((1 << 25) - upper + 511) >> 10)
+    return result
 
 
 def tanh(values: Array, scale: float) -> Array:
     """The TANH op, from int16 values of any scale to Q0.15, as 2 * logistic(2 * x) - 1."""
     positions = _positions(values, scale, exact_exponents=(-12, -11))
     magnitude = _upper_logistic(positions, 8, beyond=0xFFFF << 8) - (1 << 23)
-    return np.where(positions >= 0, (magnitude + 128) >> 8, (127 - magnitude) >> 8)
+    result: Array = np.where(positions >= 0, (magnitude + 128) >> 8, (127 - magnitude) >> 8)
+    return result
 
 
 def _positions(values: Array, scale: float, exact_exponents: tuple[int, ...]) -> Array:
@@ -82,4 +84,6 @@ def _upper_logistic(positions: Array, fraction_bits: int, beyond: int) -> Array:
     """The table at |positions|, with `fraction_bits` more bits than its entries."""
     entry, fraction = np.divmod(np.abs(positions), 1 << fraction_bits)
     start, end = _LOGISTIC.take(entry, mode="clip"), _LOGISTIC.take(entry + 1, mode="clip")
-    return np.where(entry < len(_LOGISTIC) - 1, (start << fraction_bits) + fraction * (end - start), beyond)
+    between = (start << fraction_bits) + fraction * (end - start)
+    result: Array = np.where(entry < len(_LOGISTIC) - 1, between, beyond)
+    return result
