@@ -77,7 +77,8 @@ def _positions(values: Array, scale: float, exact_exponents: tuple[int, ...]) ->
     multiplier, shift = scale * 3 * 4096, 0
     while multiplier <= 32767 / 2 and shift <= 30:
         multiplier, shift = multiplier * 2, shift + 1
-    return (values * int(multiplier) + (1 << shift >> 1)) >> shift
+    positions: Array = (values * int(multiplier) + (1 << shift >> 1)) >> shift
+    return positions
 
 
 def _upper_logistic(positions: Array, fraction_bits: int, beyond: int) -> Array:
