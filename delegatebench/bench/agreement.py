@@ -4,13 +4,14 @@ All of this runs engines, so it belongs in a worker.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from delegatebench.analysis.costs import weight_tensors
+from delegatebench.analysis.custom_ops import DETECTION_POSTPROCESS
 from delegatebench.backends.options import Effect
 from delegatebench.bench.results import Agreement
 from delegatebench.bench.tolerance import (
@@ -25,9 +26,10 @@ from delegatebench.config.schema import Config
 from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.engines.registry import create_engine
-from delegatebench.errors import EngineError, UnsupportedOpError
-from delegatebench.model import Array, DType, Model, Node, Op, Subgraph
-from delegatebench.model.editing import with_outputs
+from delegatebench.errors import DelegateBenchError, UnsupportedOpError
+from delegatebench.model import Array, DType, Model, Node, Op, Subgraph, Tensor
+from delegatebench.model.editing import is_data, with_outputs
+from delegatebench.notices import Notice
 
 _PICKING = (
     Op.ARG_MAX,
@@ -35,9 +37,15 @@ _PICKING = (
     Op.TOPK_V2,
     Op.NON_MAX_SUPPRESSION_V4,
     Op.NON_MAX_SUPPRESSION_V5,
-    "TFLite_Detection_PostProcess",
+    DETECTION_POSTPROCESS,
 )
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
+
+CONSTANT_OUTPUT = Notice(
+    "constant_output",
+    "The reference's output is constant, so agreement proves little. "
+    "Pass real inputs with --input, or another --range.",
+)
 
 
 @dataclass(frozen=True)
@@ -92,13 +100,54 @@ def is_constant(outputs: Sequence[Array]) -> bool:
     )
 
 
+def by_index(tensors: Iterable[Tensor], values: Iterable[Array]) -> dict[int, Array]:
+    return {tensor.index: value for tensor, value in zip(tensors, values, strict=True)}
+
+
 def output_differences(
     graph: Subgraph, actual: Sequence[Array], expected: Sequence[Array]
 ) -> list[Difference]:
+    known = by_index(graph.outputs, expected)
     return [
-        difference(got, want, graph, tensor)
-        for got, want, tensor in zip(actual, expected, graph.outputs, strict=True)
+        tensor_difference(graph, tensor, got, known)
+        for got, tensor in zip(actual, graph.outputs, strict=True)
     ]
+
+
+def tensor_difference(
+    graph: Subgraph, tensor: Tensor, actual: Array, expected: Mapping[int, Array]
+) -> Difference:
+    return difference(*defined_values(graph, tensor, actual, expected), graph, tensor)
+
+
+def defined_values(
+    graph: Subgraph, tensor: Tensor, actual: Array, expected: Mapping[int, Array]
+) -> tuple[Array, Array]:
+    """The actual and the expected value, without the detection slots that the runtime leaves unwritten."""
+    node, wanted = graph.producer(tensor), expected[tensor.index]
+    is_detections = node and node.kind == DETECTION_POSTPROCESS and tensor in node.outputs[:3]
+    if not (node and is_detections and wanted.size and actual.shape == wanted.shape):
+        return actual, wanted
+    settings, slots = node.attributes(), np.arange(wanted.shape[1])
+    stride = 1 if settings.get("use_regular_nms") else settings["max_classes_per_detection"]
+    if (count := expected.get(node.outputs[-1].index)) is None:
+        # The reference writes zeros past its count.
+        count = np.asarray(np.nonzero(wanted)[1].max(initial=-1) // stride + 1)
+    written = (slots // stride < count.item()) & (slots % stride < settings["num_classes"])
+    return actual[:, written], wanted[:, written]
+
+
+def end_to_end(binding: Binding, actual: Sequence[Array], expected: Sequence[Array]) -> Agreement:
+    tolerance = end_to_end_tolerance(uses_fp16(binding))
+    differences = output_differences(binding.entry.subgraph, actual, expected)
+    worst = max(differences, key=tolerance.usage, default=Difference(0, 0, 0))
+    return Agreement(
+        ok=tolerance.allows(worst),
+        rule="end_to_end",
+        tolerance=str(tolerance),
+        difference=str(worst),
+        max_abs_error=worst.max_abs if math.isfinite(worst.max_abs) else None,
+    )
 
 
 def check_agreement(
@@ -110,26 +159,17 @@ def check_agreement(
 ) -> Agreement:
     """End to end; failing that, node by node where rounding or picking lets correct outputs drift."""
     binding = request.binding
-    tolerance = end_to_end_tolerance(uses_fp16(binding))
-    differences = output_differences(binding.entry.subgraph, actual, expected)
-    worst = max(differences, key=tolerance.usage, default=Difference(0, 0, 0))
-    agreement = Agreement(
-        ok=tolerance.allows(worst),
-        rule="end_to_end",
-        tolerance=str(tolerance),
-        difference=str(worst),
-        max_abs_error=worst.max_abs if math.isfinite(worst.max_abs) else None,
-    )
+    agreement = end_to_end(binding, actual, expected)
     if agreement.ok or not may_drift(binding):
         return agreement
     try:
-        exposed, checks = check_nodes(engine, request, inputs)
-    except EngineError as error:
+        observed, checks = check_nodes(engine, request, inputs)
+    except DelegateBenchError as error:
         return agreement.model_copy(update={"detail": f"the node-by-node check could not run: {error}"})
     failed = next((check for check in checks if check.usage > 1), None)
     shown = failed or max(checks, key=lambda check: check.usage, default=None)
-    is_unchanged = all(map(tolerance.allows, output_differences(binding.entry.subgraph, exposed, actual)))
-    if shown is None or not (failed or is_unchanged):
+    exposed = [observed[tensor.index] for tensor in binding.entry.subgraph.outputs]
+    if shown is None or not (failed or end_to_end(binding, exposed, actual).ok):
         return agreement.model_copy(
             update={"detail": "exposing the nodes' outputs changes the engine's result"}
         )
@@ -148,37 +188,32 @@ def may_drift(binding: Binding) -> bool:
 
 def check_nodes(
     engine: str, request: EngineRequest, inputs: Sequence[Array]
-) -> tuple[list[Array], list[NodeCheck]]:
-    """The engine's outputs with every tensor exposed, and each node recomputed from its inputs there."""
+) -> tuple[dict[int, Array], list[NodeCheck]]:
+    """The engine's tensors with all of them exposed, by index, and each node recomputed from those."""
     binding = request.binding
     graph, fp16 = binding.entry.subgraph, uses_fp16(binding)
-    computed = _replay(binding, inputs, {})
-    inner = [
-        t
-        for t in map(graph.tensors.__getitem__, computed)
-        if t not in graph.outputs and t.dtype is not DType.RESOURCE
-    ]
-    exposed = [*graph.outputs, *inner]
+    computed = map(graph.tensors.__getitem__, replay(binding, inputs, {}))
+    exposed = [*graph.outputs, *(t for t in computed if t not in graph.outputs and is_data(t))]
     values = run_once(
         engine, on_other_model(request, with_outputs(binding.model, graph.index, exposed)), inputs
     )
-    observed = {tensor.index: value for tensor, value in zip(exposed, values, strict=True)}
-    recomputed = _replay(binding, inputs, observed)
+    observed = by_index(exposed, values)
+    recomputed = replay(binding, inputs, observed)
     checks = [
         NodeCheck(
             node,
-            difference(observed[tensor.index], recomputed[tensor.index], graph, tensor),
+            tensor_difference(graph, tensor, observed[tensor.index], recomputed),
             node_tolerance(fp16, _is_dynamic_range(graph, node)),
         )
         for node in graph.nodes
         for tensor in node.outputs
         if tensor.index in observed and tensor.index in recomputed
     ]
-    return values[: len(graph.outputs)], checks
+    return observed, checks
 
 
-def _replay(binding: Binding, inputs: Sequence[Array], observed: dict[int, Array]) -> dict[int, Array]:
-    """On a fresh engine each time, so that variables start as the checked engine's did."""
+def replay(binding: Binding, inputs: Sequence[Array], observed: dict[int, Array]) -> dict[int, Array]:
+    """The reference's tensors. A fresh engine each time, so variables start as the checked engine's did."""
     with closing(NumpyEngine(reference_request(binding))) as reference:
         return reference.replay(inputs, observed)
 

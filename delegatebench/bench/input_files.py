@@ -32,7 +32,7 @@ def read_input(
         elif spec.range:
             raise InputError("a range scales only images. Remove the range or the file.")
         elif suffix in (".npy", ".npz"):
-            value = _pick(read_arrays(path), aliases, may_take_any=is_only_input or suffix == ".npy")
+            value = pick_array(read_arrays(path), aliases, may_take_any=is_only_input or suffix == ".npy")
         else:
             value = _read_raw(path, tensor)
         native = np.asarray(value, value.dtype.newbyteorder("="), order="C")
@@ -66,7 +66,7 @@ def _blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {problem}.") from cause
 
 
-def _pick(arrays: dict[str, Array], aliases: Sequence[str], *, may_take_any: bool) -> Array:
+def pick_array(arrays: dict[str, Array], aliases: Sequence[str], *, may_take_any: bool) -> Array:
     if may_take_any and len(arrays) == 1:
         return next(iter(arrays.values()))
     for alias in aliases:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from delegatebench.backends.options import Where
-from delegatebench.bench.agreement import check_agreement, is_constant, reference_outputs
+from delegatebench.bench.agreement import CONSTANT_OUTPUT, check_agreement, is_constant, reference_outputs
 from delegatebench.bench.engine_choice import REAL_ENGINE, check_room, headline_engine
 from delegatebench.bench.host import environment
 from delegatebench.bench.inputs import Workload, make_workload
@@ -141,8 +141,7 @@ class _Engines:
             self.notices.append(Notice("unchecked_outputs", f"The outputs were not checked: {error}"))
             return
         if is_constant(expected):
-            advice = "so agreement proves little. Pass real inputs with --input, or another --range."
-            self.notices.append(Notice("constant_output", f"The reference's output is constant, {advice}"))
+            self.notices.append(CONSTANT_OUTPUT)
 
     def _chosen(self) -> list[str]:
         config, settings = self.workload.binding.config, self.settings

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +59,17 @@ class Node:
             if name.endswith(_SUBGRAPH_FIELDS) and value is not None:
                 called.extend(value if isinstance(value, tuple) else [value])
         return tuple(called)
+
+    def with_callees(self, renumbered: Mapping[int, int]) -> "Node":
+        """The same node in a model whose subgraphs have other indices."""
+        changes = {
+            name: tuple(renumbered[index] for index in value)
+            if isinstance(value, tuple)
+            else renumbered[value]
+            for name, value in self.options.fields.items()
+            if name.endswith(_SUBGRAPH_FIELDS) and value is not None
+        }
+        return replace(self, options=self.options.replace(**changes)) if changes else self
 
     def input(self, position: int) -> Tensor:
         if (tensor := self.optional_input(position)) is None:
@@ -127,6 +138,7 @@ class Source:
     label: str  # What reports call the model: usually the path as the user gave it.
     content: memoryview = field(repr=False)
     file: str | None = None  # Absolute; set when `content` is that whole file, mapped.
+    bundled_as: tuple[str, str] | None = None  # Or else the bundle's absolute path, and its name there.
 
     @cached_property
     def sha256(self) -> str:
@@ -163,4 +175,7 @@ class Model:
 
         if self.source.file is not None:
             return loader.map_model, (self.source.file, self.source.label)
+        if self.source.bundled_as is not None:
+            file, member = self.source.bundled_as
+            return loader.map_model, (file, self.source.label, member)
         return reader.read_bytes, (bytes(self.source.content), self.source.label)

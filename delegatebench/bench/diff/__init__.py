@@ -1,0 +1,1 @@
+"""`diff`: whether a delegate changes the outputs, from which node, and why."""

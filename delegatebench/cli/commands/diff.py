@@ -1,0 +1,64 @@
+from pathlib import Path
+
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.cli.output import OutputPath, progress, tell
+
+MAX_SAMPLES = 1000
+
+
+@click.command("diff")
+@click.argument("path", metavar="MODEL", type=shared.READABLE)
+@shared.config_option()
+@shared.engine_options
+@click.option(
+    "--samples",
+    type=click.IntRange(1, MAX_SAMPLES),
+    metavar="N",
+    help="Sets of generated inputs.  [default: 3]",
+)
+@click.option("--actual", type=shared.READABLE, metavar="F.npz", help="Check outputs captured on a device.")
+@click.option(
+    "--extract",
+    type=OutputPath(),
+    metavar="F.tflite",
+    help="Write the smallest model that still fails, and its inputs as F.npz.",
+)
+@shared.config_options
+@shared.input_options
+@shared.output_options()
+@shared.pass_flags
+def command(
+    flags: shared.Flags,
+    path: str,
+    source: str | None,
+    samples: int | None,
+    actual: str | None,
+    extract: Path | None,
+) -> None:
+    """Check a delegate's outputs, and find the node that changes them.
+
+    \b
+    Examples:
+      delegatebench diff model.tflite --config xnnpack --set options.flags=7
+      delegatebench diff model.tflite --config metal.yaml --extract bug.tflite
+      delegatebench diff model.tflite -c hexagon --input in.npz --actual out.npz
+    """
+    from delegatebench.bench.diff.extraction import refuse_to_overwrite
+    from delegatebench.bench.diff.run import diff_model
+    from delegatebench.model.loader import load_model
+
+    model = load_model(path)
+    config = flags.for_model(flags.config(source), model)
+    if extract:
+        inputs = [spec.file for spec in config.inputs.values()]
+        refuse_to_overwrite(extract, [path, actual, flags.output, *inputs])
+    captured = Path(actual).expanduser() if actual else None
+    with progress() as report_progress:
+        settings = flags.run_settings(report_progress)
+        report = diff_model(model, config, settings, samples=samples, actual=captured, extract=extract)
+    if report.extracted:  # On one line, which a report would wrap.
+        tell(f"Wrote {extract}. To reproduce the failure:")
+        tell(f"  {report.extracted.command}")
+    flags.finish(report)

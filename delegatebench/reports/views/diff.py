@@ -1,0 +1,123 @@
+"""The report of `diff`."""
+
+from collections.abc import Iterator
+
+from delegatebench.bench.diff.results import CAPTURED, DiffReport, Divergence, OutputFigures
+from delegatebench.bench.results import Measurement
+from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain
+from delegatebench.reports.units import count, percent, ranges, shortened
+from delegatebench.reports.views import common, placement
+from delegatebench.reports.views.measurement import agreement_line, origin
+
+
+def blocks(report: DiffReport) -> Iterator[Block]:
+    for result in report.results:
+        yield common.title(result)
+        for measurement in result.measurements:
+            plan = measurement.placement or result.placement
+            facts: list[tuple[str, Line]] = [("Checked", _origin(measurement))]
+            if plan and plan.backend != "cpu":
+                facts.append((f"Coverage ({plan.source})", placement.coverage_line(plan.coverage)))
+            if measurement.agreement:
+                facts += [("Samples", _samples(report)), ("Verdict", agreement_line(measurement.agreement))]
+            yield Facts(facts)
+        yield from map(common.failure, result.failures)
+    if report.outputs:
+        titles = ["Output", ">Max abs", ">Max rel", ">Steps", ">Cosine", ">Top-1", ">Top-5", ">NaN", ">Inf"]
+        yield Table(titles, [_output_row(output) for output in report.outputs])
+    if beyond := [output for output in report.outputs if not output.within_tolerance]:
+        yield Facts([("" if n else "Would pass", _would_pass(output)) for n, output in enumerate(beyond)])
+    if divergence := report.first_divergence:
+        yield Heading(["First divergence: ", Span(_node(divergence), "bad")])
+        yield Facts([*_divergence_facts(divergence), *_extracted_facts(report)])
+    yield from common.warnings(report.warnings)
+
+
+def rows(report: DiffReport) -> Iterator[dict[str, object]]:
+    divergence = report.first_divergence
+    for result in report.results:
+        for measurement in result.measurements:
+            shared = {
+                "model": result.model.path,
+                "backend": result.backend,
+                "engine": measurement.engine,
+                "emulated": measurement.emulated,
+                "samples": report.samples,
+                "agrees": measurement.agreement and measurement.agreement.ok,
+                "first_divergence": divergence and _node(divergence),
+                "cause": divergence and divergence.cause and divergence.cause.kind,
+                "error": measurement.error and measurement.error.message,
+            }
+            yield from [shared | output.to_dict() for output in report.outputs] or [shared]
+
+
+def cases(report: DiffReport) -> Iterator[Case]:
+    for result in report.results:
+        for measurement in result.measurements:
+            name = f"{result.backend} on {measurement.engine} agrees"
+            if measurement.error:
+                yield Case(result.model.path, name, "error", measurement.error.message)
+            elif agreement := measurement.agreement:
+                parts = [f"{plain(agreement_line(agreement))}."]
+                if divergence := report.first_divergence:
+                    parts.append(f"First divergence: {_node(divergence)}.")
+                    parts += [divergence.cause.message, divergence.cause.fix] if divergence.cause else []
+                parts += [notice.message for notice in report.warnings]
+                yield Case(result.model.path, name, "pass" if agreement.ok else "failure", " ".join(parts))
+
+
+def _origin(measurement: Measurement) -> str:
+    if measurement.engine == CAPTURED:
+        return "captured outputs"
+    if measurement.engine == "numpy":
+        return "numpy: our kernels" + ", emulating the delegate" * measurement.emulated
+    return ": ".join(filter(None, [measurement.engine, origin(measurement)]))
+
+
+def _samples(report: DiffReport) -> str:
+    failed = f", of which {len(report.failed_samples)} failed" if report.failed_samples else ""
+    return f"{report.samples}{failed}; each figure below is the worst" if report.samples > 1 else "1"
+
+
+def _output_row(output: OutputFigures) -> list[Line]:
+    errors = (output.max_abs_error, output.max_rel_error, output.steps)
+    return [
+        Span(shortened(output.name, 18), "plain" if output.within_tolerance else "warn"),
+        *("-" if error is None else f"{error:.3g}" for error in errors),
+        "-" if output.cosine is None else f"{output.cosine:.5f}",
+        *("-" if share is None else percent(share) for share in (output.top1, output.top5)),
+        Span(f"{output.nan:,}", "bad" if output.nan != output.reference_nan else "plain"),
+        Span(f"{output.inf:,}", "bad" if output.inf != output.reference_inf else "plain"),
+    ]
+
+
+def _would_pass(output: OutputFigures) -> str:
+    if output.passing_tolerance:
+        return f'"{output.name}" end to end, at {output.passing_tolerance}'
+    return f'"{output.name}" at no tolerance: {output.mismatch}'
+
+
+def _node(divergence: Divergence) -> str:
+    place = f" of subgraph {divergence.subgraph}" if divergence.subgraph else ""
+    return f'node {divergence.node} ({divergence.op} "{divergence.name}"){place}'
+
+
+def _divergence_facts(divergence: Divergence) -> Iterator[tuple[str, Line]]:
+    passed, earlier = divergence.earlier_cuts_passed, divergence.earlier_cuts
+    others = " Every earlier cut passes." if earlier else ""
+    if passed < earlier:
+        others = f" {passed:,} of {count(earlier, 'earlier cut')} ran, and those pass."
+    yield "Found", f"The model cut after it fails: {divergence.difference}.{others}"
+    if cause := divergence.cause:
+        yield "Cause", [Span(f"{cause.kind.replace('_', ' ')}. ", "strong"), cause.message]
+        if cause.setting:
+            yield "Fix", [Span(f"--set {cause.setting}", "strong"), " (tried: the whole model then agrees)"]
+        yield "Or" if cause.setting else "Fix", cause.fix
+
+
+def _extracted_facts(report: DiffReport) -> Iterator[tuple[str, Line]]:
+    if extracted := report.extracted:
+        nodes = f"node{'s' * (len(extracted.nodes) > 1)} {ranges(extracted.nodes)}"
+        inputs = f", with its inputs in {extracted.inputs}" if extracted.inputs else ""
+        yield "Extracted", f"{nodes} as {extracted.model}{inputs}. It was run, and still fails."
+        yield "Reproduce", extracted.command
