@@ -8,7 +8,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import DelegateBenchError
 from delegatebench.model import Model
-from delegatebench.model.loader import load_model
+from delegatebench.model.loader import MEMBER_MARK, SeveralModelsError, load_model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 
@@ -23,7 +23,8 @@ def coverage(
     notices = dict.fromkeys(
         (r.model.path, notice) for r in results if r.placement for notice in r.placement.warnings
     )
-    everywhere = {notice for _, notice in notices if all((path, notice) in notices for path in paths)}
+    placed = {result.model.path for result in results}
+    everywhere = {notice for _, notice in notices if all((path, notice) in notices for path in placed)}
     warnings = (n if n in everywhere else Notice(n.code, f"{path}: {n.message}") for path, n in notices)
     return Report(command="coverage", results=results, environment=environment(), warnings=distinct(warnings))
 
@@ -33,6 +34,11 @@ def _cover(
 ) -> Iterator[Result]:
     try:
         model = load_model(path)
+    except SeveralModelsError as bundle:
+        yield from (
+            result for name in bundle.sizes for result in _cover(f"{path}{MEMBER_MARK}{name}", configs, adapt)
+        )
+        return
     except DelegateBenchError as error:
         yield from (Result.failed(ModelInfo(path=path), config, error) for config in configs)
         return

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from delegatebench.analysis.input_domains import input_domain
+from delegatebench.analysis.input_domains import input_domain, usual_range
 from delegatebench.bench.input_files import read_input
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, InputSpec
@@ -14,7 +14,6 @@ from delegatebench.kernels.allocation import available_bytes
 from delegatebench.model import Array, DType, Model, Tensor
 from delegatebench.notices import Notice
 
-WIDE_INTEGER_RANGE = (0, 99)  # As upstream's benchmark_model.
 _WORDS = (b"the", b"quick", b"model", b"runs", b"on", b"a", b"small", b"device")
 
 
@@ -75,7 +74,11 @@ def _generate(binding: Binding, tensor: Tensor, spec: InputSpec, rng: np.random.
         domain = input_domain(prepared, graph, graph.tensors[tensor.index])
         if domain.exact is not None:
             return np.asarray(domain.exact).astype(dtype).reshape(tensor.shape)
-        low, high = _default_range(tensor, domain.low, domain.high)
+        low, high = usual_range(tensor.dtype)
+        if domain.low is not None and domain.high is not None:
+            low, high = domain.low, domain.high
+        lowest, highest = _type_range(tensor.dtype)
+        low, high = max(low, lowest), min(high, highest)
     if dtype.kind in "iub":
         return np.asarray(rng.integers(int(low), int(high), tensor.shape, dtype, endpoint=True))
     values = np.asarray(rng.uniform(low, high, tensor.shape))
@@ -93,23 +96,6 @@ def _type_range(dtype: DType) -> tuple[float, float]:
         return -(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1
     largest = float(np.finfo(np.float16 if dtype is DType.FLOAT16 else np.float32).max)
     return -largest, largest
-
-
-def _default_range(tensor: Tensor, low: float | None, high: float | None) -> tuple[float, float]:
-    """Quantized inputs span their whole type, which is the real range that they were calibrated for."""
-    limits = _type_range(tensor.dtype)
-    usual = (
-        (-1, 1)
-        if tensor.dtype.numpy.kind not in "iub"
-        else limits
-        if tensor.dtype.bits <= 16
-        else WIDE_INTEGER_RANGE
-    )
-    if low is None:
-        low = usual[0] if high is None else min(usual[0], high)
-    if high is None:
-        high = max(usual[1], low)
-    return max(low, limits[0]), min(high, limits[1])
 
 
 def _checked_range(tensor: Tensor, low: float, high: float) -> tuple[float, float]:

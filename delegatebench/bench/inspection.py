@@ -1,8 +1,12 @@
 """`inspect`: what is in a model."""
 
+from collections.abc import Mapping
+from typing import Self
+
 from delegatebench.analysis.overview import ModelOverview, overview
 from delegatebench.bench.results import Envelope, ModelInfo
 from delegatebench.config.binding import Binding
+from delegatebench.model.loader import MEMBER_MARK
 from delegatebench.notices import Notice
 
 
@@ -11,6 +15,19 @@ class Inspection(Envelope):
     model: ModelInfo
     overview: ModelOverview
     warnings: tuple[Notice, ...] = ()
+
+
+class BundleListing(Envelope):
+    command: str = "bundle"
+    path: str
+    models: tuple[ModelInfo, ...]
+
+    @classmethod
+    def of(cls, path: str, sizes: Mapping[str, int]) -> Self:
+        models = (
+            ModelInfo(path=f"{path}{MEMBER_MARK}{name}", size_bytes=size) for name, size in sizes.items()
+        )
+        return cls(path=path, models=tuple(models))
 
 
 def inspect_model(binding: Binding) -> Inspection:

@@ -103,7 +103,8 @@ def _refuse_to_overwrite_inputs(values: Sequence[object]) -> None:
             )
 
     targets = [os.path.realpath(value) for value in values if isinstance(value, Path)]
-    sources = {os.path.realpath(os.path.expanduser(text)) for text in texts()}
+    files = (file for text in texts() for file in (text, text.rpartition("#")[0]))
+    sources = {os.path.realpath(os.path.expanduser(file)) for file in files}
     for target in targets:
         if (target in sources and os.path.isfile(target)) or targets.count(target) > 1:
             raise UsageError(

@@ -10,7 +10,7 @@ _FIRST_BYTES = [
     (rb"\x89HDF", "a Keras HDF5 model", _CONVERT),
     (rb"GGUF", "a GGUF model", _CONVERT),
     (rb"....ET\d\d", "an ExecuTorch program", "Convert the original model to .tflite."),
-    (rb"PK\x03\x04", "a zip archive", "Extract the model from it."),
+    (rb"PK\x03\x04", "a zip archive with no .tflite in it", "Keras and PyTorch files need converting."),
     (rb"\x1f\x8b", "a gzip archive", "Decompress it first."),
     (rb"(?i)\s*<(!doctype|html|\?xml)", "a web page", "Download the raw file, not the page that shows it."),
 ]

@@ -2,24 +2,65 @@
 
 import mmap
 import os
-from pathlib import Path
+import stat
 
-from delegatebench.errors import ModelError
+from delegatebench.errors import ModelError, suggest
+from delegatebench.model.bundles import bundled_models, is_model
 from delegatebench.model.graph import Model, Source
+from delegatebench.model.limits import MAX_FILE_BYTES, check_limit
 from delegatebench.model.reader import read_model
+
+MEMBER_MARK = "#"
+
+
+class SeveralModelsError(ModelError):
+    """A bundle was named, and none of its models."""
+
+    def __init__(self, label: str, sizes: dict[str, int]) -> None:
+        example = f"{label}{MEMBER_MARK}{next(iter(sizes))}"
+        super().__init__(
+            f"{label} holds {len(sizes)} models: {', '.join(sizes)}. Choose one, as in {example}"
+        )
+        self.sizes = sizes
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read a .tflite file. Its weights stay in the file, mapped read-only."""
-    return map_model(os.path.abspath(Path(path).expanduser()), os.fspath(path))
+    """Read a .tflite file, or `bundle.task#name`. Its weights stay in the file, mapped read-only."""
+    label = os.fspath(path)
+    file, member = os.path.expanduser(label), None
+    if MEMBER_MARK in file and not os.path.exists(file):
+        file, _, member = file.rpartition(MEMBER_MARK)
+    return map_model(os.path.abspath(file), label, member)
 
 
-def map_model(file: str, label: str) -> Model:
+def map_model(file: str, label: str, member: str | None = None) -> Model:
     try:
+        content = _mapped(file)
+        members = {} if is_model(content) else bundled_models(content)
+    except ModelError as cause:
+        raise ModelError(f"{label}: {cause}") from cause
+    if member is None and not members:
+        return read_model(Source(label, content, file))
+    if member is None and len(members) > 1:
+        raise SeveralModelsError(label, {name: len(data) for name, data in members.items()})
+    name = next(iter(members)) if member is None else member if member in members else f"{member}.tflite"
+    if name not in members:
+        raise ModelError(
+            f'{label}: the file holds no model named "{member}". {suggest(str(member), members)}'
+        )
+    return read_model(Source(label, members[name], bundled_as=(file, name)))
+
+
+def _mapped(file: str) -> memoryview:
+    try:
+        status = os.stat(file)
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a directory" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise ModelError(f"this is {kind}. Name a .tflite file.")
+        if status.st_size == 0:
+            raise ModelError("the file is empty.")
+        check_limit(status.st_size, MAX_FILE_BYTES, "bytes")
         with open(file, "rb") as stream:
-            if os.fstat(stream.fileno()).st_size == 0:
-                raise ModelError(f"{label}: the file is empty.")
-            content = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+            return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as cause:
-        raise ModelError(f"{label}: {cause.strerror}.") from cause
-    return read_model(Source(label, content, file))
+        raise ModelError(f"{cause.strerror}.") from cause

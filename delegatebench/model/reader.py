@@ -1,5 +1,6 @@
 """From a flatbuffer to the graph. Weights are never copied."""
 
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from types import MappingProxyType
@@ -9,7 +10,9 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from delegatebench.errors import ModelError
+from delegatebench.model import limits
 from delegatebench.model import options as op_options
+from delegatebench.model.bundles import is_model
 from delegatebench.model.dtypes import DType
 from delegatebench.model.graph import Model, Node, Signature, Source, Subgraph
 from delegatebench.model.identify import describe_other_file
@@ -25,7 +28,7 @@ def read_bytes(content: bytes, label: str) -> Model:
 
 
 def read_model(source: Source) -> Model:
-    if bytes(source.content[4:8]) != b"TFL3":
+    if not is_model(source.content):
         raise ModelError(f"{source.label}: {describe_other_file(bytes(source.content[:64]))}")
     try:
         return _Reader(source).model()
@@ -40,23 +43,65 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.root = schema.Model.GetRootAs(source.content, 0)
-        self.buffers = [self._buffer(buffer) for buffer in _tables(self.root, "Buffers")]
-        self.op_codes = [_op_code(code) for code in _tables(self.root, "OperatorCodes")]
+        # Offsets can point at one table or vector many times, so a small file could ask for endless work.
+        self.allowance = 4 * len(source.content) + 2**16
+        self._check_counts()
+        self.buffers = [self._buffer(buffer) for buffer in self._tables(self.root, "Buffers")]
+        self.op_codes = [self._op_code(code) for code in self._tables(self.root, "OperatorCodes")]
 
     def model(self) -> Model:
-        subgraphs = tuple(self._subgraph(*item) for item in enumerate(_tables(self.root, "Subgraphs")))
+        subgraphs = tuple(self._subgraph(*item) for item in enumerate(self._tables(self.root, "Subgraphs")))
         if not subgraphs:
             raise ModelError("the model has no subgraph.")
         for node in (node for subgraph in subgraphs for node in subgraph.nodes):
             for called in node.called_subgraphs:
                 _pick(subgraphs, called, "subgraph")
+        limits.check_call_depth(subgraphs)
         metadata = {
-            _text(entry.Name()): self._data(entry.Buffer()) or memoryview(b"")
-            for entry in _tables(self.root, "Metadata")
+            self._text(entry.Name()): self._data(entry.Buffer()) or memoryview(b"")
+            for entry in self._tables(self.root, "Metadata")
         }
-        signatures = tuple(_signature(table, subgraphs) for table in _tables(self.root, "SignatureDefs"))
-        description = _text(self.root.Description())
+        signatures = tuple(
+            self._signature(table, subgraphs) for table in self._tables(self.root, "SignatureDefs")
+        )
+        description = self._text(self.root.Description())
         return Model(subgraphs, self.source, signatures, MappingProxyType(metadata), description)
+
+    def _check_counts(self) -> None:
+        limits.check_limit(self._length(self.root, "Subgraphs"), limits.MAX_SUBGRAPHS, "subgraphs")
+        subgraphs = list(self._tables(self.root, "Subgraphs"))
+        limits.check_limit(
+            sum(self._length(table, "Operators") for table in subgraphs), limits.MAX_NODES, "nodes"
+        )
+        limits.check_limit(
+            sum(self._length(table, "Tensors") for table in subgraphs), limits.MAX_TENSORS, "tensors"
+        )
+
+    def _length(self, parent: Any, field: str) -> int:
+        length: int = getattr(parent, f"{field}Length")()
+        if 4 * length > len(self.source.content):
+            raise ValueError("a vector is longer than the file")
+        return length
+
+    def _tables(self, parent: Any, field: str) -> Iterator[Any]:
+        self._spend(16 * (length := self._length(parent, field)))
+        return map(getattr(parent, field), range(length))
+
+    def _spend(self, amount: int) -> None:
+        self.allowance -= amount
+        if self.allowance < 0:
+            raise ValueError("the file describes far more than it holds")
+
+    def _numbers(self, vector: Any) -> tuple[Any, ...]:
+        """The generated accessors return 0 for an absent vector."""
+        if not isinstance(vector, np.ndarray):
+            return ()
+        self._spend(len(vector))
+        return tuple(vector.tolist())
+
+    def _text(self, raw: bytes | None) -> str:
+        self._spend(len(raw or b"") // 8)
+        return raw.decode(errors="replace") if raw else ""
 
     def _data(self, index: int) -> memoryview | None:
         return _pick(self.buffers, index, "buffer")
@@ -74,15 +119,17 @@ class _Reader:
         return self.source.content[offset : offset + size]
 
     def _subgraph(self, index: int, table: Any) -> Subgraph:
-        tensors = tuple(self._tensor(*item) for item in enumerate(_tables(table, "Tensors")))
-        nodes = tuple(self._node(*item, tensors) for item in enumerate(_tables(table, "Operators")))
-        inputs, outputs = (_tensors(table, field, tensors) for field in ("Inputs", "Outputs"))
-        return Subgraph(index, _text(table.Name()), tensors, nodes, inputs, outputs)
+        tensors = tuple(self._tensor(*item) for item in enumerate(self._tables(table, "Tensors")))
+        nodes = tuple(self._node(*item, tensors) for item in enumerate(self._tables(table, "Operators")))
+        inputs, outputs = (self._tensors(table, field, tensors) for field in ("Inputs", "Outputs"))
+        return Subgraph(index, self._text(table.Name()), tensors, nodes, inputs, outputs)
 
     def _tensor(self, index: int, table: Any) -> Tensor:
-        name, shape = _text(table.Name()), _numbers(table.ShapeAsNumpy())
+        name, shape = self._text(table.Name()), self._numbers(table.ShapeAsNumpy())
         if any(extent < 0 for extent in shape):
             raise ModelError(f'tensor {index} ("{name}") has the negative shape {list(shape)}.')
+        limits.check_limit(len(shape), limits.MAX_RANK, f"dimensions in tensor {index}")
+        limits.check_limit(math.prod(filter(None, shape)), limits.MAX_ELEMENTS, f"elements in tensor {index}")
         if table.ExternalBuffer():
             raise ModelError(f'tensor {index} ("{name}") keeps its weights in another file; embed them.')
         data = self._data(buffer) if (buffer := table.Buffer()) else None
@@ -92,15 +139,15 @@ class _Reader:
             name,
             _dtype(table.Type()),
             shape,
-            shape_signature=_numbers(table.ShapeSignatureAsNumpy()) or None,
+            shape_signature=self._numbers(table.ShapeSignatureAsNumpy()) or None,
             quantization=parameters and _quantization(parameters),
-            block_quantization=parameters and _block_quantization(parameters),
-            sparsity=sparsity and _sparsity(sparsity),
+            block_quantization=parameters and self._block_quantization(parameters),
+            sparsity=sparsity and self._sparsity(sparsity),
             is_variable=table.IsVariable(),
             data=data if data or 0 in shape else None,
             has_rank=table.HasRank(),
-            variants=tuple(_variant(variant) for variant in _tables(table, "VariantTensors")),
-            observed_range=parameters and _observed_range(parameters),
+            variants=tuple(self._variant(variant) for variant in self._tables(table, "VariantTensors")),
+            observed_range=parameters and self._observed_range(parameters),
         )
         is_plain = not tensor.sparsity and tensor.dtype not in (DType.STRING, DType.VARIANT, DType.RESOURCE)
         if data and is_plain and len(data) < tensor.nbytes:
@@ -114,35 +161,86 @@ class _Reader:
             if table.CustomOptionsIsNone()
             else memoryview(table.CustomOptionsAsNumpy())
         )
-        inputs = _numbers(table.InputsAsNumpy())
+        inputs = self._numbers(table.InputsAsNumpy())
         return Node(
             index,
             op,
             tuple(None if position == -1 else _pick(tensors, position, "tensor") for position in inputs),
-            _tensors(table, "Outputs", tensors),
-            _options(op, table),
+            self._tensors(table, "Outputs", tensors),
+            self._options(op, table),
             version,
             custom_code,
             custom_options,
-            _tensors(table, "Intermediates", tensors),
+            self._tensors(table, "Intermediates", tensors),
         )
 
+    def _tensors(self, table: Any, field: str, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(
+            _pick(tensors, index, "tensor") for index in self._numbers(getattr(table, f"{field}AsNumpy")())
+        )
 
-def _tables(parent: Any, field: str) -> Iterator[Any]:
-    return map(getattr(parent, field), range(getattr(parent, f"{field}Length")()))
+    def _op_code(self, table: Any) -> tuple[Op, int, str]:
+        op = Op(max(table.BuiltinCode(), table.DeprecatedBuiltinCode()))
+        return op, table.Version(), self._text(table.CustomCode()) if op is Op.CUSTOM else ""
 
+    def _options(self, op: Op, table: Any) -> op_options.Options:
+        expected = op_options.table_of(op)
+        for union in ("BuiltinOptions", "BuiltinOptions2") if expected else ():
+            code = getattr(getattr(schema, union), str(expected), None)
+            if code == getattr(table, f"{union}Type")() and (stored := getattr(table, union)()):
+                unpacked = getattr(schema, f"{expected}T").InitFromBuf(stored.Bytes, stored.Pos)
+                self._spend(sum(len(v) for v in vars(unpacked).values() if isinstance(v, np.ndarray | bytes)))
+                return op_options.from_schema(str(expected), unpacked)
+        return op_options.absent_options(op)
 
-def _tensors(table: Any, field: str, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    return tuple(_pick(tensors, index, "tensor") for index in _numbers(getattr(table, f"{field}AsNumpy")()))
+    def _observed_range(self, table: Any) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
+        return (
+            (self._numbers(table.MinAsNumpy()), self._numbers(table.MaxAsNumpy()))
+            if table.MinLength()
+            else None
+        )
 
+    def _block_quantization(self, table: Any) -> BlockQuantization | None:
+        details = schema.QuantizationDetailsCreator(table.DetailsType(), table.Details())
+        if not hasattr(details, "blockSize"):
+            return None
+        return BlockQuantization(
+            details.scales,
+            details.zeroPoints,
+            details.blockSize,
+            table.QuantizedDimension(),
+            self._numbers(getattr(details, "blockShape", None)) or None,
+            self._numbers(details.quantizedDimensions) if hasattr(details, "quantizedDimensions") else None,
+        )
 
-def _numbers(vector: Any) -> tuple[Any, ...]:
-    """The generated accessors return 0 for an absent vector."""
-    return tuple(vector.tolist()) if isinstance(vector, np.ndarray) else ()
+    def _sparsity(self, table: Any) -> Sparsity:
+        self._spend(16 * self._length(table, "DimMetadata"))
+        unpacked = schema.SparsityParametersT.InitFromObj(table)
+        dimensions = tuple(
+            SparseDimension(
+                dimension.denseSize,
+                getattr(dimension.arraySegments, "values", None) if dimension.format else None,
+                getattr(dimension.arrayIndices, "values", None) if dimension.format else None,
+            )
+            for dimension in unpacked.dimMetadata or ()
+        )
+        return Sparsity(self._numbers(unpacked.traversalOrder), self._numbers(unpacked.blockMap), dimensions)
 
+    def _variant(self, table: Any) -> Variant:
+        return Variant(_dtype(table.Type()), self._numbers(table.ShapeAsNumpy()), table.HasRank())
 
-def _text(raw: bytes | None) -> str:
-    return raw.decode(errors="replace") if raw else ""
+    def _signature(self, table: Any, subgraphs: Sequence[Subgraph]) -> Signature:
+        subgraph = _pick(subgraphs, table.SubgraphIndex(), "subgraph")
+        inputs, outputs = (
+            MappingProxyType(
+                {
+                    self._text(entry.Name()): _pick(subgraph.tensors, entry.TensorIndex(), "tensor").index
+                    for entry in self._tables(table, field)
+                }
+            )
+            for field in ("Inputs", "Outputs")
+        )
+        return Signature(self._text(table.SignatureKey()), subgraph.index, inputs, outputs)
 
 
 def _pick(items: Sequence[Item], index: int, kind: str) -> Item:
@@ -157,21 +255,6 @@ def _dtype(code: int) -> DType:
     return DType(code)
 
 
-def _op_code(table: Any) -> tuple[Op, int, str]:
-    op = Op(max(table.BuiltinCode(), table.DeprecatedBuiltinCode()))
-    return op, table.Version(), _text(table.CustomCode()) if op is Op.CUSTOM else ""
-
-
-def _options(op: Op, table: Any) -> op_options.Options:
-    expected = op_options.table_of(op)
-    for union in ("BuiltinOptions", "BuiltinOptions2") if expected else ():
-        code = getattr(getattr(schema, union), str(expected), None)
-        if code == getattr(table, f"{union}Type")() and (stored := getattr(table, union)()):
-            unpacked = getattr(schema, f"{expected}T").InitFromBuf(stored.Bytes, stored.Pos)
-            return op_options.from_schema(str(expected), unpacked)
-    return op_options.absent_options(op)
-
-
 def _quantization(table: Any) -> Quantization | None:
     if not table.ScaleLength():
         return None
@@ -180,52 +263,3 @@ def _quantization(table: Any) -> Quantization | None:
     if len(zero_points) not in (1, len(scales)):
         raise ModelError(f"a tensor has {len(scales)} scales and {len(zero_points)} zero points.")
     return Quantization(scales, np.broadcast_to(zero_points, scales.shape), table.QuantizedDimension())
-
-
-def _observed_range(table: Any) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
-    return (_numbers(table.MinAsNumpy()), _numbers(table.MaxAsNumpy())) if table.MinLength() else None
-
-
-def _block_quantization(table: Any) -> BlockQuantization | None:
-    details = schema.QuantizationDetailsCreator(table.DetailsType(), table.Details())
-    if not hasattr(details, "blockSize"):
-        return None
-    return BlockQuantization(
-        details.scales,
-        details.zeroPoints,
-        details.blockSize,
-        table.QuantizedDimension(),
-        _numbers(getattr(details, "blockShape", None)) or None,
-        _numbers(details.quantizedDimensions) if hasattr(details, "quantizedDimensions") else None,
-    )
-
-
-def _sparsity(table: Any) -> Sparsity:
-    unpacked = schema.SparsityParametersT.InitFromObj(table)
-    dimensions = tuple(
-        SparseDimension(
-            dimension.denseSize,
-            getattr(dimension.arraySegments, "values", None) if dimension.format else None,
-            getattr(dimension.arrayIndices, "values", None) if dimension.format else None,
-        )
-        for dimension in unpacked.dimMetadata or ()
-    )
-    return Sparsity(_numbers(unpacked.traversalOrder), _numbers(unpacked.blockMap), dimensions)
-
-
-def _variant(table: Any) -> Variant:
-    return Variant(_dtype(table.Type()), _numbers(table.ShapeAsNumpy()), table.HasRank())
-
-
-def _signature(table: Any, subgraphs: Sequence[Subgraph]) -> Signature:
-    subgraph = _pick(subgraphs, table.SubgraphIndex(), "subgraph")
-    inputs, outputs = (
-        MappingProxyType(
-            {
-                _text(entry.Name()): _pick(subgraph.tensors, entry.TensorIndex(), "tensor").index
-                for entry in _tables(table, field)
-            }
-        )
-        for field in ("Inputs", "Outputs")
-    )
-    return Signature(_text(table.SignatureKey()), subgraph.index, inputs, outputs)

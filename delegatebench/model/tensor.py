@@ -109,7 +109,7 @@ class Tensor:
                 array = self.sparsity.densify(encoding.decode(self.data, self.dtype), self.shape)
             else:
                 array = encoding.decode(self.data, self.dtype)[: self.size].reshape(self.shape)
-        except (ValueError, IndexError) as cause:
+        except (ValueError, IndexError, KeyError, MemoryError) as cause:
             subject = f'tensor {self.index} ("{self.name}")'
             raise ModelError(f"{subject} holds data that is not {self.type_text}: {cause}") from cause
         array.flags.writeable = False

@@ -31,7 +31,8 @@ def advise_on(plan: Plan, placer: Placer, ledger: Ledger) -> tuple[Advice, ...]:
     advisor = _Advisor(plan, placer, ledger)
     causes = advisor.causes()
     tried = causes[: max(FEWEST_CAUSES, min(MOST_CAUSES, NODE_BUDGET // plan.coverage.total_nodes))]
-    found = [*advisor.unblocking(), *map(advisor.fixing, tried), *advisor.limits(), *advisor.options(tried)]
+    # Among equals the earlier stays first, and a setting is easier to change than a model.
+    found = [*advisor.options(tried), *advisor.limits(), *advisor.unblocking(), *map(advisor.fixing, tried)]
     useful = [advice for advice in found if max(_winnings(advice)) > 0 and (advice.macs_gain or 0) >= 0]
     return tuple(sorted(useful, key=_winnings, reverse=True))
 

@@ -15,10 +15,15 @@ def command(flags: shared.Flags, path: str) -> None:
     Examples:
       delegatebench inspect model.tflite
       delegatebench inspect model.tflite --signature decode --shape tokens=1,128
+      delegatebench inspect face.task                      (lists its models)
+      delegatebench inspect face.task#face_detector.tflite
     """
-    from delegatebench.bench.inspection import inspect_model
+    from delegatebench.bench.inspection import BundleListing, inspect_model
     from delegatebench.config.binding import Binding
-    from delegatebench.model.loader import load_model
+    from delegatebench.model.loader import SeveralModelsError, load_model
 
-    model = load_model(path)
+    try:
+        model = load_model(path)
+    except SeveralModelsError as bundle:
+        flags.finish(BundleListing.of(path, bundle.sizes))
     flags.finish(inspect_model(Binding(model, flags.for_model(flags.config("cpu"), model))))

@@ -1,0 +1,154 @@
+"""Finding the models inside a MediaPipe .task (a zip) or a .litertlm file, without copying them."""
+
+import io
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from flatbuffers import number_types
+from flatbuffers.table import Table
+
+from delegatebench.errors import ModelError
+from delegatebench.model.limits import MAX_UNPACKED_BYTES, check_limit
+
+MAX_NESTING = 4
+MAX_MEMBERS = 1_000
+_LITERTLM_HEADER = 32  # Magic, three version numbers, padding, and the end of the header.
+
+
+def is_model(content: memoryview) -> bool:
+    return bytes(content[4:8]) == b"TFL3"
+
+
+def bundled_models(content: memoryview) -> dict[str, memoryview]:
+    """By name, in the bundle's order; empty if this is no bundle."""
+    try:
+        return dict(_Unpacker().models(content, 0))
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        struct.error,
+        EOFError,
+        ValueError,
+        TypeError,
+        OverflowError,
+        RuntimeError,
+    ) as cause:
+        raise ModelError("the bundle is cut off, damaged or encrypted.") from cause
+
+
+def _is_zip(head: bytes) -> bool:
+    return b"PK\x03\x04" in head[:8]  # Some bundles start with padding that aligns their first model.
+
+
+class _Unpacker:
+    def __init__(self) -> None:
+        self.members = self.unpacked_bytes = 0
+
+    def models(self, content: memoryview, depth: int) -> Iterator[tuple[str, memoryview]]:
+        check_limit(depth, MAX_NESTING, "levels of bundles")
+        head = bytes(content[:8])
+        members = (
+            self._sections(content)
+            if head == b"LITERTLM"
+            else self._entries(content)
+            if _is_zip(head)
+            else ()
+        )
+        for name, member in members:
+            if is_model(member):
+                yield name, member
+            else:
+                yield from ((f"{name}/{inner}", model) for inner, model in self.models(member, depth + 1))
+
+    def _count(self, members: int) -> None:
+        self.members += members
+        check_limit(self.members, MAX_MEMBERS, "members")
+
+    def _entries(self, content: memoryview) -> Iterator[tuple[str, memoryview]]:
+        with zipfile.ZipFile(_MemoryFile(content)) as archive:
+            self._count(len(archive.infolist()))
+            for entry in archive.infolist():
+                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise ModelError(
+                        f"{entry.filename} has a compression that bundles do not use. Extract it first."
+                    )
+                with archive.open(entry) as member:
+                    head = member.read(8)
+                    if not is_model(memoryview(head)) and not _is_zip(head):
+                        continue
+                    if entry.compress_type == zipfile.ZIP_STORED:
+                        start = (
+                            entry.header_offset
+                            + 30
+                            + sum(struct.unpack_from("<HH", content, entry.header_offset + 26))
+                        )
+                        yield entry.filename, content[start : start + entry.file_size]
+                        continue
+                    self.unpacked_bytes += entry.file_size
+                    check_limit(self.unpacked_bytes, MAX_UNPACKED_BYTES, "bytes to unpack")
+                    yield entry.filename, memoryview(head + member.read(entry.file_size))
+
+    def _sections(self, content: memoryview) -> Iterator[tuple[str, memoryview]]:
+        """A section is named by its model_type, or else by its position."""
+        if (major := struct.unpack_from("<I", content, 8)[0]) != 1:
+            raise ModelError(f"this is version {major} of the .litertlm format, and we read version 1.")
+        header = content[_LITERTLM_HEADER:]
+        root = Table(header, struct.unpack_from("<I", header)[0])
+        names: set[str] = set()
+        for position, section in enumerate(self._children(_child(root, 1), 0)):
+            begin, end = (section.GetSlot(_slot(field), 0, number_types.Uint64Flags) for field in (1, 2))
+            if end > len(content):
+                raise ModelError(f"the bundle is cut off: it has {len(content):,} bytes and needs {end:,}.")
+            if is_model(content[begin:end]):
+                kinds = (
+                    _child(item, 2) for item in self._children(section, 0) if _string(item) == "model_type"
+                )
+                name = next(map(_string, kinds), "")
+                name = name if name and name not in names else f"section{position}"
+                names.add(name)
+                yield name, content[begin:end]
+
+    def _children(self, table: Any, field: int) -> Iterator[Any]:
+        if offset := table.Offset(_slot(field)):
+            self._count(length := table.VectorLen(offset))
+            yield from (
+                Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * n)) for n in range(length)
+            )
+
+
+def _slot(field: int) -> int:
+    return 4 + 2 * field
+
+
+def _child(table: Any, field: int) -> Any:
+    if not (offset := table.Offset(_slot(field))):
+        raise ValueError("a required field is missing")
+    return Table(table.Bytes, table.Indirect(table.Pos + offset))
+
+
+def _string(table: Any) -> str:
+    """The first field, which is a pair's key and a StringValue's text."""
+    offset = table.Offset(_slot(0))
+    return str(table.String(table.Pos + offset).decode(errors="replace")) if offset else ""
+
+
+class _MemoryFile(io.RawIOBase):
+    """BytesIO would copy the whole bundle."""
+
+    def __init__(self, content: memoryview) -> None:
+        self._content, self._position = content, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, len(self._content))[whence])
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = bytes(self._content[self._position : None if size < 0 else self._position + size])
+        self._position += len(data)
+        return data

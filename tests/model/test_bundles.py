@@ -1,0 +1,92 @@
+import io
+import pickle
+import struct
+import zipfile
+
+import flatbuffers
+import numpy as np
+import pytest
+
+import delegatebench as db
+from delegatebench.model.writer import serialize
+from tests.support import field_cases as cases
+from tests.support.cli import cli, cli_json
+
+FIRST, SECOND = serialize(cases.side_branch()), serialize(cases.ten_row_gather())
+
+
+def zipped(members, compression=zipfile.ZIP_STORED):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def litertlm(sections):
+    builder = flatbuffers.Builder()
+
+    def table(*offsets, numbers=()):
+        builder.StartObject(3)
+        for slot, offset in offsets:
+            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+        for slot, number in numbers:
+            builder.PrependUint64Slot(slot, number, 0)
+        return builder.EndObject()
+
+    def vector(offsets):
+        builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    objects = []
+    for position, (kind, content) in enumerate(sections, 1):
+        pair = table((0, builder.CreateString("model_type")), (2, table((0, builder.CreateString(kind)))))
+        objects.append(
+            table((0, vector([pair])), numbers=[(1, 4096 * position), (2, 4096 * position + len(content))])
+        )
+    builder.Finish(table((1, table((0, vector(objects))))))
+    header = b"LITERTLM" + struct.pack("<4IQ", 1, 5, 0, 0, 32 + len(builder.Output())) + builder.Output()
+    return b"".join(part.ljust(4096, b"\0") for part in [header, *(content for _, content in sections)])
+
+
+BUNDLES = {
+    "stored": zipped({"labels.txt": b"cat", "a.tflite": FIRST, "b.tflite": SECOND}),
+    "padded": b"\0\0" + zipped({"a": FIRST, "b": SECOND}),
+    "deflated": zipped({"a": FIRST, "b": SECOND}, zipfile.ZIP_DEFLATED),
+    "litertlm": litertlm([("tokenizer", b"not a model"), ("a", FIRST), ("b", SECOND)]),
+}
+
+
+@pytest.mark.parametrize("kind", BUNDLES)
+def test_a_chosen_model_loads_runs_and_reaches_a_worker(tmp_path, kind):
+    (tmp_path / "bundle").write_bytes(BUNDLES[kind])
+    model = db.load_model(f"{tmp_path}/bundle#b")
+    assert bytes(model.source.content) == SECOND == bytes(pickle.loads(pickle.dumps(model)).source.content)
+    (rows,) = db.Session(model, db.load_config("xnnpack"), engine="litert").run([np.ones((1, 64), np.int32)])
+    assert rows[0, 0].tolist() == [4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("kind", BUNDLES)
+def test_a_cut_off_bundle_says_so(tmp_path, kind):
+    (tmp_path / "bundle").write_bytes(BUNDLES[kind][: len(BUNDLES[kind]) // 2])
+    with pytest.raises(db.ModelError, match="cut off"):
+        db.load_model(tmp_path / "bundle")
+
+
+def test_commands_list_cover_or_ask(tmp_path):
+    path = tmp_path / "face.task"
+    path.write_bytes(zipped({"a.tflite": FIRST, "inner.task": zipped({"b.tflite": SECOND})}))
+    names = [f"{path}#a.tflite", f"{path}#inner.task/b.tflite"]
+    assert [model["path"] for model in cli_json("inspect", path)["models"]] == names
+    assert [
+        result["model"]["path"] for result in cli_json("coverage", path, "-c", "metal")["results"]
+    ] == names
+    assert f"Choose one, as in {names[0]}" in cli("run", path, status=2).stderr
+    assert 'Did you mean "a.tflite"?' in cli("run", f"{path}#A.tflit", status=2).stderr
+
+
+def test_a_bundle_of_one_needs_no_choice_and_a_hash_may_be_part_of_a_name(tmp_path):
+    (tmp_path / "v#1.task").write_bytes(zipped({"only.tflite": FIRST}))
+    assert bytes(db.load_model(tmp_path / "v#1.task").source.content) == FIRST
