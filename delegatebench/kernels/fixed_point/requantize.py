@@ -1,7 +1,7 @@
 """From a layer's integer sums to its quantized outputs, in few passes over the data.
 
 The sums arrive as whole numbers in a float array. Each fixed-point rule is the floor of an affine function,
-or two of those, which numpy evaluates faster in float64 than in int64. Whether float64 is exact is settled
+or two of those, which numpy evaluates faster in floating point than in int64. Whether that is exact is settled
 from the layer's constants; where it is not, the passes do the integer arithmetic itself.
 """
 
@@ -12,15 +12,17 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from delegatebench.kernels.fixed_point.rescale import quantize_multiplier, rescale, rescale_wide
+from delegatebench.kernels.fixed_point.staircase import Staircase, fit_in_float32
 from delegatebench.kernels.passes import Apply, Cast, Pass, by_channel, clamp
 from delegatebench.model import Array
 
-_DOUBLE = np.dtype(np.float64)
+FLOAT32_EXACT_UP_TO = 2**24
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _EXACT_BELOW = 2.0**53
 _FITS_INT32 = 2.0**31 - 2.0**18  # With room for the lifted zero point.
 _JUST_UNDER_HALF = np.nextafter(0.5, 0)
-# Enough to move a half off its tie, too little to move any other multiple of 2**-31 in an 8-bit range.
-_A_HAIR_STEEPER = 1 + 2.0**-40
+# A factor that moves a half off its tie, away from zero, yet is too small to move any other multiple of 2**-31 in an 8-bit range.
+A_HAIR_MORE = 1 + 2.0**-40
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Requantization:
     zero_point: int
     bounds: tuple[int, int]
     dtype: np.dtype[Any]
+    fits_worth_making: int = 0  # For how many channels a search for a faster formula would repay its time.
+
+    @property
+    def levels(self) -> range:
+        """What the output's steps rise to, without the zero point."""
+        return range(self.bounds[0] + 1 - self.zero_point, self.bounds[1] + 1 - self.zero_point)
 
     @property
     def biased_reach(self) -> Array:
@@ -65,13 +73,15 @@ def round_twice(layer: Requantization) -> list[Pass]:
     base = layer.zero_point + layer.lift
     numerator = layer.biased_reach * raised * multiplier + 2**30
     if layer.bounds[0] >= layer.zero_point:
+        if passes := _in_float32(layer):
+            return passes
         # Negative values all clamp to one result, and for the others the two floors collapse into one.
         lines = [_Line(slope / divisor, (first.offset + divisor // 2) / divisor + base)]
         numerator += (base + 1) * divisor * 2**31
     else:
-        lines = [first, _Line(_A_HAIR_STEEPER / divisor, np.full_like(divisor, base + 0.5))]
+        lines = [first, _Line(A_HAIR_MORE / divisor, np.full_like(divisor, base + 0.5))]
     in_doubt = np.flatnonzero(numerator >= _EXACT_BELOW)
-    if in_doubt.size and not _steps_in_place(layer, lines, in_doubt):
+    if in_doubt.size and not _has_the_same_steps(layer, lines, in_doubt):
         return _in_integers(layer, rescale)
     return _floors(layer, lines)
 
@@ -112,24 +122,43 @@ def _floors(layer: Requantization, lines: list[_Line]) -> list[Pass]:
     return [*passes[:-1], Cast(whole), clamp(low + layer.lift, high + layer.lift, whole)]
 
 
-def _steps_in_place(layer: Requantization, lines: list[_Line], channels: Array) -> bool:
-    """Whether the lines equal `rescale` on every reachable sum of these channels.
+def _has_the_same_steps(layer: Requantization, lines: list[_Line], channels: Array) -> bool:
+    def unclamped(values: Array) -> Array:
+        for slope, offset in lines:
+            values = np.floor(values * slope[channels] + offset[channels])
+        return values - (layer.zero_point + layer.lift)
 
-    Both are staircases, and float64 misplaces a step by far less than half a unit of the sums. So they can
-    differ only on the one whole number that lies nearest to each step.
-    """
-    bias, reach = layer.bias[channels], layer.reach[channels]
-    multiplier, shift = quantize_multiplier(layer.factor[channels])
-    divisor = 2.0 ** np.maximum(-shift, 0)
-    low, high = layer.bounds
-    levels = np.arange(low + 1, high + 1)[:, None] - layer.zero_point
-    first_rounded = levels * divisor - divisor // 2 + ((levels <= 0) & (divisor > 1))
-    steps = (first_rounded - 0.5) / (multiplier * 2.0 ** (np.maximum(shift, 0) - 31))
-    values = (np.rint(steps) - bias).clip(-reach, reach)
-    expected = rescale(values + bias, multiplier, shift) + layer.zero_point
-    for slope, offset in lines:
-        values = np.floor(values * slope[channels] + offset[channels])
-    return np.array_equal((values - layer.lift).clip(low, high), expected.clip(low, high))
+    stairs = Staircase.of(layer.factor[channels], layer.bias[channels], layer.reach[channels], layer.levels)
+    return stairs.is_floor_of(unclamped)
+
+
+def _in_float32(layer: Requantization) -> list[Pass] | None:
+    """Half the memory traffic of float64, for outputs that are clamped at zero or above."""
+    (low, high), factor, bias, reach = layer.bounds, layer.factor, layer.bias, layer.reach
+    shared_bias = np.zeros(1)
+    if (factor == factor[0]).all() and layer.biased_reach.max() <= FLOAT32_EXACT_UP_TO // 2:
+        factor, bias, reach, shared_bias = (
+            factor[:1],
+            shared_bias,
+            layer.biased_reach.max(keepdims=True),
+            bias,
+        )
+    if low == high or reach.max() > FLOAT32_EXACT_UP_TO or len(factor) > layer.fits_worth_making:
+        return None
+    stairs = Staircase.of(factor, bias, reach, layer.levels)
+    lines = fit_in_float32(stairs._replace(levels=stairs.levels - (low - layer.zero_point)), factor)
+    if lines is None:
+        return None
+    shift, slope, offset = lines
+    passes: list[Pass] = [
+        by_channel(np.add, (shift + shared_bias).astype(_SINGLE)),
+        by_channel(np.multiply, slope),
+        by_channel(np.add, offset),
+        clamp(0, high - low, _SINGLE),
+        Cast(np.dtype(np.uint8)),
+        Cast(layer.dtype),
+    ]
+    return [*passes, Apply(np.add, (np.array(low, layer.dtype),))] if low else passes
 
 
 def _in_integers(layer: Requantization, scale: Callable[[Array, Array, Array], Array]) -> list[Pass]:

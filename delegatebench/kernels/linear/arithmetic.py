@@ -10,7 +10,13 @@ import numpy as np
 from delegatebench.errors import UnsupportedOpError
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import quantize_rows
-from delegatebench.kernels.fixed_point.requantize import Requantization, Rounding, round_once, round_twice
+from delegatebench.kernels.fixed_point.requantize import (
+    FLOAT32_EXACT_UP_TO,
+    Requantization,
+    Rounding,
+    round_once,
+    round_twice,
+)
 from delegatebench.kernels.fused_activation import float_bounds, quantized_bounds
 from delegatebench.kernels.linear.scratch import Scratch
 from delegatebench.kernels.linear.tiles import Layer, Run
@@ -22,7 +28,7 @@ from delegatebench.model import Activation, Array, DType, Node, Op, Tensor
 Planner: TypeAlias = Callable[..., Run]
 
 FLOAT32 = np.dtype(np.float32)
-FLOAT32_EXACT_UP_TO = 2**24
+_FITS_PER_PIXEL = 4  # Fitting one channel takes about as long as it saves on a few thousand outputs.
 _MOST_PLANS = 8
 _NARROW = {DType.INT8, DType.INT4, DType.INT2}
 _WEIGHT_TYPES = {
@@ -153,6 +159,7 @@ class Weighted:
             output.zero_point,
             quantized_bounds(self.activation, output),
             output.dtype.numpy,
+            _FITS_PER_PIXEL * output.size // len(reach) if self.filters.is_constant else 0,
         )
         passes = (self.rounding or fixed_point_rounding(self.node, source))(requantization)
         exact = weights if reach.max() <= FLOAT32_EXACT_UP_TO else weights.astype(np.float64)

@@ -8,11 +8,10 @@ import numpy as np
 from delegatebench.errors import UnsupportedOpError
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import quantize_rows
-from delegatebench.kernels.fixed_point.requantize import Requantization
+from delegatebench.kernels.fixed_point.requantize import FLOAT32_EXACT_UP_TO, Requantization
 from delegatebench.kernels.fused_activation import quantized_bounds
 from delegatebench.kernels.linear.arithmetic import (
     FLOAT32,
-    FLOAT32_EXACT_UP_TO,
     channel_scales,
     fixed_point_rounding,
     scale_of,
@@ -82,7 +81,9 @@ def batch_matmul_integer(node: Node, context: Context) -> Invoke:
             return Layer(work, [], dtype, 0, scratch)
         factor = np.array([left.scale * right.scale / scale_of(output)])
         bounds = quantized_bounds(Activation.NONE, output)
-        sums = Requantization(factor, np.zeros(1), np.full(1, float(reach)), output.zero_point, bounds, dtype)
+        sums = Requantization(
+            factor, np.zeros(1), np.full(1, float(reach)), output.zero_point, bounds, dtype, 1
+        )
         return Layer(work, fixed_point_rounding(node, left)(sums), dtype, 0, scratch)
 
     def multiply(x: Array, y: Array) -> Array:

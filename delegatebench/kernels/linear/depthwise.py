@@ -10,18 +10,18 @@ from delegatebench.kernels.linear.geometry import Axis
 from delegatebench.kernels.linear.products import Staging, filler, touched_elements
 from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
+    VECTOR,
     Block,
     Layer,
     Run,
     Step,
+    Sums,
     Tile,
     blocks,
     copier,
-    copy_step,
     extents,
-    finishing,
+    gather_step,
     is_wide,
-    memory_order,
     strided,
     tiled,
 )
@@ -29,7 +29,6 @@ from delegatebench.model import Array
 
 _SHORT_RUN = 128  # einsum is slow along fewer elements than this.
 _MACS_PER_BLAS_CALL = 5000  # What the overhead of one call is worth.
-_VECTOR = 16
 _TALLEST_BAND = 16
 
 
@@ -59,14 +58,12 @@ def _plan_interleaved(layer: Layer, axes: Sequence[Axis]) -> Run:
     most = layer.pixels_per_tile(touched_elements(layer, axes, channels), operand_bytes, channels)
     tiles = []
     for block in blocks(counts, max(most, merged)):
-        frame = Frame(layer.scratch)
-        sums = frame.take((*extents(block), channels), work)
-        steps, store = finishing(layer, sums, frame.fork(), False)
-        staging = Staging(layer, axes, channels, block, frame, False)
-        runs = sums.reshape(*sums.shape[:2], -1, merged * channels)
-        patches = np.lib.stride_tricks.as_strided(
-            staging.patches, (*runs.shape[:3], *weights.shape), (*staging.patches.strides[:-1], work.itemsize)
-        )
+        sums = Sums(layer, Frame(layer.scratch), (*extents(block), channels), False)
+        steps, store = sums.finishing()
+        staging = Staging(layer, axes, channels, block, sums.spare(), False)
+        runs = sums.values.reshape(*sums.values.shape[:2], -1, merged * channels)
+        strides = (*staging.moves, *staging.taps, work.itemsize)
+        patches = strided(staging.memory, (*runs.shape[:3], *weights.shape), strides)
         multiply = partial(np.einsum, "nhwijc,ijc->nhwc", patches, weights, out=runs)
         tiles.append(staging.tile([multiply, *steps], store))
     return tiled(tiles, (*counts, channels), layer.dtype, False)
@@ -86,7 +83,8 @@ class _Banded:
         self._band = min(range(1, _TALLEST_BAND + 1), key=self._cost)
         self._rows_per_group = self._band * self._rows.dilation
         self._reads = self._columns.span(0, self._columns.count)
-        self._shifted_width = -(-self._reads.length // self._columns.stride)
+        # Whole cache lines, so that BLAS loads aligned vectors.
+        self._shifted_width = -(-self._reads.length // (self._columns.stride * VECTOR)) * VECTOR
         filters = layer.weights[:, :, 0].transpose(2, 0, 1)
         shape = (layer.channels, self._band, self._rows_under(self._band), self._columns.taps)
         matrices = np.zeros(shape, filters.dtype)
@@ -98,7 +96,7 @@ class _Banded:
         return (outputs - 1) * self._rows.stride + self._rows.taps
 
     def _cost(self, band: int) -> int:
-        width = -(-self._columns.count // _VECTOR) * _VECTOR
+        width = -(-self._columns.count // VECTOR) * VECTOR
         macs = band * width * self._rows_under(band) * self._columns.taps
         return -(-self._rows.count // (band * self._rows.dilation)) * (_MACS_PER_BLAS_CALL + macs)
 
@@ -124,9 +122,9 @@ class _Banded:
         first, end = groups.start * self._rows_per_group, groups.stop * self._rows_per_group
         written = slice(first, min(end, rows.count))
 
-        frame = Frame(layer.scratch)
-        sums = frame.take((1, end - first, columns.count, depth), work, memory_order(4, True))
-        steps, store = finishing(layer, sums[:, : written.stop - first], frame.fork(), True, channels)
+        sums = Sums(layer, Frame(layer.scratch), (1, end - first, columns.count, depth), True)
+        steps, store = sums.finishing(channels, sums.values[:, : written.stop - first])
+        frame = sums.spare()
         # The shifted copies run over the end of the last row, hence one row more.
         reads = rows.span(first, end)
         staged = frame.take((reads.length + 1, depth, self._shifted_width * columns.stride), work)
@@ -138,7 +136,7 @@ class _Banded:
             (depth, rows.dilation, group_count, self._matrices.shape[-1], columns.count),
             (self._shifted_width * work.itemsize, phase, row * self._band * rows.stride, tap, work.itemsize),
         )
-        banded = sums[0].transpose(2, 0, 1).reshape(depth, group_count, self._band, rows.dilation, -1)
+        banded = sums.values[0].transpose(2, 0, 1).reshape(depth, group_count, self._band, rows.dilation, -1)
         multiply = partial(np.matmul, self._matrices[channels], operands, banded.transpose(0, 3, 1, 2, 4))
         return Tile(
             (image, reads.source, self._reads.source, channels),
@@ -157,6 +155,4 @@ class _Banded:
         row = staged.strides[0]
         strides = (row * rows.stride, row * rows.dilation, size * columns.dilation, size * columns.stride)
         shifted = frame.take(shape, staged.dtype)
-        if strides[-1] == 2 * size == 8:  # Narrowing pairs to their first half beats a strided copy.
-            return shifted, copy_step(shifted.view("<i4"), strided(staged, shape, strides, np.dtype("<i8")))
-        return shifted, copy_step(shifted, strided(staged, shape, strides))
+        return shifted, gather_step(shifted, staged, strides)

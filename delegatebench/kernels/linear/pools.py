@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from delegatebench.kernels.context import Context
-from delegatebench.kernels.fixed_point.rescale import round_half_away
+from delegatebench.kernels.fixed_point.requantize import A_HAIR_MORE
 from delegatebench.kernels.fused_activation import float_bounds, quantized_bounds
 from delegatebench.kernels.linear.arithmetic import INPUT_TYPES
 from delegatebench.kernels.linear.geometry import Axis, Window
@@ -32,7 +32,12 @@ def _slide(combine: np.ufunc, x: Array, position: int, axis: Axis, dtype: np.dty
 
 
 def _pooled(combine: np.ufunc, x: Array, axes: Sequence[Axis], dtype: np.dtype[Any]) -> Array:
-    return _slide(combine, _slide(combine, x, 1, axes[1], dtype), 2, axes[2], dtype)
+    _, rows, columns = axes
+    if rows.count == columns.count == 1:
+        covered = x[:, rows.span(0, 1).source, columns.span(0, 1).source]
+        whole: Array = combine.reduce(covered, (1, 2), dtype, keepdims=True)
+        return whole
+    return _slide(combine, _slide(combine, x, 1, rows, dtype), 2, columns, dtype)
 
 
 @lru_cache(maxsize=64)
@@ -80,7 +85,7 @@ def average_pool(node: Node, context: Context) -> Invoke:
     """Integers are averaged as they are stored, whatever the scales."""
     if node.output.dtype is DType.FLOAT32:
         return _pool(node, lambda x, axes: _mean(x, axes, x.dtype))
-    return _pool(node, lambda x, axes: round_half_away(_mean(x, axes, np.dtype(np.int32))))
+    return _pool(node, lambda x, axes: np.rint(_mean(x, axes, np.dtype(np.int32)) * A_HAIR_MORE))
 
 
 @kernel(Op.L2_POOL_2D, dtypes={DType.FLOAT32})

@@ -9,22 +9,28 @@ import numpy as np
 from delegatebench.kernels.linear.geometry import Axis
 from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
+    VECTOR,
     Block,
     Layer,
     Run,
     Step,
+    Sums,
     Tile,
     blocks,
     copier,
-    copy_step,
     extents,
-    finishing,
+    gather_step,
     is_wide,
     memory_order,
-    strided,
     tiled,
 )
 from delegatebench.model import Array, Shape
+
+_FEWEST_CHANNELS = 32
+
+
+def _keep_staged(rows: Array) -> None:
+    """The tile before this one has loaded the same pixels."""
 
 
 def _multiplier(weights: Array, sums: Array, planar: bool) -> Callable[[Array], object]:
@@ -41,19 +47,24 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
     pixels, planar = math.prod(shape[:-1]), is_wide(shape)
     weights = layer.weights.reshape(depth, layer.channels)
     is_staged = layer.dtype != work
-    most = layer.pixels_per_tile(
-        pixels * (depth + layer.channels), is_staged * depth * work.itemsize, layer.channels
-    )
+    budget = layer.scratch.budget(pixels * (depth + layer.channels), weights)
+    # Planar tiles are better long and thin: a few channels of many pixels, all from one staged input.
+    fewest = min(layer.channels, _FEWEST_CHANNELS) if planar and is_staged else layer.channels
+    input_bytes = is_staged * depth * work.itemsize
     tiles = []
-    for block in blocks((pixels,), most):
+    for (part,) in blocks((pixels,), budget // (input_bytes + fewest * layer.bytes_per_sum), VECTOR):
+        length = part.stop - part.start
+        most = max(fewest, (budget // length - input_bytes) // layer.bytes_per_sum)
         frame = Frame(layer.scratch)
-        sums = frame.take((*extents(block), layer.channels), work, memory_order(2, planar))
-        steps, store = finishing(layer, sums, frame.fork(), planar)
-        load = _multiplier(weights, sums, planar)
-        if is_staged:
-            staged = frame.take((len(sums), depth), work, memory_order(2, is_input_planar))
-            load, steps = copier(staged), [partial(load, staged), *steps]
-        tiles.append(Tile(block, None, load, steps, store, block))
+        staged = frame.take((length * is_staged, depth), work, memory_order(2, is_input_planar))
+        for (channels,) in blocks((layer.channels,), most, VECTOR):
+            sums = Sums(layer, frame.fork(), extents((part, channels)), planar)
+            steps, store = sums.finishing(channels)
+            load = _multiplier(weights[:, channels], sums.values, planar)
+            if is_staged:
+                steps.insert(0, partial(load, staged))
+                load = _keep_staged if channels.start else copier(staged)
+            tiles.append(Tile((part,), None, load, steps, store, (part, channels)))
     run = tiled(tiles, (pixels, layer.channels), layer.dtype, planar)
     output_shape = (*shape[:-1], layer.channels)
 
@@ -71,20 +82,16 @@ class Staging:
         self, layer: Layer, axes: Sequence[Axis], depth: int, block: Block, frame: Frame, planar: bool
     ) -> None:
         spans = [axis.span(part.start, part.stop) for axis, part in zip(axes, block, strict=True)]
-        shape = (*(span.length for span in spans), depth)
-        staged = frame.take(shape, layer.weights.dtype, memory_order(len(shape), planar))
+        shape = [*(span.length for span in spans), depth]
+        shape[-2] += 1  # For `gather_step`.
+        self.memory = frame.take(shape, layer.weights.dtype, memory_order(len(shape), planar))
         self._block, self._source = block, tuple(span.source for span in spans)
-        self._clear = filler(staged, layer.zero_point) if any(span.is_padded for span in spans) else None
-        self._load = copier(staged[tuple(span.inside for span in spans)])
-        *pixel_strides, channel_stride = staged.strides
-        moves = [axis.stride * stride for axis, stride in zip(axes, pixel_strides, strict=True)]
-        taps = [axis.dilation * stride for axis, stride in zip(axes, pixel_strides, strict=True)][1:]
-        # [*pixels, *taps, channels]
-        self.patches = strided(
-            staged,
-            (*extents(block), *(axis.taps for axis in axes[1:]), depth),
-            (*moves, *taps, channel_stride),
-        )
+        self._clear = filler(self.memory, layer.zero_point) if any(span.is_padded for span in spans) else None
+        self._load = copier(self.memory[tuple(span.inside for span in spans)])
+        # In bytes: from one window to the next, and from one tap to the next.
+        along = list(zip(axes, self.memory.strides[:-1], strict=True))
+        self.moves = [axis.stride * stride for axis, stride in along]
+        self.taps = [axis.dilation * stride for axis, stride in along[1:]]
 
     @staticmethod
     def elements_per_pixel(axes: Sequence[Axis], depth: int) -> int:
@@ -116,14 +123,18 @@ def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
     most = layer.pixels_per_tile(touched_elements(layer, axes, depth), operands * work.itemsize, channels)
     tiles = []
     for block in blocks(counts, most):
-        frame = Frame(layer.scratch)
-        sums = frame.take((*extents(block), channels), work, memory_order(rank + 1, planar))
-        steps, store = finishing(layer, sums, frame.fork(), planar)
+        sums = Sums(layer, Frame(layer.scratch), (*extents(block), channels), planar)
+        (steps, store), frame = sums.finishing(), sums.spare()
         staging = Staging(layer, axes, depth, block, frame, planar)
-        patches = staging.patches.reshape(*staging.patches.shape[:-1], groups, group_depth)
-        patches = np.moveaxis(patches, -2, rank)
-        rows = frame.take(patches.shape, work, (*range(rank, patches.ndim), *range(rank)) if planar else None)
-        by_group = [a.reshape(sums.size // channels, groups, -1).swapaxes(0, 1) for a in (rows, sums)]
+        shape = (*extents(block), groups, *taps, group_depth)
+        rows = frame.take(shape, work, (*range(rank, len(shape)), *range(rank)) if planar else None)
+        channel = staging.memory.strides[-1]
+        gather = gather_step(
+            rows, staging.memory, (*staging.moves, group_depth * channel, *staging.taps, channel)
+        )
+        by_group = [
+            a.reshape(math.prod(extents(block)), groups, -1).swapaxes(0, 1) for a in (rows, sums.values)
+        ]
         multiply = partial(_multiplier(weights, by_group[1], planar), by_group[0])
-        tiles.append(staging.tile([copy_step(rows, patches), multiply, *steps], store))
+        tiles.append(staging.tile([gather, multiply, *steps], store))
     return tiled(tiles, (*counts, channels), layer.dtype, planar)

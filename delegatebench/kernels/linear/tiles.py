@@ -23,6 +23,7 @@ Run: TypeAlias = Callable[[Array], Array]
 Step: TypeAlias = Callable[[], object]
 Block: TypeAlias = tuple[slice, ...]
 
+VECTOR = 16  # The floats in a cache line, and in the widest vector.
 _PLANAR_FROM_WIDTH = 24
 _SHORT_BUFFER = 512
 _HAS_LOCAL_SETTINGS = not np.__version__.startswith("1.")  # Before numpy 2, they reach the whole thread.
@@ -42,10 +43,15 @@ class Layer:
     def channels(self) -> int:
         return int(self.weights.shape[-1])
 
+    @property
+    def bytes_per_sum(self) -> int:
+        """The sum itself, and its widest cast."""
+        casts = (step.dtype.itemsize for step in self.passes if isinstance(step, Cast))
+        return self.weights.itemsize + max(casts, default=0)
+
     def pixels_per_tile(self, elements: int, operand_bytes: int, channels: int) -> int:
-        """A pixel needs its sums, and beside them its operands and later its widest cast."""
-        cast = max((step.dtype.itemsize for step in self.passes if isinstance(step, Cast)), default=0)
-        needed = channels * self.weights.itemsize + max(operand_bytes, channels * cast)
+        """A pixel's cast takes the place of its operands."""
+        needed = max(channels * self.weights.itemsize + operand_bytes, channels * self.bytes_per_sum)
         return max(1, self.scratch.budget(elements, self.weights) // needed)
 
 
@@ -67,14 +73,20 @@ def memory_order(rank: int, planar: bool) -> Shape | None:
     return (rank - 1, *range(rank - 1)) if planar else None
 
 
-def blocks(shape: Shape, most: int) -> Iterator[Block]:
-    """Even blocks of at most `most` elements, each of them one run in row-major order."""
+def blocks(shape: Shape, most: int, multiple: int = 1) -> Iterator[Block]:
+    """Even blocks of at most `most` elements, each of them one run in row-major order.
+
+    Where there is room, they are cut at multiples of `multiple`.
+    """
     whole = len(shape)
     while whole > 1 and math.prod(shape[whole - 1 :]) <= most:
         whole -= 1
     *outer, split = shape[:whole]
-    pieces = -(-split // max(1, most // math.prod(shape[whole:])))
-    length = -(-split // pieces)
+    longest = max(1, most // math.prod(shape[whole:]))
+    if longest < multiple or longest >= split:
+        multiple = 1
+    pieces = max(1, -(-split // (longest - longest % multiple)))
+    length = max(1, -(-split // (pieces * multiple))) * multiple
     inner = [slice(0, extent) for extent in shape[whole:]]
     for *index, start in product(*map(range, outer), range(0, split, length)):
         yield *(slice(at, at + 1) for at in index), slice(start, min(start + length, split)), *inner
@@ -89,13 +101,20 @@ def copier(target: Array) -> Callable[[Array], None]:
     return partial(setitem, target, ...)
 
 
-def copy_step(target: Array, source: Array) -> Step:
-    return partial(setitem, target, ..., source)
-
-
 def strided(array: Array, shape: Shape, strides: Shape, dtype: np.dtype[Any] | None = None) -> Array:
     """Another view of a dense array's memory. Unlike `as_strided`, it checks the bounds."""
     return np.ndarray(shape, dtype or array.dtype, array.ravel("K"), 0, strides)
+
+
+def gather_step(target: Array, dense: Array, strides: Shape) -> Step:
+    """Fills `target` from a strided view of `dense`, which must have one spare element behind the view."""
+    along_runs = min(zip(target.strides, strides, target.shape, strict=True), key=lambda a: (a[2] == 1, a[0]))
+    if along_runs[:2] == (4, 8) and target.itemsize == 4:
+        # Narrowing pairs to their first halves is vectorized, and a strided copy is not.
+        return partial(
+            setitem, target.view("<i4"), ..., strided(dense, target.shape, strides, np.dtype("<i8"))
+        )
+    return partial(setitem, target, ..., strided(dense, target.shape, strides))
 
 
 def _with_short_buffers() -> Callable[..., Any]:
@@ -107,32 +126,43 @@ def _with_short_buffers() -> Callable[..., Any]:
     return settings.run
 
 
-def finishing(
-    layer: Layer, sums: Array, spare: Frame, planar: bool, channels: slice = slice(None)
-) -> tuple[list[Step], Callable[[Array], object]]:
-    """The layer's passes on one tile's sums, and the call that stores the result.
+class Sums:
+    """One tile's sums in the scratch, and their way to the output."""
 
-    The sums lie at the start of the scratch. A first cast goes to `spare`; a second, which is never wider
-    than the sums, takes their place.
-    """
-    calls: list[partial[Any]] = []  # Each still takes the array that it writes.
-    written: list[Array] = []
-    values, frames = sums, [spare, Frame(layer.scratch)]
-    is_long = planar and sums.size >= _SHORT_BUFFER * sums.shape[-1]
-    wrapper = [_with_short_buffers()] if is_long else []
-    for step in layer.passes:
-        if isinstance(step, Apply):
-            operands = [operand[channels] if operand.ndim else operand for operand in step.operands]
-            calls.append(partial(*wrapper, step.function, values, *operands))
-        elif step.dtype != values.dtype:
-            calls.append(partial(_assign, values))
-            values = frames[0].fork().take(sums.shape, step.dtype, memory_order(sums.ndim, planar))
-            frames.reverse()
-        else:
-            continue
-        written.append(values)
-    store = calls.pop() if calls and values.dtype == layer.dtype else partial(_assign, values)
-    return [partial(call, out) for call, out in zip(calls, written, strict=False)], store
+    def __init__(self, layer: Layer, frame: Frame, shape: Shape, planar: bool) -> None:
+        self._layer, self._start, self._planar = layer, frame.fork(), planar
+        self.values = frame.take(shape, layer.weights.dtype, memory_order(len(shape), planar))
+        self.spare = frame.fork  # What follows the sums: first the product's operands, later a cast.
+
+    def finishing(
+        self, channels: slice = slice(None), values: Array | None = None
+    ) -> tuple[list[Step], Callable[[Array], object]]:
+        """The layer's passes on the sums, or on the part of them in `values`, and the call that stores."""
+        values = self.values if values is None else values
+        calls: list[partial[Any]] = []  # Each still takes the array that it writes.
+        written: list[Array] = []
+        # A second cast is never wider than the sums, and takes their place.
+        frames = [self.spare(), self._start]
+        is_long = self._planar and values.size >= _SHORT_BUFFER * values.shape[-1]
+        wrapper = [_with_short_buffers()] if is_long else []
+        for step in self._layer.passes:
+            if isinstance(step, Apply):
+                operands = [operand[channels] if operand.ndim else operand for operand in step.operands]
+                calls.append(partial(*wrapper, step.function, values, *operands))
+            elif step.dtype.itemsize == values.itemsize == 1:  # The same bits, with or without a sign.
+                values = values.view(step.dtype)
+                continue
+            elif step.dtype != values.dtype:
+                calls.append(partial(_assign, values))
+                values = (
+                    frames[0].fork().take(values.shape, step.dtype, memory_order(values.ndim, self._planar))
+                )
+                frames.reverse()
+            else:
+                continue
+            written.append(values)
+        store = calls.pop() if calls and values.dtype == self._layer.dtype else partial(_assign, values)
+        return [partial(call, out) for call, out in zip(calls, written, strict=False)], store
 
 
 def _assign(source: Array, target: Array) -> None:
@@ -161,14 +191,10 @@ def tiled(tiles: Sequence[Tile], shape: Shape, dtype: np.dtype[Any], planar: boo
 
 
 def finish_whole(layer: Layer, sums: Array) -> Array:
-    """The layer's passes on sums that a kernel computed by itself. The sums are overwritten."""
+    """The layer's passes on sums that a kernel computed by itself."""
     rows = sums.reshape(-1, layer.channels)
-    is_in_place = not any(isinstance(step, Cast) for step in layer.passes) and sums.dtype == layer.dtype
-    out = rows if is_in_place else np.empty(rows.shape, layer.dtype)
+    tiles = []
     for block in blocks(rows.shape[:1], layer.pixels_per_tile(sums.size, 0, layer.channels)):
-        tile = rows[block]
-        steps, store = finishing(layer, tile, Frame(layer.scratch, tile.nbytes + -tile.nbytes % 64), False)
-        for step in steps:
-            step()
-        store(out[block])
-    return out.reshape(sums.shape)
+        part = Sums(layer, Frame(layer.scratch), (*extents(block), layer.channels), False)
+        tiles.append(Tile(block, None, copier(part.values), *part.finishing(), block))
+    return tiled(tiles, rows.shape, layer.dtype, False)(rows).reshape(sums.shape)

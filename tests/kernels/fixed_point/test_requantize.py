@@ -24,8 +24,9 @@ PLAIN = {
 }
 
 
+@np.errstate(all="ignore")
 def check(rounding, layer, sums):
-    values = sums.copy()
+    values = sums.astype(np.float32 if layer.reach.max() <= 2**24 else np.float64)
     for step in rounding(layer):
         if isinstance(step, Cast):
             values = values.astype(step.dtype)
@@ -44,7 +45,7 @@ def sums_near_steps(layer):
 
 
 @pytest.mark.parametrize("rounding", PLAIN)
-@pytest.mark.parametrize("dtype", map(np.dtype, [np.int8, np.uint8, np.int16]), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(name) for name in ("int8", "uint8", "int16")], ids=str)
 @pytest.mark.parametrize("rectified", [False, True])
 def test_the_passes_equal_the_integer_arithmetic(rounding, dtype, rectified):
     rng, limits = np.random.default_rng(1), np.iinfo(dtype)
@@ -62,7 +63,25 @@ def test_the_passes_equal_the_integer_arithmetic(rounding, dtype, rectified):
 @pytest.mark.parametrize("low", [-128, 0])
 def test_a_sum_that_float64_would_misplace_is_caught_at_prepare_time(low):
     """This total times this multiplier falls short of a step by 5 parts in 2**59."""
-    factor, bias = np.array([1_082_967_655 * 2.0**-53]), np.array([463_680_845.0])
+    factor, bias = np.array([1_082_967_655 * 2.0**-52]), np.array([463_680_845.0])
     layer = Requantization(factor, bias, np.array([4.0]), 0, (low, 127), np.dtype(np.int8))
     check(round_twice, layer, np.arange(-4.0, 5)[:, None])
     assert round_twice(layer)[0] == Cast(np.dtype(np.int64))
+
+
+@np.errstate(all="ignore")
+@pytest.mark.parametrize("dtype", [np.dtype(np.int8), np.dtype(np.uint8)], ids=str)
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_lines_fitted_in_float32_are_exact_on_every_reachable_sum(dtype, per_channel):
+    rng, limits, fitted = np.random.default_rng(2), np.iinfo(dtype), []
+    for exponent in [*range(-14, 2), -28, -40] * 2:
+        factor = 2.0**exponent * rng.uniform(1, 2, 3 if per_channel else 1) * np.ones(3)
+        bias = np.rint(rng.uniform(-200, 300, 3) / factor).clip(-(2**30), 2**30)
+        zero_point, raised, lowered = (limits.min + rng.integers(2) * 40, *rng.integers(0, 2, 2) * 9)
+        bounds = int(zero_point + raised), int(limits.max - lowered)
+        layer = Requantization(factor, bias, np.full(3, 40_000.0), int(zero_point), bounds, dtype, 3)
+        check(round_twice, layer, np.arange(-40_000.0, 40_001)[:, None].repeat(3, axis=1))
+        fitted.append(
+            Cast(np.dtype(np.uint8)) in [step for step in round_twice(layer) if isinstance(step, Cast)]
+        )
+    assert sum(fitted) > len(fitted) * 3 // 4
