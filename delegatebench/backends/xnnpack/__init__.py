@@ -2,6 +2,7 @@
 
 import delegatebench.backends.xnnpack.rules  # noqa: F401
 from delegatebench.backends.backend import LITERT_REVISION, Backend
+from delegatebench.backends.xnnpack.numerics import numerics, precision_notices
 from delegatebench.backends.xnnpack.options import OPTIONS, notices
 from delegatebench.backends.xnnpack.policy import XnnpackPolicy
 from delegatebench.backends.xnnpack.ruleset import RULES
@@ -15,5 +16,6 @@ BACKEND = Backend(
     rules=RULES,
     policy=XnnpackPolicy(),
     fallback="cpu",
-    notices=notices,
+    numerics=numerics,
+    notices=lambda model, options: (*notices(model, options), *precision_notices(model, options)),
 )

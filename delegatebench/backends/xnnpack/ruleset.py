@@ -54,6 +54,11 @@ def at(function: str) -> str:
     return f"tflite/delegates/xnnpack/xnnpack_delegate.cc: {function}"
 
 
+def observed(function: str) -> str:
+    """For a rule in which the released delegate is stricter or laxer than that source."""
+    return f"{at(function)}, as ai-edge-litert 2.4.1 behaves"
+
+
 RULES = RuleSet("xnnpack", OPS, upstream=at("Subgraph::VisitNode"), substitute=substitute_among(OPS))
 
 

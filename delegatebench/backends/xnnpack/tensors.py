@@ -44,6 +44,11 @@ def activations(node: Node) -> Iterable[tuple[str, Tensor]]:
     return _DATA.get(node.kind, input_and_outputs)(node)
 
 
+def checked_activations(node: Node) -> Iterable[tuple[str, Tensor]]:
+    """Those that XNNPACK looks at before it claims the node."""
+    return inputs(input=0)(node) if node.op is Op.TRANSPOSE else activations(node)
+
+
 def weights(node: Node) -> Iterable[tuple[str, Tensor]]:
     return _WEIGHTS[node.kind](node) if node.kind in _WEIGHTS else ()
 

@@ -1,6 +1,14 @@
 """Scaled dot-product attention, as a custom op or as a composite."""
 
-from delegatebench.backends.checks import all_outputs, dtype_outside, each, inputs, joined, when
+from delegatebench.backends.checks import (
+    all_outputs,
+    dtype_outside,
+    each,
+    inputs,
+    joined,
+    shape_outside,
+    when,
+)
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.ruleset import ATTENTION, RULES, at
 from delegatebench.model import DType, Node, Op
@@ -36,7 +44,8 @@ RULES.rule(
 @RULES.rule(
     "xnnpack.attention.shape",
     ops=_FORMS,
-    requires="the query, the key and the value have one head size, and the mask is as long as the key and value",
+    requires="the query, the key and the value have one head size, "
+    "and the mask is as long as the key and value",
     fix="Lay tensors out as [batch, sequence, heads, head size], and broadcast the mask to the key's length.",
     upstream=at("VisitDotAttentionNode"),
 )
@@ -49,3 +58,20 @@ def attention_shape(node: Node, scope: Scope) -> Violation | None:
     if (mask := node.optional_input(3)) and not mask.shape[-1] == key[1] == value[1]:
         return Violation(f"their lengths are {mask.shape[-1]}, {key[1]} and {value[1]}")
     return None
+
+
+@RULES.rule(
+    "xnnpack.prepare.attention",
+    ops=_FORMS,
+    requires="the query, the key and the value have rank 4, and the key's heads divide the query's",
+    fix="Lay tensors out as [batch, sequence, heads, head size].",
+    upstream=at("VisitDotAttentionNode"),
+    fails_later=True,
+)
+def attention_heads(node: Node, scope: Scope) -> Violation | None:
+    if not _is_attention(node, scope):
+        return None
+    if wrong_rank := each(inputs(query=0, key=1, value=2), shape_outside(4, 4))(node, scope):
+        return wrong_rank
+    queries, keys = node.input(0).shape[2], node.input(1).shape[2]
+    return Violation(f"they have {keys} and {queries}") if queries % keys else None

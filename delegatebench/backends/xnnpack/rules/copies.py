@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from delegatebench.backends import checks
 from delegatebench.backends.checks import EIGHT_BIT, Operands, each, inputs, integers, shape_outside, when
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at
-from delegatebench.backends.xnnpack.tensors import activations
+from delegatebench.backends.xnnpack.ruleset import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at, observed
+from delegatebench.backends.xnnpack.tensors import activations, checked_activations
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 
 CONCATENATION_INPUTS = range(2, 6)
@@ -57,8 +57,9 @@ def parameter_type(node: Node, scope: Scope) -> Violation | None:
     upstream=at("CheckTensorShape"),
 )
 def copy_shape(node: Node, scope: Scope) -> Violation | None:
-    checked = inputs(input=0) if node.op is Op.TRANSPOSE else activations
-    return each(checked, shape_outside(0 if node.op is Op.RESHAPE else 1, MAX_RANK))(node, scope)
+    if node.op is Op.TRANSPOSE and node.input(1).size > max(MAX_RANK, node.input(0).rank):
+        return Violation(f"the permutation has {node.input(1).size} axes")
+    return each(checked_activations, shape_outside(0 if node.op is Op.RESHAPE else 1, MAX_RANK))(node, scope)
 
 
 def keeps_quantization(node: Node, scope: Scope) -> bool:
@@ -141,25 +142,35 @@ RULES.rule(
 @RULES.rule(
     "xnnpack.slice.bounds_shape",
     ops=[Op.SLICE, Op.STRIDED_SLICE],
-    requires="the bounds are vectors of one length, which for STRIDED_SLICE is the input's rank",
+    requires="the bounds are vectors as long as the input's rank",
     fix="Give a bound for every dimension: x[:, 1:, :] rather than x[:, 1:].",
-    upstream=at("VisitSliceNode, VisitStridedSliceNode"),
+    upstream=observed("VisitSliceNode, VisitStridedSliceNode"),
 )
 def slice_bounds_shape(node: Node, scope: Scope) -> Violation | None:
-    length = node.input(0).rank if node.op is Op.STRIDED_SLICE else node.input(1).size
-    return checks.vectors_of(length, node, _parameters)
+    return checks.vectors_of(node.input(0).rank, node, _parameters)
+
+
+RULES.rule(
+    "xnnpack.slice.rank",
+    ops=[Op.SLICE, Op.STRIDED_SLICE],
+    requires=f"the input has rank at most {MAX_RANK}",
+    fix="Merge dimensions that are not sliced.",
+    upstream=observed("VisitSliceNode, VisitStridedSliceNode"),
+)(each(inputs(input=0), checks.rank_outside(0, MAX_RANK)))
 
 
 @RULES.rule(
-    "xnnpack.slice.size",
+    "xnnpack.slice.range",
     ops=[Op.SLICE],
-    requires="every size is positive",
-    fix="Give each size as a number in place of -1, or use STRIDED_SLICE with an end mask.",
-    upstream=at("VisitSliceNode"),
+    requires="no begin is negative, and every size is positive or -1",
+    fix="Remove an empty slice, and count each begin from the start.",
+    upstream=observed("VisitSliceNode"),
 )
-def slice_size(node: Node, scope: Scope) -> Violation | None:
-    sizes = integers(node.input(2))
-    return Violation(f"they are {sizes}") if sizes and min(sizes) <= 0 else None
+def slice_range(node: Node, scope: Scope) -> Violation | None:
+    begins, sizes = integers(node.input(1)) or [], integers(node.input(2)) or []
+    if any(begin < 0 for begin in begins) or any(size <= 0 and size != -1 for size in sizes):
+        return Violation(f"they are {begins} and {sizes}")
+    return None
 
 
 RULES.rule(

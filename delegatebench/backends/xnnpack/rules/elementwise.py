@@ -115,7 +115,8 @@ def leaky_relu_alpha(node: Node, scope: Scope) -> Violation | None:
 @RULES.rule(
     "xnnpack.leaky_relu.scale_ratio",
     ops=[Op.LEAKY_RELU],
-    requires=f"the input's scale over the output's, and that times alpha, are between {_powers(RESCALE_RATIOS)}",
+    requires="the input's scale over the output's, and that times alpha, "
+    f"are between {_powers(RESCALE_RATIOS)}",
     fix="Use a larger alpha, or leave this op in float32.",
     upstream=at("VisitUnaryNode"),
 )

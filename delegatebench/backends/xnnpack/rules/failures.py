@@ -1,1 +1,188 @@
-"""Nodes that XNNPACK claims and then fails to prepare."""
+"""Nodes that XNNPACK claims and then fails to prepare, which fails the whole model."""
+
+from collections.abc import Iterable
+
+from delegatebench.backends import checks
+from delegatebench.backends.checks import EIGHT_BIT, each, when
+from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.xnnpack import ruleset as kinds
+from delegatebench.backends.xnnpack.folding import dtype_as_read, is_folded
+from delegatebench.backends.xnnpack.rules.weights import is_hybrid
+from delegatebench.backends.xnnpack.ruleset import MAX_RANK, RULES, at
+from delegatebench.backends.xnnpack.tensors import (
+    activations,
+    bias_of,
+    input_of,
+    scale_ratio,
+    undefinable,
+    weights,
+)
+from delegatebench.model import DType, Node, Op, Tensor
+
+MAX_REQUANTIZATION = 256
+_PLAIN = [
+    op
+    for op in kinds.OPS
+    if isinstance(op, Op) and op not in (Op.DENSIFY, Op.STABLEHLO_COMPOSITE, Op.VAR_HANDLE)
+]
+_SAME_QUANTIZATION = (*kinds.COPIES, Op.MAX_POOL_2D, Op.RESIZE_BILINEAR)
+
+
+def _values(node: Node) -> Iterable[tuple[str, Tensor]]:
+    return (*activations(node), *weights(node))
+
+
+def _is_computed(node: Node, scope: Scope) -> bool:
+    return not is_folded(node, scope)
+
+
+def _moves_8_bit_values(node: Node, scope: Scope) -> bool:
+    """A 1x1 pool is lowered to a clamp, which requantizes."""
+    is_clamp = node.op is Op.MAX_POOL_2D and node.options.filter_height == node.options.filter_width == 1
+    return node.output.dtype in EIGHT_BIT and not is_clamp
+
+
+def _reshape_rank(node: Node, scope: Scope) -> Violation | None:
+    """The file may not know the output's rank."""
+    rank = node.input(1).size if len(node.inputs) > 1 else len(node.options.new_shape or ())
+    return Violation(f"the new shape has rank {rank}") if rank > MAX_RANK else None
+
+
+RULES.rule(
+    "xnnpack.prepare.rank",
+    ops=_PLAIN,
+    requires=f"tensors have rank at most {MAX_RANK}",
+    fix=f"Merge leading dimensions with RESHAPE, to stay within rank {MAX_RANK}.",
+    upstream=at("DefineXNNPACKValue"),
+    fails_later=True,
+)(
+    checks.first_of(
+        when(_is_computed, each(_values, checks.rank_outside(0, MAX_RANK))),
+        when(lambda node, scope: node.op is Op.RESHAPE, _reshape_rank),
+    )
+)
+
+RULES.rule(
+    "xnnpack.prepare.datatype",
+    ops=_PLAIN,
+    requires="integer tensors have positive scales and zero points in range, and only int4 is blockwise",
+    fix="Quantize the weights symmetrically, per channel. A scale of zero comes from a tensor of zeros.",
+    upstream=at("GetXNNPackDatatype"),
+    fails_later=True,
+)(when(_is_computed, each(_values, undefinable)))
+
+RULES.rule(
+    "xnnpack.prepare.same_quantization",
+    ops=_SAME_QUANTIZATION,
+    requires="an op that only moves 8-bit values keeps their scale and zero point",
+    fix="Requantize with a QUANTIZE op of its own; the current converter does.",
+    upstream="XNNPACK src/subgraph/validation.c: xnn_subgraph_check_quantization_parameter_matches",
+    fails_later=True,
+)(when(_moves_8_bit_values, checks.same_quantization(activations)))
+
+
+@RULES.rule(
+    "xnnpack.prepare.requantization",
+    ops=[*kinds.WEIGHTED, Op.BATCH_MATMUL],
+    requires=f"the input's scale times the filter's, over the output's, is below {MAX_REQUANTIZATION}",
+    fix="Calibrate with data that gives the output a realistic range, or leave this op in float32.",
+    upstream="XNNPACK src/operators: convolution-nhwc.c, deconvolution-nhwc.c, fully-connected-nc.c",
+    fails_later=True,
+)
+def requantization(node: Node, scope: Scope) -> Violation | None:
+    source, filter, result = input_of(node), node.input(1).quantization, node.output
+    if source.dtype not in EIGHT_BIT or not filter or not result.scale:
+        return None
+    if node.op is Op.BATCH_MATMUL and not node.input(1).is_constant:
+        return None
+    ratio = scale_ratio(source.scale * float(filter.scales.max()), result.scale)
+    return Violation(f"it is {ratio:.4g}") if ratio >= MAX_REQUANTIZATION else None
+
+
+RULES.rule(
+    "xnnpack.prepare.same_type",
+    ops=[*kinds.COPIES, Op.BATCH_MATMUL, Op.SOFTMAX],
+    requires="the output has the input's type",
+    fix="Change the type in an op of its own, with QUANTIZE or DEQUANTIZE.",
+    upstream="XNNPACK src/subgraph/validation.c: xnn_subgraph_check_datatype_matches",
+    fails_later=True,
+)(checks.same_dtype(activations))
+
+
+@RULES.rule(
+    "xnnpack.prepare.bias",
+    ops=kinds.WEIGHTED,
+    requires="a convolution's bias is quantized per channel only if its filter is, "
+    "and a dynamic-range op's bias is float32",
+    fix="Quantize the filter and the bias together, in one pass of the converter.",
+    upstream="XNNPACK src/subgraph: convolution-2d.c, depthwise-convolution-2d.c, fully-connected.c",
+    fails_later=True,
+)
+def bias_kind(node: Node, scope: Scope) -> Violation | None:
+    if (bias := bias_of(node)) is None:
+        return None
+    if is_hybrid(node):
+        stored = dtype_as_read(bias, scope)
+        return None if stored is DType.FLOAT32 else Violation(f"it is read as {stored}")
+    filter = None if node.op is Op.FULLY_CONNECTED else node.input(1).quantization
+    if bias.quantization and bias.quantization.per_channel and filter and not filter.per_channel:
+        return Violation("only the bias is")
+    return None
+
+
+@RULES.rule(
+    "xnnpack.prepare.depth_multiplier",
+    ops=[Op.DEPTHWISE_CONV_2D],
+    requires="depth_multiplier is the filter's channels over the input's",
+    fix="Convert again with a current converter, which stores the right multiplier.",
+    upstream=at("VisitDepthwiseConv2DNode"),
+    fails_later=True,
+)
+def depth_multiplier(node: Node, scope: Scope) -> Violation | None:
+    given, produced, multiplier = (
+        node.input(0).shape[3],
+        node.input(1).shape[3],
+        node.options.depth_multiplier,
+    )
+    return (
+        None
+        if given * multiplier == produced
+        else Violation(f"it is {multiplier}, for {produced} over {given}")
+    )
+
+
+@RULES.rule(
+    "xnnpack.prepare.filter",
+    ops=kinds.WEIGHTED,
+    requires="an int8 filter has zero point 0, and a blockwise filter has a float input",
+    fix="Quantize the weights symmetrically, per channel.",
+    upstream="XNNPACK src/subgraph: convolution-2d.c, depthwise-convolution-2d.c, fully-connected.c",
+    fails_later=True,
+)
+def filter_kind(node: Node, scope: Scope) -> Violation | None:
+    source, filter = input_of(node), node.input(1)
+    if filter.block_quantization and source.dtype in EIGHT_BIT:
+        return Violation(f"the input is {source.dtype}")
+    # A dynamic-range convolution ignores the zero point.
+    ignored = node.op is not Op.FULLY_CONNECTED and is_hybrid(node)
+    if filter.dtype is DType.INT8 and filter.zero_point and not ignored:
+        return Violation(f"it has zero point {filter.zero_point}")
+    return None
+
+
+@RULES.rule(
+    "xnnpack.prepare.permutation",
+    ops=[Op.TRANSPOSE],
+    requires="the permutation, which is read as int32 whatever its type, lists each axis once",
+    fix="Cast the permutation to int32 in the source model.",
+    upstream=at("VisitTransposeNode"),
+    fails_later=True,
+)
+def permutation(node: Node, scope: Scope) -> Violation | None:
+    given, rank = node.input(1), node.input(0).rank
+    if checks.integers(given) is None:
+        return None
+    axes = given.value().ravel().view("<i4")[: given.size].tolist()
+    if sorted(axis + rank * (axis < 0) for axis in axes) == list(range(rank)):
+        return None
+    return Violation(f"it is {given.dtype} and reads as {axes}")

@@ -1,26 +1,35 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
-from delegatebench.backends.checks import all_inputs, each, inputs, shape_outside
+from delegatebench.backends.checks import EIGHT_BIT, all_inputs, each, inputs, shape_outside
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.rules.weights import SIGNED_WEIGHTS, may_be_dynamic
-from delegatebench.backends.xnnpack.ruleset import FLOATS_OR_8_BIT, RULES, at
+from delegatebench.backends.xnnpack.ruleset import FLOATS_OR_8_BIT, MAX_RANK, RULES, at, observed
 from delegatebench.backends.xnnpack.tensors import bias_of
 from delegatebench.model import DType, Node, Op
 
-SPARSE_VERSION = 8
 BLOCK_MULTIPLE = 32
 _DENSE = at("VisitFullyConnectedNode")
 _BATCHED = at("VisitBatchMatMulNode")
 
 
-@RULES.rule(
-    "xnnpack.fully_connected.version",
+RULES.rule(
+    "xnnpack.fully_connected.dense",
     ops=[Op.FULLY_CONNECTED],
-    requires=f"the op's version is not {SPARSE_VERSION}, which has sparse weights",
-    fix="Convert without Optimize.EXPERIMENTAL_SPARSITY.",
+    requires="the filter is dense, or comes from a DENSIFY",
+    fix="Convert without Optimize.EXPERIMENTAL_SPARSITY. The builtin sparse kernel may be the faster one.",
+    upstream=observed("VisitFullyConnectedNode"),
+)(each(inputs(filter=1), lambda tensor, scope: "is sparse" if tensor.sparsity else None))
+
+
+@RULES.rule(
+    "xnnpack.fully_connected.quant_spec",
+    ops=[Op.FULLY_CONNECTED],
+    requires="the node has no quant_spec, which asks for a particular way to quantize its input",
+    fix="Quantize with a plain dynamic-range recipe.",
+    upstream=observed("CheckFullyConnectedParams"),
 )
-def version(node: Node, scope: Scope) -> Violation | None:
-    return Violation(f"it is {node.version}") if node.version == SPARSE_VERSION else None
+def quant_spec(node: Node, scope: Scope) -> Violation | None:
+    return Violation("it has one") if node.options.quant_spec else None
 
 
 @RULES.rule(
@@ -60,7 +69,8 @@ def bias_size(node: Node, scope: Scope) -> Violation | None:
 @RULES.rule(
     "xnnpack.fully_connected.packing",
     ops=[Op.FULLY_CONNECTED],
-    requires=f"rows of int4 or int2 weights fill whole bytes, and blocks are a multiple of {BLOCK_MULTIPLE} long",
+    requires=f"rows of int4 or int2 weights fill whole bytes, "
+    f"and blocks are a multiple of {BLOCK_MULTIPLE} long",
     fix=f"Pad the input channels, or quantize per channel or with a block size of {BLOCK_MULTIPLE}.",
     upstream=at("VisitFullyConnectedNode, CheckTensorFilterType"),
 )
@@ -90,13 +100,19 @@ def symmetric_weights(node: Node, scope: Scope) -> Violation | None:
     return None
 
 
-RULES.rule(
+@RULES.rule(
     "xnnpack.batch_matmul.rank",
     ops=[Op.BATCH_MATMUL],
-    requires="both inputs have rank 2 or more",
-    fix="Reshape the vector to a matrix.",
+    requires=f"both inputs have rank 2 or more, and an 8-bit right operand at most {MAX_RANK}",
+    fix="Reshape a vector to a matrix, and merge batch dimensions.",
     upstream=_BATCHED,
-)(each(all_inputs, lambda tensor, scope: f"has rank {tensor.rank}" if tensor.rank < 2 else None))
+)
+def batch_rank(node: Node, scope: Scope) -> Violation | None:
+    for role, tensor in all_inputs(node):
+        bounded = tensor is node.input(1) and tensor.dtype in EIGHT_BIT
+        if tensor.rank < 2 or (bounded and tensor.rank > MAX_RANK):
+            return Violation(f"{role} has rank {tensor.rank}")
+    return None
 
 
 @RULES.rule(

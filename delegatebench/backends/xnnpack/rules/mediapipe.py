@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from delegatebench.backends import checks
-from delegatebench.backends.checks import RELU_FAMILY, each, inputs, shape_outside
+from delegatebench.backends.checks import each, inputs, shape_outside
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.folding import not_static
 from delegatebench.backends.xnnpack.rules.windows import TRANSPOSED_GEOMETRY, transposed_geometry
@@ -15,6 +15,7 @@ from delegatebench.backends.xnnpack.ruleset import (
     TRANSPOSE_CONV_BIAS,
     UNPOOL,
     at,
+    observed,
 )
 from delegatebench.model import DType, Node, Padding, Tensor
 
@@ -99,14 +100,27 @@ def geometry(node: Node, scope: Scope) -> Violation | None:
 @RULES.rule(
     "xnnpack.mediapipe.pool",
     ops=[ARGMAX_POOL, UNPOOL],
-    requires="the pool's size equals its strides, and any fused activation is a ReLU",
+    requires="the pool's size equals its strides, it has no fused activation, "
+    "and unpooling has VALID padding",
     fix="Use windows that do not overlap, and apply the activation as an op of its own.",
-    upstream=at("CheckMediaPipePoolParams"),
+    upstream=observed("CheckMediaPipePoolParams, VisitMediaPipeUnpoolingNode"),
 )
 def pool(node: Node, scope: Scope) -> Violation | None:
     if options(node, scope):
         return None
-    _, stride_w, stride_h, width, height, activation = _fields(node)
+    padding, stride_w, stride_h, width, height, activation = _fields(node)
     if (height, width) != (stride_h, stride_w):
         return Violation(f"the pool is {height}x{width} and the strides are {stride_h}x{stride_w}")
-    return None if activation in RELU_FAMILY else Violation(f"the activation's code is {activation}")
+    if node.kind == UNPOOL and _PADDINGS[padding] is Padding.SAME:
+        return Violation("its padding is SAME", "Use VALID padding.")
+    return Violation(f"the activation's code is {activation}") if activation else None
+
+
+RULES.rule(
+    "xnnpack.prepare.pool_indices",
+    ops=[ARGMAX_POOL, UNPOOL],
+    requires="the tensor of indices is declared as float32",
+    fix="Declare it as float32, as MediaPipe does; XNNPACK keeps its own indices in it.",
+    upstream=at("GetXNNPackDatatype"),
+    fails_later=True,
+)(each(checks.all_operands, checks.dtype_outside([DType.FLOAT32])))

@@ -10,10 +10,10 @@ from delegatebench.backends.xnnpack.ruleset import MOE, RULES
 from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node
 
-_UPSTREAM = "tflite/delegates/xnnpack/moe_delegate_kernel.cc: IsSupported, ReadAttributes"
+_UPSTREAM = "tflite/delegates/xnnpack/moe_delegate_kernel.cc: IsSupported, as ai-edge-litert 2.4.1 behaves"
 _SIZES = ("num_experts", "num_active_experts", "model_dim", "hidden_dim")
 _WEIGHT_TYPES = {"fp32": DType.FLOAT32, "int8": DType.INT8, "int4": DType.INT4}
-_ACTIVATIONS = ("gelu", "gelu_tanh")
+_ACTIVATIONS = ("gelu", "gelu_tanh", "silu")
 _FIRST_WEIGHT = 3
 
 
@@ -68,7 +68,7 @@ def _expected(node: Node) -> Iterator[tuple[dict[DType, int], bool]]:
         packed = {DType.INT8: (size + 1) // 2} if dtype is DType.INT4 else {}
         yield {dtype: size, **packed}, False
         if dtype is not DType.FLOAT32:
-            yield {DType.FLOAT32: experts * rows}, dtype is DType.INT4
+            yield {DType.FLOAT32: experts * rows}, True
     yield {DType.FLOAT32: experts}, False
 
 

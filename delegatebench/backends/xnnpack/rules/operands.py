@@ -8,7 +8,7 @@ from delegatebench.backends.xnnpack import ruleset as kinds
 from delegatebench.backends.xnnpack.folding import is_folded
 from delegatebench.backends.xnnpack.options import Flag
 from delegatebench.backends.xnnpack.ruleset import FLOATS, FLOATS_OR_8_BIT, RULES, at, has_flag
-from delegatebench.backends.xnnpack.tensors import activations, weights
+from delegatebench.backends.xnnpack.tensors import activations, checked_activations, weights
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 
 _INPUT_COUNTS: dict[OpKind, range] = {
@@ -33,7 +33,7 @@ _FLAGS = {
 
 
 def _typed(dtypes: tuple[DType, ...]) -> Check:
-    return checks.typed(activations, dtypes, TYPE_FIXES)
+    return checks.typed(checked_activations, dtypes, TYPE_FIXES)
 
 
 @RULES.rule(
@@ -96,7 +96,7 @@ RULES.rule(
     requires="8-bit activations have one scale and quantized_dimension 0",
     fix="Quantize activations per tensor, and cast plain 8-bit integers to float32 before this op.",
     upstream=at("CheckTensorFloat32OrQUInt8Type"),
-)(when(lambda node, scope: not is_folded(node, scope), each(activations, _not_per_tensor)))
+)(when(lambda node, scope: not is_folded(node, scope), each(checked_activations, _not_per_tensor)))
 
 
 @RULES.rule(
@@ -109,7 +109,7 @@ RULES.rule(
 def quantization_flag(node: Node, scope: Scope) -> Violation | None:
     if (has_flag(scope, Flag.QS8) and has_flag(scope, Flag.QU8)) or is_folded(node, scope):
         return None
-    quantized = [(role, tensor) for role, tensor in activations(node) if tensor.dtype in EIGHT_BIT]
+    quantized = [(role, tensor) for role, tensor in checked_activations(node) if tensor.dtype in EIGHT_BIT]
     for role, tensor in (*quantized, *weights(node)):
         flag = _FLAGS.get(tensor.dtype)
         if flag and not has_flag(scope, flag):

@@ -128,7 +128,8 @@ def _layout_fault(node: Node, tensor: Tensor) -> str | None:
     quantization = tensor.quantization
     is_dense_filter = node.op is Op.FULLY_CONNECTED and tensor.dtype in SIGNED_WEIGHTS
     if quantization is None:
-        return None if is_dense_filter else f"is {tensor.dtype} with {quantization_text(tensor)}"
+        blockwise = is_dense_filter and tensor.block_quantization and tensor.block_quantization.axes is None
+        return None if blockwise else f"is {tensor.dtype} with {quantization_text(tensor)}"
     if quantization.per_channel:
         fits = tensor.dtype is not DType.UINT8 and quantization.axis == _channel_axis(node, tensor)
         return None if fits else f"is {tensor.dtype} with {quantization_text(tensor)}"
@@ -165,8 +166,8 @@ def _invalid(tensor: Tensor, scope: Scope) -> str | None:
     """Of per-channel zero points, only a filter's first is looked at this early."""
     quantization = tensor.quantization
     if quantization and quantization.per_channel and is_normal(quantization.scales):
-        if tensor.dtype is DType.INT32 or quantization.zero_points[0] == 0:
-            return None
+        first = 0 if tensor.dtype is DType.INT32 else quantization.zero_points[0]
+        return f"has per-channel zero point {first}" if first else None
     return bad_parameters(tensor, scope)
 
 

@@ -3,7 +3,7 @@
 from delegatebench.backends import checks
 from delegatebench.backends.checks import each, first_of, inputs, integers, joined, shape_outside
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import CONVOLUTIONS, POOLS, RULES, at
+from delegatebench.backends.xnnpack.ruleset import CONVOLUTIONS, POOLS, RULES, at, observed
 from delegatebench.backends.xnnpack.tensors import activations, bias_of, input_of
 from delegatebench.model import Node, Op, Padding, Shape
 
@@ -63,7 +63,7 @@ def output_shape(node: Node, scope: Scope) -> Violation | None:
 
 
 TRANSPOSED_GEOMETRY = (
-    "the filter fits in the output under VALID padding; under SAME, that strides do not exceed the filter "
+    "the filter fits in the output under VALID padding, and that under SAME strides do not exceed the filter "
     "and lead from the output's size back to the input's"
 )
 
@@ -117,7 +117,7 @@ def pool_stride(node: Node, scope: Scope) -> Violation | None:
 
 def _resize_size(node: Node, scope: Scope) -> Violation | None:
     size = integers(node.input(1))
-    if size is not None and (node.input(1).rank != 1 or size[0] <= 0):
+    if size is not None and (node.input(1).shape != (2,) or size[0] <= 0):
         return Violation(f"the size is {node.input(1).value().tolist()}")
     return None
 
@@ -125,7 +125,7 @@ def _resize_size(node: Node, scope: Scope) -> Violation | None:
 RULES.rule(
     "xnnpack.resize.shape",
     ops=[Op.RESIZE_BILINEAR],
-    requires="the input and the output have rank 4 and are not empty, and the size is a positive vector",
+    requires="the input and the output have rank 4 and are not empty, and the size is a height and a width",
     fix=checks.FIXED_SHAPES,
-    upstream=at("VisitResizeBilinearNode"),
+    upstream=observed("VisitResizeBilinearNode"),
 )(first_of(each(activations, shape_outside(4, 4)), _resize_size))

@@ -20,7 +20,7 @@ def _is_product(node: Node, scope: Scope) -> bool:
 @RULES.rule(
     "ynnpack.matmul.types",
     ops=_FORMS,
-    requires=f"a float input has float or {listed(_INTEGER_WEIGHTS)} weights, with a float bias and output; "
+    requires=f"a float input has float or {listed(_INTEGER_WEIGHTS)} weights, with a float bias and output, "
     "or an int8 input has such integer weights, an int32 bias and an int8 output (int32 too in a matmul)",
     fix="Quantize to int8 rather than uint8, or keep activations in float.",
     upstream=_UPSTREAM,

@@ -92,6 +92,7 @@ def _part_of_a_byte(tensor: Tensor, scope: Scope) -> str | None:
 
 RULES.rule(
     "ynnpack.type.whole_bytes",
+    ops=[op for op in kinds.OPS if op not in kinds.CONVOLUTIONS],  # Those refuse such a tensor of any length.
     requires=f"each row of an {listed(SUB_BYTE)} tensor fills whole bytes",
     fix="Pad the last dimension to a multiple of 4, or quantize to int8.",
     upstream=at("utils.cc: IsTensorSupported"),
@@ -100,8 +101,7 @@ RULES.rule(
 
 @RULES.rule(
     "ynnpack.quantization.layout",
-    requires="quantization is per tensor; only weights, and biases other than a depthwise one, "
-    "may be per channel",
+    requires="quantization is per tensor, or per channel for weights and for any bias but a depthwise one",
     fix="Quantize this tensor per tensor.",
     upstream=at("utils.cc: IsSupportedQuantization"),
 )
@@ -133,7 +133,7 @@ RULES.rule(
     ],
     requires="the output has the input's type",
     fix="Change the type in an op of its own, with CAST, QUANTIZE or DEQUANTIZE.",
-)(checks.same_dtype(data))
+)(checks.when(lambda node, scope: has_known_types(node), checks.same_dtype(data)))
 
 
 def _quantization(tensor: Tensor) -> str:
@@ -165,7 +165,7 @@ RULES.rule(
 
 RULES.rule(
     "ynnpack.prepare.rank",
-    requires=f"tensors have rank at most {MAX_RANK}, or the delegate claims the node and then fails",
+    requires=f"tensors have rank at most {MAX_RANK}",
     fix=f"Merge adjacent dimensions, to stay within rank {MAX_RANK}.",
     upstream=at("ynnpack_delegate.cc: BuildSubgraphAndRuntime"),
     fails_later=True,

@@ -51,7 +51,8 @@ def types(node: Node, scope: Scope) -> Violation | None:
 @RULES.rule(
     "ynnpack.conv.rank",
     ops=CONVOLUTIONS,
-    requires="the input and the filter have rank 4, as has the output if its rank is known, and the bias rank 1",
+    requires="the input and the filter have rank 4, as has the output if its rank is known, "
+    "and the bias rank 1",
     fix=checks.FIXED_SHAPES,
     upstream=_CONVOLUTION,
 )
