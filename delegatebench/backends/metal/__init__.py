@@ -2,6 +2,7 @@
 
 from delegatebench.backends.backend import LITERT_REVISION, Backend
 from delegatebench.backends.metal import arity, elementwise, layers, movement, parsing, tensors  # noqa: F401
+from delegatebench.backends.metal.numerics import MetalNumerics
 from delegatebench.backends.metal.ops import RULES
 from delegatebench.backends.metal.options import OPTIONS, notices
 from delegatebench.backends.metal.policy import MetalPolicy
@@ -14,5 +15,6 @@ BACKEND = Backend(
     options=OPTIONS,
     rules=RULES,
     policy=MetalPolicy(),
+    numerics=MetalNumerics,
     notices=notices,
 )

@@ -3,6 +3,7 @@
 from delegatebench.backends.backend import Backend
 from delegatebench.backends.neuron import dtypes, layers, movement, versions  # noqa: F401  They add rules.
 from delegatebench.backends.neuron.caveats import notices
+from delegatebench.backends.neuron.numerics import numerics
 from delegatebench.backends.neuron.ops import REVISION, RULES
 from delegatebench.backends.neuron.options import OPTIONS
 
@@ -13,5 +14,6 @@ BACKEND = Backend(
     revision=REVISION,
     options=OPTIONS,
     rules=RULES,
+    numerics=numerics,
     notices=notices,
 )
