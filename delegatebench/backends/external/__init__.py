@@ -20,10 +20,10 @@ OPTIONS = (
     ),
     Option(
         "library_options",
-        dict[str, str],
+        dict[str, str | bool | int | float],
         {},
         "external_delegate_options",
-        "Keys and values for a library with the external ABI.",
+        "Keys and values for a library with the external ABI, which gets them as text.",
         _ANYTHING,
         _ENGINES,
     ),

@@ -101,8 +101,8 @@ OPTIONS = (
         int,
         -1,
         f"{_STRUCT}.weight_cache_file_descriptor",
-        "An open, writable file of this process to keep packed weights in. It overrides the path; "
-        "0 and -1 mean none.",
+        "An open, writable file to keep packed weights in, for a Session: the workers of commands "
+        "inherit no descriptors. It overrides the path; 0 and -1 mean none.",
         _CACHING,
         (Where.LITERT,),
         minimum=-1,
@@ -115,7 +115,7 @@ OPTIONS = (
         f"{_STRUCT}.weight_cache_file_path",
         f'The file that keeps packed weights between runs, or "{IN_MEMORY}" to share them within one model.',
         _CACHING,
-        (Where.LITERT,),
+        (Where.NUMPY, Where.LITERT),
         keywords=(IN_MEMORY,),
     ),
     Option(
@@ -160,7 +160,7 @@ def _flag_notices(model: Model, flags: Flag) -> Iterator[Notice]:
 
 
 def _cache_notices(options: OptionValues) -> Iterator[Notice]:
-    winner, *overridden = cache_sources(options) or [None]
+    winner, *overridden = cache_sources(options) or [""]
     if winner == "weights_cache":
         overridden += [
             name for name in ("weight_cache_provider", "weight_cache_lock_memory") if options[name]
@@ -169,5 +169,5 @@ def _cache_notices(options: OptionValues) -> Iterator[Notice]:
         yield Notice("option_inert", "weights_cache_finalize does nothing without weights_cache.")
     for name in overridden:
         yield Notice("option_overridden", f"{name} is ignored: as upstream, {winner} overrides it.")
-    if winner is None and options["weight_cache_lock_memory"] and not options["weight_cache_provider"]:
+    if not winner and options["weight_cache_lock_memory"] and not options["weight_cache_provider"]:
         yield Notice("option_inert", "weight_cache_lock_memory does nothing without a cache file.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from delegatebench.model import Activation, Array, Node, Op, OpKind, Subgraph
+from delegatebench.model import Array, Node, Op, OpKind, Subgraph
 
 MAX_ALIGNMENT_CELLS = 100_000_000
 
@@ -152,7 +152,7 @@ def _adopt_helpers(kinds: Sequence[str], candidates: list[list[Node]]) -> None:
 
 
 def _has_activation(node: Node) -> bool:
-    return node.options.fields.get("fused_activation_function", Activation.NONE) != Activation.NONE
+    return bool(node.options.fields.get("fused_activation_function"))
 
 
 def _merged(candidates: Sequence[Sequence[Node]]) -> list[Group]:

@@ -91,11 +91,12 @@ class Handles(ExitStack):
         return handle
 
     def environment(self, accelerators: Hardware, *, verbose: bool = False) -> c_void_p:
-        options = (_EnvironmentOption * 3)(
-            (_LOG_SEVERITY, (_INT, _Value(integer=_INFO if verbose else _ERRORS_ONLY))),
-            (_AUTO_REGISTER, (_INT, _Value(integer=accelerators))),
-            (_LIBRARY_DIRECTORY, (_STRING, _Value(string=self.lend(bytes(PACKAGE_DIRECTORY))))),
-        )
+        values = {
+            _LOG_SEVERITY: _Any(_INT, _Value(integer=_INFO if verbose else _ERRORS_ONLY)),
+            _AUTO_REGISTER: _Any(_INT, _Value(integer=accelerators)),
+            _LIBRARY_DIRECTORY: _Any(_STRING, _Value(string=self.lend(bytes(PACKAGE_DIRECTORY)))),
+        }
+        options = (_EnvironmentOption * len(values))(*(_EnvironmentOption(*item) for item in values.items()))
         return self.create("Environment", len(options), options)
 
     def model(self, environment: c_void_p, content: bytes) -> c_void_p:

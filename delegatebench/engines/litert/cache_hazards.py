@@ -16,7 +16,7 @@ _PACKED = {
 def cache_hazard(model: Model, flags: Flag) -> str | None:
     if Flag.FORCE_FP16 in flags:
         return "with force_fp16, packing into one aborts the process. Drop the flag or the cache."
-    # The cache finds packed weights by the file's buffers alone, but scales and zero points are packed in too.
+    # The cache finds packed weights by their buffers alone, but scales and zero points are packed in too.
     first_users: dict[tuple[int | None, ...], tuple[Node, object]] = {}
     for subgraph in model.subgraphs:
         for node in (node for node in subgraph.nodes if node.op in _PACKED):
@@ -28,8 +28,8 @@ def cache_hazard(model: Model, flags: Flag) -> str | None:
             first, first_packing = first_users.setdefault(buffers, (node, packing))
             if packing != first_packing:
                 return (
-                    f"{first} and {node} share weights but not their quantization or shape, and with a cache "
-                    "XNNPACK would pack them once and give wrong outputs. Do not use one on the device either."
+                    f"{first} and {node} share weights but not their quantization or shape. With a "
+                    "cache, XNNPACK packs them once and gives wrong outputs; on the device too."
                 )
     return None
 

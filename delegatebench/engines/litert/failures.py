@@ -1,7 +1,7 @@
 """From the runtime's messages to one typed line that names the node."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Scope
@@ -15,7 +15,9 @@ Plans = Mapping[int, Sequence[LiveStep]]
 _FAILED_NODE = re.compile(r"Node number (\d+) \(([^)]*)\) failed to (\w+)\.?")
 _MISSING_BUILTIN = re.compile(r"Didn't find op for builtin opcode '(\w*)' version '(\d+)'")
 _UNRESOLVED = re.compile(r"unresolved custom op|Select TensorFlow op|Stub operation invoked")
-_SOURCE_PLACE = re.compile(r"\[?[\w./+-]+\.(?:cc|h):\d+\]? ?")
+_XNNPACK_NODE = re.compile(r"(\w+) node #(\d+)")
+_NOISE = re.compile(r"\[?[\w./+-]+\.(?:cc|h):\d+\]?|Restored original [^.]*\.|LiteRt\w+ returned status \d+")
+_NO_REASON = "it gave no reason."
 _LONGEST_DETAIL = 300
 _MOST_NODES_NAMED = 3
 
@@ -37,27 +39,39 @@ def explain(binding: Binding, runtime: str, doing: str, message: str, plans: Pla
         )
     if "bad_alloc" in message:
         return MemoryLimitError(f"{runtime} ran out of memory. Use smaller input shapes.")
-    detail = _detail(message)
-    failed = _failed_step(binding, message, plans)
+    # Shapes that contradict the model are the user's to fix, and this raises that error.
+    dynamic = binding.prepared.dynamic.get(binding.entry.subgraph.index)
+    detail, failed = _detail(message, binding.entry.subgraph), _failed_step(binding, message, plans)
     if failed is None:
-        caution = _caution(binding, binding.config.backend, None) if "delegate" in message.lower() else None
-        return EngineError(f"{runtime} cannot {doing} the model: {caution or detail}")
+        # The runtime logs that refusal only once in a process.
+        if dynamic and not detail and doing.startswith("apply"):
+            detail = (
+                f"the delegate needs fixed shapes, and {binding.entry.subgraph.nodes[dynamic.node]} "
+                f"{dynamic.why}. Convert with fixed input shapes and a fixed batch size."
+            )
+        return EngineError(f"{runtime} cannot {doing} the model: {detail or _NO_REASON}")
+    detail = detail or _NO_REASON
     subgraph = binding.model.subgraphs[failed.subgraph]
     if failed.backend == "cpu":
         return EngineError(f"{runtime} cannot {doing} {_place(subgraph, failed.nodes, binding)}: {detail}")
     taken = f"{failed.backend} took {_place(subgraph, failed.nodes, binding)}"
-    cause = _caution(binding, failed.backend, failed) or detail
+    cause = _caution(binding, failed) or detail
     return EngineError(f"{taken}, then failed to {doing}: {cause}")
 
 
-def _detail(message: str) -> str:
-    text = _SOURCE_PLACE.sub("", _FAILED_NODE.sub(" ", message))
-    text = " ".join(text.split())[:_LONGEST_DETAIL].rstrip(". ")
-    return f"{text or 'the runtime gave no reason'}."
+def _detail(message: str, subgraph: Subgraph) -> str:
+    """The runtime's words on one line, without what says nothing to a user; empty if that is all."""
+
+    def named(match: re.Match[str]) -> str:
+        nodes = subgraph.nodes[int(match[2]) :]
+        return str(nodes[0]) if nodes and nodes[0].op_name == match[1] else match[0]
+
+    text = " ".join(_NOISE.sub(" ", _FAILED_NODE.sub(" ", message)).split())[:_LONGEST_DETAIL].rstrip(". ")
+    return text and f"{_XNNPACK_NODE.sub(named, text)}."
 
 
 def _place(subgraph: Subgraph, indices: Sequence[int], binding: Binding) -> str:
-    named = [str(subgraph.nodes[index]) for index in indices if index < len(subgraph.nodes)]
+    named = [str(node) for node in _nodes(subgraph, indices)]
     more = f" and {len(named) - _MOST_NODES_NAMED} more" if len(named) > _MOST_NODES_NAMED else ""
     where = "" if subgraph is binding.entry.subgraph else f" of subgraph {subgraph.index}"
     return f"{', '.join(named[:_MOST_NODES_NAMED])}{more}{where}"
@@ -91,20 +105,21 @@ def _node(binding: Binding, step: LiveStep) -> Node:
     return binding.model.subgraphs[step.subgraph].nodes[step.number]
 
 
-def _caution(binding: Binding, backend: str, step: LiveStep | None) -> str | None:
-    """What the rules know about nodes that the delegate accepts and cannot run."""
-    return next(_cautions(binding, backend, step), None)
-
-
-def _cautions(binding: Binding, name: str, step: LiveStep | None) -> Iterator[str]:
-    backend = get_backend(name)
+def _caution(binding: Binding, step: LiveStep) -> str | None:
+    """What the rules know about a node that the delegate accepts and cannot run."""
+    backend, config = get_backend(step.backend), binding.config
     if backend.rules is None:
-        return
-    options = binding.config.options if name == binding.config.backend else backend.default_options()
-    subgraph = binding.entry.subgraph if step is None else binding.model.subgraphs[step.subgraph]
-    scope = Scope(binding.model, subgraph, options)
-    for node in subgraph.nodes:
-        if step is None or node.index in step.nodes:
-            for reason in backend.rules.judge(node, scope).cautions:
-                subject = "" if step and len(step.nodes) == 1 else f"{node}: "
-                yield f"{subject}{reason.message} {reason.fix}"
+        return None
+    model = binding.prepared.model
+    subgraph = model.subgraphs[step.subgraph]
+    scope = Scope(
+        model, subgraph, config.options if backend is config.delegate else backend.default_options()
+    )
+    for node in _nodes(subgraph, step.nodes):
+        for reason in backend.rules.judge(node, scope).cautions:
+            return f"{f'{node}: ' if len(step.nodes) > 1 else ''}{reason.message} {reason.fix}"
+    return None
+
+
+def _nodes(subgraph: Subgraph, indices: Sequence[int]) -> list[Node]:
+    return [subgraph.nodes[index] for index in indices if index < len(subgraph.nodes)]

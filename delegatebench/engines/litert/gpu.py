@@ -94,6 +94,7 @@ class GpuEngine(RuntimeEngine):
     def _load(self, shapes: list[Shape]) -> float:
         """The accelerator compiles for fixed shapes, so new ones mean a new model."""
         self.close()
+        self._handles = Handles()
         self._shapes: list[Shape] | None = None
         self.observer = Observer(len(self.binding.model.subgraphs), "gpu")
         self._handles.callback(self.observer.detach)
@@ -112,13 +113,7 @@ class GpuEngine(RuntimeEngine):
     def _compile_failure(self, cause: StatusError) -> EngineError:
         if problem := next((line for line in self.chatter.errors() if "Failed to initialize" in line), None):
             return EngineUnavailableError(f"found no usable GPU ({problem}). {GET_A_GPU}")
-        subgraph = self.binding.entry.subgraph
-        if dynamic := self.binding.prepared.dynamic.get(subgraph.index):
-            return EngineError(
-                f"gpu refuses a model with run-time shapes, and {subgraph.nodes[dynamic.node]} {dynamic.why}. "
-                "Convert with fixed input shapes and a fixed batch size."
-            )
-        return self.failure("prepare", cause)
+        return self.failure("apply gpu to", cause)
 
     def _compile(self, content: bytes) -> None:
         handles, subgraph = self._handles, self.binding.entry.subgraph

@@ -39,12 +39,14 @@ class InterpreterEngine(RuntimeEngine):
         self._index = self._subgraph.index
         self._shapes = self.binding.input_shapes
         self._native: Any = None
+        self._applying: str | None = None
         self.held: list[object] = []  # Released on closing.
         self.before_first_run: Callable[[], None] | None = None
 
     def load(self, delegates: Sequence[DelegateSource], *, default_xnnpack: bool = False) -> float:
         """Replaces whatever was loaded; returns the milliseconds that it took."""
         self.unload()
+        self._applying = None
         model, resolvers = self.binding.model, self._module.OpResolverType
         resolver = resolvers.BUILTIN if default_xnnpack else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         profiler = self.operator_log.pointer if self.operator_log else None
@@ -62,10 +64,14 @@ class InterpreterEngine(RuntimeEngine):
                     self._resize(position, shape)
                 for delegate in delegates:
                     self._apply(delegate)
+                if default_xnnpack:
+                    self._native.AllocateTensors()  # Only without a subgraph does it apply that.
                 self._native.AllocateTensors(self._index)
                 return (time.perf_counter_ns() - start) / 1e6
         except _RUNTIME_ERRORS as cause:
-            raise self.failure("prepare", cause) from cause
+            raise self.failure(
+                f"apply {self._applying} to" if self._applying else "prepare", cause
+            ) from cause
 
     def unload(self) -> None:
         if self._interpreter is None:
@@ -117,7 +123,9 @@ class InterpreterEngine(RuntimeEngine):
         pointer, destroy = delegate.create()
         self._destructors.append(destroy)
         self.observer.owners[pointer] = delegate.backend
+        self._applying = delegate.backend
         self._native.ModifyGraphWithDelegate(pointer)
+        self._applying = None
 
     def _resize(self, position: int, shape: Shape) -> None:
         tensor = self._subgraph.inputs[position].index

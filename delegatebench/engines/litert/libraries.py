@@ -84,7 +84,15 @@ def _request(options: OptionValues) -> _Request:
                 f"{file} has no stable_delegate_loader_settings.delegate_path. Set options.library."
             )
         library = library or Path(file).parent / named
-    return _Request(Path(library).absolute(), options["library_options"], settings)
+    texts = {key: _option_text(key, value) for key, value in options["library_options"].items()}
+    return _Request(Path(library).absolute(), texts, settings)
+
+
+def _option_text(key: str, value: object) -> str:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if "\0" in key + text:
+        raise ConfigError("options.library_options holds a NUL character, which a library cannot take.")
+    return text
 
 
 def _neuron_request(options: OptionValues) -> _Request:
@@ -99,7 +107,7 @@ def _upstream_value(kind: Any, value: Any) -> Any:
     if isinstance(kind, list):
         return [_upstream_value(kind[0], item) for item in value]
     if isinstance(kind, Enum):
-        return os.path.commonprefix(list(kind.values)) + value.upper()
+        return next(name for name in kind.values if name.endswith(value.upper()))
     return value
 
 
@@ -113,7 +121,8 @@ def _load(path: Path) -> ctypes.CDLL:
     except OSError as cause:
         why = str(cause).removeprefix(f"{path}: ")
         raise EngineUnavailableError(
-            f"cannot load the delegate library {path}: {why}. It and what it needs must be built for this host."
+            f"cannot load the delegate library {path}: {why}. "
+            "It, and the libraries that it needs, must be built for this host."
         ) from cause
 
 
@@ -154,7 +163,8 @@ def _created(request: _Request, delegate: int | None, destroy: Any, lent: object
     if not delegate:
         said = " ".join(why.split()).rstrip(".") or "it gave no reason"
         raise EngineUnavailableError(
-            f"{request.path} did not create a delegate: {said}. Check its options, and that its device is there."
+            f"{request.path} did not create a delegate: {said}. "
+            "Check its options, and that its device is there."
         )
     return delegate, lambda: (destroy(delegate), lent)
 
