@@ -203,6 +203,7 @@ FAILING = [
     ("prepare.filter", node(FC, [M, Q_MATRIX.but(zero=3)])),
     ("prepare.filter", node(FC, [q((4, 32)), weights((32, 32), I4, block=32)])),
     ("prepare.permutation", node(Op.TRANSPOSE, [M, ints([0, 1], I64)])),
+    ("prepare.bias", conv(q(), Q_FILTER.but(scale=[0.5] * 4), Q_BIAS)),
     ("prepare.attention", node(ATTENTION, [T((4, 4, 4))] * 3, custom_options=NO_ATTRIBUTES)),
 ]
 
@@ -263,3 +264,13 @@ def test_a_reason_gives_the_requirement_the_value_and_the_fix():
         == "Requires that the filter and the bias are constant; the filter is given at run time."
     )
     assert "dynamic_fully_connected" in reason.fix
+
+
+@pytest.mark.parametrize(
+    ("right", "adj_x", "rules"),
+    [(M, False, []), (M, True, ["prepare.fp16_matmul"]), (MATRIX, False, ["prepare.fp16_matmul"])],
+)
+def test_force_fp16_is_a_risk_to_some_matmuls(right, adj_x, rules):
+    case = node(Op.BATCH_MATMUL, [M, right], adj_x=adj_x)
+    assert broken_rules(case, "xnnpack", flags=["force_fp16"]) == rules
+    assert broken_rules(case, "xnnpack") == []

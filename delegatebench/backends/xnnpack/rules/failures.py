@@ -6,9 +6,10 @@ from delegatebench.backends import checks
 from delegatebench.backends.checks import EIGHT_BIT, each, when
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack import ruleset as kinds
-from delegatebench.backends.xnnpack.folding import dtype_as_read, is_folded
+from delegatebench.backends.xnnpack.folding import dtype_as_read, is_folded, not_static
+from delegatebench.backends.xnnpack.options import Flag
 from delegatebench.backends.xnnpack.rules.weights import is_hybrid
-from delegatebench.backends.xnnpack.ruleset import MAX_RANK, RULES, at
+from delegatebench.backends.xnnpack.ruleset import MAX_RANK, RULES, at, has_flag, observed
 from delegatebench.backends.xnnpack.tensors import (
     activations,
     bias_of,
@@ -112,7 +113,7 @@ RULES.rule(
 @RULES.rule(
     "xnnpack.prepare.bias",
     ops=kinds.WEIGHTED,
-    requires="a convolution's bias is quantized per channel only if its filter is, "
+    requires="a convolution's bias is quantized per channel exactly when its filter is, "
     "and a dynamic-range op's bias is float32",
     fix="Quantize the filter and the bias together, in one pass of the converter.",
     upstream="XNNPACK src/subgraph: convolution-2d.c, depthwise-convolution-2d.c, fully-connected.c",
@@ -125,8 +126,8 @@ def bias_kind(node: Node, scope: Scope) -> Violation | None:
         stored = dtype_as_read(bias, scope)
         return None if stored is DType.FLOAT32 else Violation(f"it is read as {stored}")
     filter = None if node.op is Op.FULLY_CONNECTED else node.input(1).quantization
-    if bias.quantization and bias.quantization.per_channel and filter and not filter.per_channel:
-        return Violation("only the bias is")
+    if bias.quantization and filter and bias.quantization.per_channel != filter.per_channel:
+        return Violation(f"only the {'filter' if filter.per_channel else 'bias'} is")
     return None
 
 
@@ -186,3 +187,22 @@ def permutation(node: Node, scope: Scope) -> Violation | None:
     if sorted(axis + rank * (axis < 0) for axis in axes) == list(range(rank)):
         return None
     return Violation(f"it is {given.dtype} and reads as {axes}")
+
+
+@RULES.rule(
+    "xnnpack.prepare.fp16_matmul",
+    ops=[Op.BATCH_MATMUL],
+    requires="under force_fp16, a float32 BATCH_MATMUL has neither adj_x nor a constant operand "
+    "(seen on x86-64)",
+    fix="Use FULLY_CONNECTED for constant weights and TRANSPOSE for adj_x, or remove force_fp16.",
+    upstream=observed("VisitBatchMatMulNode"),
+    fails_later=True,
+)
+def fp16_matmul(node: Node, scope: Scope) -> Violation | None:
+    if not has_flag(scope, Flag.FORCE_FP16) or node.input(0).dtype is not DType.FLOAT32:
+        return None
+    if node.options.adj_x:
+        return Violation("adj_x is set")
+    return each(
+        checks.all_inputs, lambda tensor, scope: None if not_static(tensor, scope) else "is constant"
+    )(node, scope)
