@@ -1,4 +1,4 @@
-"""Finding backends. Each subpackage of this package exports one, as BACKEND."""
+"""Finding backends. A delegate's subpackage exports one, as BACKEND."""
 
 import importlib
 import pkgutil
@@ -8,10 +8,13 @@ from delegatebench import backends
 from delegatebench.backends.backend import Backend
 from delegatebench.errors import ConfigError, suggest
 
+_SHARED_PACKAGES = ("fp16",)
+
 
 @cache
 def backend_names() -> tuple[str, ...]:
-    return tuple(module.name for module in pkgutil.iter_modules(backends.__path__) if module.ispkg)
+    packages = (module.name for module in pkgutil.iter_modules(backends.__path__) if module.ispkg)
+    return tuple(name for name in packages if name not in _SHARED_PACKAGES)
 
 
 def get_backend(name: str) -> Backend:
