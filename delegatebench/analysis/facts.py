@@ -114,7 +114,10 @@ def with_tensors(node: Node, swap: Callable[[Tensor], Tensor]) -> Node:
 
 def with_shapes(subgraph: Subgraph, shapes: Sequence[Shape | None]) -> Subgraph:
     """The same object if no shape changes. None keeps a tensor's shape."""
-    tensors = tuple(map(with_shape, subgraph.tensors, shapes))
+    return with_tensor_table(subgraph, tuple(map(with_shape, subgraph.tensors, shapes)))
+
+
+def with_tensor_table(subgraph: Subgraph, tensors: tuple[Tensor, ...]) -> Subgraph:
     if tensors == subgraph.tensors:
         return subgraph
 

@@ -1,13 +1,14 @@
-"""What the runtime's Prepare step would find: shapes, folded tensors and dynamic ones."""
+"""What the runtime's Prepare step would find: types, shapes, folded tensors and dynamic ones."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from delegatebench.analysis.facts import with_shapes
+from delegatebench.analysis.types import with_prepared_types
 from delegatebench.analysis.walk import DynamicCause, Pass, Passes, agreed, walk
 from delegatebench.errors import ModelError
-from delegatebench.model import Model, Shape, Tensor
+from delegatebench.model import Model, Shape, Subgraph, Tensor
 from delegatebench.notices import Notice
 
 __all__ = ["DynamicCause", "Prepared", "prepare"]
@@ -17,7 +18,7 @@ __all__ = ["DynamicCause", "Prepared", "prepare"]
 class Prepared:
     """Mappings are by subgraph index, and leave out the subgraphs that have nothing to list."""
 
-    model: Model  # With inferred shapes, where they can be known. Its `source` is still the file.
+    model: Model  # With Prepare's types, and shapes where they can be known. Its `source` is still the file.
     persistent: Mapping[int, frozenset[int]] = field(default_factory=dict)  # kTfLitePersistentRo tensors.
     dynamic: Mapping[int, DynamicCause] = field(default_factory=dict)  # The first node of each that is.
     unknown: Mapping[int, frozenset[int]] = field(default_factory=dict)  # Tensors sized only at run time.
@@ -33,6 +34,7 @@ class Prepared:
 
 def prepare(model: Model, entry: int = 0, input_shapes: Mapping[int, Shape] | None = None) -> Prepared:
     """`input_shapes` resizes inputs of subgraph `entry`, by position. A contradiction is a ModelError."""
+    model = _with_subgraphs(model, tuple(map(with_prepared_types, model.subgraphs)))
     passes = _passes(model, entry, input_shapes or {})
     failures = _failures(model, passes)
     if failures and input_shapes:
@@ -47,7 +49,7 @@ def prepare(model: Model, entry: int = 0, input_shapes: Mapping[int, Shape] | No
     shapes = {index: agreed([one.shapes for one in made]) for index, made in passes.items()}
     subgraphs = tuple(with_shapes(subgraph, shapes[subgraph.index]) for subgraph in model.subgraphs)
     return Prepared(
-        model if subgraphs == model.subgraphs else replace(model, subgraphs=subgraphs),
+        _with_subgraphs(model, subgraphs),
         {index: frozenset(made[0].persistent) for index, made in passes.items() if made[0].persistent},
         {index: one.dynamic for index, made in passes.items() for one in reversed(made) if one.dynamic},
         {
@@ -57,6 +59,10 @@ def prepare(model: Model, entry: int = 0, input_shapes: Mapping[int, Shape] | No
         },
         _notices(list(failures.values())),
     )
+
+
+def _with_subgraphs(model: Model, subgraphs: tuple[Subgraph, ...]) -> Model:
+    return model if subgraphs == model.subgraphs else replace(model, subgraphs=subgraphs)
 
 
 def _passes(model: Model, entry: int, input_shapes: Mapping[int, Shape]) -> dict[int, list[Pass]]:

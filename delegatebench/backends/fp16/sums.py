@@ -74,20 +74,22 @@ def convolution(node: Node, context: Context) -> Invoke:
     return invoke
 
 
-def depthwise(node: Node, context: Context, *, bias_first: bool = False, by_column: bool = False) -> Invoke:
-    """One product is added at a time."""
+def depthwise(
+    node: Node, context: Context, *, bias_first: bool = False, by_column: bool = False, accumulators: int = 1
+) -> Invoke:
+    """One product is added at a time, to each accumulator in turn."""
     window = Window.of(node.options)
 
     def invoke(x: Array, filters: Array, bias: Array | None = None) -> Array:
         axes, channels = window.axes(x.shape, filters.shape[1:3]), filters.shape[-1]
-        sums = np.zeros((*(axis.count for axis in axes), channels), np.float32)
+        sums = np.zeros((accumulators, *(axis.count for axis in axes), channels), np.float32)
         if bias_first and bias is not None:
-            sums += bias.ravel()
+            sums[0] = bias.ravel()
         repeated = x if channels == x.shape[-1] else x.repeat(channels // x.shape[-1], axis=-1)
-        for tap, read in _under_taps(repeated, axes, by_column):
+        for seen, (tap, read) in enumerate(_under_taps(repeated, axes, by_column)):
             read *= filters[0][tap]
-            _add(sums, read)
-        return _finished(sums, None if bias_first else bias, node)
+            _add(sums[seen % accumulators], read)
+        return _finished(sums.sum(axis=0), None if bias_first else bias, node)
 
     return invoke
 
@@ -138,18 +140,19 @@ def batch_matmul(node: Node, context: Context) -> Invoke:
 
 
 def average_pool(node: Node, context: Context, *, taps_per_step: int) -> Invoke:
+    """The sum is stored in fp16 between steps."""
     window, taps = Window.of(node.options), (node.options.filter_height, node.options.filter_width)
 
     def invoke(x: Array) -> Array:
         axes = window.axes(x.shape, taps)
         sums = np.zeros((*(axis.count for axis in axes), x.shape[-1]), np.float32)
         pending = np.zeros_like(sums)
-        for seen, (_, read) in enumerate(_under_taps(x, axes, by_column=True), 1):
-            pending += read
-            if seen % taps_per_step == 0 or seen == taps[0] * taps[1]:
+        for seen, (_, read) in enumerate(_under_taps(x, axes, by_column=True)):
+            if seen % taps_per_step == 0:
                 _add(sums, pending)
                 pending.fill(0)
+            pending += read
         covered = sum(read for _, read in _under_taps(np.ones_like(x[:1, ..., :1]), axes, by_column=True))
-        return _finished(sums * rounded(np.float32(1) / covered), None, node)
+        return _finished((sums + pending) * rounded(np.float32(1) / covered), None, node)
 
     return invoke

@@ -2,6 +2,7 @@
 
 from delegatebench.backends.backend import LITERT_REVISION, Backend
 from delegatebench.backends.hexagon import layers, movement, tensors, versions  # noqa: F401  They add rules.
+from delegatebench.backends.hexagon.numerics import HexagonNumerics
 from delegatebench.backends.hexagon.ops import RULES
 from delegatebench.backends.hexagon.options import OPTIONS, notices
 from delegatebench.backends.hexagon.policy import HexagonPolicy
@@ -14,5 +15,6 @@ BACKEND = Backend(
     options=OPTIONS,
     rules=RULES,
     policy=HexagonPolicy(),
+    numerics=lambda model, options: HexagonNumerics(),
     notices=notices,
 )

@@ -19,6 +19,7 @@ from delegatebench.model import Model, Node, Op
 from delegatebench.notices import Notice
 
 _MOST_DEPTHWISE_TAPS = 25
+_MOST_TAPS_IN_ONE_SUM = 9
 _POOL_TAPS_PER_STEP = 9
 _METADATA = "reduced_precision_support"
 _ALLOWS_FP16 = re.compile(rb"(bf16)*fp16(fp16|bf16)*accfp16")
@@ -43,7 +44,9 @@ def precision_notices(model: Model, options: OptionValues) -> Iterator[Notice]:
 
 def _depthwise(node: Node, context: Context) -> Invoke | None:
     """Larger filters, and several per channel, run as matrix products."""
-    *taps, channels = node.input(1).shape
-    if math.prod(taps) > _MOST_DEPTHWISE_TAPS or channels != node.input(0).shape[-1]:
+    shape = node.input(1).shape
+    taps = math.prod(shape[:-1])
+    if taps > _MOST_DEPTHWISE_TAPS or shape[-1] != node.input(0).shape[-1]:
         return None
-    return sums.depthwise(node, context, bias_first=True, by_column=True)
+    accumulators = 1 if taps <= _MOST_TAPS_IN_ONE_SUM else 2
+    return sums.depthwise(node, context, bias_first=True, by_column=True, accumulators=accumulators)
