@@ -1,8 +1,8 @@
 """From a layer's integer sums to its quantized outputs, in few passes over the data.
 
 The sums arrive as whole numbers in a float array. Each fixed-point rule is the floor of an affine function,
-or two of those, which numpy evaluates faster in floating point than in int64. Whether that is exact is settled
-from the layer's constants; where it is not, the passes do the integer arithmetic itself.
+or two of those, which numpy evaluates faster in floating point than in int64. Whether that is exact is
+settled from the layer's constants; where it is not, the passes do the integer arithmetic itself.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _EXACT_BELOW = 2.0**53
 _FITS_INT32 = 2.0**31 - 2.0**18  # With room for the lifted zero point.
 _JUST_UNDER_HALF = np.nextafter(0.5, 0)
-# A factor that moves a half off its tie, away from zero, yet is too small to move any other multiple of 2**-31 in an 8-bit range.
+# Moves a half off its tie, away from zero, yet takes no other value that we round across one.
 A_HAIR_MORE = 1 + 2.0**-40
 
 

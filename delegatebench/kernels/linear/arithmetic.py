@@ -18,9 +18,10 @@ from delegatebench.kernels.fixed_point.requantize import (
     round_twice,
 )
 from delegatebench.kernels.fused_activation import float_bounds, quantized_bounds
-from delegatebench.kernels.linear.scratch import Scratch
+from delegatebench.kernels.linear.scratch import Scratch, aligned_bytes
 from delegatebench.kernels.linear.tiles import Layer, Run
 from delegatebench.kernels.passes import Apply, Pass, clamp
+from delegatebench.kernels.quantization import scale_of
 from delegatebench.kernels.registry import Invoke
 from delegatebench.model import Activation, Array, DType, Node, Op, Tensor
 
@@ -127,12 +128,16 @@ class Weighted:
 
     def _weights(self, context: Context) -> Callable[[Array], Array]:
         def convert(stored: Array) -> Array:
-            if self._is_hybrid:  # Old converters labelled symmetric int8 weights as uint8.
-                weights = stored.view(np.int8).astype(FLOAT32, order="C")
-                return weights * _block_scales(self.filters, context) if self._is_blockwise else weights
-            weights = np.require(stored, FLOAT32, "CA")
-            is_offset = self.source.dtype is not DType.FLOAT32 and self.filters.zero_point
-            return weights - np.float32(self.filters.zero_point) if is_offset else weights
+            if stored.dtype == FLOAT32 and stored.flags.c_contiguous and stored.flags.aligned:
+                return stored
+            weights = aligned_bytes(stored.size * FLOAT32.itemsize).view(FLOAT32).reshape(stored.shape)
+            # Old converters labelled the symmetric int8 weights of dynamic-range layers as uint8.
+            weights[...] = stored.view(np.int8) if self._is_hybrid else stored
+            if self._is_blockwise:
+                weights *= _block_scales(self.filters, context)
+            elif self.source.dtype is not DType.FLOAT32 and self.filters.zero_point:
+                weights -= self.filters.zero_point
+            return weights
 
         if not self.keep_stored_order and context.is_constant(self.filters):
             return context.packed(self.filters, lambda stored: convert(self.arrange(stored)))
@@ -191,12 +196,6 @@ def apply_in_place(passes: list[Pass], values: Array) -> Array:
         assert isinstance(step, Apply)
         step.function(values, *step.operands, values)
     return values
-
-
-def scale_of(tensor: Tensor) -> float:
-    if not tensor.scale > 0:
-        raise ValueError(f'tensor {tensor.index} ("{tensor.name}") needs one positive scale')
-    return tensor.scale
 
 
 def _check_bias(bias: Array | None, weights: Array) -> None:

@@ -14,10 +14,10 @@ from delegatebench.kernels.linear.arithmetic import (
     FLOAT32,
     channel_scales,
     fixed_point_rounding,
-    scale_of,
 )
 from delegatebench.kernels.linear.scratch import Scratch
 from delegatebench.kernels.linear.tiles import Layer, finish_whole
+from delegatebench.kernels.quantization import scale_of
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Activation, Array, DType, Node, Op, Tensor
 

@@ -27,8 +27,8 @@ from delegatebench.kernels.linear.tiles import (
 )
 from delegatebench.model import Array
 
-_SHORT_RUN = 128  # einsum is slow along fewer elements than this.
-_MACS_PER_BLAS_CALL = 5000  # What the overhead of one call is worth.
+_SHORT_RUN = 256  # einsum is slow along fewer elements than this.
+_MACS_PER_BLAS_CALL = 3000  # What the overhead of one call is worth.
 _TALLEST_BAND = 16
 
 

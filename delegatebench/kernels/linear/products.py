@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from delegatebench.kernels.linear.blas import multiplier
 from delegatebench.kernels.linear.geometry import Axis
 from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
@@ -33,14 +34,6 @@ def _keep_staged(rows: Array) -> None:
     """The tile before this one has loaded the same pixels."""
 
 
-def _multiplier(weights: Array, sums: Array, planar: bool) -> Callable[[Array], object]:
-    """`rows @ weights` into `sums`, turned around if need be so that BLAS writes row-major."""
-    if planar:
-        left, out = weights.swapaxes(-1, -2), sums.swapaxes(-1, -2)
-        return lambda rows: np.matmul(left, rows.swapaxes(-1, -2), out)
-    return lambda rows: np.matmul(rows, weights, sums)
-
-
 def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
     """Each pixel's channels times one matrix. The product changes the layout for free."""
     depth, work = shape[-1], layer.weights.dtype
@@ -60,7 +53,7 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
         for (channels,) in blocks((layer.channels,), most, VECTOR):
             sums = Sums(layer, frame.fork(), extents((part, channels)), planar)
             steps, store = sums.finishing(channels)
-            load = _multiplier(weights[:, channels], sums.values, planar)
+            load = multiplier(weights[:, channels], sums.values, planar)
             if is_staged:
                 steps.insert(0, partial(load, staged))
                 load = _keep_staged if channels.start else copier(staged)
@@ -118,7 +111,11 @@ def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
     groups, work, rank = depth // group_depth, layer.weights.dtype, len(axes)
     counts = tuple(axis.count for axis in axes)
     planar = is_wide((*counts, channels))
-    weights = layer.weights.reshape(-1, groups, channels // groups).swapaxes(0, 1)
+
+    def by_group(matrix: Array, height: int) -> Array:
+        return matrix.reshape(height, groups, -1).swapaxes(0, 1) if groups > 1 else matrix.reshape(height, -1)
+
+    weights = by_group(layer.weights, layer.weights.size // channels)
     operands = math.prod(taps) * depth + Staging.elements_per_pixel(axes, depth)
     most = layer.pixels_per_tile(touched_elements(layer, axes, depth), operands * work.itemsize, channels)
     tiles = []
@@ -132,9 +129,7 @@ def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
         gather = gather_step(
             rows, staging.memory, (*staging.moves, group_depth * channel, *staging.taps, channel)
         )
-        by_group = [
-            a.reshape(math.prod(extents(block)), groups, -1).swapaxes(0, 1) for a in (rows, sums.values)
-        ]
-        multiply = partial(_multiplier(weights, by_group[1], planar), by_group[0])
+        pixels = math.prod(extents(block))
+        multiply = partial(multiplier(weights, by_group(sums.values, pixels), planar), by_group(rows, pixels))
         tiles.append(staging.tile([gather, multiply, *steps], store))
     return tiled(tiles, (*counts, channels), layer.dtype, planar)

@@ -16,6 +16,12 @@ _ALIGNMENT = 64
 _BYTES_PER_LIVE_ELEMENT = 10
 
 
+def aligned_bytes(count: int) -> Array:
+    """Memory that starts on a cache line, which numpy's own arrays need not."""
+    memory = np.empty(count + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:count]
+
+
 class Scratch:
     def __init__(self, allowance: int) -> None:
         self._allowance = allowance
@@ -49,8 +55,7 @@ class Scratch:
         """Views that were handed out before the memory grew keep the old memory, and stay valid."""
         if start + count > len(self._memory):
             size = max(min(self._allowance, _CACHE_BYTES) + 4 * _ALIGNMENT, (start + count) * 9 // 8)
-            memory = np.empty(size + _ALIGNMENT, np.uint8)
-            self._memory = memory[-memory.ctypes.data % _ALIGNMENT :]
+            self._memory = aligned_bytes(size)
         return self._memory[start : start + count]
 
 
