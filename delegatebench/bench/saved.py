@@ -24,6 +24,7 @@ _TYPES = {
     "run": "results:Report",
     "coverage": "results:Report",
     "compare": "compare:CompareReport",
+    "diff": "diff.results:DiffReport",
     "gate": "gate.results:GateReport",
     "sweep": "sweep.results:SweepReport",
     "report": "merge:Bundle",
@@ -56,7 +57,7 @@ def parse_report(document: Any, label: str) -> Report:
     version = document["schema_version"]
     if isinstance(version, int) and version > SCHEMA_VERSION:
         raise UsageError(
-            f"{label}: schema_version is {version}, and this delegatebench reads {SCHEMA_VERSION}. Upgrade it."
+            f"{label}: schema_version is {version}, and we read {SCHEMA_VERSION}. Upgrade delegatebench."
         )
     implied = next((command for key, command in _TELLTALE_KEYS.items() if key in document), "run")
     command = str(document.get("command", implied))

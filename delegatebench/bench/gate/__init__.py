@@ -1,0 +1,1 @@
+"""`gate`: checks on models and configs, against limits and against a baseline."""

@@ -1,0 +1,1 @@
+"""`sweep`: variants of one config, ranked by interleaved timing."""

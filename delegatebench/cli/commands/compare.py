@@ -1,0 +1,41 @@
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.cli import gate_flags
+from delegatebench.cli.output import progress
+
+
+@click.command("compare")
+@click.argument("paths", metavar="A [B]", nargs=-1, required=True, type=shared.READABLE)
+@shared.config_option(multiple=True, help="Once for both sides, or twice: A's, then B's.  [default: xnnpack]")
+@gate_flags.threshold_option
+@gate_flags.run_noise_option
+@shared.engine_options
+@shared.config_options
+@shared.input_options
+@shared.sampling_options
+@gate_flags.output_options
+@shared.pass_flags
+def command(
+    flags: shared.Flags, paths: tuple[str, ...], sources: tuple[str, ...], **margins: str | None
+) -> None:
+    """Tell whether B is slower than A, and what else changed.
+
+    A and B are models or saved results. Models are timed in turns, in fresh pairs of processes, until the
+    verdict is clear. The exit status is 0 whatever the verdict; `gate` is the command that fails.
+
+    \b
+    Examples:
+      delegatebench compare old.tflite new.tflite
+      delegatebench compare model.tflite --config cpu --config xnnpack
+      delegatebench compare monday.json friday.json
+    """
+    from delegatebench.bench.compare import compare, open_sides
+    from delegatebench.config.gate_file import Margins
+
+    parsed = Margins.from_flags(margins)
+    with progress() as report_progress:
+        settings = flags.run_settings(report_progress)
+        a, b = open_sides(paths, sources, flags.config, flags.for_model, settings)
+        report = compare(a, b, settings, parsed)
+    flags.finish(report)

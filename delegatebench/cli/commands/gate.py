@@ -1,0 +1,87 @@
+import re
+
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.cli import gate_flags
+from delegatebench.cli.output import progress
+
+
+def _shard(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f'"{text}" should be I/N with I from 1 to N, such as 2/3.')
+    return int(match[1]), int(match[2])
+
+
+def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> str | None:
+    return ",".join(lists) or None
+
+
+@click.command("gate")
+@click.argument("target", metavar="MODEL|GATES.yaml|RESULT.json", type=shared.READABLE)
+@shared.config_option(multiple=True)
+@click.option(
+    "--baseline", metavar="B", type=shared.READABLE, help="F.json, F.tflite, a directory or git:REF."
+)
+@click.option("--min-coverage", metavar="P%", help="The least share of MACs that is delegated.")
+@click.option("--min-node-coverage", metavar="P%", help="The least share of nodes that is delegated.")
+@click.option("--max-partitions", metavar="N", help="The most delegated partitions.")
+@click.option(
+    "--must-delegate", metavar="OP,...", multiple=True, callback=_joined, help="All nodes of these."
+)
+@click.option(
+    "--must-not-delegate", metavar="OP,...", multiple=True, callback=_joined, help="No node of these."
+)
+@click.option(
+    "--max-new-undelegated", metavar="N", help="Nodes left behind since the baseline.  [default: 0]"
+)
+@click.option("--max-new-partitions", metavar="N", help="Partitions added since the baseline.  [default: 0]")
+@click.option("--max-slowdown", metavar="P%|off", help="Against the baseline.  [default: 5%]")
+@click.option("--max-latency-ms", metavar="MS", help="A budget for the median inference.")
+@click.option("--max-init-ms", metavar="MS", help="A budget for loading and delegating.")
+@click.option("--max-memory-mb", metavar="MB", help="A budget for the process's peak RSS.")
+@click.option("--max-size-mb", metavar="MB", help="A budget for the model file.")
+@click.option("--outputs-agree", is_flag=True, default=None, help="The outputs agree with the reference.")
+@click.option("--strict", is_flag=True, help="Fail on an inconclusive check.")
+@click.option(
+    "--shard", metavar="I/N", default="1/1", callback=_shard, help="Check one part; `report` merges."
+)
+@gate_flags.run_noise_option
+@shared.engine_options
+@shared.config_options
+@shared.input_options
+@shared.sampling_options
+@gate_flags.output_options
+@shared.pass_flags
+def command(
+    flags: shared.Flags,
+    target: str,
+    sources: tuple[str, ...],
+    baseline: str | None,
+    strict: bool,
+    shard: tuple[int, int],
+    **limits: object,
+) -> None:
+    """Fail if a model breaks a limit, or is worse than its baseline.
+
+    Against a baseline, a node newly left behind fails, as do an added partition and a slowdown over 5%. A
+    limit on coverage, partitions or slowdown replaces the default for that figure.
+
+    \b
+    Examples:
+      delegatebench gate model.tflite --baseline git:main
+      delegatebench gate model.tflite --config hexagon --min-coverage 95%
+      delegatebench gate gates.yaml --shard 1/3 --output shard-1.json
+      delegatebench gate phone.json --baseline phone-last-week.json
+    """
+    from delegatebench.bench.gate.baselines import Context
+    from delegatebench.bench.gate.judge import run_gate
+    from delegatebench.bench.gate.suite import open_suite
+    from delegatebench.config.gate_file import GateLimits
+
+    suite = open_suite(target, sources, flags.config, GateLimits.from_flags(limits), baseline, strict)
+    with progress() as report_progress:
+        context = Context(flags.config, flags.for_model, flags.run_settings(report_progress))
+        report = run_gate(suite, context, *shard)
+    flags.finish(report)

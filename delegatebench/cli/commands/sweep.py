@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.cli import gate_flags
+from delegatebench.cli.output import OutputPath, progress, tell
+
+
+@click.command("sweep")
+@click.argument("path", metavar="MODEL", type=shared.READABLE)
+@shared.config_option()
+@click.option(
+    "--vary",
+    multiple=True,
+    metavar="KEY=V1,V2",
+    help="Try each value of a config key.  [default: threads, and fp16 for a float model]",
+)
+@click.option("--save-best", type=OutputPath(), help="Write the best config as YAML.")
+@gate_flags.threshold_option
+@shared.engine_options
+@shared.config_options
+@shared.input_options
+@shared.sampling_options
+@gate_flags.output_options
+@shared.pass_flags
+def command(
+    flags: shared.Flags,
+    path: str,
+    source: str | None,
+    vary: tuple[str, ...],
+    save_best: Path | None,
+    threshold: str | None,
+) -> None:
+    """Find the fastest config whose outputs are right.
+
+    Every combination of the values is checked against the reference, then timed in turns with the others.
+
+    \b
+    Examples:
+      delegatebench sweep model.tflite --save-best best.yaml
+      delegatebench sweep model.tflite --vary threads=1,2,4 --vary backend=cpu,xnnpack
+      delegatebench sweep model.tflite --vary 'options.flags=[qs8,qu8],[qs8,qu8,force_fp16]'
+    """
+    from delegatebench.bench.sweep.ranking import sweep
+    from delegatebench.config.gate_file import Margins
+    from delegatebench.config.loader import to_yaml
+    from delegatebench.files import write_text
+    from delegatebench.model.loader import load_model
+
+    margins = Margins.from_flags({"threshold": threshold})
+    model = load_model(path)
+    config = flags.for_model(flags.config(source), model)
+    with progress() as report_progress:
+        found = sweep(model, config, vary, flags.run_settings(report_progress), margins.threshold)
+    if save_best and found.best:
+        write_text(save_best, to_yaml(found.best))
+        tell(f"Wrote {save_best}")
+    flags.finish(found.report)

@@ -1,0 +1,14 @@
+"""The options that compare, gate, sweep and report share."""
+
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.reports.formats import FORMATS
+
+output_options = shared.output_options((*FORMATS, "github-action-benchmark"))
+threshold_option = click.option(
+    "--threshold", metavar="P%", help="The smallest difference in latency that matters.  [default: 5%]"
+)
+run_noise_option = click.option(
+    "--run-noise", metavar="P%", help="How far two saved runs may differ by chance.  [default: 10%]"
+)

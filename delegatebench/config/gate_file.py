@@ -1,0 +1,138 @@
+"""The limits of a gate, and the file that applies them to many models and configs."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from delegatebench.config.document import Document
+from delegatebench.config.fields import Listed, Section, choose
+from delegatebench.config.schema import Count
+from delegatebench.model import Op
+
+DEFAULT_THRESHOLD = 0.05
+DEFAULT_RUN_NOISE = 0.10
+
+
+def _fraction(value: object, one: float) -> float:
+    """`5%`, `5` and `0.05` are the same. A bare 1 could be 1% or 100%, so it takes the stricter: `one`."""
+    text = str(value).strip()
+    try:
+        number = float(re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", text.removesuffix("%").strip()))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError("it should be a percentage, such as 5%")
+    return round(number / 100, 12) if text.endswith("%") or number > 1 else one if number == 1 else number
+
+
+def _share(value: object) -> float:
+    if (share := _fraction(value, one=1.0)) > 1:
+        raise ValueError("it should be at most 100%")
+    return share
+
+
+def _margin(value: object) -> float:
+    return _fraction(value, one=0.01)
+
+
+def _margin_or_off(value: object) -> float | str:
+    return "off" if str(value).lower() in ("off", "none", "no", "false") else _margin(value)
+
+
+def _op_name(name: str) -> str:
+    """A builtin however it is spelled; anything else is a custom op's code."""
+    try:
+        return choose(name, Op.__members__)
+    except ValueError:
+        return name
+
+
+def _one_or_many(value: object) -> object:
+    """A path may hold a comma."""
+    return [value] if isinstance(value, str) else value
+
+
+Share = Annotated[float, BeforeValidator(_share, float | str)]
+Margin = Annotated[float, BeforeValidator(_margin, float | str)]
+Budget = Annotated[float, Field(gt=0)]
+Ops = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
+Name = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class FlagValues(Section):
+    @classmethod
+    def from_flags(cls, flags: Mapping[str, object]) -> Self:
+        """One at a time first, so that an error names its flag. None is a flag that was not given."""
+        given = {name: value for name, value in flags.items() if value is not None}
+        for name, value in given.items():
+            Document({name: value}, f"--{name.replace('_', '-')}").validate(cls)
+        return cls.model_validate(given)
+
+
+class Margins(FlagValues):
+    threshold: Margin = DEFAULT_THRESHOLD
+    run_noise: Margin = DEFAULT_RUN_NOISE
+
+
+class GateLimits(FlagValues):
+    min_coverage: Share | None = Field(None, description="The least share of MACs that is delegated.")
+    min_node_coverage: Share | None = Field(None, description="The least share of nodes that is delegated.")
+    max_partitions: Count | None = Field(None, description="The most delegated partitions.")
+    must_delegate: Ops = Field((), description="Every node of these ops is delegated.")
+    must_not_delegate: Ops = Field((), description="No node of these ops is delegated.")
+    max_size_mb: Budget | None = Field(None, description="The model file's size.")
+    max_latency_ms: Budget | None = Field(None, description="The median inference.")
+    max_init_ms: Budget | None = Field(None, description="Loading, delegating and allocating.")
+    max_memory_mb: Budget | None = Field(None, description="The peak RSS of the process that runs it.")
+    outputs_agree: bool = Field(False, description="The outputs agree with the reference.")
+    max_new_undelegated: Count | None = Field(
+        None, description="Nodes left behind that the baseline did not leave. 0, without a coverage limit."
+    )
+    max_new_partitions: Count | None = Field(
+        None, description="Partitions beyond the baseline's. 0, without max_partitions."
+    )
+    max_slowdown: Annotated[float | Literal["off"], BeforeValidator(_margin_or_off, float | str)] | None = (
+        Field(None, description="Against the baseline, or off. 5%, where both sides can be measured.")
+    )
+    run_noise: Margin = Field(
+        DEFAULT_RUN_NOISE, description="How far two runs that were not interleaved may differ by chance."
+    )
+
+    def over(self, defaults: "GateLimits") -> "GateLimits":
+        """These limits, and those of `defaults` where these say nothing."""
+        values = {
+            name: getattr(source, name)
+            for source in (defaults, self)
+            for name in source.model_fields_set & GateLimits.model_fields.keys()
+        }
+        return GateLimits.model_construct(**values)
+
+    @property
+    def in_force(self) -> list[str]:
+        values = ((name, getattr(self, name)) for name in GateLimits.model_fields if name != "run_noise")
+        return [name for name, value in values if value not in (None, (), "off") and value is not False]
+
+    @property
+    def relative(self) -> list[str]:
+        """Those in force that mean nothing without a baseline."""
+        return [name for name in self.in_force if name.startswith(("max_new_", "max_slowdown"))]
+
+
+class Gate(GateLimits):
+    models: Annotated[tuple[Name, ...], BeforeValidator(_one_or_many, str | list[str])] = Field(
+        (), description="Models or saved results. A pattern may use * and **."
+    )
+    configs: Annotated[tuple[Name, ...], Listed] = Field(
+        (), description="YAML files or backends' names. The default is xnnpack."
+    )
+
+
+class GateFile(Gate):
+    """What stands at the top is the default for each of `gates`."""
+
+    baseline: Name | None = Field(None, description="A saved result, a model, a directory or git:REF.")
+    strict: bool = Field(False, description="Fail on an inconclusive check.")
+    gates: tuple[Gate, ...] = Field((), description="Without it, the top level is the only gate.")

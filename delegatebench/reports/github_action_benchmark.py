@@ -1,0 +1,51 @@
+"""The JSON that github-action-benchmark charts with `tool: customSmallerIsBetter`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from delegatebench.bench.results import Report, Result
+from delegatebench.reports.views.measurement import origin
+
+
+def render(report: Report) -> str:
+    """A chart follows a name from commit to commit, so a name holds nothing that a change would alter."""
+    entries = []
+    seen: Counter[str] = Counter()
+    variants = {standing.result: standing.variant for standing in getattr(report, "ranking", ())}
+    for position, result in enumerate(report.results):
+        subject = (
+            f"{result.model.path} / {variants.get(position) or getattr(result, 'label', result.backend)}"
+        )
+        seen[subject] += 1
+        subject += f" #{seen[subject]}" * (seen[subject] > 1)
+        entries += [
+            {"name": f"{subject} / {name}", "unit": unit, "value": value, "extra": extra}
+            for name, unit, value, extra in _figures(result)
+            if value is not None
+        ]
+    return json.dumps(entries, allow_nan=False, indent=1) + "\n"
+
+
+def _figures(result: Result) -> Iterator[tuple[str, str, float | None, str]]:
+    yield "size", "bytes", result.model.size_bytes, "the model file"
+    if (plan := result.placement) and plan.backend != "cpu":
+        coverage = plan.coverage
+        left = coverage.total_nodes - coverage.delegated_nodes if coverage.total_nodes else None
+        yield "undelegated nodes", "nodes", left, plan.source
+        yield (
+            "undelegated MACs",
+            "%",
+            None if coverage.macs is None else 100 * (1 - coverage.macs),
+            plan.source,
+        )
+        yield "partitions", "partitions", coverage.partitions, plan.source
+    for measurement in result.measurements:
+        if measurement.emulated:  # On a chart, nothing would say that it is not the delegate's time.
+            continue
+        latency, engine, source = measurement.latency_ms, measurement.engine, origin(measurement)
+        if latency:
+            statistic = "mean" if latency.median is None else "median"
+            yield f"{statistic} latency ({engine})", "ms", getattr(latency, statistic), source
+        yield f"init ({engine})", "ms", measurement.init_ms, source
+        yield f"peak RSS ({engine})", "MB", measurement.peak_rss_mb, source

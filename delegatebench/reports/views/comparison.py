@@ -1,0 +1,29 @@
+"""Ratios and changes on the page, for compare, gate and sweep."""
+
+from collections.abc import Iterator
+
+from delegatebench.bench.changes import Changes
+from delegatebench.bench.ratio import Ratio
+from delegatebench.reports.blocks import Item, Span
+from delegatebench.reports.units import count
+
+
+def interval(ratio: Ratio, places: int = 3) -> str:
+    if ratio.low is None or ratio.high is None:
+        return "no interval"
+    return f"{ratio.low:.{places}f} to {ratio.high:.{places}f}"
+
+
+def ratio_row(ratio: Ratio | None) -> dict[str, object]:
+    fields = {"ratio": "estimate", "ratio_low": "low", "ratio_high": "high", "process_pairs": "pairs"}
+    return {column: ratio and getattr(ratio, field) for column, field in fields.items()}
+
+
+def change_items(changes: Changes, most: int) -> Iterator[Item]:
+    yield from map(Item, changes.config)
+    yield from (
+        Item(Span(str(change), "warn" if change.is_lost else "plain")) for change in changes.nodes[:most]
+    )
+    if (rest := len(changes.nodes) - most) > 0:
+        yield Item(Span(f"and {count(rest, 'more node')}; the JSON has them all", "dim"))
+    yield from map(Item, changes.work)

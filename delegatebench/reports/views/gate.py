@@ -1,0 +1,129 @@
+"""The report of `gate`: the verdict, then whatever needs a look."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from delegatebench.bench.gate.results import Check, GateReport, GateResult, Status
+from delegatebench.reports.blocks import Block, Case, Heading, Item, Items, Line, Paragraph, Span, Table, Tone
+from delegatebench.reports.views import common, comparison, placement
+
+MOST_CHANGED_NODES = 5
+
+# The worst first.
+_LOOKS: dict[Status, tuple[Tone, Literal["pass", "failure", "error", "skipped"]]] = {
+    "error": ("bad", "error"),
+    "fail": ("bad", "failure"),
+    "inconclusive": ("warn", "skipped"),
+    "new": ("warn", "skipped"),
+    "pass": ("good", "pass"),
+    "skipped": ("dim", "skipped"),
+}
+
+
+def blocks(report: GateReport) -> Iterator[Block]:
+    yield Heading(["Gate: ", _status(report.verdict)], level=1)
+    yield Paragraph(_summary(report))
+    judged = report.by_result()
+    if len(judged) > 1:
+        titles = ["Model", "Config", ">MACs", ">Parts", ">Time", "Result"]
+        yield Table(titles, [_row(result, checks) for result, checks in judged])
+    for result, checks in judged:
+        shown = [
+            check for check in checks if len(judged) == 1 or check.status in ("error", "fail", "inconclusive")
+        ]
+        changed = _unexplained_changes(result, checks)
+        if shown or changed:
+            yield Heading([result.model.path, Span(f"  {result.label}", "dim")])
+            yield Items([*_check_items(shown), *changed])
+    if report.error:
+        yield common.failure(report.error)
+    yield from common.warnings(report.warnings)
+
+
+def _status(status: Status) -> Span:
+    return Span(status, _LOOKS[status][0])
+
+
+def _summary(report: GateReport) -> str:
+    counts = Counter(check.status for check in report.checks)
+    sentences = [f"Checks: {', '.join(f'{counts[s]} {s}' for s in _LOOKS if counts[s]) or 'none'}."]
+    if report.baseline:
+        sentences.append(f"Baseline: {report.baseline}.")
+    if report.shard:
+        sentences.append(f"Shard {', '.join(map(str, report.shard.parts))} of {report.shard.count}.")
+    if report.verdict == "inconclusive":
+        sentences.append("That fails under --strict." if report.strict else "Only --strict fails on that.")
+    if len(report.results) > 1:
+        observed = any(
+            result.placement and result.placement.source == "observed" for result in report.results
+        )
+        sentences.append(f"MACs and partitions are predicted{', or observed where marked *' * observed}.")
+    return " ".join(sentences)
+
+
+def _row(result: GateResult, checks: Sequence[Check]) -> list[Line]:
+    plan = result.placement
+    worst = min((check.status for check in checks), key=list(_LOOKS).index, default="skipped")
+    return [
+        result.model.path,
+        result.label,
+        [placement.mac_share(plan.coverage), "*" * (plan.source == "observed")] if plan else "-",
+        str(plan.coverage.partitions) if plan else "-",
+        next((_time(check) for check in checks if check.name == "max_slowdown"), "-"),
+        _status(worst),
+    ]
+
+
+def _time(check: Check) -> str:
+    return (
+        f"{check.ratio.estimate:.3f}x"
+        if check.ratio
+        else "identical"
+        if check.status == "pass"
+        else "not timed"
+    )
+
+
+def _check_items(checks: Sequence[Check]) -> Iterator[Item]:
+    """A cause that fails several checks is spelt out once."""
+    told: set[str] = set()
+    for check in checks:
+        fresh = [detail for detail in check.details if detail not in told]
+        told.update(fresh)
+        yield Item([_status(check.status), Span(f" {check.name}: ", "plain"), check.message], fresh)
+
+
+def _unexplained_changes(result: GateResult, checks: Sequence[Check]) -> list[Item]:
+    """What changed for a subject that stays within its limits; a failure gives its own causes."""
+    if not result.changes or any(check.status == "fail" for check in checks):
+        return []
+    lines = [item.text for item in comparison.change_items(result.changes, MOST_CHANGED_NODES)]
+    return [Item("changed since the baseline:", lines)] if lines else []
+
+
+def rows(report: GateReport) -> Iterator[dict[str, object]]:
+    for check in report.checks:
+        result = report.results[check.result]
+        yield {
+            "model": result.model.path,
+            "config": result.label,
+            "check": check.name,
+            **{name: getattr(check, name) for name in ("status", "value", "limit")},
+            **comparison.ratio_row(check.ratio),
+            "message": check.message,
+            "details": " | ".join(check.details),
+        }
+
+
+def cases(report: GateReport) -> Iterator[Case]:
+    seen: Counter[tuple[str, str]] = Counter()
+    for check in report.checks:
+        result = report.results[check.result]
+        key = result.model.path, f"{result.label}: {check.name}"
+        seen[key] += 1  # CI systems drop a second case of the same name.
+        outcome = "failure" if report.strict and check.status == "inconclusive" else _LOOKS[check.status][1]
+        message = " | ".join([f"{check.status}: {check.message}", *check.details])
+        yield Case(key[0], key[1] + f" #{seen[key]}" * (seen[key] > 1), outcome, message)
+    if report.error:
+        yield Case("gate", "suite", "error", report.error.message)
