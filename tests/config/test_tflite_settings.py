@@ -15,7 +15,9 @@ RELAXED = """
     weight_cache_file_path: "a//b \\"c\\" \\u00e9",
     runtime_flags: null,
   },
-  mtk_neuron_settings: {optimization_hints: [OPTIMIZATION_LOW_LATENCY, "OPTIMIZATION_DEEP_FUSION",], use_ahwb: true},
+  mtk_neuron_settings: {
+    optimization_hints: [OPTIMIZATION_LOW_LATENCY, "OPTIMIZATION_DEEP_FUSION",], use_ahwb: true
+  },
 }
 """
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ADD = 0, MUL = 18, SUB = 41, DELEGATE = 51, FLOAT32 = 1, OK = 0, FAILED = 1 };
+enum { ADD = 0, MUL = 18, SUB = 41, DELEGATE = 51, FLOAT32 = 1, RELU = 1, OK = 0, FAILED = 1 };
 
 typedef struct { int size, data[]; } Ints;
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
   size_t bytes;
   void *rest[8];
 } Tensor;
-typedef struct { Ints *inputs, *outputs, *intermediates, *temporaries; void *user_data; } Node;
+typedef struct { Ints *inputs, *outputs, *intermediates, *temporaries; void *user_data; const int *activation; } Node;
 typedef struct Context Context;
 typedef struct {
   const char *name;
@@ -79,7 +79,7 @@ typedef struct {
   Ints *nodes, *inputs, *outputs;
 } Params;
 
-typedef struct { int op, left, right, result; bool leaves; } Step;
+typedef struct { int op, left, right, result; bool leaves, relu; } Step;
 typedef struct { Delegate *delegate; int count; Step steps[]; } Kernel;
 
 static void *kernel_init(Context *context, const char *buffer, size_t length) {
@@ -92,6 +92,7 @@ static void *kernel_init(Context *context, const char *buffer, size_t length) {
     context->get_node(context, params->nodes->data[kernel->count], &node, &registration);
     Step step = {registration->builtin_code, node->inputs->data[0], node->inputs->data[1], node->outputs->data[0]};
     for (int i = 0; i < params->outputs->size; i++) step.leaves |= params->outputs->data[i] == step.result;
+    step.relu = *node->activation == RELU;
     kernel->steps[kernel->count] = step;
   }
   return kernel;
@@ -114,8 +115,10 @@ static int kernel_invoke(Context *context, Node *node) {
     const float *b = inner[step->right] ? inner[step->right] : context->tensors[step->right].data;
     size_t bytes = context->tensors[step->result].bytes;
     float *result = inner[step->result] = malloc(bytes);
-    for (size_t i = 0; i < bytes / sizeof(float); i++)
+    for (size_t i = 0; i < bytes / sizeof(float); i++) {
       result[i] = step->op == ADD ? a[i] + b[i] : step->op == SUB ? a[i] - b[i] : a[i] * b[i];
+      if (step->relu && result[i] < 0) result[i] = 0;
+    }
     if (step->leaves) memcpy(context->tensors[step->result].data, result, bytes);
   }
   for (size_t i = 0; i < context->tensors_size; i++) free(inner[i]);
@@ -127,7 +130,7 @@ static bool takes(const Delegate *delegate, const Context *context, const Node *
   const char *name = op == ADD ? "add" : op == SUB ? "sub" : op == MUL ? "mul" : NULL;
   if (!name || !strstr(delegate->ops, name)) return false;
   const Tensor *a = &context->tensors[node->inputs->data[0]], *b = &context->tensors[node->inputs->data[1]];
-  return a->type == FLOAT32 && a->bytes == b->bytes;
+  return a->type == FLOAT32 && a->bytes == b->bytes && *node->activation <= RELU;
 }
 
 static int prepare(Context *context, Delegate *delegate) {

@@ -35,15 +35,12 @@ class RuntimeEngine(Engine):
         self.notices.extend(_unapplied(self.binding.config, where))
 
     def placement(self) -> Plan:
-        subgraphs = self.binding.model.subgraphs
-        steps = {
-            # A partition that swallows an earlier one lists that one's number, which is no file node.
-            index: [
-                (step.backend, [node for node in step.nodes if node < len(subgraphs[index].nodes)])
-                for step in plan
-            ]
-            for index, plan in self.observer.plans().items()
-        }
+        steps = {}
+        for index, plan in self.observer.plans().items():
+            # Numbers past the file's belong to nodes that the runtime added, as by inlining a composite.
+            count = len(self.binding.model.subgraphs[index].nodes)
+            in_file = [(step.backend, [node for node in step.nodes if node < count]) for step in plan]
+            steps[index] = [(backend, nodes) for backend, nodes in in_file if nodes]
         return observed_plan(self.binding, steps, self.runtime, self.refusals())
 
     def refusals(self) -> Mapping[tuple[int, int], Sequence[Reason]]:

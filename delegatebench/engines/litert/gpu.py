@@ -89,7 +89,7 @@ class GpuEngine(RuntimeEngine):
             self._handles.close()
 
     def __del__(self) -> None:
-        self.close()
+        self._handles.close()
 
     def _load(self, shapes: list[Shape]) -> float:
         """The accelerator compiles for fixed shapes, so new ones mean a new model."""

@@ -194,7 +194,8 @@ def test_ynnpack_says_why_it_is_unavailable():
 
 
 def test_prints_nothing(name):
-    code = f"from tests.support.runtimes import *\nassert_runs_arithmetic(real_engine(arithmetic(), engine={name!r}))"
+    code = "from tests.support.runtimes import *\n"
+    code += f"engine = real_engine(arithmetic(), engine={name!r})\nassert_runs_arithmetic(engine)"
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, check=True)
     assert done.stdout + done.stderr == b""
 

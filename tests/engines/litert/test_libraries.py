@@ -4,6 +4,7 @@ import delegatebench as db
 from delegatebench.bench.worker import Worker
 from delegatebench.engines.registry import why_unavailable
 from delegatebench.errors import ConfigError, EngineCrashError, EngineError, EngineUnavailableError
+from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 from tests.support.runtimes import (
     arithmetic,
     assert_runs_arithmetic,
@@ -119,3 +120,13 @@ def test_a_crash_in_a_worker_keeps_its_last_words():
     options = {"library": delegate_library("external"), "library_options": {"ops": "crash"}}
     with Worker("litert") as worker, pytest.raises(EngineCrashError, match="the driver gave up"):
         worker.create(real_engine, arithmetic(), "external", allow_library=True, options=options)
+
+
+@pytest.mark.parametrize("abi", ["external", "stable"])
+def test_a_whole_run_observes_partitions_and_agrees(abi, tmp_path):
+    library = f"options.library={delegate_library(abi)}"
+    arguments = ("run", saved(arithmetic(), tmp_path), "--config", "external", "--set", library, *QUICK)
+    assert "--allow-library" in unwrapped(cli(*arguments, status=3).output)
+    (result,) = cli_json(*arguments, "--allow-library")["results"]
+    assert (result["placement"]["source"], result["placement"]["coverage"]["nodes"]) == ("observed", 0.6)
+    assert result["measurements"][0]["agreement"]["ok"]

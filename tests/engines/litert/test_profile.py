@@ -9,7 +9,7 @@ from tests.support.stateful import counted_loop
 
 
 def convolutions(heavy):
-    """Eight padded convolutions with fp16 weights and a RELU, which XNNPACK fuses; and the heavy one's index."""
+    """Eight of PAD, CONV_2D with fp16 weights, and RELU; and the heavy convolution's index."""
     graph = GraphBuilder()
     value, indices = graph.input((1, 32, 32, 16)), []
     for layer in range(8):
