@@ -101,7 +101,9 @@ class GpuEngine(RuntimeEngine):
         self._model = _standalone(self.binding, shapes)
         content, self.chatter.text = bytes(self._model.source.content), ""
         try:
-            with self.chatter.captured():
+            with self.chatter.captured(), Handles() as afterwards:
+                # The log level is the process's, and each new environment sets it.
+                afterwards.callback(afterwards.environment, Hardware.NONE)
                 start = time.perf_counter_ns()
                 self._compile(content)
                 init_ms = (time.perf_counter_ns() - start) / 1e6

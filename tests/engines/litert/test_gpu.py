@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -8,7 +10,7 @@ from delegatebench.engines.litert import gpu_log
 from delegatebench.errors import EngineError
 from delegatebench.model import DType, Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
-from tests.support.runtimes import dense, notices, real_engine, run, software_vulkan_driver, steps
+from tests.support.runtimes import ROOT, dense, notices, real_engine, run, software_vulkan_driver, steps
 
 
 @pytest.fixture
@@ -122,3 +124,10 @@ def test_a_hardware_adapter_is_not_called_software():
     log = "Selected adapter: Arc A380, arch=gen-12, vendor=intel, backend=Vulkan, adapterType=Discrete GPU"
     assert gpu_log.adapter(log) == gpu_log.Adapter("Arc A380, Vulkan", False)
     assert gpu_log.adapter("XNNPACK CPU accelerator registered.") is None
+
+
+def test_prints_nothing_even_if_never_closed(gpu):
+    code = "from tests.support.runtimes import *\n"
+    code += "engine = real_engine(dense()[0], 'gpu')\nrun(engine, dense()[1])"
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, check=True)
+    assert done.stdout + done.stderr == b""
