@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import delegatebench as db
 from delegatebench.analysis.costs import call_counts, node_macs
 from delegatebench.analysis.input_domains import input_domain
 from delegatebench.analysis.prepare import prepare
 from delegatebench.errors import ModelError
-from delegatebench.model import DType, Op
+from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder, assemble
 from tests.support.control_flow import caller, counted_loop
+from tests.support.reference import assert_matches_reference, reference_runner
 
 
 def fixed_reshape(source=(1, 16)):
@@ -160,3 +162,37 @@ def test_no_op_raises_on_senseless_operands(seed):
         for tensor in subgraph.inputs:
             domain = input_domain(prepared.model, subgraph, tensor)
             assert domain.low is None or domain.low <= domain.high
+
+
+def test_a_sum_that_the_file_declares_as_float_has_its_operands_type():
+    graph, scale = GraphBuilder(), Quantization.of(1 / 256)
+    x = graph.input([1, 4], DType.UINT8, scale)
+    twice = graph.op(Op.ADD, [x, x], dtype=DType.FLOAT32, quantization=scale)
+    model = graph.model(graph.op(Op.ADD, [twice, x], dtype=DType.UINT8, quantization=scale))
+    assert {tensor.dtype for tensor in prepare(model).model.subgraphs[0].tensors} == {DType.UINT8}
+    assert_matches_reference(model, [np.uint8([[0, 1, 50, 200]])])
+    placed = db.partition(model, db.load_config("hexagon")).to_dict()["subgraphs"][0]["nodes"]
+    assert [node["status"] for node in placed] == ["delegated", "delegated"]
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "options"),
+    [
+        (Op.NEG, [np.int32([1, 2])], {}),
+        (Op.LESS, [np.float32([1, 2])] * 2, {}),
+        (Op.FILL, [np.int32([2]), np.int64(3)], {}),
+        (Op.GATHER, [np.int64([1, 2]), np.int32([1, 0])], {}),
+        (Op.SELECT, [np.array([True, False]), np.int32([1, 2]), np.int32([3, 4])], {}),
+        (Op.ONE_HOT, [np.int32(1), np.int32(2), np.int64(1), np.int64(0)], {"axis": -1}),
+        (Op.SHAPE, [np.float32([[1]])], {"out_type": DType.INT64}),
+        (Op.ARG_MAX, [np.float32([[1], [2]]), np.int32([1])], {"output_type": DType.INT32}),
+    ],
+    ids=lambda value: str(value) if isinstance(value, Op) else "",
+)
+def test_types_are_carried_forward_as_in_the_runtime(op, operands, options):
+    graph = GraphBuilder()
+    result = graph.op(op, list(map(graph.constant, operands)), [2], DType.INT16, **options)
+    model = graph.model(graph.op(Op.EXPAND_DIMS, [result, graph.constant(0)], [1, 2]))
+    (expected,) = reference_runner(model)([])
+    assert prepare(model).model.subgraphs[0].outputs[0].dtype.numpy == expected.dtype != np.int16
+    assert_matches_reference(model, [])
