@@ -3,9 +3,10 @@
 Every string is plain text: a renderer escapes it, and never reads markup in it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Literal, ParamSpec, TypeAlias
 
 Tone: TypeAlias = Literal["plain", "strong", "dim", "good", "warn", "bad"]
 
@@ -20,23 +21,28 @@ Line: TypeAlias = str | Span | Sequence[str | Span]
 
 
 @dataclass(frozen=True)
-class Heading:
+class _Block:
+    is_excerpt: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Heading(_Block):
     text: Line
     level: Literal[1, 2] = 2
 
 
 @dataclass(frozen=True)
-class Paragraph:
+class Paragraph(_Block):
     text: Line
 
 
 @dataclass(frozen=True)
-class Facts:
+class Facts(_Block):
     rows: Sequence[tuple[str, Line]]
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(_Block):
     """A title that starts with ">" marks a right-aligned column."""
 
     titles: Sequence[str]
@@ -54,11 +60,22 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Items:
+class Items(_Block):
     items: Sequence[Item]
 
 
 Block: TypeAlias = Heading | Paragraph | Facts | Table | Items
+_P = ParamSpec("_P")
+
+
+def excerpt(view: Callable[_P, Iterator[Block]]) -> Callable[_P, Iterator[Block]]:
+    """Marks blocks that the HTML page leaves out, since it draws the same facts in full from the results."""
+
+    @wraps(view)
+    def marked(*args: _P.args, **kwargs: _P.kwargs) -> Iterator[Block]:
+        return (replace(block, is_excerpt=True) for block in view(*args, **kwargs))
+
+    return marked
 
 
 @dataclass(frozen=True)

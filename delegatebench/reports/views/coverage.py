@@ -5,7 +5,19 @@ from itertools import groupby
 
 from delegatebench.bench.results import Report, Result
 from delegatebench.partitioning.plan import Plan
-from delegatebench.reports.blocks import Block, Case, Facts, Heading, Item, Items, Line, Span, Table, plain
+from delegatebench.reports.blocks import (
+    Block,
+    Case,
+    Facts,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Span,
+    Table,
+    excerpt,
+    plain,
+)
 from delegatebench.reports.units import percent, scaled
 from delegatebench.reports.views import common, placement
 
@@ -41,6 +53,7 @@ def _in_depth(result: Result) -> Iterator[Block]:
     yield from placement.advice(plan, most=MOST_ADVICE)
 
 
+@excerpt
 def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     model = results[0].model
     plans = [result.placement for result in results]

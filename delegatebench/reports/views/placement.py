@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from delegatebench.backends.rules import Reason
 from delegatebench.partitioning.plan import Coverage, NodePlacement, Plan
-from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span, Table, Tone
+from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span, Table, Tone, excerpt
 from delegatebench.reports.units import count, percent, ranges, scaled, shortened
 
 NAME_WIDTH = 44
@@ -79,6 +79,7 @@ def partitions_line(plan: Plan, most: int = 5) -> Line:
     return [*line, f" > {len(partitions) - most} more" * (len(partitions) > most)]
 
 
+@excerpt
 def partition_table(plan: Plan) -> Iterator[Block]:
     counted = [graph for graph in plan.subgraphs if graph.counted]
     rows: list[Sequence[Line]] = [
@@ -100,6 +101,7 @@ def partition_table(plan: Plan) -> Iterator[Block]:
     yield Table(titles, rows[:MOST_PARTITION_ROWS])
 
 
+@excerpt
 def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int = 3) -> Iterator[Block]:
     groups = reason_groups(plan)
     if not groups or plan.backend == "cpu":
@@ -125,6 +127,7 @@ def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int =
     yield Items(items)
 
 
+@excerpt
 def advice(plan: Plan, *, most: int) -> Iterator[Block]:
     if plan.advice:
         yield Heading(["Advice", Span("  predicted by partitioning again", "dim")])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from delegatebench.bench.results import Measurement
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.partitioning.plan import Plan
-from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table
+from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table, excerpt
 from delegatebench.reports.units import number, percent, ranges, scaled, shortened
 from delegatebench.reports.views.measurement import origin
 
@@ -15,6 +15,7 @@ UNATTRIBUTED = "unattributed"
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST")
 
 
+@excerpt
 def profile_blocks(measurement: Measurement, predicted: Plan | None) -> Iterator[Block]:
     rows, plan = measurement.profile or (), measurement.placement or predicted
     total = sum(row.ms for row in rows)
