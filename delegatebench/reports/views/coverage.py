@@ -65,7 +65,7 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     placed = [(label, plan) for label, plan in zip(labels, plans, strict=True) if plan]
     if placed:
         titles = ["Predicted for", ">Nodes", ">", ">MACs", ">Weights", ">Partitions", ">Crossing"]
-        yield Table(titles, [_row(label, plan) for label, plan in placed])
+        yield Table(titles, [side_by_side_row(label, plan) for label, plan in placed])
     if any(plan.coverage.macs is None and plan.coverage.known_macs is not None for _, plan in placed):
         yield Facts([("?", Span("a share of the MACs that are known", "dim"))])
     if best := [
@@ -76,7 +76,7 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     yield from map(common.failure, dict.fromkeys(result.error for result in results if result.error))
 
 
-def _row(label: str, plan: Plan) -> list[Line]:
+def side_by_side_row(label: str, plan: Plan) -> list[Line]:
     coverage = plan.coverage
     return [
         label,

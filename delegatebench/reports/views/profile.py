@@ -28,10 +28,10 @@ def profile_blocks(measurement: Measurement, predicted: Plan | None) -> Iterator
         ["Nodes", "Op", "Output", ">ms", ">Share", ">MACs", ">GFLOP/s"],
         [
             [
-                _nodes(row, plan),
-                Span(shortened(row.op, 20), "warn" if _is_fallback(row, plan) else "plain"),
+                row_nodes(row, plan),
+                Span(shortened(row.op, 20), "warn" if is_fallback(row, plan) else "plain"),
                 shortened((row.output or "").partition("[")[2].rstrip("]"), 14),
-                *_figures([row], total),
+                *figures([row], total),
             ]
             for row in slowest
         ],
@@ -55,14 +55,14 @@ def _partition_labels(plan: Plan) -> dict[tuple[int, ...], str]:
     return labels
 
 
-def _is_fallback(row: ProfileRow, plan: Plan | None) -> bool:
+def is_fallback(row: ProfileRow, plan: Plan | None) -> bool:
     return bool(plan and plan.backend != "cpu" and row.nodes and row.backend not in (None, plan.backend))
 
 
 def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iterator[tuple[str, Line]]:
     yield "Total", f"{number(total)} ms, in a pass of its own that includes the profiler's cost"
     parts = {
-        "Fallback": [row for row in rows if _is_fallback(row, plan)],
+        "Fallback": [row for row in rows if is_fallback(row, plan)],
         "Conversions": [row for row in rows if row.op.upper().startswith((*_CONVERSIONS, "CONVERT"))],
         "Unattributed": [row for row in rows if not row.nodes],
     }
@@ -74,12 +74,12 @@ def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iter
             )
 
 
-def _nodes(row: ProfileRow, plan: Plan | None) -> str:
+def row_nodes(row: ProfileRow, plan: Plan | None) -> str:
     elsewhere = plan and row.subgraph != plan.subgraph
     return f"{f'{row.subgraph}:' * bool(elsewhere)}{ranges(row.nodes, most=2)}" if row.nodes else "-"
 
 
-def _figures(rows: Sequence[ProfileRow], total: float) -> list[str]:
+def figures(rows: Sequence[ProfileRow], total: float) -> list[str]:
     """A multiply-accumulate is two operations."""
     ms = sum(row.ms for row in rows)
     macs = None if any(row.macs is None for row in rows) else sum(row.macs or 0 for row in rows)
@@ -95,5 +95,5 @@ def _grouped(title: str, rows: Sequence[ProfileRow], key: Callable[[ProfileRow],
     ranked = sorted(groups.items(), key=lambda group: sum(row.ms for row in group[1]), reverse=True)
     return Table(
         [title, ">Rows", ">ms", ">Share", ">MACs", ">GFLOP/s"],
-        [[name, str(len(members)), *_figures(members, total)] for name, members in ranked[:MOST_ROWS]],
+        [[name, str(len(members)), *figures(members, total)] for name, members in ranked[:MOST_ROWS]],
     )
