@@ -28,7 +28,7 @@ class Where(StrEnum):
 
 @dataclass(frozen=True)
 class Option:
-    """`type` is bool, int, str, Path, a Literal, an IntFlag, list[...] of those, or dict[str, str].
+    """`type` is bool, int, str, Path, a Literal, an IntFlag, list[...] of those, or a dict of scalars.
 
     Values are plain JSON: a Path is an absolute str, a flag set an int. A None default makes it optional.
     """

@@ -1,5 +1,6 @@
 """How a command runs engines, beyond what the config says."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,14 @@ class RunSettings:
     progress: Callable[[str], None] = lambda activity: None
 
     def worker(self, engine: str, config: Config) -> Worker[Any]:
-        return Worker(f"the {engine} engine", threads=config.threads, timeout=self.timeout)
+        name, descriptors = f"the {engine} engine", _cache_descriptors(config)
+        return Worker(name, threads=config.threads, timeout=self.timeout, descriptors=descriptors)
 
     def request(self, binding: Binding, *, profile: bool = False) -> EngineRequest:
         return EngineRequest(binding, self.allow_library, profile)
+
+
+def _cache_descriptors(config: Config) -> list[int]:
+    """The weight cache's, if it is open here. The engine warns about one that is not."""
+    descriptor = config.options.get("weight_cache_file_descriptor", -1)
+    return [descriptor] if os.name == "posix" and descriptor > 2 and os.path.isfile(descriptor) else []

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from delegatebench.errors import EngineCrashError, EngineTimeoutError
@@ -27,7 +27,9 @@ _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS
 class Worker(Generic[Held]):
     """Functions, arguments and replies are pickled. `timeout` bounds each request; `name` is for errors."""
 
-    def __init__(self, name: str, *, threads: int = 1, timeout: float | None = None) -> None:
+    def __init__(
+        self, name: str, *, threads: int = 1, timeout: float | None = None, descriptors: Sequence[int] = ()
+    ) -> None:
         self.name, self._timeout = name, timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
@@ -43,6 +45,7 @@ class Worker(Generic[Held]):
                 **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
                 "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
             },
+            pass_fds=descriptors,
             start_new_session=True,  # Ctrl-C reaches only us, and we end the worker.
         )
         self._listener = threading.Thread(target=self._listen, daemon=True)

@@ -13,6 +13,7 @@ from delegatebench.engines.engine import Engine, EngineRequest
 from delegatebench.engines.registry import create_engine
 from delegatebench.errors import InputError, UsageError
 from delegatebench.model import Array, DType, Model, Tensor
+from delegatebench.notices import Notice
 
 
 class Session:
@@ -26,6 +27,7 @@ class Session:
         declared = zip(binding.entry.subgraph.inputs, binding.input_shapes, strict=True)
         self._inputs = [replace(tensor, shape=shape) for tensor, shape in declared]
         self._engine: Engine | None = create_engine(engine, EngineRequest(binding, allow_library))
+        self.warnings: list[Notice] = self._engine.notices
 
     def run(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> list[Array]:
         """Inputs are a list in graph order, or a dict by name. Outputs are in graph order."""

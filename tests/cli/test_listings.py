@@ -63,3 +63,9 @@ def test_help_does_not_load_numpy(flag):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "delegatebench" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_doctor_says_what_works_and_why_the_rest_does_not():
+    text = unwrapped(cli("doctor").stdout)
+    assert "xnnpack litert yes ai-edge-litert" in text
+    assert "external on litert" in text.partition("Why not")[2]

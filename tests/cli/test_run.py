@@ -125,3 +125,19 @@ def test_the_python_api_returns_the_same_json_and_raises_what_fails():
     assert [(m["emulated"], m["agreement"]["ok"]) for m in result["measurements"]] == [(False, True)] * 2
     with pytest.raises(db.UnsupportedOpError, match="Mystery"):
         db.benchmark(cases.custom_op(), config, engines=["numpy"])
+
+
+def test_a_cache_descriptor_reaches_the_worker(tmp_path):
+    with (tmp_path / "weights.cache").open("w+b") as file:
+        setting = f"options.weight_cache_file_descriptor={file.fileno()}"
+        reports = [cli_json("run", SAMPLE, "--engine", "litert", "--set", setting, *QUICK) for _ in range(2)]
+    assert [report["results"][0]["measurements"][0]["cache"]["status"] for report in reports] == [
+        "miss",
+        "hit",
+    ]
+
+
+def test_a_session_says_what_it_could_not_apply():
+    config = db.load_config({"backend": "xnnpack", "partitioning": {"exclude_nodes": [0]}})
+    session = db.Session(cases.side_branch(), config, engine="litert")
+    assert [warning.code for warning in session.warnings] == ["partitioning_not_applied"]

@@ -11,7 +11,7 @@ from delegatebench.engines.engine import Engine, EngineRequest
 from delegatebench.engines.litert.interpreter import InterpreterEngine
 from delegatebench.engines.litert.libraries import LIBRARY_BACKENDS, library_delegate, library_unavailable
 
-_INSTALL = "Run pip install 'delegatebench[tflite-runtime]' under Python 3.11, on Linux."
+_INSTALL = "In a checkout, run pip install '.[tflite-runtime]' under Python 3.11, on Linux."
 
 
 def unavailable(config: Config, allow_library: bool) -> str | None:

@@ -1,0 +1,25 @@
+import click
+
+from delegatebench.cli import flags as shared
+from delegatebench.cli.output import progress
+
+
+@click.command("doctor")
+@shared.output_options(shared.LISTING_FORMATS)
+@shared.pass_flags
+def command(flags: shared.Flags) -> None:
+    """Show what works on this host, and what to install.
+
+    It runs a small model on each backend and engine, and loads no delegate library.
+
+    \b
+    Examples:
+      delegatebench doctor
+      delegatebench doctor --format json
+    """
+    from delegatebench.bench.checkup import check_host
+
+    with progress() as report_progress:
+        report_progress("Trying each engine")
+        checkup = check_host()
+    flags.finish(checkup)
