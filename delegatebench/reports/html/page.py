@@ -1,0 +1,75 @@
+"""Fills the template, and inlines the styles and scripts under a policy that allows nothing else."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from importlib.resources import files
+
+import jinja2
+
+from delegatebench.bench.results import Envelope, Report
+from delegatebench.reports import views
+from delegatebench.reports.blocks import Block, Heading, printable, spans
+from delegatebench.reports.html.explorer import explorer_data
+from delegatebench.reports.html.labels import result_labels
+from delegatebench.reports.html.latency import latency_charts
+from delegatebench.reports.html.profile import profiles
+from delegatebench.reports.html.side_by_side import side_by_side
+from delegatebench.reports.units import count
+
+_STYLES = ("page.css", "explorer.css", "charts.css")
+_SCRIPTS = ("dom.js", "model.js", "layout.js", "drawing.js", "viewport.js", "panel.js", "explorer.js")
+
+
+def render(report: Envelope) -> str:
+    style, script = _joined("styles", _STYLES), _joined("scripts", _SCRIPTS)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters.update(spans=spans, kind=lambda block: type(block).__name__)
+    return environment.get_template("page.html").render(
+        command=report.command,
+        cards=_cards(block for block in views.blocks(report) if not block.is_excerpt),
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'",
+        **_result_parts(report if isinstance(report, Report) else Report(results=())),
+    )
+
+
+def _result_parts(report: Report) -> dict[str, object]:
+    labels, explorer = result_labels(report), explorer_data(report)
+    paths = list(dict.fromkeys(printable(result.model.path) for result in report.results))
+    return {
+        "subject": ", ".join(paths) if len(paths) <= 2 else count(len(paths), "model"),
+        "labels": labels,
+        "models": side_by_side(report, labels),
+        "explorer": explorer,
+        "charts": latency_charts(report, labels, has_graph=bool(explorer)),
+        "profiles": profiles(report, labels),
+        "environment": {key: str(value) for key, value in report.environment.items() if value is not None},
+    }
+
+
+def _cards(blocks: Iterable[Block]) -> list[list[Block]]:
+    """Each title starts a card."""
+    cards: list[list[Block]] = []
+    for block in blocks:
+        if not cards or (isinstance(block, Heading) and block.level == 1):
+            cards.append([])
+        cards[-1].append(block)
+    return cards
+
+
+def _joined(directory: str, names: Iterable[str]) -> str:
+    return "\n".join((files(__package__) / directory / name).read_text("utf-8") for name in names)
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

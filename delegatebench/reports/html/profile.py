@@ -1,0 +1,77 @@
+"""The profile of each measurement: the terminal's totals, and a longer list of nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from delegatebench.bench.results import Measurement, Report, Result
+from delegatebench.engines.engine import ProfileRow
+from delegatebench.partitioning.plan import Plan
+from delegatebench.reports.blocks import Block, Line, Span, Table
+from delegatebench.reports.html.labels import Label
+from delegatebench.reports.units import number, percent, shortened
+from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes
+
+MOST_ROWS = 100
+NAME_WIDTH = 48
+
+
+@dataclass(frozen=True)
+class Row:
+    runs: list[list[int]]  # Its nodes, as the graph's highlight takes them.
+    nodes: str
+    op: Line
+    name: str
+    output: str
+    figures: list[str]
+    bar: float  # As a percentage of the slowest row.
+
+
+@dataclass(frozen=True)
+class Profile:
+    result: int
+    label: str
+    heading: Block
+    totals: list[Block]
+    rows: list[Row]
+    row_count: int
+    grouped: list[Table]
+
+
+def profiled(result: Result) -> list[Measurement]:
+    """The real engine's first."""
+    timed = (m for m in result.measurements if any(row.ms for row in m.profile or ()))
+    return sorted(timed, key=lambda measurement: measurement.engine == "numpy")
+
+
+def time_share(ms: float, total: float) -> str:
+    return f"{number(ms)} ms, {percent(min(ms / total, 1))}"
+
+
+def profiles(report: Report, labels: Sequence[Label]) -> list[Profile]:
+    return [
+        _profile(position, labels[position].full * (len(labels) > 1), measurement, result.placement)
+        for position, result in enumerate(report.results)
+        for measurement in profiled(result)
+    ]
+
+
+def _profile(position: int, label: str, measurement: Measurement, predicted: Plan | None) -> Profile:
+    heading, *blocks = profile_blocks(measurement, predicted)
+    _by_node, *grouped = (block for block in blocks if isinstance(block, Table))
+    rows = sorted(measurement.profile or (), key=lambda row: row.ms, reverse=True)
+    plan, total = measurement.placement or predicted, sum(row.ms for row in rows)
+    names = {(g.index, node.index): node.name for g in (plan.subgraphs if plan else ()) for node in g.nodes}
+
+    def listed(row: ProfileRow) -> Row:
+        return Row(
+            runs=[[row.subgraph, index, index] for index in row.nodes if (row.subgraph, index) in names],
+            nodes=row_nodes(row, plan),
+            op=[row.op, Span(f" on {row.backend}" * is_fallback(row, plan), "warn")],
+            name=shortened(names.get((row.subgraph, max(row.nodes, default=-1)), ""), NAME_WIDTH),
+            output=row.output or "",
+            figures=figures([row], total),
+            bar=round(100 * row.ms / rows[0].ms, 1),
+        )
+
+    totals: list[Block] = [block for block in blocks if not isinstance(block, Table)]
+    return Profile(position, label, heading, totals, [*map(listed, rows[:MOST_ROWS])], len(rows), grouped)

@@ -1,0 +1,247 @@
+// What is chosen, selected and highlighted, and the controls that change it.
+
+const HEAT_STEPS = [[0.2, "20% or more"], [0.05, "5% to 20%"], [0.01, "1% to 5%"], [0, "under 1%"]];
+
+const graph = byId("graph");
+const scene = { nodes: [], selected: null, highlighted: null, colour: (node) => colouring().of(node)[0] };
+const camera = new Camera(redraw);
+let result, plan, subgraph, nodesByIndex, ranks;
+let highlight = null; // Which nodes of a subgraph are highlighted, as a function: it outlives a change of subgraph.
+let isDrawPending = false;
+
+/** Each gives a node's class name, and its words in the legend. */
+const COLOURINGS = {
+  runner: { of: (node) => [role(node.runner, plan), node.runner ?? "not run"] },
+  status: { of: ({ status }) => [status, `${STATUS_MARKS[status]} ${status}`] },
+  time: {
+    of(node) {
+      const time = node.times.find(({ profile }) => profile === result.profiles[0]);
+      const step = HEAT_STEPS.findIndex(([floor]) => time?.share >= floor);
+      return step < 0 ? ["untimed", "no time of its own"] : [`heat-${step}`, HEAT_STEPS[step][1]];
+    },
+    note: () => `Share of the time in ${result.profiles[0].engine}: ${result.profiles[0].origin}.`,
+  },
+};
+const colouring = () => COLOURINGS[byId("colouring").value];
+
+function redraw() {
+  if (isDrawPending) return;
+  isDrawPending = true;
+  requestAnimationFrame(() => {
+    isDrawPending = false;
+    draw(graph, scene, camera);
+  });
+}
+
+function offer(id, labels, chosen) {
+  fill(byId(id), labels.map((label) => html("option", {}, label)));
+  Object.assign(byId(id), { selectedIndex: chosen, hidden: labels.length < 2 });
+}
+
+function chooseResult(position) {
+  result = data.results[position];
+  byId("result").selectedIndex = position;
+  for (const part of document.querySelectorAll("[data-result]")) part.hidden = +part.dataset.result !== position;
+  for (const row of document.querySelectorAll("[data-choose]")) row.ariaCurrent = String(+row.dataset.choose === position);
+  document.querySelector(".workspace").hidden = byId("keys").hidden = !result.plans.length;
+  // What really happened comes before what was predicted.
+  offer("plan", result.plans.map(({ source }) => `${source} placement`), result.plans.length - 1);
+  if (result.plans.length) return choosePlan();
+  offer("subgraph", [], 0);
+  fill(byId("origin"), "This result has no placement.");
+}
+
+function choosePlan() {
+  const before = { plan, subgraph };
+  plan = result.plans[byId("plan").selectedIndex];
+  fill(byId("origin"), html("span", { class: `badge ${plan.source}` }, plan.source), " ", plan.note);
+  const [, byStatus, byTime] = byId("colouring").options;
+  byStatus.disabled = plan.backend === "cpu";
+  byTime.disabled = !result.profiles.length;
+  if (byId("colouring").selectedOptions[0].disabled) byId("colouring").selectedIndex = 0;
+  const subgraphs = shared(plan.subgraphs);
+  const label = ({ index, name, standings, counted: isCounted }) =>
+    `Subgraph ${index}${name && `: ${name}`} (${counted(shared(standings).length, "node")}` +
+    `${isCounted ? "" : ", not in the coverage"})`;
+  const kept = subgraphs.findIndex((other) => isSameGraph(other, before.subgraph) && plan.entry === before.plan.entry);
+  offer("subgraph", subgraphs.map(label), kept < 0 ? subgraphs.findIndex(({ index }) => index === plan.entry) : kept);
+  highlight = searchHighlight();
+  chooseSubgraph(byId("subgraph").selectedIndex, { isNewPlan: true });
+}
+
+const isSameGraph = (one, other) => one.structure === other?.structure && one.index === other.index;
+
+/** Between delegates of one model the camera and the selection stay, so that a node can be followed. */
+function chooseSubgraph(position, { isNewPlan = false } = {}) {
+  const chosen = shared(plan.subgraphs)[position];
+  const isSame = isSameGraph(chosen, subgraph);
+  const pressed = !isNewPlan && document.querySelector("#advice [aria-pressed=true], #reasons [aria-pressed=true]");
+  subgraph = chosen;
+  byId("subgraph").selectedIndex = position;
+  nodesByIndex = nodesOf(result, plan, subgraph);
+  scene.nodes = [...nodesByIndex.values()];
+  arrange();
+  if (!isSame) camera.fit();
+  const lists = planLists(plan, subgraph, toggle);
+  if (pressed) {
+    byId("partitions")?.remove();
+    byId("lists").append(lists.at(-1) ?? "");
+  } else {
+    fill(byId("lists"), lists);
+  }
+  showLegend();
+  showHighlight();
+  select((isSame && nodesByIndex.get(scene.selected?.index)) || null, { isStill: true });
+}
+
+function arrange() {
+  camera.frame = { width: graph.clientWidth, height: graph.clientHeight };
+  ({ ranks, ...camera.extent } = layOut(scene.nodes, camera.room));
+}
+
+function showLegend() {
+  const groups = grouped(scene.nodes, (node) => colouring().of(node).join("\n"));
+  const keys = [...groups].sort().map(([key, members]) => {
+    const [colour, words] = key.split("\n");
+    const matching = (nodes) => nodes.filter((node) => colouring().of(node)[1] === words);
+    const click = ({ currentTarget }) => press(currentTarget, matching);
+    const amount = html("span", { class: "dim" }, members.length.toLocaleString("en"));
+    return html("button", { "aria-pressed": false, click }, swatch(colour), `${words} `, amount);
+  });
+  const folded = subgraph.folded > 0 && `Not drawn: ${counted(subgraph.folded, "node")} that only unpack constants.`;
+  const notes = [colouring().note?.(), folded].filter(Boolean);
+  fill(byId("legend"), keys, notes.map((note) => html("span", { class: "dim" }, note)));
+}
+
+function select(node, { isStill = false } = {}) {
+  const hadFocus = byId("node").contains(document.activeElement);
+  scene.selected = node;
+  fill(byId("node"), node && nodeDetails(node, select));
+  if (hadFocus) graph.focus({ preventScroll: true });
+  if (node) byId("panel").scrollTop = 0;
+  if (node && !isStill) camera.reveal(node);
+  showMatchCount();
+  redraw();
+}
+
+function showHighlight() {
+  scene.highlighted = highlight && new Set(highlight(scene.nodes));
+  showMatchCount();
+  redraw();
+}
+
+function showMatchCount() {
+  const matches = [...(scene.highlighted ?? [])];
+  const position = matches.indexOf(scene.selected) + 1;
+  byId("matches").hidden = !scene.highlighted;
+  byId("match-count").value = `${position ? `${position} of ` : ""}${counted(matches.length, "node")}`;
+}
+
+function setHighlight(chosen, button) {
+  for (const other of document.querySelectorAll("[aria-pressed=true]")) other.ariaPressed = "false";
+  if (button) button.ariaPressed = "true";
+  highlight = chosen;
+  showHighlight();
+  if (scene.highlighted?.size) camera.frameNodes([...scene.highlighted]);
+}
+
+function press(button, chosen) {
+  byId("search").value = "";
+  if (button?.ariaPressed === "true") setHighlight(null);
+  else setHighlight(chosen, button);
+}
+
+function toggle(button, runs) {
+  const wasPressed = button?.ariaPressed === "true";
+  const members = () => [...indicesIn(runs, subgraph)].map((index) => nodesByIndex.get(index)).filter(Boolean);
+  press(button, runs.length ? members : null);
+  if (!wasPressed && runs.length && !scene.highlighted.size) {
+    chooseSubgraph(shared(plan.subgraphs).findIndex(({ index }) => index === runs[0][0]));
+    setHighlight(members, button);
+  }
+}
+
+/** A number, with or without "#", is a node's index if there is such a node; anything else is part of a name or op. */
+function searchHighlight() {
+  const query = byId("search").value.trim().toLowerCase();
+  const index = /^#?\d+$/.test(query) ? Number(query.replace("#", "")) : null;
+  const matches = (node) => node.name.toLowerCase().includes(query) || node.op.toLowerCase().includes(query);
+  if (!query) return null;
+  return (nodes) => (nodesByIndex.has(index) ? [nodesByIndex.get(index)] : nodes.filter(matches));
+}
+
+/** Through the highlighted nodes, or else through all. */
+function step(direction) {
+  const nodes = scene.highlighted ? [...scene.highlighted] : scene.nodes;
+  const position = nodes.indexOf(scene.selected);
+  if (nodes.length) select(nodes.at((position < 0 ? Math.min(direction, 0) : position + direction) % nodes.length));
+}
+
+function walk(neighbour) {
+  const next = scene.selected ? neighbour(scene.selected) : scene.nodes[0];
+  if (next) select(next);
+}
+
+const closest = (node, others) =>
+  others.reduce((best, other) => (Math.abs(other.rank - node.rank) < Math.abs(best.rank - node.rank) ? other : best), others[0]);
+const beside = (node, offset) => ranks[node.rank][ranks[node.rank].indexOf(node) + offset];
+
+const KEYS = {
+  ArrowDown: () => walk((node) => closest(node, node.consumers)),
+  ArrowUp: () => walk((node) => closest(node, node.producers)),
+  ArrowLeft: () => walk((node) => beside(node, -1)),
+  ArrowRight: () => walk((node) => beside(node, 1)),
+  n: () => step(1),
+  p: () => step(-1),
+  "+": () => camera.zoom(1.6),
+  "=": () => camera.zoom(1.6),
+  "-": () => camera.zoom(1 / 1.6),
+  0: () => camera.fit(),
+  "/": () => byId("search").focus(),
+  Escape: () => (scene.selected ? select(null) : press(null, null)),
+};
+
+function connectControls() {
+  const on = (id, event, handler) => byId(id).addEventListener(event, handler);
+  const buttons = { previous: "p", next: "n", "zoom-in": "+", "zoom-out": "-", fit: "0" };
+  for (const [id, key] of Object.entries(buttons)) on(id, "click", KEYS[key]);
+  on("clear", "click", () => press(null, null));
+  on("result", "change", ({ target }) => chooseResult(target.selectedIndex));
+  on("plan", "change", choosePlan);
+  on("subgraph", "change", ({ target }) => chooseSubgraph(target.selectedIndex));
+  on("colouring", "change", () => {
+    press(null, null);
+    showLegend();
+  });
+  on("search", "input", () => setHighlight(searchHighlight()));
+  on("search", "keydown", ({ key, shiftKey }) => key === "Enter" && step(shiftKey ? -1 : 1));
+  on("graph", "keydown", (event) => {
+    if (!Object.hasOwn(KEYS, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    KEYS[event.key]();
+  });
+  followGestures(graph, camera, (position) => select(camera.nearest(scene.nodes, position)));
+  document.addEventListener("click", ({ target }) => {
+    const [row, link] = [target.closest("[data-choose]"), target.closest("[data-nodes]")];
+    if (row) chooseResult(+row.dataset.choose);
+    if (link) {
+      toggle(null, JSON.parse(link.dataset.nodes));
+      step(1);
+      graph.focus();
+    }
+  });
+  new ResizeObserver(() => {
+    const { width, height } = camera.frame;
+    if (!graph.clientWidth || (graph.clientWidth === width && graph.clientHeight === height)) return;
+    arrange();
+    camera.fit();
+    if (scene.selected) camera.reveal(scene.selected);
+  }).observe(graph);
+}
+
+connectControls();
+chooseResult(data.results.findIndex(({ plans }) => plans.length));
+if (data.divergence) {
+  chooseSubgraph(shared(plan.subgraphs).findIndex(({ index }) => index === data.divergence[0]));
+  select(nodesByIndex.get(data.divergence[1]));
+}

@@ -1,0 +1,75 @@
+"""`coverage` of several configs: one row for each, under its model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from delegatebench.bench.results import Report, Result
+from delegatebench.partitioning.plan import Plan
+from delegatebench.reports.blocks import Line
+from delegatebench.reports.html.labels import Label
+from delegatebench.reports.views import placement
+from delegatebench.reports.views.coverage import side_by_side_row
+
+
+@dataclass(frozen=True)
+class Row:
+    result: int
+    label: str
+    error: str = ""
+    figures: Sequence[Line] = ()
+    is_partial: bool = False  # Its share of the MACs leaves out nodes of unknown cost.
+    strip: Sequence[tuple[str, str]] = ()  # A role and its SVG path, over a width of 100.
+    best_fix: str = ""
+
+
+@dataclass(frozen=True)
+class ModelRows:
+    path: str
+    detail: str
+    rows: list[Row]
+
+
+def side_by_side(report: Report, labels: Sequence[Label]) -> list[ModelRows]:
+    models = []
+    numbered = enumerate(report.results if report.command == "coverage" else ())
+    for path, group in groupby(numbered, key=lambda pair: pair[1].model.path):
+        results = dict(group)
+        if len(results) > 1:
+            details = (
+                placement.model_line(result.placement, result.model.size_bytes)
+                for result in results.values()
+                if result.placement
+            )
+            rows = [_row(position, labels[position].config, result) for position, result in results.items()]
+            models.append(ModelRows(path, next(details, ""), rows))
+    return models
+
+
+def _row(position: int, label: str, result: Result) -> Row:
+    if not (plan := result.placement):
+        return Row(position, label, error=result.error.message if result.error else "no placement")
+    return Row(
+        position,
+        label,
+        figures=side_by_side_row(label, plan)[1:],
+        is_partial=plan.coverage.macs is None and plan.coverage.known_macs is not None,
+        strip=_strip(plan),
+        best_fix=plan.advice[0].summary if plan.advice else "",
+    )
+
+
+def _strip(plan: Plan) -> list[tuple[str, str]]:
+    """The chosen subgraph's partitions in execution order, each as wide as its share of the nodes."""
+    graph = plan.subgraphs[plan.subgraph]
+    counted = {node.index for node in graph.nodes if node.counted}
+    paths, left = dict.fromkeys(("delegate", "fallback", "cpu"), ""), 0.0
+    for partition in graph.partitions:
+        if members := counted.intersection(partition.nodes):
+            width = 100 * len(members) / len(counted)
+            role = {plan.backend: "delegate", "cpu": "cpu"}.get(partition.backend, "fallback")
+            # The delegate's are taller, so that the strip reads without colour.
+            top, height = (0, 10) if role == "delegate" else (3, 4)
+            paths[role] += f"M{left:.2f} {top}h{width:.2f}v{height}h-{width:.2f}z"
+            left += width
+    return [(role, path) for role, path in paths.items() if path]
