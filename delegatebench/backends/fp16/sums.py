@@ -153,6 +153,6 @@ def average_pool(node: Node, context: Context, *, taps_per_step: int) -> Invoke:
                 pending.fill(0)
             pending += read
         covered = sum(read for _, read in _under_taps(np.ones_like(x[:1, ..., :1]), axes, by_column=True))
-        return _finished((sums + pending) * rounded(np.float32(1) / covered), None, node)
+        return _finished((sums + pending) * rounded(np.reciprocal(covered)), None, node)
 
     return invoke

@@ -32,7 +32,8 @@ class MetalNumerics(Numerics):
 
     def prepare(self, node: Node, context: Context) -> Invoke:
         floats = {t: _as_float(t) for t in (*node.present_inputs, *node.outputs) if _is_quantized(t, node)}
-        if not floats or unpacks_constant(node, context):
+        # A kernel updates quantized state in place, so that needs the integer kernel.
+        if not floats or unpacks_constant(node, context) or any(tensor.is_variable for tensor in floats):
             return self._floats.prepare(node, context)
         in_float = replace(
             node,
@@ -51,7 +52,7 @@ class MetalNumerics(Numerics):
 
 def _is_quantized(tensor: Tensor, node: Node) -> bool:
     """An int32 operand is a bias, or else a shape or an index whose scale means nothing."""
-    if tensor.quantization is None or not tensor.quantization.scales.any() or tensor.is_variable:
+    if tensor.quantization is None or not tensor.quantization.scales.any():
         return False
     if tensor.dtype is DType.INT32:
         return node.op in _WEIGHTED and tensor is not node.inputs[0]

@@ -69,3 +69,11 @@ def test_integer_weights_meet_float_inputs_unquantized():
     model = graph.model(graph.op(Op.FULLY_CONNECTED, [graph.input([1, 2]), weights, None], [1, 1]))
     x = [np.float32([[1000, 1]])]
     assert (output_of(model, x, "metal"), output_of(model, x, "cpu")) == (1, 0)
+
+
+def test_a_node_with_quantized_state_keeps_its_integer_kernel():
+    graph, offset = GraphBuilder(), Quantization.of(1, 10)
+    state = graph.tensor([1, 1], DType.INT8, offset, is_variable=True)
+    model = graph.model(graph.op(Op.ADD, [graph.input([1, 1], DType.INT8, offset), state]))
+    assert db.partition(model, db.load_config("metal")).to_dict()["coverage"]["nodes"] == 1
+    assert output_of(model, [np.int8([[15]])], "metal") == 15
