@@ -2,7 +2,7 @@
 
 Usage: bench_numpy_engine.py MODEL...   Exits 1 on a missed target.
 
-Each time is the best of calls that take turns in one process, and includes setting inputs and reading outputs.
+Each time is the best of calls that take turns in one process, and includes passing inputs and outputs.
 """
 
 import math

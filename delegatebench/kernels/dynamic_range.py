@@ -19,7 +19,9 @@ def quantize_rows(rows: Array, *, asymmetric: bool, axis: Shape = (-1,)) -> tupl
 
 def _rounded(values: Array) -> Array:
     """Halves away from zero, the way the runtime's vector code has it. The values are overwritten."""
-    values += np.float32(0.5) - (values < 0)
+    negative = values < 0
+    values += np.float32(0.5)
+    values -= negative
     rounded: Array = np.trunc(values, out=values)
     return rounded
 

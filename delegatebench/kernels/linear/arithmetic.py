@@ -113,7 +113,9 @@ class Weighted:
         return self.source.dtype is DType.FLOAT32 and self.filters.dtype is not DType.FLOAT32
 
     def _layer_builder(self, context: Context) -> Callable[[Array, Array | None], Layer]:
-        scratch, weights_of = Scratch.of(context), self._weights(context)
+        needs_only_sums = self.node.op is Op.FULLY_CONNECTED and self.source.dtype is DType.FLOAT32
+        scratch = Scratch.of(context, self.node.output.nbytes) if needs_only_sums else Scratch.of(context)
+        weights_of = self._weights(context)
         if self.source.dtype is not DType.FLOAT32:
             totals = context.packed(self.filters, lambda stored: _signed_totals(weights_of(stored)))
             return lambda stored, bias: self._integer_layer(weights_of(stored), totals(stored), bias, scratch)

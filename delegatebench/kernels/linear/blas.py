@@ -6,7 +6,6 @@ For the thin products of mobile networks, several small calls beat one large cal
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -23,14 +22,9 @@ _MOST_PLANAR_WEIGHTS = 5200
 
 
 @cache
-def _libraries() -> list[Any]:
-    libraries: list[Any] = ThreadpoolController().select(internal_api="openblas").lib_controllers
-    return libraries
-
-
 def prefers_small_products() -> bool:
-    """Small products are never shared between threads."""
-    return any(blas.architecture in _HAVE_SMALL_KERNELS and blas.num_threads == 1 for blas in _libraries())
+    libraries = ThreadpoolController().select(internal_api="openblas").lib_controllers
+    return any(library.architecture in _HAVE_SMALL_KERNELS for library in libraries)
 
 
 def _pieces(weights: Array, out: Array, planar: bool) -> list[tuple[slice, slice]]:

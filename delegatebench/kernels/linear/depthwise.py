@@ -7,17 +7,15 @@ from functools import cache, partial
 import numpy as np
 
 from delegatebench.kernels.linear.geometry import Axis
-from delegatebench.kernels.linear.products import Staging, filler, touched_elements
+from delegatebench.kernels.linear.products import Staging, budget_of, filler, plan_patches
 from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
     VECTOR,
     Block,
     Layer,
     Run,
-    Step,
     Sums,
     Tile,
-    blocks,
     copier,
     extents,
     gather_step,
@@ -25,7 +23,7 @@ from delegatebench.kernels.linear.tiles import (
     strided,
     tiled,
 )
-from delegatebench.model import Array
+from delegatebench.model import Array, Shape
 
 _SHORT_RUN = 256  # einsum is slow along fewer elements than this.
 _MACS_PER_BLAS_CALL = 3000  # What the overhead of one call is worth.
@@ -35,15 +33,17 @@ _TALLEST_BAND = 16
 def plan_depthwise(layer: Layer, axes: Sequence[Axis]) -> Run:
     if not is_wide((*(axis.extent for axis in axes), layer.channels)):
         return _plan_interleaved(layer, axes)
-    banded = _Banded(layer, axes).plan()
+    as_groups, bands = cache(partial(plan_patches, layer, axes, layer.channels)), _Banded(layer, axes)
+    if not bands.fit():
+        return as_groups()
+    banded = bands.plan()
     if layer.dtype.kind != "f":
         return banded
-    # The zeros in a band would spread an infinity or a NaN to outputs whose windows do not cover it.
-    careful = cache(partial(_plan_interleaved, layer, axes))
 
     def run(x: Array) -> Array:
+        # The zeros in a band would spread an infinity or a NaN to outputs whose windows do not cover it.
         flat = x.ravel("K")
-        return banded(x) if math.isfinite(flat.dot(flat)) else careful()(x)
+        return banded(x) if math.isfinite(flat.dot(flat)) else as_groups()(x)
 
     return run
 
@@ -54,10 +54,12 @@ def _plan_interleaved(layer: Layer, axes: Sequence[Axis]) -> Run:
     counts = tuple(axis.count for axis in axes)
     merged = columns.count if channels < _SHORT_RUN and columns.stride == 1 else 1
     weights = np.tile(layer.weights[:, :, 0], merged)
-    operand_bytes = Staging.elements_per_pixel(axes, channels) * work.itemsize
-    most = layer.pixels_per_tile(touched_elements(layer, axes, channels), operand_bytes, channels)
+
+    def operands(sizes: Shape) -> int:
+        return math.prod(Staging.shape(axes, channels, sizes))
+
     tiles = []
-    for block in blocks(counts, max(most, merged)):
+    for block in layer.blocks(counts, channels, operands, budget_of(layer, axes, channels), merged):
         sums = Sums(layer, Frame(layer.scratch), (*extents(block), channels), False)
         steps, store = sums.finishing()
         staging = Staging(layer, axes, channels, block, sums.spare(), False)
@@ -80,6 +82,7 @@ class _Banded:
     def __init__(self, layer: Layer, axes: Sequence[Axis]) -> None:
         self._layer, self._axes = layer, axes
         _, self._rows, self._columns = axes
+        self._budget = budget_of(layer, axes, layer.channels)
         self._band = min(range(1, _TALLEST_BAND + 1), key=self._cost)
         self._rows_per_group = self._band * self._rows.dilation
         self._reads = self._columns.span(0, self._columns.count)
@@ -100,19 +103,30 @@ class _Banded:
         macs = band * width * self._rows_under(band) * self._columns.taps
         return -(-self._rows.count // (band * self._rows.dilation)) * (_MACS_PER_BLAS_CALL + macs)
 
+    def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, Shape]:
+        """The padded input as [row, channel, column], and its copies as [phase, row, filter column, the rest].
+
+        The copies run over the end of the last row, hence one row more.
+        """
+        rows, columns, width = self._rows, self._columns, self._shifted_width
+        height = rows.span(0, group_count * self._rows_per_group).length + 1
+        shifted = rows.dilation, self._rows_under(group_count * self._band), columns.taps, depth * width
+        return (height, depth, width * columns.stride), shifted
+
+    def _operands(self, sizes: Shape) -> int:
+        return sum(map(math.prod, self._operand_shapes(*sizes)))
+
+    def fit(self) -> bool:
+        """Whether the scratch holds one band, which spans the whole width."""
+        return self._operands((1, 1)) * self._layer.weights.itemsize <= self._budget
+
     def plan(self) -> Run:
         layer, rows, columns = self._layer, self._rows, self._columns
         groups = -(-rows.count // self._rows_per_group)
-        copies = self._rows_under(groups * self._band) * rows.dilation * (columns.taps + columns.stride)
-        operand_bytes = copies * self._shifted_width * layer.weights.itemsize // groups
-        elements = touched_elements(layer, self._axes, layer.channels)
-        most = layer.pixels_per_tile(elements, operand_bytes, self._rows_per_group * columns.count)
         images = self._axes[0].count
-        tiles = [
-            self._tile((slice(image, image + 1), *block))
-            for image in range(images)
-            for block in blocks((layer.channels, groups), most)
-        ]
+        sums_per_group = self._rows_per_group * columns.count
+        parts = list(layer.blocks((layer.channels, groups), sums_per_group, self._operands, self._budget))
+        tiles = [self._tile((slice(image, image + 1), *part)) for image in range(images) for part in parts]
         return tiled(tiles, (images, rows.count, columns.count, layer.channels), layer.dtype, True)
 
     def _tile(self, block: Block) -> Tile:
@@ -125,10 +139,9 @@ class _Banded:
         sums = Sums(layer, Frame(layer.scratch), (1, end - first, columns.count, depth), True)
         steps, store = sums.finishing(channels, sums.values[:, : written.stop - first])
         frame = sums.spare()
-        # The shifted copies run over the end of the last row, hence one row more.
-        reads = rows.span(first, end)
-        staged = frame.take((reads.length + 1, depth, self._shifted_width * columns.stride), work)
-        shifted, shift = self._shifted(staged, group_count, frame)
+        staged, shifted = (frame.take(shape, work) for shape in self._operand_shapes(depth, group_count))
+        reads, down, across = rows.span(first, end), staged.strides[0], work.itemsize
+        moves = down * rows.stride, down * rows.dilation, across * columns.dilation, across * columns.stride
 
         phase, row, tap, _ = shifted.strides
         operands = strided(
@@ -142,17 +155,7 @@ class _Banded:
             (image, reads.source, self._reads.source, channels),
             filler(staged, layer.zero_point),
             copier(staged[None, reads.inside, :, self._reads.inside].swapaxes(2, 3)),
-            [shift, multiply, *steps],
+            [gather_step(shifted, staged, moves), multiply, *steps],
             store,
             (image, written, slice(None), channels),
         )
-
-    def _shifted(self, staged: Array, group_count: int, frame: Frame) -> tuple[Array, Step]:
-        """[phase, row, filter column, the pixels of every channel], and the step that fills it."""
-        rows, columns, size = self._rows, self._columns, staged.itemsize
-        run = staged.shape[1] * self._shifted_width
-        shape = (rows.dilation, self._rows_under(group_count * self._band), columns.taps, run)
-        row = staged.strides[0]
-        strides = (row * rows.stride, row * rows.dilation, size * columns.dilation, size * columns.stride)
-        shifted = frame.take(shape, staged.dtype)
-        return shifted, gather_step(shifted, staged, strides)

@@ -40,7 +40,7 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
     pixels, planar = math.prod(shape[:-1]), is_wide(shape)
     weights = layer.weights.reshape(depth, layer.channels)
     is_staged = layer.dtype != work
-    budget = layer.scratch.budget(pixels * (depth + layer.channels), weights)
+    budget = layer.budget(pixels * (depth + layer.channels))
     # Planar tiles are better long and thin: a few channels of many pixels, all from one staged input.
     fewest = min(layer.channels, _FEWEST_CHANNELS) if planar and is_staged else layer.channels
     input_bytes = is_staged * depth * work.itemsize
@@ -75,8 +75,7 @@ class Staging:
         self, layer: Layer, axes: Sequence[Axis], depth: int, block: Block, frame: Frame, planar: bool
     ) -> None:
         spans = [axis.span(part.start, part.stop) for axis, part in zip(axes, block, strict=True)]
-        shape = [*(span.length for span in spans), depth]
-        shape[-2] += 1  # For `gather_step`.
+        shape = self.shape(axes, depth, extents(block))
         self.memory = frame.take(shape, layer.weights.dtype, memory_order(len(shape), planar))
         self._block, self._source = block, tuple(span.source for span in spans)
         self._clear = filler(self.memory, layer.zero_point) if any(span.is_padded for span in spans) else None
@@ -87,9 +86,10 @@ class Staging:
         self.taps = [axis.dilation * stride for axis, stride in along[1:]]
 
     @staticmethod
-    def elements_per_pixel(axes: Sequence[Axis], depth: int) -> int:
-        """An estimate, which allows for the rows that neighbouring tiles both read."""
-        return depth * math.prod(axis.stride for axis in axes) * 3 // 2
+    def shape(axes: Sequence[Axis], depth: int, sizes: Shape) -> Shape:
+        """With one column more than the windows read, for `gather_step`."""
+        *outer, columns = (axis.span(0, size).length for axis, size in zip(axes, sizes, strict=True))
+        return *outer, columns + 1, depth
 
     def tile(self, steps: Sequence[Step], store: Callable[[Array], object]) -> Tile:
         return Tile(self._source, self._clear, self._load, steps, store, self._block)
@@ -100,9 +100,9 @@ def filler(staged: Array, value: int) -> Step:
     return partial(flat.fill, value) if value else partial(flat.view(np.uint8).fill, 0)
 
 
-def touched_elements(layer: Layer, axes: Sequence[Axis], depth: int) -> int:
+def budget_of(layer: Layer, axes: Sequence[Axis], depth: int) -> int:
     read = math.prod(axis.extent for axis in axes) * depth
-    return read + math.prod(axis.count for axis in axes) * layer.channels
+    return layer.budget(read + math.prod(axis.count for axis in axes) * layer.channels)
 
 
 def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
@@ -116,10 +116,12 @@ def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
         return matrix.reshape(height, groups, -1).swapaxes(0, 1) if groups > 1 else matrix.reshape(height, -1)
 
     weights = by_group(layer.weights, layer.weights.size // channels)
-    operands = math.prod(taps) * depth + Staging.elements_per_pixel(axes, depth)
-    most = layer.pixels_per_tile(touched_elements(layer, axes, depth), operands * work.itemsize, channels)
+
+    def operands(sizes: Shape) -> int:
+        return math.prod((*sizes, *taps, depth)) + math.prod(Staging.shape(axes, depth, sizes))
+
     tiles = []
-    for block in blocks(counts, most):
+    for block in layer.blocks(counts, channels, operands, budget_of(layer, axes, depth)):
         sums = Sums(layer, Frame(layer.scratch), (*extents(block), channels), planar)
         (steps, store), frame = sums.finishing(), sums.spare()
         staging = Staging(layer, axes, depth, block, frame, planar)

@@ -49,10 +49,26 @@ class Layer:
         casts = (step.dtype.itemsize for step in self.passes if isinstance(step, Cast))
         return self.weights.itemsize + max(casts, default=0)
 
-    def pixels_per_tile(self, elements: int, operand_bytes: int, channels: int) -> int:
-        """A pixel's cast takes the place of its operands."""
-        needed = max(channels * self.weights.itemsize + operand_bytes, channels * self.bytes_per_sum)
-        return max(1, self.scratch.budget(elements, self.weights) // needed)
+    def budget(self, elements: int) -> int:
+        """The bytes that one tile may use, when the layer reads and writes `elements`."""
+        return self.scratch.budget(elements, self.weights)
+
+    def blocks(
+        self, shape: Shape, sums_each: int, operands: Callable[[Shape], int], budget: int, least: int = 1
+    ) -> Iterator[Block]:
+        """The largest blocks of `shape` that fit in `budget` bytes.
+
+        `operands` counts what a block of given extents stages. A cast later takes the operands' place.
+        """
+        most = budget // (sums_each * self.bytes_per_sum)
+        while most > least and 0 not in shape:
+            sizes = extents(next(blocks(shape, most)))
+            count = math.prod(sizes)
+            needed = (count * sums_each + operands(sizes)) * self.weights.itemsize
+            if needed <= budget:
+                break
+            most = count * budget // needed
+        return blocks(shape, max(most, least))
 
 
 class Tile(NamedTuple):
@@ -194,7 +210,7 @@ def finish_whole(layer: Layer, sums: Array) -> Array:
     """The layer's passes on sums that a kernel computed by itself."""
     rows = sums.reshape(-1, layer.channels)
     tiles = []
-    for block in blocks(rows.shape[:1], layer.pixels_per_tile(sums.size, 0, layer.channels)):
+    for block in layer.blocks(rows.shape[:1], layer.channels, lambda sizes: 0, layer.budget(sums.size)):
         part = Sums(layer, Frame(layer.scratch), (*extents(block), layer.channels), False)
         tiles.append(Tile(block, None, copier(part.values), *part.finishing(), block))
     return tiled(tiles, rows.shape, layer.dtype, False)(rows).reshape(sums.shape)

@@ -1,3 +1,4 @@
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -155,3 +156,23 @@ def test_a_stride_of_zero_names_the_node():
     case = LayerCase(np.random.default_rng(11), "float32", (1, 4, 4, 1), (2, 1, 1, 1))
     with pytest.raises(DelegateBenchError, match=r"node 0 \(CONV_2D"):
         numpy_session(case.model(Op.CONV_2D, **SAME | {"stride_w": 0}))
+
+
+@pytest.mark.parametrize(
+    ("op", "image", "filters", "axis"),
+    [
+        (Op.CONV_2D, (1, 1, 20_000, 1), (1, 1, 128, 1), 0),
+        (Op.CONV_2D, (1, 96, 96, 8), (8, 7, 7, 8), 0),
+        (Op.DEPTHWISE_CONV_2D, (1, 96, 96, 8), (1, 7, 7, 8), 3),
+    ],
+)
+def test_long_filters_do_not_multiply_the_memory_that_a_call_takes(op, image, filters, axis):
+    case = LayerCase(np.random.default_rng(12), "float32", image, filters, axis)
+    session, inputs = numpy_session(case.model(op, **SAME)), case.inputs()
+    tracemalloc.start()
+    try:
+        session.run(inputs)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * inputs[0].nbytes
