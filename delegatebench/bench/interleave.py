@@ -88,7 +88,7 @@ def interleave(
 
 
 def _round(engine: str, contenders: Sequence[Contender], settings: RunSettings, number: int) -> None:
-    shift = number % len(contenders)
+    shift = (number - 1) % len(contenders)
     order = [*contenders[shift:], *contenders[:shift]]
     turns, budget = _turns(contenders[-1].workload)
     with ExitStack() as stack:

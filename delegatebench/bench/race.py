@@ -112,8 +112,8 @@ def _from_separate_runs(a: Side, b: Side, settings: RunSettings, alpha: float, r
     notices = [
         Notice(
             "not_interleaved",
-            f"The two sides were not interleaved, and one run of each cannot show how much runs differ. The "
-            f"ratio is of their {statistic}s. Its interval is not a confidence interval: it assumes that runs "
+            "The two sides were not interleaved, and one run of each cannot show how much runs differ. The "
+            f"ratio is of their {statistic}s. Its interval is no confidence interval: it assumes that runs "
             f"differ by up to {run_noise * 100:g}% (--run-noise), on top of any scatter in their samples.",
         ),
         *numpy_notices(new.engine),

@@ -27,6 +27,7 @@ _TYPES = {
     "diff": "diff.results:DiffReport",
     "gate": "gate.results:GateReport",
     "sweep": "sweep.results:SweepReport",
+    "import-log": "device_log.importer:LogReport",
     "report": "merge:Bundle",
 }
 # A file without `command` is known by the key that only one command adds.
@@ -63,9 +64,8 @@ def parse_report(document: Any, label: str) -> Report:
     command = str(document.get("command", implied))
     if command not in _TYPES:
         raise UsageError(f'{label}: this delegatebench cannot read results of "{command[:40]}". Upgrade it.')
-    kind: type[Report] = pkgutil.resolve_name(f"{__package__}.{_TYPES[command]}")
     try:
-        report = kind.model_validate(document | {"command": command})
+        report = _report_type(command).model_validate(document | {"command": command})
     except ValidationError as cause:
         problem = cause.errors()[0]
         raise _damaged(label, ".".join(map(str, problem["loc"])), problem["msg"].lower()) from cause
@@ -73,6 +73,15 @@ def parse_report(document: Any, label: str) -> Report:
         if not all(map(_is_consistent, _plans(result))):
             raise _damaged(label, f"results.{position}", "a placement names a node or subgraph that it lacks")
     return report.model_copy(update={"results": tuple(map(_completed, report.results))})
+
+
+def report_types() -> dict[str, type[Report]]:
+    return {command: _report_type(command) for command in _TYPES}
+
+
+def _report_type(command: str) -> type[Report]:
+    kind: type[Report] = pkgutil.resolve_name(f"{__package__}.{_TYPES[command]}")
+    return kind
 
 
 def is_saved_result(path: str) -> bool:

@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from delegatebench.bench.agreement import check_agreement, is_constant, reference_outputs, run_once
+from delegatebench.bench.agreement import (
+    CONSTANT_OUTPUT,
+    check_agreement,
+    is_constant,
+    reference_outputs,
+    run_once,
+)
 from delegatebench.bench.engine_choice import REAL_ENGINE, check_room
 from delegatebench.bench.host import environment
 from delegatebench.bench.inputs import Workload, make_workload
@@ -125,5 +131,4 @@ def outputs_checked(engine: str, live: Live, settings: RunSettings) -> tuple[Agr
             agreement = worker.run(check_agreement, engine, request, inputs, actual, expected)
         except DelegateBenchError as error:
             return None, [Notice("unchecked_outputs", f"The outputs were not checked: {error}")]
-    constant = "The reference's output is constant, so agreement proves little. Give the model real inputs."
-    return agreement, [Notice("constant_output", constant)] * is_constant(expected)
+    return agreement, [CONSTANT_OUTPUT] * is_constant(expected)

@@ -136,3 +136,9 @@ class GateFile(Gate):
     baseline: Name | None = Field(None, description="A saved result, a model, a directory or git:REF.")
     strict: bool = Field(False, description="Fail on an inconclusive check.")
     gates: tuple[Gate, ...] = Field((), description="Without it, the top level is the only gate.")
+
+    @classmethod
+    def unknown_key(cls, key: str) -> str:
+        if key.lower() == "backend":
+            return "this is a config, not a gate file. Give it as: gate MODEL --config FILE."
+        return super().unknown_key(key)

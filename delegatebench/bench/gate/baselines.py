@@ -19,7 +19,7 @@ from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, UsageError
 from delegatebench.files import read_text
 from delegatebench.model import Model
-from delegatebench.model.loader import load_model, map_model
+from delegatebench.model.loader import MEMBER_MARK, load_model, map_model
 from delegatebench.notices import Notice
 
 
@@ -158,12 +158,15 @@ class _History:
 
     def find(self, subject: Subject) -> Former | None:
         revision, label = self.revisions[_folder(subject.path)], f"{self.ref}:{subject.path}"
-        if not (copy := self._copy(revision, subject.path)):
+        path, member = subject.path, None
+        if not os.path.exists(os.path.expanduser(path)):  # It loaded, so it names a model in a bundle.
+            path, _, member = path.rpartition(MEMBER_MARK)
+        if not (copy := self._copy(revision, path)):
             return None
         if subject.saved:
             sides = saved_sides(load_report(copy, label))
             return _among_saved(subject, sides, self.suite, label, any_name=self.suite.is_single)
-        model, file = map_model(str(copy), label), subject.config_file
+        model, file = map_model(str(copy), label, member), subject.config_file
         if file and (old := self._copy(revision, file)):
             # Its relative paths resolve where today's do, so that only real changes show.
             text = read_text(old, max_bytes=MAX_FILE_BYTES, error=ConfigError)

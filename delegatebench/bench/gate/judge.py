@@ -7,7 +7,7 @@ from dataclasses import replace
 from delegatebench.bench.changes import changes_between
 from delegatebench.bench.gate import placement_checks
 from delegatebench.bench.gate.baselines import Context, Finder, open_baseline
-from delegatebench.bench.gate.results import Check, GateReport, GateResult, Shard, conclude
+from delegatebench.bench.gate.results import Check, GateReport, GateResult, Shard, conclude, subject_prefix
 from delegatebench.bench.gate.run_checks import Trial
 from delegatebench.bench.gate.suite import Subject, Suite
 from delegatebench.bench.host import environment
@@ -22,7 +22,8 @@ from delegatebench.notices import Notice
 def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> GateReport:
     """Shard `part` of `count`."""
     named_engine(context.settings)
-    judged, warnings = [], []
+    judged = []
+    warnings: list[Notice] = []
     with open_baseline(suite.baseline, suite, context) if suite.baseline else nullcontext() as find:
         judge = _Judge(suite, context, find)
         for position in suite.positions(part, count):
@@ -31,7 +32,7 @@ def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> G
             side, checks, notices = judge.subject(subject)
             named = side.result.model_copy(update={"position": position, "config_name": subject.config_name})
             judged.append((replace(side, result=named, live=None), checks))
-            about = "" if suite.is_single else f"{subject.model_path} on {subject.config_name}: "
+            about = "" if suite.is_single else subject_prefix(subject.model_path, subject.config_name)
             warnings.extend(Notice(notice.code, about + notice.message) for notice in notices)
     shard = Shard(suite=suite.digest(), parts=(part,), count=count) if count > 1 else None
     return conclude(judged, warnings, baseline=suite.baseline, strict=suite.strict, shard=shard)

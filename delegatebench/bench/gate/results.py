@@ -84,6 +84,11 @@ class GateReport(Report):
         return list(zip(self.results, grouped, strict=True))
 
 
+def subject_prefix(model: str, config: str) -> str:
+    """How a warning in a suite starts."""
+    return f"{model} on {config}: "
+
+
 def conclude(
     judged: Sequence[tuple[Side, Sequence[Check]]],
     warnings: Sequence[Notice],

@@ -14,10 +14,16 @@ from delegatebench.bench.saved import DEVICE_ENGINE
 from delegatebench.bench.settings import RunSettings
 from delegatebench.bench.sides import Side, named_engine, outputs_checked, timing_engine
 from delegatebench.config.gate_file import DEFAULT_THRESHOLD, GateLimits
-from delegatebench.errors import DelegateBenchError, EngineUnavailableError, UnsupportedOpError
+from delegatebench.errors import (
+    DelegateBenchError,
+    EngineUnavailableError,
+    MemoryLimitError,
+    UnsupportedOpError,
+)
 from delegatebench.notices import Notice
 
 _BUDGETS = ("max_latency_ms", "max_init_ms", "max_memory_mb")
+_CANNOT_MEASURE = EngineUnavailableError | MemoryLimitError
 _SLOWDOWN, _AGREE = "max_slowdown", "outputs_agree"
 
 
@@ -60,7 +66,7 @@ class Trial:
                 run_noise=self.limits.run_noise,
             )
         except DelegateBenchError as error:
-            if asked is None and not self.settings.engines and isinstance(error, EngineUnavailableError):
+            if asked is None and not self.settings.engines and isinstance(error, _CANNOT_MEASURE):
                 return Check(name=_SLOWDOWN, status="skipped", message=str(error))
             return Check.failed_to_run(_SLOWDOWN, Failure.of(error))
         if not self.side.measurement(self.settings):  # A budget's own run stays the one on record.

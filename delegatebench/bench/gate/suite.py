@@ -64,6 +64,10 @@ class Suite:
     def model_paths(self) -> set[str]:
         return {subject.model_path for subject in self.subjects}
 
+    def reads(self, path: Path) -> bool:
+        named = [self.baseline, *(name for each in self.subjects for name in (each.path, each.config_file))]
+        return os.path.realpath(path) in {os.path.realpath(name) for name in named if name}
+
     def positions(self, part: int, count: int) -> list[int]:
         """Dealt out config by config, so that the ones that are timed spread over the shards."""
         order = sorted(range(len(self.subjects)), key=lambda position: self.subjects[position].backend)
@@ -112,7 +116,7 @@ def open_suite(
         try:
             subjects.extend(_subjects(paths, configs, configure, in_force))
         except DelegateBenchError as error:
-            raise document.error((*at, "configs") if gate.configs else at, str(error)) from error
+            raise document.error((*at, "configs") if gate.configs else ("configs",), str(error)) from error
         if len(subjects) > MAX_SUBJECTS:
             raise document.error(at, f"the suite is past the limit of {MAX_SUBJECTS:,} models x configs.")
     return Suite(tuple(subjects), baseline, strict or file.strict, is_file=True)
@@ -163,7 +167,8 @@ def _subjects(
     paths: Sequence[str], sources: Sequence[str], configure: Configure, limits: GateLimits
 ) -> Iterator[Subject]:
     """Configs pick among a saved file's results by backend."""
-    configs = {source: configure(source) for source in [*sources] or [None]}
+    named: Sequence[str | None] = sources or (None,)
+    configs = {source: configure(source) for source in named}
     for path in paths:
         if not is_saved_result(path):
             yield from (Subject(path, source, config, limits) for source, config in configs.items())

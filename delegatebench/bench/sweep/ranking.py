@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from delegatebench.bench.engine_choice import REAL_ENGINE
-from delegatebench.bench.host import MB, available_bytes, environment
+from delegatebench.bench.host import MB, environment
 from delegatebench.bench.interleave import Contender, ContenderError, interleave
 from delegatebench.bench.ratio import ALPHA, verdict
 from delegatebench.bench.results import Agreement, Failure, ModelInfo, Result, distinct
@@ -15,6 +15,7 @@ from delegatebench.bench.sweep.results import Standing, SweepReport
 from delegatebench.bench.sweep.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
+from delegatebench.kernels.allocation import available_bytes
 from delegatebench.model import Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict

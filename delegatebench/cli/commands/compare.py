@@ -17,7 +17,7 @@ from delegatebench.cli.output import progress
 @gate_flags.output_options
 @shared.pass_flags
 def command(
-    flags: shared.Flags, paths: tuple[str, ...], sources: tuple[str, ...], **margins: str | None
+    flags: shared.Flags, /, paths: tuple[str, ...], sources: tuple[str, ...], **margins: str | None
 ) -> None:
     """Tell whether B is slower than A, and what else changed.
 

@@ -5,6 +5,7 @@ import click
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
 from delegatebench.cli.output import progress
+from delegatebench.errors import UsageError
 
 
 def _shard(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -56,6 +57,7 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
 @shared.pass_flags
 def command(
     flags: shared.Flags,
+    /,
     target: str,
     sources: tuple[str, ...],
     baseline: str | None,
@@ -81,6 +83,8 @@ def command(
     from delegatebench.config.gate_file import GateLimits
 
     suite = open_suite(target, sources, flags.config, GateLimits.from_flags(limits), baseline, strict)
+    if flags.output and suite.reads(flags.output):
+        raise UsageError(f"the gate reads {flags.output}, and writing it would lose it. Choose another name.")
     with progress() as report_progress:
         context = Context(flags.config, flags.for_model, flags.run_settings(report_progress))
         report = run_gate(suite, context, *shard)

@@ -102,5 +102,5 @@ def cases(report: CompareReport) -> Iterator[Case]:
     if report.failures:
         yield Case(b.model.path, name, "error", report.failures[0].message)
     else:
-        outcome = "skipped" if report.verdict == "inconclusive" else "pass"
-        yield Case(b.model.path, name, outcome, plain(_headline(report)))
+        is_clear = report.verdict != "inconclusive"
+        yield Case(b.model.path, name, "pass" if is_clear else "skipped", plain(_headline(report)))

@@ -1,10 +1,12 @@
 """The report of `gate`: the verdict, then whatever needs a look."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Literal
 
-from delegatebench.bench.gate.results import Check, GateReport, GateResult, Status
+from delegatebench.bench.gate.results import Check, GateReport, GateResult, Status, subject_prefix
+from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Case, Heading, Item, Items, Line, Paragraph, Span, Table, Tone
 from delegatebench.reports.views import common, comparison, placement
 
@@ -27,7 +29,8 @@ def blocks(report: GateReport) -> Iterator[Block]:
     judged = report.by_result()
     if len(judged) > 1:
         titles = ["Model", "Config", ">MACs", ">Parts", ">Time", "Result"]
-        yield Table(titles, [_row(result, checks) for result, checks in judged])
+        folder = _shared_folder([result.model.path for result in report.results])
+        yield Table(titles, [_row(result, checks, folder) for result, checks in judged])
     for result, checks in judged:
         shown = [
             check for check in checks if len(judged) == 1 or check.status in ("error", "fail", "inconclusive")
@@ -38,7 +41,7 @@ def blocks(report: GateReport) -> Iterator[Block]:
             yield Items([*_check_items(shown), *changed])
     if report.error:
         yield common.failure(report.error)
-    yield from common.warnings(report.warnings)
+    yield from common.warnings(list(_shared_once(report)))
 
 
 def _status(status: Status) -> Span:
@@ -62,11 +65,18 @@ def _summary(report: GateReport) -> str:
     return " ".join(sentences)
 
 
-def _row(result: GateResult, checks: Sequence[Check]) -> list[Line]:
+def _shared_folder(paths: Sequence[str]) -> str:
+    """The table leaves it out, to fit a terminal."""
+    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    return "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def _row(result: GateResult, checks: Sequence[Check], folder: str) -> list[Line]:
     plan = result.placement
-    worst = min((check.status for check in checks), key=list(_LOOKS).index, default="skipped")
+    statuses = {check.status for check in checks}
+    worst: Status = next((status for status in _LOOKS if status in statuses), "skipped")
     return [
-        result.model.path,
+        result.model.path.removeprefix(folder),
         result.label,
         [placement.mac_share(plan.coverage), "*" * (plan.source == "observed")] if plan else "-",
         str(plan.coverage.partitions) if plan else "-",
@@ -100,6 +110,18 @@ def _unexplained_changes(result: GateResult, checks: Sequence[Check]) -> list[It
         return []
     lines = [item.text for item in comparison.change_items(result.changes, MOST_CHANGED_NODES)]
     return [Item("changed since the baseline:", lines)] if lines else []
+
+
+def _shared_once(report: GateReport) -> Iterator[Notice]:
+    """A backend's caveat comes with every model of a suite."""
+    prefixes = {subject_prefix(result.model.path, result.label) for result in report.results}
+    alike: dict[Notice, list[str]] = defaultdict(list)
+    for notice in report.warnings:
+        prefix = next(filter(notice.message.startswith, prefixes), "")
+        alike[Notice(notice.code, notice.message.removeprefix(prefix))].append(prefix)
+    for notice, (first, *others) in alike.items():
+        about = f"{first.removesuffix(': ')}, and {len(others)} more: " if others else first
+        yield Notice(notice.code, about + notice.message)
 
 
 def rows(report: GateReport) -> Iterator[dict[str, object]]:

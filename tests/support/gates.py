@@ -1,0 +1,96 @@
+"""Models, saved results and a simulated machine, for compare, gate, sweep and report."""
+
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from delegatebench.bench import interleave
+from delegatebench.bench.runner import Runner, Samples
+from delegatebench.bench.settings import RunSettings
+from delegatebench.model import Op
+from delegatebench.model.builder import GraphBuilder
+from tests.support.faults import LocalWorker
+
+
+def chain(*steps, named=True):
+    """Steps are "ABS" or "ABS:name". No delegate takes a CUMSUM; "Mystery" is a custom op."""
+    graph = GraphBuilder()
+    value = graph.input((1, 4, 4, 4))
+    for step in steps:
+        op, _, name = step.partition(":")
+        operands = [value, graph.constant(1)] if op == "CUMSUM" else [value]
+        value = graph.op(Op.__members__.get(op, op), operands, name=(name or op.lower()) if named else None)
+    return graph.model(value)
+
+
+WHOLE = ("ABS", "NEG", "SQUARE")
+SPLIT = ("ABS", "CUMSUM:running_total", "NEG", "SQUARE")
+
+
+def write_result(path, host="pixel", engine="device", placement=None, backend="hexagon", **measurement):
+    """A result with only the contract's keys, as a device's log gives it."""
+    result = {
+        "model": {"path": "/data/local/tmp/model.tflite", "sha256": None},
+        "config": {"backend": backend},
+        "placement": placement,
+        "measurements": [{"engine": engine, "emulated": engine == "numpy", **measurement}],
+    }
+    path.write_text(json.dumps({"schema_version": 1, "results": [result], "environment": {"host": host}}))
+    return path
+
+
+def checks(report):
+    return {check["name"]: check for check in report["checks"]}
+
+
+def statuses(report):
+    return {check["name"]: check["status"] for check in report["checks"]}
+
+
+def warning_codes(report):
+    return {warning["code"] for warning in report["warnings"]}
+
+
+@dataclass
+class Machine:
+    """Real engines in this process, on a clock that drifts, stalls and favours some processes."""
+
+    cost_ms: object  # Of a binding; it may raise, as an engine does.
+    offsets: float = 0.002
+    rng: object = field(default_factory=lambda: np.random.default_rng(0))
+    turns: list = field(default_factory=list)
+    workers: int = 0
+
+    def install(self, monkeypatch):
+        monkeypatch.setattr(RunSettings, "worker", lambda *arguments: _Worker(self))
+        monkeypatch.setattr(interleave, "_pin", lambda pids, number: None)
+        return self
+
+
+class _Worker(LocalWorker):
+    pid = None
+
+    def __init__(self, machine):
+        self.machine, self.offset = machine, np.exp(machine.rng.normal(0, machine.offsets))
+        machine.workers += 1
+
+    def expect(self, secs):
+        pass
+
+    def create(self, factory, engine, request, inputs):
+        self.binding = request.binding
+        super().create(factory, engine, request, inputs)
+
+    def call(self, method, *arguments):
+        if method is not Runner.sample:
+            return super().call(method, *arguments)
+        machine, runs = self.machine, arguments[0].runs
+        machine.turns.append(self.binding.model.source.label)
+        drift = 1 + 0.2 * np.sin(len(machine.turns) / 400)
+        ms = machine.cost_ms(self.binding) * self.offset * drift + 4 * (machine.rng.random(runs) < 0.4)
+        return Samples((ms * 1e6).astype(np.int64), None, 80.0)
+
+
+def by_node_count(binding):
+    return len(binding.model.subgraphs[0].nodes)
