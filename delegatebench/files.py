@@ -4,22 +4,25 @@ import json
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
 from delegatebench.errors import DelegateBenchError, UsageError
 
 
-def read_text(path: Path, *, max_bytes: int, error: type[DelegateBenchError] = UsageError) -> str:
-    """UTF-8, -16 or -32, with or without a byte order mark."""
+def read_text(
+    path: Path, *, max_bytes: int, error: type[DelegateBenchError] = UsageError, undecodable: str = "strict"
+) -> str:
+    """UTF-8, -16 or -32, with or without a byte order mark. "-" is standard input."""
     try:
-        with path.expanduser().open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.expanduser().open("rb") as file:
             data = file.read(max_bytes + 1)
         if len(data) > max_bytes:
             raise error(f"{path}: the file is over the limit of {max_bytes:,} bytes.")
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), undecodable)
     except OSError as cause:
         raise error(f"{path}: {cause.strerror}.") from cause
     except UnicodeDecodeError as cause:

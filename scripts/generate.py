@@ -4,6 +4,7 @@ from pathlib import Path
 
 from delegatebench.backends.registry import backend_names, get_backend
 from delegatebench.bench.catalog import catalog
+from delegatebench.bench.schemas import schema_files
 from delegatebench.model.samples import SAMPLES
 from delegatebench.reports import markdown, views
 
@@ -18,6 +19,7 @@ def generated_files() -> dict[Path, bytes]:
     for name in (name for name in backend_names() if get_backend(name).options):
         page = markdown.render_blocks(views.blocks(catalog(name)), top_level=1)
         files[ROOT / "docs" / "backends" / f"{name}.md"] = (NOTE + page).encode()
+    files |= {ROOT / "schemas" / name: text.encode() for name, text in schema_files().items()}
     return files
 
 

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
-from time import perf_counter_ns
+from time import perf_counter_ns, sleep
 
 import numpy as np
 
@@ -19,13 +19,16 @@ class Budget:
     runs: int
     min_secs: float = 0.0
     max_secs: float = 150.0
+    pause_secs: float = 0.0  # After each run. It counts towards the limits.
+    period_secs: float = 0.0  # Instead, start runs this far apart; late ones catch up.
 
 
 def time_invokes(engine: Engine, inputs: Sequence[Array], budget: Budget) -> Array:
     """Nanoseconds per inference. Inputs are set again before each, outside the timer."""
     samples = array("q")
     set_inputs, invoke, runs = engine.set_inputs, engine.invoke, budget.runs
-    now = perf_counter_ns()
+    is_paced = budget.pause_secs > 0 or budget.period_secs > 0
+    now = began = perf_counter_ns()
     earliest_end, latest_start = now + int(budget.min_secs * 1e9), now + int(budget.max_secs * 1e9)
     while (len(samples) < runs or now < earliest_end) and now <= latest_start and len(samples) < MAX_RUNS:
         set_inputs(inputs)
@@ -33,4 +36,8 @@ def time_invokes(engine: Engine, inputs: Sequence[Array], budget: Budget) -> Arr
         invoke()
         now = perf_counter_ns()
         samples.append(now - start)
+        if is_paced:
+            until_due = len(samples) * budget.period_secs - (now - began) / 1e9
+            sleep(max(0.0, until_due if budget.period_secs > 0 else budget.pause_secs))
+            now = perf_counter_ns()
     return np.frombuffer(samples, np.int64)

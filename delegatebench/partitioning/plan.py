@@ -2,11 +2,15 @@
 
 from typing import Literal, TypeAlias
 
+from pydantic import FieldSerializationInfo, field_serializer, model_validator
+
 from delegatebench.backends.rules import Reason
 from delegatebench.notices import Notice
 from delegatebench.records import Record
 
 Status: TypeAlias = Literal["delegated", "unsupported", "dropped", "blocked", "excluded", "unknown"]
+
+_COUNTS = ("delegated_nodes", "total_nodes", "partitions")
 
 
 class NodePlacement(Record):
@@ -49,6 +53,18 @@ class Coverage(Record):
     boundary_bytes: int | None = None  # Between this backend's partitions and other nodes.
     unknown_cost_nodes: int = 0
     known_macs: float | None = None  # The share among nodes of known cost; `macs` is None beside others.
+
+    @field_serializer(*_COUNTS)
+    def _null_unless_given(self, count: int, info: FieldSerializationInfo) -> int | None:
+        """A device's log may give only some of the counts."""
+        return count if info.field_name in self.model_fields_set else None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_null_counts(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in _COUNTS}
 
 
 class NodeRef(Record):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from delegatebench.bench.results import Agreement, Measurement
+from delegatebench.bench.saved import DEVICE_ENGINE
 from delegatebench.engines.engine import CacheReport
 from delegatebench.reports.blocks import Block, Facts, Line, Span, Table
 from delegatebench.reports.units import number
@@ -15,6 +16,8 @@ def origin(measurement: Measurement) -> str:
             if measurement.emulated
             else "host time of our kernels"
         )
+    if measurement.engine == DEVICE_ENGINE:
+        return f"measured on {measurement.device or 'a device'}, imported from a {measurement.runtime} log"
     runtime = ", ".join(filter(None, [measurement.runtime, measurement.device]))
     plan = measurement.placement
     if plan and plan.backend != "cpu" and not plan.coverage.delegated_nodes:

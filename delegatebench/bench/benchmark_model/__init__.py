@@ -1,0 +1,1 @@
+"""`benchmark-model`: the steps of upstream's tool, on the real engine."""

@@ -1,0 +1,60 @@
+"""`config check`: a config or a gate file, validated and with every default filled in."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from delegatebench.bench.gate.suite import open_suite
+from delegatebench.config.document import Document
+from delegatebench.config.fields import canonical_key
+from delegatebench.config.gate_file import GateFile, GateLimits
+from delegatebench.config.schema import Config
+from delegatebench.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Checked:
+    values: dict[str, Any]
+    notes: tuple[str, ...] = ()
+
+
+def check_file(source: str, configure: Callable[[str | None], Config], baseline: str | None) -> Checked:
+    if _is_gate_file(source):
+        return _check_gates(source, configure, baseline)
+    config = configure(source)
+    for name, spec in config.inputs.items():
+        if spec.file and not os.path.isfile(spec.file):
+            raise ConfigError(f"{source}: inputs.{name}.file is {spec.file}, which is not a file.")
+    changed = config.delegate.changed_options(config.options)
+    notes = [
+        f"options.{option.name} {'acts only on the device' if option.changes else 'does nothing upstream'}."
+        for option in changed
+        if option.device_only
+    ]
+    return Checked(config.to_dict(), tuple(notes))
+
+
+def _is_gate_file(source: str) -> bool:
+    if not source.lower().endswith((".yaml", ".yml")):
+        return False
+    data = Document.read(Path(source)).data
+    keys = set(map(canonical_key, data)) if isinstance(data, dict) else set()
+    return "backend" not in keys and bool(keys & GateFile.model_fields.keys())
+
+
+def _check_gates(source: str, configure: Callable[[str | None], Config], baseline: str | None) -> Checked:
+    """As `gate` opens it, so patterns are expanded and each config is loaded."""
+    suite = open_suite(source, (), configure, GateLimits(), baseline, strict=False)
+    gates = [
+        {
+            "models": subject.path,
+            "configs": subject.config_name,
+            **{name: subject.limits.to_dict()[name] for name in subject.limits.in_force},
+        }
+        for subject in suite.subjects
+    ]
+    missing = dict.fromkeys(subject.path for subject in suite.subjects if not os.path.exists(subject.path))
+    notes = tuple(f"{path} is not there yet." for path in missing)
+    return Checked({"baseline": suite.baseline, "strict": suite.strict, "gates": gates}, notes)

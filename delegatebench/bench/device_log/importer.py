@@ -1,0 +1,246 @@
+"""Logged runs as results, each set beside our prediction where the model is at hand."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Self
+
+from pydantic import model_validator
+
+from delegatebench.backends.registry import backend_names
+from delegatebench.bench.device_log.records import LoggedOp, LoggedRun, NodeCounts
+from delegatebench.bench.host import MB
+from delegatebench.bench.results import Failure, Latency, Measurement, ModelInfo, Report, Result, distinct
+from delegatebench.bench.saved import DEVICE_ENGINE
+from delegatebench.config.binding import Binding
+from delegatebench.config.loader import load_config
+from delegatebench.config.schema import MAX_THREADS, Config
+from delegatebench.engines.engine import ProfileRow
+from delegatebench.errors import EngineError, UsageError
+from delegatebench.model import Model, Op
+from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import Coverage, Plan
+from delegatebench.partitioning.planner import predict
+from delegatebench.records import Record
+
+UNKNOWN_BACKEND = "unknown"
+# A log may name a delegate only by the flag that loaded it.
+_ALSO_LOGGED_AS = {"metal": "gpu", "neuron": "external"}
+
+
+class Evidence(Record):
+    """What stands behind one result."""
+
+    log: LoggedRun
+    device: NodeCounts
+    predicted: NodeCounts | None = None
+
+
+class LogReport(Report):
+    command: str = "import-log"
+    evidence: tuple[Evidence, ...]  # One for each result.
+
+    @model_validator(mode="after")
+    def _pairs_up(self) -> Self:
+        if len(self.evidence) != len(self.results) or not all(r.measurements for r in self.results):
+            raise ValueError("each result should have a measurement and its evidence")
+        return self
+
+
+def import_runs(
+    runs: Sequence[LoggedRun],
+    label: str,
+    *,
+    model: Model | None = None,
+    config: Config | None = None,
+    device: str | None = None,
+    adapt: Callable[[Config, Model], Config] = lambda config, model: config,
+) -> LogReport:
+    """The config goes only with the runs of its backend: another delegate's time never passes for its own."""
+    fitting = [config is not None and _fits(run, config.backend) for run in runs]
+    if config and not any(fitting):
+        found = " and ".join(dict.fromkeys(map(_logged_backend, runs)))
+        raise UsageError(
+            f"{label} shows a run on {found}, and the config is for {config.backend}. "
+            "If the delegate did not load on the device, the log says why; otherwise change --config."
+        )
+    importer = _Importer(label, model, device, adapt)
+    pairs = [importer.result(run, config if fits else None) for run, fits in zip(runs, fitting, strict=True)]
+    name = " ".join((device or "").split()).casefold()
+    host = f"device-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}" if name else None
+    return LogReport(
+        results=tuple(result for result, _ in pairs),
+        evidence=tuple(evidence for _, evidence in pairs),
+        environment={"host": host, "device": device, "imported_from": label},
+        warnings=distinct(importer.notices),
+    )
+
+
+def plan_counts(plan: Plan) -> NodeCounts:
+    """Counted as the runtime's log does, for the chosen subgraph."""
+    graph = plan.subgraphs[plan.subgraph]
+    is_ours = [graph.nodes[partition.nodes[0]].status == "delegated" for partition in graph.partitions]
+    return NodeCounts(
+        delegated_nodes=sum(node.status == "delegated" for node in graph.nodes),
+        total_nodes=len(graph.nodes),
+        partitions=sum(is_ours),
+        all_partitions=sum(is_ours) + sum(not ours for ours, _ in groupby(is_ours)),
+    )
+
+
+def differences(device: NodeCounts, predicted: NodeCounts) -> dict[str, tuple[int, int]]:
+    ours = predicted.model_dump(exclude_none=True)
+    theirs = device.model_dump(exclude_none=True)
+    return {key: (theirs[key], ours[key]) for key in ours if theirs.get(key, ours[key]) != ours[key]}
+
+
+@dataclass
+class _Importer:
+    label: str
+    model: Model | None
+    device: str | None
+    adapt: Callable[[Config, Model], Config]
+    notices: list[Notice] = field(default_factory=list)
+
+    def result(self, run: LoggedRun, named: Config | None) -> tuple[Result, Evidence]:
+        backend = named.backend if named else _logged_backend(run)
+        config = named or self._config_of(run, backend)
+        model = self.model if self._is_the_model(run) else None
+        subgraph, predicted = 0, None
+        if model and config:
+            if run.signature in (signature.key for signature in model.signatures) and not config.signature:
+                config = config.model_copy(update={"signature": run.signature})
+            binding = Binding(model, config := self.adapt(config, model))
+            subgraph = binding.entry.subgraph.index
+            predicted = predict(binding, advise=False) if config.delegate.rules else None
+        counts = run.delegates[0].counts_in(subgraph) if run.delegates else NodeCounts()
+        if not model and run.signature not in (None, "serving_default") and _has_several_subgraphs(run):
+            counts = NodeCounts()
+            self.notices.append(
+                Notice("no_counts", f"--model is needed to find the counts of {run.signature}.")
+            )
+        evidence = Evidence(log=run, device=counts, predicted=predicted and plan_counts(predicted))
+        observed = _observed(backend, subgraph, counts)
+        differing = differences(counts, evidence.predicted or NodeCounts())
+        self.notices.extend(_doubts(run, backend, named, counts))
+        if differing:
+            found = "; ".join(f"{key.replace('_', ' ')} {a}, not {b}" for key, (a, b) in differing.items())
+            hint = "Check that the config has the device's options; its runtime may be another version."
+            self.notices.append(
+                Notice("placement_differs", f"The device differs from our prediction: {found}. {hint}")
+            )
+        result = Result(
+            model=ModelInfo.of(model) if model else ModelInfo(path=run.graph or self.label),
+            config=config.to_dict() if config and (named or model) else _logged_config(run, backend),
+            # Gates judge this one, so the device has the last word.
+            placement=observed if differing or not predicted else predicted,
+            measurements=(_measurement(run, self.device, observed),),
+        )
+        return result, evidence
+
+    def _config_of(self, run: LoggedRun, backend: str) -> Config | None:
+        if backend not in backend_names():
+            return None
+        return load_config({"backend": backend, "threads": min(run.threads or 1, MAX_THREADS)})
+
+    def _is_the_model(self, run: LoggedRun) -> bool:
+        """The log gives the file's size to six digits."""
+        if self.model is None or run.model_size_mb is None:
+            return True
+        size = len(self.model.source.content) / MB
+        if abs(size - run.model_size_mb) <= 1e-5 * size:
+            return True
+        sizes = f"The logged model has {run.model_size_mb:g} MB and {self.model.source.label} {size:g} MB"
+        self.notices.append(
+            Notice("other_model", f"{sizes}, so they differ, and nothing was predicted for that run.")
+        )
+        return False
+
+
+def _has_several_subgraphs(run: LoggedRun) -> bool:
+    return any(index for delegate in run.delegates for index in delegate.subgraphs)
+
+
+def _logged_backend(run: LoggedRun) -> str:
+    if run.delegates:
+        return run.delegates[0].backend
+    if run.failure and run.requested:
+        return run.requested[0]
+    return "cpu" if run.shows_initialization and not run.requested else UNKNOWN_BACKEND
+
+
+def _fits(run: LoggedRun, backend: str) -> bool:
+    logged = _logged_backend(run)
+    if logged == UNKNOWN_BACKEND:  # Either a fragment, or a delegate that was asked for and never applied.
+        return not run.shows_initialization or backend in ("cpu", "xnnpack")
+    if backend == "external":  # A library can call itself anything.
+        return "external" in (logged, *run.requested) and logged != "xnnpack"
+    return logged in (backend, _ALSO_LOGGED_AS.get(backend)) or (logged, backend) == ("cpu", "xnnpack")
+
+
+def _logged_config(run: LoggedRun, backend: str) -> dict[str, object]:
+    return {"backend": backend, "threads": run.threads, "signature": run.signature}
+
+
+def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
+    """A log has counts, but never says which nodes. It has a share of MACs only if that is all or none."""
+    known = counts.model_dump(include={"delegated_nodes", "total_nodes", "partitions"}, exclude_none=True)
+    share = None
+    if counts.delegated_nodes is not None and counts.total_nodes:
+        share = min(1.0, counts.delegated_nodes / counts.total_nodes)
+    elif counts.partitions is not None and counts.partitions in (0, counts.all_partitions):
+        share = float(counts.partitions > 0)
+    coverage = Coverage(nodes=share, macs=share if share in (0, 1) else None, **known)
+    plan = Plan(backend=backend, source="observed", subgraph=subgraph, coverage=coverage, subgraphs=())
+    return plan if known else None
+
+
+def _measurement(run: LoggedRun, device: str | None, observed: Plan | None) -> Measurement:
+    latency = Latency(median=run.median_ms, mean=run.mean_ms, min=run.min_ms, max=run.max_ms, std=run.std_ms)
+    return Measurement(
+        engine=DEVICE_ENGINE,
+        runtime=run.tool,
+        device=device,
+        placement=observed,
+        init_ms=run.init_ms,
+        first_ms=run.first_ms,
+        peak_rss_mb=run.peak_memory_mib * 2**20 / MB if run.peak_memory_mib else None,
+        runs=run.runs,
+        latency_ms=None if run.failure else latency,
+        profile=tuple(map(_profile_row, run.profile)) or None,
+        error=Failure.of(EngineError(run.failure)) if run.failure else None,
+    )
+
+
+def _profile_row(row: LoggedOp) -> ProfileRow:
+    """Only a builtin's index is the file's; a delegate numbers its kernels and operators itself."""
+    is_node = row.op != "DELEGATE" and row.op.partition("/")[0] in Op.__members__
+    nodes = (row.index,) if is_node and row.index is not None else ()
+    return ProfileRow(subgraph=row.subgraph, nodes=nodes, op=row.op, ms=row.ms)
+
+
+def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCounts) -> Iterator[Notice]:
+    if run.failure:
+        return
+    applied = {name for d in run.delegates for name in (d.backend, _ALSO_LOGGED_AS.get(d.backend))}
+    for missing in (name for name in run.requested if name not in applied and run.shows_initialization):
+        if missing != "external" or applied <= {"xnnpack", None}:
+            message = (
+                f"{missing} was asked for, but the log does not show it applied. The time may be the CPU's."
+            )
+            yield Notice("delegate_not_applied", message)
+    if not run.delegates and not run.requested:
+        advice = "XNNPACK announces itself on stderr, so save the log with 2>&1."
+        yield Notice(
+            "no_delegate_named", f"The log names no delegate, and the result says {backend}. {advice}"
+        )
+    if counts.partitions == 0:
+        yield Notice(
+            "nothing_delegated", f"{backend} took no node on the device, so the time is not its own."
+        )
+    if config and run.threads and run.threads != config.threads:
+        message = f"The device ran {run.threads} threads, and the config says {config.threads}."
+        yield Notice("threads_differ", message)
+    if not run.has_summary:
+        yield Notice("log_cut_short", "The log ends before its summary, so a later failure would not show.")

@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from delegatebench.cli.output import OutputPath, tell
+from delegatebench.errors import DelegateBenchError, UsageError
+from delegatebench.reports.blocks import printable
+
+if TYPE_CHECKING:
+    from delegatebench.config.benchmark_flags import CommandLine
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Upstream spells it --help=true, which click would refuse."""
+        spellings = {"--help=true": ["--help"], "--help=1": ["--help"], "--help=false": [], "--help=0": []}
+        return super().parse_args(ctx, [word for arg in args for word in spellings.get(arg, [arg])])
+
+
+@click.command("benchmark-model", cls=_Command, context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", metavar="--graph=MODEL [--NAME=VALUE]...", nargs=-1, type=click.UNPROCESSED)
+@click.option("--allow-library", is_flag=True, help="Load the library that a settings file names.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    metavar="S",
+    help="Stop the engine when one step takes this long.  [default: 120, plus max_secs while timing]",
+)
+def command(arguments: tuple[str, ...], allow_library: bool, timeout: float | None) -> None:
+    """Stand in for upstream's benchmark_model.
+
+    It takes upstream's flags and defaults, runs the real LiteRT, and prints upstream's log lines. A flag that
+    it cannot honour is refused by name; docs/upstream.md lists them all.
+
+    \b
+    Examples:
+      delegatebench benchmark-model --graph=model.tflite --num_threads=4
+      delegatebench benchmark-model --graph=model.tflite --enable_op_profiling=true
+      delegatebench benchmark-model --graph=model.tflite --use_gpu=true
+    """
+    from delegatebench.config.benchmark_flags import parse_flags
+
+    try:
+        _run(parse_flags(arguments), allow_library, timeout)
+    except DelegateBenchError as error:
+        tell(f"ERROR: {error}")
+        tell("ERROR: Benchmarking failed.")
+        raise click.exceptions.Exit(error.exit_status) from error
+
+
+def _run(flags: "CommandLine", allow_library: bool, timeout: float | None) -> None:
+    from delegatebench.bench.benchmark_model.steps import Profiled, benchmark_steps
+    from delegatebench.files import write_text
+    from delegatebench.reports.upstream_log import opening_lines, step_lines
+    from delegatebench.reports.upstream_profile import profile_lines
+
+    for line in opening_lines(flags):
+        click.echo(printable(line))
+    name = flags["profiling_output_csv_file"] or flags["op_profiling_output_file"]
+    as_csv = bool(flags["profiling_output_csv_file"]) or flags["op_profiling_output_mode"] == "csv"
+    file = OutputPath().convert(name, None, None) if name and flags["enable_op_profiling"] else None
+    if file and file.resolve() == Path(flags["graph"]).expanduser().resolve():
+        raise UsageError(f"{file} is the model, and writing the profile would lose it. Choose another name.")
+    for step in benchmark_steps(flags, allow_library=allow_library, timeout=timeout):
+        if not isinstance(step, Profiled):
+            for line in step_lines(step, flags):
+                click.echo(printable(line))
+        elif file:
+            write_text(file, "\n".join([*profile_lines(step, as_csv=as_csv), ""]))
+        else:
+            click.echo("INFO: " + "\n".join(profile_lines(step, as_csv=as_csv)))

@@ -1,0 +1,98 @@
+"""A config as one `adb shell` command that runs benchmark_model, and such a command as a config."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from delegatebench.config.benchmark_flags import Value, parse_flags, spell
+from delegatebench.config.binding import Binding
+from delegatebench.config.conversion import Exported, Imported, host_path_notes, losses_between
+from delegatebench.config.flag_conversion import SETTINGS_FLAG, import_flags, to_flags
+from delegatebench.config.schema import Config, InputSpec
+from delegatebench.config.settings_conversion import missing_library, to_settings
+from delegatebench.config.tflite_settings import Settings, load_settings, parse_settings
+from delegatebench.errors import UsageError
+from delegatebench.model import Model
+
+_SETTINGS_NAME = "delegatebench_settings.json"
+_WRITE = ("printf", "%s")
+_IS_FLAG = re.compile(r"--\w[\w-]*(=|$)")
+
+
+def export_command(config: Config, model: Model | None, directory: str) -> Exported:
+    """Quoted twice: this shell reads the line first, and then the device's. A model completes the inputs."""
+    notes, device = [], PurePosixPath(directory)
+    if model and config.inputs:
+        config = _with_every_input(Binding(model, config))
+    elif config.inputs:
+        notes.append("benchmark_model needs every input's shape, in the model's order. --model adds them.")
+    name = Path(model.source.label).name if model else "model.tflite"
+    flags: dict[str, Value] = {"graph": str(device / name)}
+    preamble = ""
+    if config.backend == "neuron":  # It has no flags, so the command first writes its settings.
+        settings = to_settings(config)
+        flags[SETTINGS_FLAG] = file = str(device / _SETTINGS_NAME)
+        preamble = (
+            f"{shlex.join([*_WRITE, json.dumps(settings, ensure_ascii=False)])} > {shlex.quote(file)} && "
+        )
+        notes += [f"The command writes {file} on the device.", *missing_library(settings)]
+    if config.backend == "metal":
+        notes.append("adb does not reach Apple devices. Give these flags to upstream's iOS benchmark app.")
+    words = [str(device / "benchmark_model"), *(spell(*flag) for flag in (flags | to_flags(config)).items())]
+    remote = preamble + shlex.join(words)
+    text = f"adb shell {remote if remote == ' '.join(words) else shlex.quote(remote)}\n"
+    read_back = import_command(split_command(text), reads_files=False).config
+    return Exported(text, losses_between(config, read_back), (*notes, *host_path_notes(config, text)))
+
+
+def split_command(text: str) -> list[str]:
+    """The words that benchmark_model's own shell sees, from a command or a script as a user keeps it."""
+    lines = re.sub(r"[\\^`]\r?\n", " ", text).split("\n")
+    words = _split("\n".join(line for line in lines if not line.lstrip().startswith("#")))
+    if "shell" in words and words[0] != "shell":
+        start = words.index("shell") + 1
+        if not any(map(_IS_FLAG.match, words[:start])):
+            return _split(" ".join(words[start:]))
+    return words
+
+
+def import_command(words: Sequence[str], *, backend: str | None = None, reads_files: bool = True) -> Imported:
+    """A settings file that the command names is read if the command writes it, or else if it is here."""
+    start = next((at for at, word in enumerate(words) if _IS_FLAG.match(word)), len(words))
+    end = next((at for at in range(start, len(words)) if re.match(r"[|;&]|\d?>", words[at])), len(words))
+    flags = parse_flags(words[start:end])
+    if not flags.given:
+        raise UsageError("found no flag of benchmark_model. They are written --name=value: --use_gpu=true.")
+    file, settings = flags[SETTINGS_FLAG], _written_settings(words)
+    if reads_files and settings is None and os.path.isfile(file):
+        settings = load_settings(Path(file))
+        if import_flags(flags, backend=backend, settings=settings).config.backend == "external":
+            settings = None  # The config refers to the file, which keeps all of it.
+    return import_flags(flags, backend=backend, settings=settings)
+
+
+def _written_settings(words: Sequence[str]) -> Settings | None:
+    if tuple(words[:2]) == _WRITE and len(words) > 2:
+        return parse_settings(words[2], "the settings in the command")
+    return None
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as cause:
+        raise UsageError(f"cannot read the command line: {str(cause).lower()}. Check its quotes.") from cause
+
+
+def _with_every_input(binding: Binding) -> Config:
+    """Upstream goes by position, so a name that its syntax cannot hold gives way to one that it can."""
+    inputs = {}
+    for position, tensor in enumerate(binding.entry.subgraph.inputs):
+        is_usable = re.fullmatch(r"[^:,]+", tensor.name) and tensor.name not in inputs
+        spec = binding.input_specs.get(position, InputSpec())
+        name = tensor.name if is_usable else str(position)
+        inputs[name] = spec.model_copy(update={"shape": binding.input_shapes[position]})
+    return binding.config.model_copy(update={"inputs": inputs})

@@ -1,0 +1,83 @@
+"""benchmark_model's four input flags, to and from a config's inputs."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from delegatebench.config.benchmark_flags import CommandLine
+from delegatebench.config.input_flags import IMAGE_SUFFIXES
+from delegatebench.config.schema import InputSpec
+from delegatebench.errors import UsageError, suggest
+
+INPUT_FLAGS = ("input_layer", "input_layer_shape", "input_layer_value_range", "input_layer_value_files")
+
+_NOT_RAW = (".npy", ".npz", *IMAGE_SUFFIXES)
+_INTEGER = r"\s*([+-]?[0-9]{1,10})\s*"
+_NAME_AND_FILE = re.compile(r"((?:[^:]|::)*+):(.+)")  # A colon within a name is written twice.
+
+
+def read_layers(flags: CommandLine) -> dict[str, dict[str, Any]]:
+    """Each input's keys for a config, by the name that the flags give it, in the model's order."""
+    names, shapes = _items(flags["input_layer"], ","), _items(flags["input_layer_shape"], ":")
+    if len(names) != len(shapes):
+        raise UsageError(
+            f"--input_layer names {len(names)} and --input_layer_shape {len(shapes)} inputs. "
+            "Give one shape for each: --input_layer=a,b --input_layer_shape=1,224,224,3:1,20."
+        )
+    layers: dict[str, dict[str, Any]] = {
+        name: {"shape": _shape(shape)} for name, shape in zip(names, shapes, strict=True)
+    }
+    if len(layers) != len(names):
+        raise UsageError("--input_layer has a name twice. Give each input its own.")
+
+    def layer(name: str, flag: str) -> dict[str, Any]:
+        if name not in layers:
+            raise UsageError(
+                f'--{flag} names "{name}", which --input_layer does not. {suggest(name, layers)}'
+            )
+        return layers[name]
+
+    for item in _items(flags["input_layer_value_range"], ":"):
+        found = re.fullmatch(f"([^,]*),{_INTEGER},{_INTEGER}", item)
+        if not found or int(found[2]) > int(found[3]):
+            raise UsageError(f'--input_layer_value_range has "{item}". Use NAME,LOW,HIGH, in whole numbers.')
+        layer(found[1], "input_layer_value_range")["range"] = [int(found[2]), int(found[3])]
+    for item in _items(flags["input_layer_value_files"], ","):
+        if not (found := _NAME_AND_FILE.fullmatch(item)):
+            raise UsageError(f'--input_layer_value_files has "{item}". Use NAME:FILE.')
+        name, file = (part.replace("::", ":") for part in found.groups())
+        layer(name, "input_layer_value_files").pop("range", None)
+        layers[name]["file"] = file
+    return layers
+
+
+def layer_flags(inputs: Mapping[str, InputSpec]) -> dict[str, str]:
+    """As much of the inputs as upstream's syntax can hold: nothing, unless each has a shape."""
+    if any(spec.shape is None or "," in name for name, spec in inputs.items()):
+        return {}
+    ranges = [
+        f"{name},{spec.range[0]:.0f},{spec.range[1]:.0f}"
+        for name, spec in inputs.items()
+        if spec.range and not spec.file and ":" not in name and all(end % 1 == 0 for end in spec.range)
+    ]
+    files = [
+        ":".join(part.replace(":", "::") for part in (name, spec.file))
+        for name, spec in inputs.items()
+        if spec.file and "," not in spec.file and not spec.file.lower().endswith(_NOT_RAW)
+    ]
+    shapes = [",".join(map(str, spec.shape or ())) for spec in inputs.values()]
+    if shapes and not shapes[-1]:  # Upstream drops an empty last item, so a last scalar needs a delimiter.
+        shapes.append("")
+    values = ",".join(inputs), ":".join(shapes), ":".join(ranges), ",".join(files)
+    return {name: value for name, value in zip(INPUT_FLAGS, values, strict=True) if value}
+
+
+def _items(text: str, delimiter: str) -> list[str]:
+    return text.removesuffix(delimiter).split(delimiter) if text else []
+
+
+def _shape(text: str) -> list[int]:
+    sizes = _items(text, ",")
+    if not all(re.fullmatch(_INTEGER, size) and int(size) >= 0 for size in sizes):
+        raise UsageError(f'--input_layer_shape has "{text}". Use sizes such as 1,224,224,3, and no -1.')
+    return [int(size) for size in sizes]

@@ -1,0 +1,102 @@
+"""The report of `import-log`."""
+
+from collections.abc import Iterator
+
+from delegatebench.bench.device_log.importer import Evidence, LogReport, differences
+from delegatebench.bench.device_log.records import LoggedRun, NodeCounts
+from delegatebench.bench.results import Result
+from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table
+from delegatebench.reports.units import count, number, percent, shortened
+from delegatebench.reports.views import common
+from delegatebench.reports.views.measurement import measurement_row, origin
+from delegatebench.reports.views.profile import MOST_ROWS
+
+_COUNTS = {
+    "delegated_nodes": "Nodes delegated",
+    "total_nodes": "Nodes in all",
+    "partitions": "Delegated partitions",
+    "all_partitions": "Partitions, with the CPU's",
+    "candidate_partitions": "Partitions before the limits",
+}
+
+
+def blocks(report: LogReport) -> Iterator[Block]:
+    for position, (result, evidence) in enumerate(_pairs(report), 1):
+        log = evidence.log
+        detail = f", {count(log.threads, 'thread')}" if log.threads else ""
+        yield common.title(result, detail + f", run {position}" * (len(report.results) > 1))
+        yield Facts([("Source", origin(result.measurements[0])), *_facts(log)])
+        yield from map(common.failure, result.failures)
+        yield from _counts(evidence)
+        yield from _profile(log)
+    yield from common.warnings(report.warnings)
+
+
+def rows(report: LogReport) -> Iterator[dict[str, object]]:
+    """The counts are the device's."""
+    for result, evidence in _pairs(report):
+        (measurement, *_), predicted = result.measurements, evidence.predicted or NodeCounts()
+        yield {
+            **common.summary_row(result.model_copy(update={"placement": measurement.placement})),
+            **evidence.device.to_dict(),
+            **{f"predicted_{key}": getattr(predicted, key) for key in ("delegated_nodes", "partitions")},
+            **measurement_row(measurement),
+            **evidence.log.model_dump(include={"init_footprint_mib", "overall_footprint_mib"}),
+        }
+
+
+def cases(report: LogReport) -> Iterator[Case]:
+    for result, evidence in _pairs(report):
+        log = evidence.log
+        message = f"{log.failure or f'mean {number(log.mean_ms)} ms'} ({origin(result.measurements[0])})"
+        yield Case(
+            result.model.path, f"{result.backend} on device", "error" if log.failure else "pass", message
+        )
+
+
+def _pairs(report: LogReport) -> Iterator[tuple[Result, Evidence]]:
+    return zip(report.results, report.evidence, strict=True)
+
+
+def _facts(log: LoggedRun) -> Iterator[tuple[str, Line]]:
+    if log.mean_ms is not None:
+        runs = f" over {count(log.runs, 'run')}" if log.runs else ""
+        yield "Latency", [Span(f"mean {number(log.mean_ms)} ms", "strong"), runs]
+    spread = {name: getattr(log, f"{name}_ms") for name in ("min", "median", "p95", "max", "std")}
+    start = {"init": log.init_ms, "first inference": log.first_ms, "warm-up mean": log.warmup_mean_ms}
+    memory = {
+        "init adds": log.init_footprint_mib,
+        "the whole run adds": log.overall_footprint_mib,
+        "peak": log.peak_memory_mib,
+    }
+    for label, figures, unit in (("Spread", spread, "ms"), ("Start", start, "ms"), ("Memory", memory, "MiB")):
+        if known := [f"{name} {number(value)}" for name, value in figures.items() if value is not None]:
+            yield label, f"{', '.join(known)} {unit}"
+    if later := [common.backend_title(delegate.backend) for delegate in log.delegates[1:]]:
+        yield "Then", ", ".join(later)
+
+
+def _counts(evidence: Evidence) -> Iterator[Block]:
+    sides = [evidence.device, *filter(None, [evidence.predicted])]
+    differing = differences(evidence.device, evidence.predicted or NodeCounts())
+    table: list[list[Line]] = []
+    for key, label in _COUNTS.items():
+        values = [getattr(side, key) for side in sides]
+        if any(value is not None for value in values):
+            cells = ("-" if value is None else f"{value:,}" for value in values)
+            table.append([label, *(Span(cell, "bad" if key in differing else "plain") for cell in cells)])
+    if table:
+        yield Table(["As the runtime counts", ">Device", ">Predicted"][: 1 + len(sides)], table)
+
+
+def _profile(log: LoggedRun) -> Iterator[Block]:
+    if not (total := sum(row.ms for row in log.profile)):
+        return
+    yield Heading(
+        ["Profile", Span(f"  on the device: {number(total)} ms in {count(len(log.profile), 'row')}", "dim")]
+    )
+    slowest = sorted(log.profile, key=lambda row: row.ms, reverse=True)[:MOST_ROWS]
+    yield Table(
+        ["Op", "Name", ">ms", ">Share"],
+        [[shortened(r.op, 30), shortened(r.name, 28), number(r.ms), percent(r.ms / total)] for r in slowest],
+    )
