@@ -20,6 +20,7 @@ from delegatebench.bench.tolerance import (
     difference,
     end_to_end_tolerance,
     node_tolerance,
+    rounding_of_terms,
 )
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -137,8 +138,10 @@ def defined_values(
     return actual[:, written], wanted[:, written]
 
 
-def end_to_end(binding: Binding, actual: Sequence[Array], expected: Sequence[Array]) -> Agreement:
-    tolerance = end_to_end_tolerance(uses_fp16(binding))
+def end_to_end(
+    binding: Binding, actual: Sequence[Array], expected: Sequence[Array], rounding: float = 0
+) -> Agreement:
+    tolerance = replace(end_to_end_tolerance(uses_fp16(binding)), absolute=rounding)
     differences = output_differences(binding.entry.subgraph, actual, expected)
     worst = max(differences, key=tolerance.usage, default=Difference(0, 0, 0))
     return Agreement(
@@ -199,12 +202,19 @@ def check_nodes(
     )
     observed = by_index(exposed, values)
     recomputed = replay(binding, inputs, observed)
+    operands = by_index(graph.inputs, inputs) | observed
+
+    def check(node: Node, tensor: Tensor) -> NodeCheck:
+        found = tensor_difference(graph, tensor, observed[tensor.index], recomputed)
+        tolerance = node_tolerance(fp16 and tensor.dtype.numpy.kind == "f", _is_dynamic_range(graph, node))
+        terms = operands.get(node.present_inputs[0].index) if node.present_inputs else None
+        if terms is not None and not tolerance.allows(found):
+            rounding = rounding_of_terms(node, terms, recomputed[tensor.index], fp16)
+            tolerance = replace(tolerance, absolute=rounding)
+        return NodeCheck(node, found, tolerance)
+
     checks = [
-        NodeCheck(
-            node,
-            tensor_difference(graph, tensor, observed[tensor.index], recomputed),
-            node_tolerance(fp16, _is_dynamic_range(graph, node)),
-        )
+        check(node, tensor)
         for node in graph.nodes
         for tensor in node.outputs
         if tensor.index in observed and tensor.index in recomputed

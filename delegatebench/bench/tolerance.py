@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delegatebench.model import Array, Op, Subgraph, Tensor
+from delegatebench.model import Array, Node, Op, Subgraph, Tensor
+
+_SUMS = (Op.SUM, Op.MEAN, Op.AVERAGE_POOL_2D)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Tolerance:
     steps: int
     relative: float
     relative_l2: float | None = None
+    absolute: float = 0
 
     def allows(self, difference: Difference) -> bool:
         return self.usage(difference) <= 1
@@ -51,11 +54,15 @@ class Tolerance:
             shares.append(round(difference.steps, 2) / self.steps)
         if self.relative_l2 is not None:
             shares.append(difference.relative_l2 / self.relative_l2)
+        if self.absolute and difference.steps is None:
+            shares.append(difference.max_abs / self.absolute)
         return min(shares)
 
     def __str__(self) -> str:
         fp16 = f", or a relative L2 error of {self.relative_l2:g}" if self.relative_l2 else ""
-        return f"{self.steps} step{'s' * (self.steps > 1)}, or {self.relative:g} of the largest value{fp16}"
+        rounding = f", or the {self.absolute:.2g} of rounding its terms" if self.absolute else ""
+        steps = f"{self.steps} step{'s' * (self.steps > 1)}"
+        return f"{steps}, or {self.relative:g} of the largest value{fp16}{rounding}"
 
 
 def end_to_end_tolerance(fp16: bool) -> Tolerance:
@@ -64,6 +71,16 @@ def end_to_end_tolerance(fp16: bool) -> Tolerance:
 
 def node_tolerance(fp16: bool, dynamic_range: bool = False) -> Tolerance:
     return Tolerance(2, 0.05 if dynamic_range else 1e-3, 0.1 if fp16 else None)
+
+
+def rounding_of_terms(node: Node, terms: Array, result: Array, fp16: bool) -> float:
+    """How far correct float sums can be apart. Where the terms cancel, that is more than the sum itself."""
+    if node.op not in _SUMS or terms.dtype.kind != "f" or not result.size:
+        return 0
+    sizes = np.abs(terms[np.isfinite(terms)])
+    typical = float(sizes.mean(dtype=np.float64)) if sizes.size else 0
+    count = terms.size / result.size if node.op is Op.SUM else 1
+    return float(np.finfo(np.float16 if fp16 else np.float32).eps) * typical * count
 
 
 def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) -> Difference:
@@ -79,8 +96,9 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
     )
     finite = np.isfinite(want) & np.isfinite(got)
     if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
-        found, wanted = (f"{np.isnan(v).sum()} NaN and {np.isinf(v).sum()} Inf" for v in (got, want))
-        return _mismatch(f"{found}, where the reference has {wanted}")
+        found, wanted = _not_finite(got), _not_finite(want)
+        other = "as many, of other signs or in other places" if found == wanted else wanted
+        return _mismatch(f"off by NaN or Inf ({found}, where the reference has {other})")
     error, size = np.abs(got[finite] - want[finite]), np.abs(want[finite])
     max_abs, step = float(error.max(initial=0)), _step(graph, tensor)
     return Difference(
@@ -94,6 +112,11 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
 
 def _mismatch(what: str) -> Difference:
     return Difference(math.inf, math.inf, math.inf, mismatch=what)
+
+
+def _not_finite(values: Array) -> str:
+    counts = {"NaN": np.isnan(values).sum(), "Inf": np.isinf(values).sum()}
+    return " and ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
 def _ratio(error: float, size: float) -> float:

@@ -161,7 +161,7 @@ def _nan(site: _Site) -> Cause | None:
         return None
     return Cause(
         kind="nan",
-        message=f"From the same inputs, it gives {site.check.difference.mismatch or 'NaN or Inf'}.",
+        message=f"From the same inputs, its result is {site.check.difference}.",
         fix="Keep its inputs away from 0, Inf and the edge of the op's domain, with a clamp or an epsilon "
         "that survives quantization.",
     )

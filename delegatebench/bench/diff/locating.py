@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from delegatebench.bench.agreement import on_other_model
+from delegatebench.bench.agreement import on_other_model, uses_fp16
 from delegatebench.bench.diff.causes import explain
 from delegatebench.bench.diff.remedies import candidate_settings
 from delegatebench.bench.diff.results import Divergence
@@ -91,6 +91,8 @@ def _working_setting(engine: str, binding: Binding, samples: Samples, settings: 
                 settings.progress(f"Trying {setting}")
                 config = with_values(binding.config, dict([parse_setting(setting)]), "--set")
                 request = on_other_model(settings.request(Binding(binding.model, config)), binding.model)
+                if uses_fp16(request.binding) and not uses_fp16(binding):
+                    continue  # It would pass by widening the tolerance.
                 if all(worker.run(judge, engine, request, inputs).agreement.ok for inputs in samples()):
                     return setting
     return None

@@ -46,6 +46,8 @@ def diff_model(
     """Bad input is raised; an engine's failure is recorded in the result."""
     if len(set(settings.engines)) > 1:
         raise UsageError("diff compares one engine with the reference. Give --engine once.")
+    if settings.engines and (reason := why_unavailable(settings.engines[0], config, settings.allow_library)):
+        raise EngineUnavailableError(reason)
     workload = make_workload(model, config)
     binding = workload.binding
     count = _sample_count(binding, samples, actual)
@@ -67,7 +69,7 @@ def diff_model(
     warnings = [
         *comparison.notices,
         *located.notices,
-        *filter(None, [predicted and observed and mismatch(binding, predicted, observed)]),
+        *filter(None, [mismatch(binding, predicted, observed) if predicted and observed else None]),
         *workload.notices,
         *(placement.warnings if placement else ()),
     ]
@@ -188,12 +190,10 @@ class _Comparison:
         return local.agreement.model_copy(update=ends)
 
     def _chosen_engine(self) -> str:
-        config, settings = self.workload.binding.config, self.settings
-        engine = settings.engines[0] if settings.engines else headline_engine(config, settings.allow_library)
-        if reason := why_unavailable(engine, config, settings.allow_library):
-            raise EngineUnavailableError(reason)
-        if not settings.engines:
-            check_room(engine, self.workload.binding)
+        if self.settings.engines:
+            return self.settings.engines[0]
+        engine = headline_engine(self.workload.binding.config, self.settings.allow_library)
+        check_room(engine, self.workload.binding)
         return engine
 
     def _inputs(self, sample: int) -> list[Array]:

@@ -107,15 +107,18 @@ class Trials:
         except DelegateBenchError:
             return None
         binding = part.request.binding
-        found = end_to_end(binding, actual, [self.expected[tensor.index] for tensor in outputs])
+        observed, checks = self.exposure
+        checks = [check for check in checks if check.node.index <= last]
+        # A cut can end on a sum whose terms cancel, which leaves nothing but rounding.
+        rounding = max((check.tolerance.absolute for check in checks if check.usage <= 1), default=0)
+        found = end_to_end(binding, actual, [self.expected[tensor.index] for tensor in outputs], rounding)
         if found.ok or not may_drift(binding):
             return found
-        observed, checks = self.exposure
         if not observed:
             return None
-        if wrong := next((check for check in checks if check.node.index <= last and check.usage > 1), None):
+        if wrong := next((check for check in checks if check.usage > 1), None):
             return found.model_copy(update={"difference": str(wrong.difference)})
-        return end_to_end(binding, actual, [observed[tensor.index] for tensor in outputs])
+        return end_to_end(binding, actual, [observed[tensor.index] for tensor in outputs], rounding)
 
     def check(self, part: Part) -> Agreement | None:
         """What `diff` would say of the part. None if it cannot run."""

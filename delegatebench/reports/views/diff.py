@@ -26,7 +26,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
         titles = ["Output", ">Max abs", ">Max rel", ">Steps", ">Cosine", ">Top-1", ">Top-5", ">NaN", ">Inf"]
         yield Table(titles, [_output_row(output) for output in report.outputs])
     if beyond := [output for output in report.outputs if not output.within_tolerance]:
-        yield Facts([("" if n else "Would pass", _would_pass(output)) for n, output in enumerate(beyond)])
+        yield Facts([("" if n else "End to end", _would_pass(output)) for n, output in enumerate(beyond)])
     if divergence := report.first_divergence:
         yield Heading(["First divergence: ", Span(_node(divergence), "bad")])
         yield Facts([*_divergence_facts(divergence), *_extracted_facts(report)])
@@ -93,8 +93,8 @@ def _output_row(output: OutputFigures) -> list[Line]:
 
 def _would_pass(output: OutputFigures) -> str:
     if output.passing_tolerance:
-        return f'"{output.name}" end to end, at {output.passing_tolerance}'
-    return f'"{output.name}" at no tolerance: {output.mismatch}'
+        return f'"{output.name}" would pass at {output.passing_tolerance}'
+    return f'"{output.name}" would pass at no tolerance'
 
 
 def _node(divergence: Divergence) -> str:
@@ -107,7 +107,7 @@ def _divergence_facts(divergence: Divergence) -> Iterator[tuple[str, Line]]:
     others = " Every earlier cut passes." if earlier else ""
     if passed < earlier:
         others = f" {passed:,} of {count(earlier, 'earlier cut')} ran, and those pass."
-    yield "Found", f"The model cut after it fails: {divergence.difference}.{others}"
+    yield "Found", f"The model cut after it fails: it is {divergence.difference}.{others}"
     if cause := divergence.cause:
         yield "Cause", [Span(f"{cause.kind.replace('_', ' ')}. ", "strong"), cause.message]
         if cause.setting:
