@@ -29,7 +29,7 @@ from delegatebench.model import Activation, Array, DType, Node, Op, Tensor
 Planner: TypeAlias = Callable[..., Run]
 
 FLOAT32 = np.dtype(np.float32)
-_FITS_PER_PIXEL = 4  # Fitting one channel takes about as long as it saves on a few thousand outputs.
+_FITS_PER_PIXEL = 4  # With more channels than this, fitting float32 lines costs more than it saves.
 _MOST_PLANS = 8
 _NARROW = {DType.INT8, DType.INT4, DType.INT2}
 _WEIGHT_TYPES = {
@@ -53,7 +53,7 @@ def channel_scales(filters: Tensor, channels: int) -> Array:
     return np.broadcast_to(filters.quantization.scales, channels)
 
 
-def float_passes(bias: Array | None, activation: Activation) -> list[Pass]:
+def _float_passes(bias: Array | None, activation: Activation) -> list[Pass]:
     passes: list[Pass] = [Apply(np.add, (bias.ravel(),))] if bias is not None and bias.any() else []
     low, high = float_bounds(activation)
     return [*passes, clamp(low, high, FLOAT32)] if math.isfinite(low) else passes
@@ -71,9 +71,7 @@ class Weighted:
     keep_stored_order: bool = False  # Whether the products suit the weights' own order in memory.
     rounding: Rounding | None = None  # By default, `fixed_point_rounding`.
     asymmetric: bool = True  # How a float input is quantized to meet integer weights.
-    centred: bool = (
-        False  # Whether the plan takes the zero point off its input; if not, the bias allows for it.
-    )
+    centred: bool = False  # Whether the plan takes the zero point off its input, or leaves it to the bias.
 
     @property
     def activation(self) -> Activation:
@@ -123,7 +121,7 @@ class Weighted:
         def build(stored: Array, bias: Array | None) -> Layer:
             weights = weights_of(stored)
             _check_bias(bias, weights)
-            passes = [] if self._is_hybrid else float_passes(bias, self.activation)
+            passes = [] if self._is_hybrid else _float_passes(bias, self.activation)
             return Layer(weights, passes, FLOAT32, 0, scratch)
 
         return build
@@ -137,7 +135,7 @@ class Weighted:
             weights[...] = stored.view(np.int8) if self._is_hybrid else stored
             if self._is_blockwise:
                 weights *= _block_scales(self.filters, context)
-            elif self.source.dtype is not DType.FLOAT32 and self.filters.zero_point:
+            elif self._has_offset_weights:
                 weights -= self.filters.zero_point
             return weights
 
@@ -145,6 +143,13 @@ class Weighted:
             return context.packed(self.filters, lambda stored: convert(self.arrange(stored)))
         converted = context.packed(self.filters, convert)
         return lambda stored: self.arrange(converted(stored))
+
+    @property
+    def _has_offset_weights(self) -> bool:
+        """The other kernels take their weights as symmetric, whatever the file says."""
+        kind = self.source.dtype
+        honoured = kind is DType.UINT8 or (kind is not DType.FLOAT32 and self.node.op is Op.FULLY_CONNECTED)
+        return honoured and self.filters.zero_point != 0
 
     @property
     def _is_blockwise(self) -> bool:
@@ -159,6 +164,7 @@ class Weighted:
         low, high = min(limits.min - taken_off, padding), max(limits.max - taken_off, padding)
         # This bounds every partial sum too, in whatever order BLAS adds.
         reach = np.maximum(high * positive + low * negative, -(low * positive + high * negative))
+        is_built_once = self.filters.is_constant and (self.bias is None or self.bias.is_constant)
         requantization = Requantization(
             source.scale * channel_scales(self.filters, len(reach)).astype(np.float64) / scale_of(output),
             (0 if bias is None else bias.ravel()) - padding * (positive + negative),
@@ -166,7 +172,7 @@ class Weighted:
             output.zero_point,
             quantized_bounds(self.activation, output),
             output.dtype.numpy,
-            _FITS_PER_PIXEL * output.size // len(reach) if self.filters.is_constant else 0,
+            _FITS_PER_PIXEL * output.size // len(reach) if is_built_once else 0,
         )
         passes = (self.rounding or fixed_point_rounding(self.node, source))(requantization)
         exact = weights if reach.max() <= FLOAT32_EXACT_UP_TO else weights.astype(np.float64)
@@ -177,7 +183,7 @@ class Weighted:
             return lambda layer, bias, *rest: planner(layer, *rest)
 
         def plan(layer: Layer, bias: Array | None, *rest: object) -> Run:
-            sums_of, passes = planner(layer, *rest), float_passes(bias, self.activation)
+            sums_of, passes = planner(layer, *rest), _float_passes(bias, self.activation)
             scales = np.float32(1) if self._is_blockwise else channel_scales(self.filters, layer.channels)
 
             def run(x: Array) -> Array:
@@ -186,14 +192,14 @@ class Weighted:
                 )
                 y = sums_of(steps)
                 y *= input_scales * scales
-                return apply_in_place(passes, y)
+                return _apply_in_place(passes, y)
 
             return run
 
         return plan
 
 
-def apply_in_place(passes: list[Pass], values: Array) -> Array:
+def _apply_in_place(passes: list[Pass], values: Array) -> Array:
     for step in passes:
         assert isinstance(step, Apply)
         step.function(values, *step.operands, values)
@@ -216,5 +222,5 @@ def _block_scales(filters: Tensor, context: Context) -> Array:
     """One scale per weight of a dense layer, whose blocks run along its inputs."""
     blocks = filters.block_quantization
     assert blocks is not None
-    scales = context.subgraph.tensors[blocks.scales_tensor].value().astype(FLOAT32)
+    scales: Array = context.subgraph.tensors[blocks.scales_tensor].value().astype(FLOAT32)
     return scales.reshape(filters.shape[0], -1).repeat(blocks.block_size, axis=1)

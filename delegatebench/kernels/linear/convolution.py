@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def plan_convolution(window: Window, layer: Layer, like: Array) -> Run:
     return plan_patches(layer, axes, depth)
 
 
-def _convolution(node: Node, context: Context, arrange: Callable[[Array], Array], **traits: bool) -> Invoke:
+def _convolution(node: Node, context: Context, arrange: Callable[[Array], Array], **traits: Any) -> Invoke:
     weighted = Weighted(node, node.input(0), node.input(1), node.optional_input(2), arrange, **traits)
     return weighted.prepare(context, partial(plan_convolution, Window.of(node.options)))
 

@@ -104,7 +104,7 @@ class _Banded:
         return -(-self._rows.count // (band * self._rows.dilation)) * (_MACS_PER_BLAS_CALL + macs)
 
     def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, Shape]:
-        """The padded input as [row, channel, column], and its copies as [phase, row, filter column, the rest].
+        """The padded input as [row, channel, column], and its copies as [phase, row, filter column, rest].
 
         The copies run over the end of the last row, hence one row more.
         """

@@ -17,7 +17,7 @@ from delegatebench.model import Activation, Array, DType, Node, Op, Shape
 
 def _slide(combine: np.ufunc, x: Array, position: int, axis: Axis, dtype: np.dtype[Any]) -> Array:
     """Combines what each window covers along one axis; padding takes no part."""
-    lead = (slice(None),) * position
+    lead: Any = (slice(None),) * position
     out = np.empty_like(x, dtype, shape=(*x.shape[:position], axis.count, *x.shape[position + 1 :]))
     if axis.count < axis.taps:
         for index in range(axis.count):

@@ -37,7 +37,7 @@ class Scratch:
     @classmethod
     def of(cls, context: Context, needs_at_most: int = _CACHE_BYTES) -> "Scratch":
         """The subgraph's scratch, which is allocated on first use, for the neediest of those who asked."""
-        key = cls, context.subgraph.index
+        key = __name__, context.subgraph.index
         scratch: Scratch | None = context.resources.get(key)
         if scratch is None or scratch._subgraph is not context.subgraph:  # New input shapes make a new one.
             scratch = context.resources[key] = cls(context.subgraph)

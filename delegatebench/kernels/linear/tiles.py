@@ -160,11 +160,12 @@ class Sums:
         # A second cast is never wider than the sums, and takes their place.
         frames = [self.spare(), self._start]
         is_long = self._planar and values.size >= _SHORT_BUFFER * values.shape[-1]
-        wrapper = [_with_short_buffers()] if is_long else []
+        settled = _with_short_buffers() if is_long else None
         for step in self._layer.passes:
             if isinstance(step, Apply):
                 operands = [operand[channels] if operand.ndim else operand for operand in step.operands]
-                calls.append(partial(*wrapper, step.function, values, *operands))
+                call = partial(step.function, values, *operands)
+                calls.append(partial(settled, call) if settled else call)
             elif step.dtype.itemsize == values.itemsize == 1:  # The same bits, with or without a sign.
                 values = values.view(step.dtype)
                 continue

@@ -176,3 +176,13 @@ def test_long_filters_do_not_multiply_the_memory_that_a_call_takes(op, image, fi
     finally:
         tracemalloc.stop()
     assert peak < 8 * inputs[0].nbytes
+
+
+@pytest.mark.parametrize(
+    ("op", "filters"), [(Op.DEPTHWISE_CONV_2D, (1, 1, 1, 4)), (Op.FULLY_CONNECTED, (4, 4))]
+)
+def test_the_zero_point_of_int8_weights_counts_only_where_the_runtime_honours_it(op, filters):
+    case = LayerCase(np.random.default_rng(13), "int8-per-tensor", (1, 5, 5, 4), filters, len(filters) - 1)
+    offset = case.graph.constant(case.weights.value(), quantization=Quantization.of(case.weights.scale, 20))
+    window = {} if op is Op.FULLY_CONNECTED else SAME
+    case.check(op, [case.x, offset, case.bias], fused_activation_function=Activation.NONE, **window)
