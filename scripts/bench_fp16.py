@@ -1,4 +1,4 @@
-"""How close the numpy engine's fp16 is to real XNNPACK under FORCE_FP16, beside how far fp16 moves outputs."""
+"""How close our fp16 is to real XNNPACK under FORCE_FP16, beside how far fp16 moves the outputs."""
 
 import argparse
 from collections.abc import Sequence

@@ -13,7 +13,10 @@ Convert: TypeAlias = Callable[[Array], Array]
 
 
 class Numerics:
-    """The default is the reference arithmetic. Tensors keep their declared types between nodes."""
+    """The default is the reference arithmetic. Tensors keep their declared types between nodes.
+
+    Each partition has an instance of its own, which prepares its nodes in order.
+    """
 
     fp16 = False
 

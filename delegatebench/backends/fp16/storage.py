@@ -23,7 +23,7 @@ class Fp16Numerics(Numerics):
         self._accumulating = accumulating
 
     def prepare(self, node: Node, context: Context) -> Invoke:
-        loads, stores = list(map(_rounding, node.inputs)), list(map(_rounding, node.outputs))
+        loads, stores = list(map(rounding_of, node.inputs)), list(map(rounding_of, node.outputs))
         if unpacks_constant(node, context) or not any([*loads, *stores]):
             return super().prepare(node, context)
         return with_conversions(node, context, partial(self._kernel, node), loads, stores)
@@ -41,6 +41,6 @@ def has_float32(model: Model) -> bool:
     return any(t.dtype is DType.FLOAT32 for node in nodes for t in (*node.present_inputs, *node.outputs))
 
 
-def _rounding(tensor: Tensor | None) -> Convert | None:
+def rounding_of(tensor: Tensor | None) -> Convert | None:
     """A kernel updates a variable in place, so it must get the variable itself."""
     return rounded if tensor and tensor.dtype is DType.FLOAT32 and not tensor.is_variable else None

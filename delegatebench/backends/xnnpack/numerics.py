@@ -9,27 +9,44 @@ from collections.abc import Iterator
 from functools import partial
 
 from delegatebench.backends.fp16 import sums
-from delegatebench.backends.fp16.storage import Fp16Numerics, has_float32
-from delegatebench.backends.numerics import Numerics
+from delegatebench.backends.fp16.storage import Fp16Numerics, has_float32, rounding_of
+from delegatebench.backends.numerics import Numerics, with_conversions
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.xnnpack.options import Flag
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.registry import Invoke
-from delegatebench.model import Model, Node, Op
+from delegatebench.model import DType, Model, Node, Op, Tensor
 from delegatebench.notices import Notice
 
 _MOST_DEPTHWISE_TAPS = 25
 _MOST_TAPS_IN_ONE_SUM = 9
 _POOL_TAPS_PER_STEP = 9
+_DYNAMIC_RANGE_OPS = (Op.CONV_2D, Op.FULLY_CONNECTED)
 _METADATA = "reduced_precision_support"
 _ALLOWS_FP16 = re.compile(rb"(bf16)*fp16(fp16|bf16)*accfp16")
+
+
+class _ForcedFp16(Fp16Numerics):
+    """A node with no fp16 kernel falls back to float32, and so does all that follows from its result."""
+
+    def __init__(self) -> None:
+        pool = partial(sums.average_pool, taps_per_step=_POOL_TAPS_PER_STEP)
+        super().__init__({Op.DEPTHWISE_CONV_2D: _depthwise, Op.AVERAGE_POOL_2D: pool})
+        self._widened: set[Tensor] = set()
+
+    def prepare(self, node: Node, context: Context) -> Invoke:
+        if not _lacks_fp16_kernel(node) and self._widened.isdisjoint(node.present_inputs):
+            return super().prepare(node, context)
+        self._widened.update(filter(rounding_of, node.outputs))
+        loads = [None if tensor in self._widened else rounding_of(tensor) for tensor in node.inputs]
+        in_float32 = partial(Numerics().prepare, node)
+        return with_conversions(node, context, in_float32, loads, [None] * len(node.outputs))
 
 
 def numerics(model: Model, options: OptionValues) -> Numerics:
     if not (options["flags"] & Flag.FORCE_FP16 and has_float32(model)):
         return Numerics()
-    pool = partial(sums.average_pool, taps_per_step=_POOL_TAPS_PER_STEP)
-    return Fp16Numerics({Op.DEPTHWISE_CONV_2D: _depthwise, Op.AVERAGE_POOL_2D: pool})
+    return _ForcedFp16()
 
 
 def precision_notices(model: Model, options: OptionValues) -> Iterator[Notice]:
@@ -40,6 +57,12 @@ def precision_notices(model: Model, options: OptionValues) -> Iterator[Notice]:
             "such as most phones. The numpy engine computes in float32, and outputs are held to float32's "
             "tolerance. Add force_fp16 to options.flags to check fp16.",
         )
+
+
+def _lacks_fp16_kernel(node: Node) -> bool:
+    if node.op in _DYNAMIC_RANGE_OPS:
+        return node.output.dtype is DType.FLOAT32 and node.input(1).dtype is not DType.FLOAT32
+    return node.op is Op.RESIZE_BILINEAR
 
 
 def _depthwise(node: Node, context: Context) -> Invoke | None:

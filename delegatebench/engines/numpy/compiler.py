@@ -47,7 +47,6 @@ class _Compiler:
         self._config, self._model = binding.config, binding.prepared.model
         self._partitions = {subgraph.index: subgraph.partitions for subgraph in plan.subgraphs}
         self._state, self._keep = state, keep
-        self._numerics: dict[str, Numerics] = {}
         self._started: set[int] = set()
 
     def program(self, index: int) -> Program:
@@ -86,12 +85,11 @@ class _Compiler:
 
     def _schedule(self, subgraph: Subgraph) -> Iterator[tuple[Node, Numerics]]:
         for partition in self._partitions[subgraph.index]:
-            name = partition.backend
-            if name not in self._numerics:
-                backend = get_backend(name)
-                options = self._config.options if name == self._config.backend else backend.default_options()
-                self._numerics[name] = backend.numerics(self._model, options)
-            yield from ((subgraph.nodes[index], self._numerics[name]) for index in partition.nodes)
+            backend = get_backend(partition.backend)
+            is_configured = backend.name == self._config.backend
+            options = self._config.options if is_configured else backend.default_options()
+            numerics = backend.numerics(self._model, options)
+            yield from ((subgraph.nodes[index], numerics) for index in partition.nodes)
 
     def _supply_unwritten(self, context: Context) -> None:
         """A file stores no data for an empty constant. Any other tensor that is read needs a source."""

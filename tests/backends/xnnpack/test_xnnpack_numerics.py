@@ -99,3 +99,23 @@ def test_run_warns_exactly_when_the_real_delegate_gets_a_scaled_sum_wrong(tmp_pa
     agreed = {m["engine"]: m["agreement"]["ok"] for m in report["results"][0]["measurements"]}
     assert agreed == {"numpy": True, "litert": is_right}
     assert ("outputs_disagree" in [warning["code"] for warning in report["warnings"]]) != is_right
+
+
+@pytest.mark.parametrize("op", [Op.RESIZE_BILINEAR, Op.FULLY_CONNECTED, Op.CONV_2D], ids=str)
+def test_what_follows_a_node_without_an_fp16_kernel_stays_float32(op, has_native_fp16):
+    graph = GraphBuilder()
+    x = graph.input([1, 1, 1, 1])
+    ones = graph.constant(
+        np.ones((2, 1) if op is Op.FULLY_CONNECTED else (2, 1, 1, 1)), DType.INT8, Quantization.of([1, 1])
+    )
+    bias, shape, strides = graph.constant([0.0, 0.0]), [1, 1, 1, 2], {"stride_h": 1, "stride_w": 1}
+    operands, output, options = {
+        Op.RESIZE_BILINEAR: ([x, graph.constant([2, 2])], [1, 2, 2, 1], {}),
+        Op.FULLY_CONNECTED: ([x, ones, bias], [1, 2], {}),
+        Op.CONV_2D: ([x, ones, bias], shape, strides),
+    }[op]
+    same = graph.op(op, operands, output, DType.FLOAT32, **options)
+    model = graph.model(graph.op(Op.MUL, [same, graph.constant([2049.0])]))
+    for engine in ["numpy"] if has_native_fp16 else ["numpy", "litert"]:
+        found = output_of(model, [np.full((1, 1, 1, 1), 100, np.float32)], "xnnpack", engine, flags=FP16)
+        np.testing.assert_allclose(found, 204800, rtol=1e-5)
