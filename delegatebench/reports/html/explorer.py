@@ -1,15 +1,16 @@
-"""The data behind the graph. Whatever repeats is stored once, in `shared`, and named by its position there."""
+"""The data behind the graph. Whatever repeats is stored once, in `shared`, and named by its position."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from delegatebench.bench.diff.results import DiffReport
-from delegatebench.bench.results import Measurement, Report, Result
+from delegatebench.bench.results import Measurement, Result
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
 from delegatebench.reports.blocks import printable
+from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.html.profile import profiled, time_share
 from delegatebench.reports.units import count, ranges, scaled
 from delegatebench.reports.views.measurement import origin
@@ -18,16 +19,18 @@ from delegatebench.reports.views.placement import ReasonGroup, reason_groups
 NodeId = tuple[int, int]
 
 
-def explorer_data(report: Report) -> dict[str, Any] | None:
-    if not any(result.placement or _observations(result) for result in report.results):
+def explorer_data(entries: Sequence[Entry]) -> dict[str, Any] | None:
+    """None if there is no graph to draw: a device's log, for one, has counts but no nodes."""
+    encoder = _Encoder()
+    results = [encoder.result(entry) for entry in entries]
+    drawable = [entry for entry in entries if results[entry.position]["plans"]]
+    if not drawable:
         return None
-    first = report.first_divergence if isinstance(report, DiffReport) else None
-    encoder = _Encoder((first.subgraph, first.node) if first else None)
-    results = [encoder.result(result) for result in report.results]
-    return {"results": results, "divergence": encoder.divergence, "shared": encoder.shared}
+    start = max(drawable, key=lambda entry: entry.is_notable).position
+    return {"results": results, "start": start, "shared": encoder.shared}
 
 
-def node_runs(nodes: Iterable[NodeId]) -> list[list[int]]:
+def _runs(nodes: Iterable[NodeId]) -> list[list[int]]:
     """Each run of consecutive nodes as its subgraph, first index and last index."""
     runs: list[list[int]] = []
     for subgraph, index in sorted(set(nodes)):
@@ -39,15 +42,19 @@ def node_runs(nodes: Iterable[NodeId]) -> list[list[int]]:
 
 
 class _Encoder:
-    def __init__(self, divergence: NodeId | None) -> None:
-        self.divergence = divergence
+    def __init__(self) -> None:
         self.shared: list[object] = []
         self._positions: dict[object, int] = {}
 
-    def result(self, result: Result) -> dict[str, object]:
+    def result(self, entry: Entry) -> dict[str, object]:
+        first = entry.part.first_divergence if isinstance(entry.part, DiffReport) else None
+        divergence = (first.subgraph, first.node) if first else None
         return {
-            "plans": [self._plan(plan, note) for plan, note in _plans(result)],
-            "profiles": [self._profile(measurement) for measurement in profiled(result)],
+            "plans": [
+                self._plan(plan, note, divergence) for plan, note in _plans(entry.result) if plan.subgraphs
+            ],
+            "profiles": [self._profile(measurement) for measurement in profiled(entry.result)],
+            "divergence": divergence,
         }
 
     def _share(self, value: object, key: object = None) -> int:
@@ -59,13 +66,13 @@ class _Encoder:
     def _text(self, text: str) -> int:
         return self._share(printable(text), key=("text", text))
 
-    def _plan(self, plan: Plan, note: str) -> dict[str, object]:
+    def _plan(self, plan: Plan, note: str, divergence: NodeId | None) -> dict[str, object]:
         advice = [
             {
                 "title": self._text(entry.summary),
                 "fix": self._text(entry.fix),
                 "setting": entry.setting and printable(entry.setting),
-                "nodes": node_runs((node.subgraph, node.index) for node in entry.nodes),
+                "nodes": _runs((node.subgraph, node.index) for node in entry.nodes),
             }
             for entry in plan.advice
         ]
@@ -75,7 +82,7 @@ class _Encoder:
             "source": plan.source,
             "note": printable(note),
             "entry": plan.subgraph,
-            "subgraphs": self._share([self._subgraph(graph) for graph in plan.subgraphs]),
+            "subgraphs": self._share([self._subgraph(graph, divergence) for graph in plan.subgraphs]),
             "advice": self._share(advice),
             "groups": self._share(groups),
         }
@@ -83,17 +90,19 @@ class _Encoder:
     def _group(self, group: ReasonGroup) -> dict[str, object]:
         ops = Counter(node.op for _, node in group.nodes)
         title = ", ".join(f"{amount:,} {op}" for op, amount in ops.most_common(3)) + ", ..." * (len(ops) > 3)
+        found = {r.message for _, node in group.nodes for r in node.reasons if r.rule == group.reason.rule}
+        example = f"Node {group.nodes[0][1].index}, for one: " * (len(found) > 1)
         return {
             "title": self._text(title),
             "status": group.status,
             "rule": self._text(group.reason.rule),
-            "message": self._text(group.reason.message),
+            "message": self._text(example + group.reason.message),
             "fix": self._text(group.reason.fix),
-            "nodes": node_runs((subgraph, node.index) for subgraph, node in group.nodes),
+            "nodes": _runs((subgraph, node.index) for subgraph, node in group.nodes),
         }
 
-    def _subgraph(self, graph: SubgraphPlan) -> dict[str, object]:
-        nodes = [node for node in graph.nodes if node.counted or (graph.index, node.index) == self.divergence]
+    def _subgraph(self, graph: SubgraphPlan, divergence: NodeId | None) -> dict[str, object]:
+        nodes = [node for node in graph.nodes if node.counted or (graph.index, node.index) == divergence]
         drawn = {node.index for node in nodes}
         structure = {
             "index": [node.index for node in nodes],
@@ -146,35 +155,32 @@ def _partition(subgraph: int, partition: Partition, members: set[int]) -> dict[s
         figures += [f"{scaled(partition.input_bytes, 'B')} in", f"{scaled(partition.output_bytes, 'B')} out"]
     return {
         "runner": printable(partition.backend),
-        "range": ranges(members, most=3),
+        "range": ranges(partition.nodes, most=3),
         "figures": ", ".join(figures),
-        "nodes": node_runs((subgraph, index) for index in members),
+        "nodes": _runs((subgraph, index) for index in members),
     }
 
 
-def _observations(result: Result) -> list[Plan]:
-    return [measurement.placement for measurement in result.measurements if measurement.placement]
-
-
 def _plans(result: Result) -> Iterator[tuple[Plan, str]]:
-    """Each distinct placement, and where it came from."""
-    own, observations = result.placement, _observations(result)
+    """Each distinct placement, and the words that follow "predicted" or "observed"."""
+    own = result.placement
+    observations = [m.placement for m in result.measurements if m.placement and m.placement.subgraphs]
     differing = [plan for plan in observations if not (own and _is_same(own, plan))]
     if own and own.source == "observed":
-        yield own, _observed_note(own)
+        yield own, _observer(own)
     elif own:
-        note = f"Predicted{f' from {own.revision}' if own.revision else ''}"
+        note = f"from {own.revision or 'our rules'}"
         if not observations:
-            yield own, f"{note}; not observed."
+            yield own, f"{note}, and not observed"
         elif differing:
-            yield own, f"{note}; the real runtime placed the nodes differently."
+            yield own, f"{note}; the real runtime placed the nodes differently"
         else:
-            yield own, f"{note}, and observed the same in {observations[0].revision or 'the real runtime'}."
-    yield from ((plan, _observed_note(plan)) for plan in differing)
+            yield own, f"{note}, and observed the same {_observer(observations[0])}"
+    yield from ((plan, _observer(plan)) for plan in differing)
 
 
-def _observed_note(plan: Plan) -> str:
-    return f"Observed in {plan.revision or 'the real runtime'}."
+def _observer(plan: Plan) -> str:
+    return f"in {plan.revision or 'the real runtime'}"
 
 
 def _is_same(one: Plan, other: Plan) -> bool:

@@ -1,20 +1,23 @@
 """Charts of the samples: their distribution, and their course over the run. Both are drawn 100 by 100."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from delegatebench.bench.results import Measurement, Report
-from delegatebench.reports.html.labels import Label
+from delegatebench.bench.compare import CompareReport
+from delegatebench.bench.results import Measurement
+from delegatebench.bench.sweep.results import SweepReport
+from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.units import count, number
 from delegatebench.reports.views.measurement import origin
 
 BINS = 60
 MOST_POINTS = 200
-MOST_SHOWN = 8  # With more charts than this, the page shows those of the chosen result.
-_SAME_AXIS = ("compare", "sweep")
+LOG_SPREAD = 20  # An axis whose ends are further apart than this factor is logarithmic.
+MOST_SHOWN = 12  # With more charts than this, the page shows those of the chosen result.
 _Floats = NDArray[np.float64]
 
 
@@ -35,24 +38,29 @@ class Chart:
     course_note: str
 
 
-def latency_charts(report: Report, labels: Sequence[Label], *, has_graph: bool) -> list[Chart]:
+def latency_charts(entries: Sequence[Entry], *, has_graph: bool) -> list[Chart]:
     series = [
-        (position, measurement)
-        for position, result in enumerate(report.results)
-        for measurement in sorted(result.measurements, key=lambda m: m.engine == "numpy")
+        (entry, measurement)
+        for entry in entries
+        for measurement in sorted(entry.result.measurements, key=lambda m: m.engine == "numpy")
         if len(measurement.samples_ms) > 1
     ]
-    spans = [_span(measurement) for _, measurement in series]
+    axes = defaultdict(list)
+    for entry, measurement in series:
+        axes[_axis(entry, measurement)].extend(_span(measurement))
     follows_graph = has_graph and len(series) > MOST_SHOWN
-    charts = []
-    for (position, measurement), own in zip(series, spans, strict=True):
-        # Two engines never share an axis: one's time says nothing of the other's.
-        peers = [span for (_, m), span in zip(series, spans, strict=True) if m.engine == measurement.engine]
-        lows, highs = zip(*(peers if report.command in _SAME_AXIS else [own]), strict=True)
-        result = position if follows_graph else None
-        label = labels[position].full * (len(labels) > 1)
-        charts.append(_chart(result, label, measurement, min(lows), max(highs)))
-    return charts
+    return [
+        _chart(entry.position if follows_graph else None, entry.label, measurement, min(ends), max(ends))
+        for entry, measurement in series
+        for ends in [axes[_axis(entry, measurement)]]
+    ]
+
+
+def _axis(entry: Entry, measurement: Measurement) -> tuple[int, str]:
+    """Charts share an axis only where the command itself compared their times, and never across engines."""
+    part = entry.part
+    is_compared = isinstance(part, SweepReport) or (isinstance(part, CompareReport) and part.ratio)
+    return id(part if is_compared else entry), measurement.engine
 
 
 def _span(measurement: Measurement) -> tuple[float, float]:
@@ -60,18 +68,22 @@ def _span(measurement: Measurement) -> tuple[float, float]:
     low, lower, upper, high = np.quantile(measurement.samples_ms, [0, 0.25, 0.75, 1])
     high = min(high, max(upper + 6 * (upper - lower), 1.25 * upper))
     margin = max(0.03 * (high - low), 0.01 * abs(high)) or 1
-    return float(max(low - margin, 0) if low >= 0 else low), float(high + margin)
+    return float(max(low - margin, 0.9 * low) if low > 0 else low), float(high + margin)
 
 
 def _chart(result: int | None, label: str, measurement: Measurement, low: float, high: float) -> Chart:
+    is_log = 0 < LOG_SPREAD * low < high
+    axis = (np.geomspace if is_log else np.linspace)(low, high, 101)
     samples = np.array(measurement.samples_ms)
-    scaled = 100 * (samples - low) / (high - low)
+    placed = np.interp(samples, axis, range(101))
     median = measurement.latency_ms and measurement.latency_ms.median
     beyond = int((samples > high).sum())
     slowest = f"; {count(beyond, 'slower sample')} off the scale, up to {number(samples.max())} ms"
-    groups = np.array_split(100 - np.clip(scaled, 0, 100), min(len(samples), MOST_POINTS))
+    groups = np.array_split(100 - placed, min(len(samples), MOST_POINTS))
     steps = np.linspace(0, 100, len(groups))
-    fastest, middle, worst = (np.array([pick(group) for group in groups]) for pick in (max, np.median, min))
+    fastest, middle, worst = (
+        np.array([pick(group) for group in groups]) for pick in (np.max, np.median, np.min)
+    )
     is_grouped, is_thinned = len(samples) > MOST_POINTS, (measurement.runs or 0) > len(samples)
     return Chart(
         result=result,
@@ -79,21 +91,22 @@ def _chart(result: int | None, label: str, measurement: Measurement, low: float,
         engine=measurement.engine,
         origin=origin(measurement),
         is_stand_in=measurement.emulated,
-        ticks=[number(tick) for tick in np.linspace(low, high, 3)],
-        bars=_bars(scaled),
-        median=None if median is None else round(100 * (median - low) / (high - low), 2),
+        ticks=[number(tick) for tick in axis[::50]],
+        bars=_bars(placed[samples <= high]),
+        median=None if median is None else round(float(np.interp(median, axis, range(101))), 2),
         band=f"{_points(steps, worst)} {_points(steps[::-1], fastest[::-1])}" * is_grouped,
         line=_points(steps, middle),
         samples=len(samples),
-        distribution_note="Distribution, with the median dashed" + slowest * bool(beyond),
+        distribution_note=f"Distribution{' on a log scale' * is_log}, with the median dashed"
+        + slowest * bool(beyond),
         course_note="Samples in the order taken"
         + f", evenly spaced among {measurement.runs or 0:,} runs" * is_thinned
         + "; median and range of each stretch" * is_grouped,
     )
 
 
-def _bars(scaled: _Floats) -> str:
-    counts, edges = np.histogram(scaled, bins=BINS, range=(0, 100))
+def _bars(placed: _Floats) -> str:
+    counts, edges = np.histogram(placed, bins=BINS, range=(0, 100))
     width = 85 / BINS
     return "".join(
         f"M{left:.1f} 100v-{max(96 * amount / counts.max(), 1.5):.1f}h{width:.1f}V100z"

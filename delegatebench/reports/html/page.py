@@ -7,21 +7,22 @@ from importlib.resources import files
 
 import jinja2
 
-from delegatebench.bench.results import Envelope, Report
+from delegatebench.bench.results import Report
 from delegatebench.reports import views
 from delegatebench.reports.blocks import Block, Heading, printable, spans
+from delegatebench.reports.html.entries import entries_of
 from delegatebench.reports.html.explorer import explorer_data
-from delegatebench.reports.html.labels import result_labels
 from delegatebench.reports.html.latency import latency_charts
 from delegatebench.reports.html.profile import profiles
 from delegatebench.reports.html.side_by_side import side_by_side
 from delegatebench.reports.units import count
 
+_SMALL_GRAPH = 24  # Nodes; so few get a lower frame.
 _STYLES = ("page.css", "explorer.css", "charts.css")
 _SCRIPTS = ("dom.js", "model.js", "layout.js", "drawing.js", "viewport.js", "panel.js", "explorer.js")
 
 
-def render(report: Envelope) -> str:
+def render(report: Report) -> str:
     style, script = _joined("styles", _STYLES), _joined("scripts", _SCRIPTS)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -39,20 +40,23 @@ def render(report: Envelope) -> str:
         script=script,
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'",
-        **_result_parts(report if isinstance(report, Report) else Report(results=())),
+        **_result_parts(report),
     )
 
 
 def _result_parts(report: Report) -> dict[str, object]:
-    labels, explorer = result_labels(report), explorer_data(report)
+    entries = entries_of(report)
+    explorer = explorer_data(entries)
+    plans = filter(None, (result.placement for result in report.results))
     paths = list(dict.fromkeys(printable(result.model.path) for result in report.results))
     return {
         "subject": ", ".join(paths) if len(paths) <= 2 else count(len(paths), "model"),
-        "labels": labels,
-        "models": side_by_side(report, labels),
+        "labels": [entry.label for entry in entries],
+        "models": side_by_side(entries),
         "explorer": explorer,
-        "charts": latency_charts(report, labels, has_graph=bool(explorer)),
-        "profiles": profiles(report, labels),
+        "is_small": all(plan.coverage.total_nodes <= _SMALL_GRAPH for plan in plans),
+        "charts": latency_charts(entries, has_graph=bool(explorer)),
+        "profiles": profiles(entries),
         "environment": {key: str(value) for key, value in report.environment.items() if value is not None},
     }
 

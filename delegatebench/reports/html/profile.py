@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from delegatebench.bench.results import Measurement, Report, Result
+from delegatebench.bench.results import Measurement, Result
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Line, Span, Table
-from delegatebench.reports.html.labels import Label
+from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.units import number, percent, shortened
 from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes
 
@@ -47,15 +46,12 @@ def time_share(ms: float, total: float) -> str:
     return f"{number(ms)} ms, {percent(min(ms / total, 1))}"
 
 
-def profiles(report: Report, labels: Sequence[Label]) -> list[Profile]:
-    return [
-        _profile(position, labels[position].full * (len(labels) > 1), measurement, result.placement)
-        for position, result in enumerate(report.results)
-        for measurement in profiled(result)
-    ]
+def profiles(entries: Sequence[Entry]) -> list[Profile]:
+    return [_profile(entry, measurement) for entry in entries for measurement in profiled(entry.result)]
 
 
-def _profile(position: int, label: str, measurement: Measurement, predicted: Plan | None) -> Profile:
+def _profile(entry: Entry, measurement: Measurement) -> Profile:
+    predicted = entry.result.placement
     heading, *blocks = profile_blocks(measurement, predicted)
     _by_node, *grouped = (block for block in blocks if isinstance(block, Table))
     rows = sorted(measurement.profile or (), key=lambda row: row.ms, reverse=True)
@@ -74,4 +70,6 @@ def _profile(position: int, label: str, measurement: Measurement, predicted: Pla
         )
 
     totals: list[Block] = [block for block in blocks if not isinstance(block, Table)]
-    return Profile(position, label, heading, totals, [*map(listed, rows[:MOST_ROWS])], len(rows), grouped)
+    return Profile(
+        entry.position, entry.label, heading, totals, [*map(listed, rows[:MOST_ROWS])], len(rows), grouped
+    )

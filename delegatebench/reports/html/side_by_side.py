@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from delegatebench.bench.results import Report, Result
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Line
-from delegatebench.reports.html.labels import Label
+from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.views import placement
 from delegatebench.reports.views.coverage import side_by_side_row
 
@@ -30,23 +29,22 @@ class ModelRows:
     rows: list[Row]
 
 
-def side_by_side(report: Report, labels: Sequence[Label]) -> list[ModelRows]:
+def side_by_side(entries: Sequence[Entry]) -> list[ModelRows]:
     models = []
-    numbered = enumerate(report.results if report.command == "coverage" else ())
-    for path, group in groupby(numbered, key=lambda pair: pair[1].model.path):
-        results = dict(group)
-        if len(results) > 1:
+    covered = (entry for entry in entries if entry.part.command == "coverage")
+    for (_, path), group in groupby(covered, key=lambda entry: (id(entry.part), entry.result.model.path)):
+        if len(members := list(group)) > 1:
             details = (
-                placement.model_line(result.placement, result.model.size_bytes)
-                for result in results.values()
-                if result.placement
+                placement.model_line(plan, entry.result.model.size_bytes)
+                for entry in members
+                if (plan := entry.result.placement)
             )
-            rows = [_row(position, labels[position].config, result) for position, result in results.items()]
-            models.append(ModelRows(path, next(details, ""), rows))
+            models.append(ModelRows(path, next(details, ""), [*map(_row, members)]))
     return models
 
 
-def _row(position: int, label: str, result: Result) -> Row:
+def _row(entry: Entry) -> Row:
+    position, label, result = entry.position, entry.config, entry.result
     if not (plan := result.placement):
         return Row(position, label, error=result.error.message if result.error else "no placement")
     return Row(

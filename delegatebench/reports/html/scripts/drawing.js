@@ -1,6 +1,8 @@
 // Draws what is in view. From near, each node is an element; from afar, all nodes of one colour are one path.
 
-const READABLE_SCALE = 0.42;
+const READABLE_SCALE = 0.3;
+const CAPTION_SCALE = 0.68; // Below it a box holds only its op, in letters that do not shrink.
+const BRIEF_FONT = { size: 9.5, advance: 5.8 };
 const STATUS_MARKS = { delegated: "✓", unsupported: "✕", dropped: "↓", blocked: "■", excluded: "−", unknown: "?" };
 
 /** `scene` has the nodes, the selected one, the highlighted ones, and `colour(node)`, a class name. */
@@ -34,6 +36,7 @@ function draw(element, scene, camera) {
 }
 
 const point = (x, y) => `${x.toFixed(1)} ${y.toFixed(1)}`;
+const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 const isFaded = (node, scene) => Boolean(scene.highlighted) && !scene.highlighted.has(node);
 
 function edgePath(from, to, camera, box, isNear) {
@@ -62,19 +65,31 @@ function edgePath(from, to, camera, box, isNear) {
 function nodeElement(node, scene, camera) {
   const [x, y] = camera.toScreen(node);
   const isLeft = Boolean(node.status) && node.status !== "delegated";
-  const caption = [`#${node.index}`, node.runner, isLeft && node.status].filter(Boolean).join(" · ");
   const classes = ["node", scene.colour(node), isLeft && "left", isFaded(node, scene) && "faded"];
-  const transform = `translate(${point(x, y)}) scale(${camera.scale}) translate(${-BOX.width / 2} ${-BOX.height / 2})`;
-  const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+  const corner = point(x - (BOX.width * camera.scale) / 2, y - (BOX.height * camera.scale) / 2);
+  const transform = `translate(${corner}) scale(${camera.scale})`;
   return svg(
     "g",
     { class: classes.filter(Boolean).join(" "), transform, "data-index": node.index },
-    svg("title", {}, node.name),
+    svg("title", {}, `#${node.index} ${node.op} ${node.name}`),
     svg("rect", { ...BOX, rx: isLeft ? 1 : 8 }),
+    camera.scale < CAPTION_SCALE ? briefLabel(node, isLeft, camera.scale) : fullLabel(node, isLeft),
+  );
+}
+
+function briefLabel(node, isLeft, scale) {
+  const text = isLeft ? `${STATUS_MARKS[node.status]} ${node.op}` : node.op;
+  const place = { x: BOX.width / 2, y: BOX.height / 2, "font-size": BRIEF_FONT.size / scale };
+  return svg("text", { class: "brief", ...place }, cut(text, Math.floor((BOX.width * scale - 3) / BRIEF_FONT.advance)));
+}
+
+function fullLabel(node, isLeft) {
+  const caption = `#${node.index} ${[isLeft && node.status, node.runner].filter(Boolean).join(" → ")}`;
+  return [
     svg("text", { class: "op", x: 9, y: 16 }, cut(node.op, 19)),
     svg("text", { class: "caption", x: 9, y: 30 }, cut(caption, 30)),
     node.status && svg("text", { class: `mark ${node.status}`, x: BOX.width - 7, y: 16 }, STATUS_MARKS[node.status]),
-  );
+  ];
 }
 
 /** Nodes that were left behind are taller, and drawn last, so that one among thousands still shows. */
@@ -102,14 +117,14 @@ function ring(node, kind, camera, box, margin = 3) {
 
 function divergenceFlag(node, camera, box) {
   const [x, y] = camera.toScreen(node);
-  const transform = `translate(${point(x - box.width / 2 - 7, y - box.height / 2 - 22)})`;
+  const transform = `translate(${point(x + box.width / 2 - 72, y - box.height / 2 - 15)})`;
   return [
     ring(node, "divergence", camera, box, 6),
     svg(
       "g",
       { class: "flag", transform },
-      svg("rect", { width: 108, height: 17, rx: 3 }),
-      svg("text", { x: 54, y: 12.5 }, "first divergence"),
+      svg("rect", { width: 108, height: 16, rx: 3 }),
+      svg("text", { x: 54, y: 12 }, "first divergence"),
     ),
   ];
 }

@@ -46,9 +46,22 @@ function chooseResult(position) {
   document.querySelector(".workspace").hidden = byId("keys").hidden = !result.plans.length;
   // What really happened comes before what was predicted.
   offer("plan", result.plans.map(({ source }) => `${source} placement`), result.plans.length - 1);
-  if (result.plans.length) return choosePlan();
-  offer("subgraph", [], 0);
-  fill(byId("origin"), "This result has no placement.");
+  if (!result.plans.length) {
+    offer("subgraph", [], 0);
+    fill(byId("origin"), "This result has no nodes to draw.");
+    return;
+  }
+  choosePlan();
+  if (result.divergence) {
+    const [owner, index] = result.divergence;
+    showSubgraph(owner);
+    select(nodesByIndex.get(index));
+  }
+}
+
+function showSubgraph(wanted) {
+  const position = shared(plan.subgraphs).findIndex(({ index }) => index === wanted);
+  if (position >= 0) chooseSubgraph(position);
 }
 
 function choosePlan() {
@@ -80,6 +93,7 @@ function chooseSubgraph(position, { isNewPlan = false } = {}) {
   byId("subgraph").selectedIndex = position;
   nodesByIndex = nodesOf(result, plan, subgraph);
   scene.nodes = [...nodesByIndex.values()];
+  showLegend();
   arrange();
   if (!isSame) camera.fit();
   const lists = planLists(plan, subgraph, toggle);
@@ -89,7 +103,6 @@ function chooseSubgraph(position, { isNewPlan = false } = {}) {
   } else {
     fill(byId("lists"), lists);
   }
-  showLegend();
   showHighlight();
   select((isSame && nodesByIndex.get(scene.selected?.index)) || null, { isStill: true });
 }
@@ -156,7 +169,7 @@ function toggle(button, runs) {
   const members = () => [...indicesIn(runs, subgraph)].map((index) => nodesByIndex.get(index)).filter(Boolean);
   press(button, runs.length ? members : null);
   if (!wasPressed && runs.length && !scene.highlighted.size) {
-    chooseSubgraph(shared(plan.subgraphs).findIndex(({ index }) => index === runs[0][0]));
+    showSubgraph(runs[0][0]);
     setHighlight(members, button);
   }
 }
@@ -230,18 +243,21 @@ function connectControls() {
       graph.focus();
     }
   });
-  new ResizeObserver(() => {
-    const { width, height } = camera.frame;
-    if (!graph.clientWidth || (graph.clientWidth === width && graph.clientHeight === height)) return;
-    arrange();
-    camera.fit();
-    if (scene.selected) camera.reveal(scene.selected);
-  }).observe(graph);
+  new ResizeObserver(resized).observe(graph);
+}
+
+/** Only a new width lays the graph out again: the height also changes when the bars around it wrap. */
+function resized() {
+  if (!graph.clientWidth) return;
+  if (graph.clientWidth === camera.frame.width) {
+    camera.frame.height = graph.clientHeight;
+    camera.moveTo(camera.centre);
+    return;
+  }
+  arrange();
+  camera.fit();
+  if (scene.selected) camera.reveal(scene.selected);
 }
 
 connectControls();
-chooseResult(data.results.findIndex(({ plans }) => plans.length));
-if (data.divergence) {
-  chooseSubgraph(shared(plan.subgraphs).findIndex(({ index }) => index === data.divergence[0]));
-  select(nodesByIndex.get(data.divergence[1]));
-}
+chooseResult(data.start);

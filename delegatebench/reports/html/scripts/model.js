@@ -27,7 +27,7 @@ function nodesOf(result, plan, subgraph) {
       output: shared(column("output")[at]),
       macs: shared(column("macs")[at]),
       ...(plan.backend === "cpu" ? { reasons: [] } : shared(shared(subgraph.standings)[at])),
-      diverges: data.divergence?.[0] === subgraph.index && data.divergence[1] === index,
+      diverges: result.divergence?.[0] === subgraph.index && result.divergence[1] === index,
       consumers: [],
       times: [],
     });

@@ -70,7 +70,7 @@ function planLists(plan, subgraph, toggle) {
   const partition = ({ runner, range, figures, nodes }, at) =>
     entry(
       nodes,
-      html("span", {}, swatch(role(runner, plan)), html("b", {}, `${at + 1}. ${runner}`), ` ${range}`),
+      html("span", {}, swatch(role(runner, plan)), html("b", {}, `${at + 1}. ${runner}`), ` · ${range}`),
       html("span", { class: "dim" }, figures),
     );
   return [

@@ -1,0 +1,82 @@
+"""A report's results as the page lists them: numbered, named, and each with the report that it came from."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from delegatebench.bench.compare import CompareReport
+from delegatebench.bench.gate.results import GateReport
+from delegatebench.bench.merge import Bundle
+from delegatebench.bench.results import Report, Result
+from delegatebench.bench.sweep.results import SweepReport
+from delegatebench.reports.blocks import printable
+from delegatebench.reports.views.common import backend_title
+
+
+@dataclass(frozen=True)
+class Entry:
+    position: int
+    result: Result
+    part: Report  # The whole report, unless that merges several.
+    config: str  # Tells it from the other results of its model.
+    label: str  # Tells it from all others; empty if there are none.
+    is_notable: bool  # A gate's failure, a comparison's B or a sweep's best: the graph opens on the first.
+
+
+def entries_of(report: Report) -> list[Entry]:
+    parts = report.parts if isinstance(report, Bundle) else (report,)
+    listed = [(part, *named) for part in parts for named in _named(part)]
+    paths = {result.model.path for _, result, *_ in listed}
+    files = {path: os.path.basename(path) for path in paths}
+    are_files_distinct = len(set(files.values())) == len(paths)
+    uses = Counter((result.model.path, side, config) for _, result, side, config, _ in listed)
+    entries = []
+    for position, (part, result, side, config, is_notable) in enumerate(listed):
+        config += f" #{position + 1}" * (uses[result.model.path, side, config] > 1)
+        model = f"{files[result.model.path] if are_files_distinct else result.model.path} · " * (
+            len(paths) > 1
+        )
+        label = (side + model + config) * (len(listed) > 1)
+        entries.append(Entry(position, result, part, printable(config), printable(label), is_notable))
+    return entries
+
+
+def _named(part: Report) -> Iterator[tuple[Result, str, str, bool]]:
+    """Each result's side, config and notability, in the words and the order of its command's summary."""
+    match part:
+        case SweepReport():
+            return ((part.results[s.result], "", s.variant, s.status == "best") for s in part.ranking)
+        case GateReport():
+            return (
+                (result, "", result.label, any(check.status == "fail" for check in checks))
+                for result, checks in part.by_result()
+            )
+        case CompareReport():
+            return zip(part.results, ("A: ", "B: "), _configs(part.results), (False, True), strict=True)
+    return (
+        (result, "", config, False)
+        for result, config in zip(part.results, _configs(part.results), strict=True)
+    )
+
+
+def _configs(results: Sequence[Result]) -> Iterator[str]:
+    """The backend, and the settings in which a result differs from others of that model and backend."""
+    settings = [dict(_flattened(result.config)) for result in results]
+    peers = defaultdict(list)
+    for result, own in zip(results, settings, strict=True):
+        peers[result.model.path, result.backend].append(own)
+    for result, own in zip(results, settings, strict=True):
+        others = peers[result.model.path, result.backend]
+        differing = [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in others)]
+        yield ", ".join([backend_title(result.backend), *differing])
+
+
+def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,196 @@
+"""The page in headless Chromium, with the network off. Every test also fails on anything in the console."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
+
+from delegatebench.bench.diff.results import DiffReport, Divergence
+from delegatebench.bench.saved import parse_report
+from delegatebench.model import Op
+from delegatebench.model.builder import GraphBuilder
+from delegatebench.reports.html import render
+from tests.support.browser import CHROMIUM, DRIVER, chromium
+from tests.support.cli import QUICK, cli, cli_json, saved
+from tests.support.control_flow import counted_loop
+from tests.support.field_cases import custom_op, islands, side_branch
+
+pytestmark = pytest.mark.skipif(
+    not (CHROMIUM and DRIVER) and "CI" not in os.environ, reason="needs chromium and chromedriver on PATH"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    def shown(model, *flags, command="coverage", **screen):
+        cli(command, saved(model, tmp_path), *flags, "--output", tmp_path / "report.html")
+        browser.open(tmp_path / "report.html", **screen)
+        return browser
+
+    yield shown
+    browser.settle()
+    assert browser.console() == []
+
+
+def indices(page, selector=".node"):
+    page.settle()
+    script = "return [...document.querySelectorAll(arguments[0])].map((node) => +node.dataset.index)"
+    return sorted(page.driver.execute_script(script, selector))
+
+
+def node(page, index):
+    return page.find(f'.node[data-index="{index}"]')
+
+
+def tangle(size, reach):
+    """Each node reads one or two of the `reach` tensors before it. The last but one is refused."""
+    chance, graph = random.Random(0), GraphBuilder()
+    values = [graph.input((1, 4))]
+    for index in range(size - 2):
+        sources = chance.choices(values[-reach:], k=chance.choice((1, 2)))
+        values.append(graph.op(Op.ADD if len(sources) == 2 else Op.ABS, sources, name=f"layer{index}"))
+    return graph.model(graph.op(Op.NEG, [graph.op("Mystery", [values[-1]], name="needle")]))
+
+
+def test_a_click_on_a_refused_node_gives_its_reason_and_fix(show, tmp_path):
+    page = show(side_branch(), "-c", "xnnpack")
+    assert page.driver.execute_script("return navigator.onLine") is False
+    plan = cli_json("coverage", tmp_path / "model.tflite", "-c", "xnnpack")["results"][0]["placement"]
+    (reason,) = plan["subgraphs"][0]["nodes"][1]["reasons"]
+    assert page.find("#node").text == ""
+    assert "unsupported → cpu" in node(page, 1).text
+    node(page, 1).click()
+    details = page.find("#node").text
+    assert all(text in details for text in ("#1 CUMSUM", "float32[1,16]", *reason.values()))
+    assert "not observed" in page.find("#origin").text
+
+
+def test_a_hostile_name_stays_text(show):
+    name = "</script><!--<img src=x onerror=console.error(1)>\x1b{{7*7}}"
+    page = show(custom_op("<b>op</b>", name))
+    node(page, 1).click()
+    assert page.find("#node .name").text == name.replace("\x1b", "\\x1b")
+    assert page.find("#node h3").text == "#1 <b>op</b>"
+    assert not page.find_all("img, h3 b")
+
+
+def test_six_thousand_nodes(show):
+    page = show(tangle(6000, reach=40), "-c", "xnnpack")
+    assert sum(path.get_attribute("d").count("M") for path in page.find_all(".blocks")) == 6000
+    page.find("#search").send_keys("needle", Keys.ENTER)
+    assert "#5998 Mystery" in page.find("#node").text
+    assert 5998 in indices(page)
+    assert len(indices(page)) < 200
+
+
+def test_no_nodes_overlap(show):
+    page = show(tangle(60, reach=6), "-c", "xnnpack")
+    assert indices(page) == list(range(60))
+    script = "return [...document.querySelectorAll('.node rect')].map((box) => box.getBoundingClientRect())"
+    boxes = page.driver.execute_script(script)
+    low, high = (np.array([[box[a], box[b]] for box in boxes]) for a, b in (("x", "y"), ("right", "bottom")))
+    overlaps = ((low[:, None] < high) & (high[:, None] > low)).all(axis=-1)
+    assert (overlaps == np.eye(60)).all()
+
+
+def test_advice_and_reasons_highlight_their_nodes(show):
+    page = show(islands(3, 3, 3), "-c", "hexagon")
+    for entry in ("#advice .entry", "#reasons .entry"):
+        page.find(entry).click()
+        assert indices(page, ".node:not(.faded)") == [3, 7]
+    page.find("#reasons .entry").click()
+    assert indices(page, ".faded") == []
+
+
+def test_a_delegate_s_row_switches_the_graph_and_keeps_the_node(show):
+    page = show(side_branch(), "-c", "xnnpack", "-c", "hexagon")
+    node(page, 0).click()
+    assert "✓ delegated" in page.find("#node").text
+    page.find('[data-choose="1"] button').click()
+    assert "hexagon." in page.find("#node").text
+    assert indices(page, ".node.fallback") == [0, 2]
+
+
+def test_the_keyboard_reaches_every_node(show):
+    page = show(side_branch(), "-c", "xnnpack")
+    for key, index in (("n", 0), (Keys.ARROW_DOWN, 2), (Keys.ARROW_UP, 0), ("n", 1), ("p", 0)):
+        page.find("#graph").send_keys(key)
+        assert page.find("#node h3").text.startswith(f"#{index} ")
+    page.find("#graph").send_keys(Keys.ESCAPE)
+    assert page.find("#node").text == ""
+
+
+@pytest.mark.parametrize(("query", "found"), [("zeros", [2]), ("#3", [3]), ("T5", [4]), ("absent", [])])
+def test_search(show, query, found):
+    page = show(islands(2, 2), "-c", "hexagon")
+    page.find("#search").send_keys(query)
+    assert indices(page, ".node:not(.faded)") == found
+
+
+def test_zoom_pan_and_fit(show):
+    page = show(islands(20), "-c", "hexagon")
+    page.find("#fit").click()
+    fitted = node(page, 3).rect
+    page.find("#zoom-in").click()
+    zoomed = node(page, 3).rect
+    assert zoomed["width"] == pytest.approx(1.6 * fitted["width"], abs=2)
+    ActionChains(page.driver).drag_and_drop_by_offset(page.find("#graph"), 0, 30).perform()
+    assert node(page, 3).rect["y"] == pytest.approx(zoomed["y"] + 30, abs=1)
+    assert page.find("#node").text == ""
+    page.find("#fit").click()
+    assert node(page, 3).rect == fitted
+
+
+def test_subgraphs(show):
+    page = show(counted_loop(work=lambda body, x: body.op("Mystery", [x])), "-c", "xnnpack")
+    assert "WHILE" in node(page, 0).text
+    Select(page.find("#subgraph")).select_by_index(1)
+    assert "LESS" in node(page, 0).text
+    next(entry for entry in page.find_all("#reasons .entry") if "Mystery" in entry.text).click()
+    assert "Mystery" in page.find(".node:not(.faded)").text
+
+
+def test_nodes_that_unpack_constants_are_not_drawn(show):
+    graph = GraphBuilder()
+    source = graph.input((1, 4))
+    weights = graph.op(Op.DEQUANTIZE, [graph.constant(np.ones((1, 4), np.float16))], dtype=source.dtype)
+    page = show(graph.model(graph.op(Op.ADD, [source, weights])), "-c", "xnnpack")
+    assert indices(page) == [1]
+    assert "Not drawn: 1 node" in page.find("#legend").text
+
+
+def test_a_profile_row_leads_to_its_node_on_a_dark_phone(show):
+    flags = ("--profile", "--engine", "numpy", *QUICK)
+    page = show(side_branch(), *flags, command="run", width=390, height=800, scheme="dark")
+    assert page.driver.execute_script("return document.documentElement.scrollWidth") == 390
+    assert "not the delegate's" in page.find("#latency h3").text
+    next(link for link in page.find_all("#profile .link") if link.text == "2").click()
+    assert page.find("#node h3").text == "#2 NEG"
+    assert "numpy: host time of our kernels, not the delegate's" in page.find("#node").text
+    Select(page.find("#colouring")).select_by_value("time")
+    assert "not the delegate's" in page.find("#legend").text
+
+
+def test_the_first_divergence_is_marked_and_in_view(browser, tmp_path):
+    covered = parse_report(cli_json("coverage", saved(islands(400), tmp_path), "-c", "hexagon"), "coverage")
+    first = Divergence(
+        subgraph=0, node=321, op="ADD", name="t322", difference="", earlier_cuts=0, earlier_cuts_passed=0
+    )
+    (tmp_path / "diff.html").write_text(
+        render(DiffReport(results=covered.results, first_divergence=first)), "utf-8"
+    )
+    browser.open(tmp_path / "diff.html")
+    assert browser.find(".flag").text == "first divergence"
+    ring, box = browser.find(".ring.divergence").rect, node(browser, 321).rect
+    assert 0 < box["x"] - ring["x"] < 10
+    assert 0 < box["y"] - ring["y"] < 10
+    assert browser.console() == []

@@ -1,0 +1,190 @@
+"""The page as a file: what it holds, for every command, without a browser."""
+
+import base64
+import hashlib
+import json
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from delegatebench.bench.compare import CompareReport
+from delegatebench.bench.merge import merge
+from delegatebench.bench.ratio import Ratio
+from delegatebench.bench.results import Latency, Measurement, Report
+from delegatebench.bench.saved import parse_report
+from delegatebench.bench.sweep.results import Standing, SweepReport
+from delegatebench.reports.html import render
+from delegatebench.reports.html.entries import entries_of
+from delegatebench.reports.html.latency import latency_charts
+from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.field_cases import custom_op, islands, side_branch
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.source, self.tags, self.contents = source, [], []
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.contents.append((self.cdata_elem, text))
+
+    def inside(self, tag):
+        return [text for owner, text in self.contents if owner == tag]
+
+    @property
+    def text(self):
+        return unwrapped("".join(self.inside(None)))
+
+    @property
+    def data(self):
+        return json.loads(self.inside("script")[0])
+
+
+@pytest.fixture
+def model(tmp_path):
+    return saved(side_branch(), tmp_path)
+
+
+@pytest.fixture
+def covered(model):
+    return parse_report(cli_json("coverage", model, "-c", "xnnpack"), "coverage").results[0]
+
+
+def timed(result, *measurements):
+    return result.model_copy(update={"measurements": measurements})
+
+
+def measured(samples, engine="litert", **fields):
+    latency = Latency(median=float(np.median(samples)))
+    return Measurement(engine=engine, samples_ms=tuple(samples), latency_ms=latency, **fields)
+
+
+def charts(report):
+    return latency_charts(entries_of(report), has_graph=True)
+
+
+def test_the_policy_allows_only_the_page_s_own_style_and_script(model):
+    page = Page(cli("coverage", model, "--format", "html").stdout)
+    (policy,) = (given["content"] for _, given in page.tags if "http-equiv" in given)
+    digests = [hashlib.sha256(page.inside(tag)[-1].encode()).digest() for tag in ("style", "script")]
+    style, script = (base64.b64encode(digest).decode() for digest in digests)
+    assert policy.startswith(f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}';")
+    links = [given[name] for _, given in page.tags for name in ("src", "href") if name in given]
+    assert all(link.startswith(("#", "data:")) for link in links)
+
+
+def test_names_and_paths_add_no_markup(tmp_path):
+    def page(text, file_name):
+        path = saved(custom_op(text, text), tmp_path, file_name)
+        return Page(cli("coverage", path, "--format", "html").stdout)
+
+    plain = page("plain", "plain.tflite")
+    hostile = page("</script><!--<script>\x01\u2028\u202e<b>", "&lt;'{{x}}.tflite")
+    assert [tag for tag, _ in hostile.tags] == [tag for tag, _ in plain.tags]
+    assert not re.search("[<\x01\u2028\u202e]", hostile.inside("script")[0])
+    assert "</script><!--<script>\\x01\\u2028\\u202e<b>" in hostile.data["shared"]
+    assert "&lt;'{{x}}.tflite" in hostile.text
+
+
+def test_what_the_graph_lists_is_not_in_the_summary_too(model, covered):
+    (reason,) = covered.placement.subgraphs[0].nodes[1].reasons
+    source = cli("coverage", model, "-c", "xnnpack", "--format", "html").stdout
+    assert source.count(reason.message) == 1
+    assert "67% of nodes (2/3)" in Page(source).text
+
+
+def test_fifty_results_share_one_graph(tmp_path):
+    report = parse_report(cli_json("coverage", saved(islands(*[9] * 20), tmp_path), "-c", "hexagon"), "one")
+    one, fifty = (
+        Page(render(report.model_copy(update={"results": report.results * n}))).data for n in (1, 50)
+    )
+    assert len(fifty["results"]) == 50
+    assert fifty["shared"] == one["shared"]
+
+
+def test_a_model_that_cannot_be_read_gives_its_error(model, tmp_path):
+    missing = tmp_path / "missing.tflite"
+    alone = Page(cli("coverage", missing, "--format", "html", status=2).stdout)
+    assert "error:" in alone.text
+    assert not alone.inside("script")
+    assert Page(cli("coverage", missing, model, "--format", "html", status=2).stdout).data["start"] == 5
+
+
+def test_an_observation_that_differs_is_drawn_apart(model, covered):
+    other = cli_json("coverage", model, "-c", "xnnpack", "--set", "partitioning.exclude_nodes=[0]")
+
+    def plans(seen):
+        observed = measured([1, 2], placement=seen.placement.model_copy(update={"source": "observed"}))
+        return Page(render(Report(results=(timed(covered, observed),)))).data["results"][0]["plans"]
+
+    (same,) = plans(covered)
+    assert "observed the same" in same["note"]
+    predicted, observed = plans(parse_report(other, "other").results[0])
+    assert (predicted["source"], observed["source"]) == ("predicted", "observed")
+    assert "differently" in predicted["note"]
+
+
+def test_a_placement_without_nodes_has_no_graph(covered):
+    counts = covered.placement.model_copy(update={"subgraphs": (), "advice": ()})
+    result = timed(covered.model_copy(update={"placement": None}), measured([1, 2], placement=counts))
+    page = Page(render(Report(results=(result,))))
+    assert "Distribution" in page.text
+    assert not page.inside("script")
+
+
+def test_numpy_time_is_labelled_and_on_its_own_axis(covered):
+    result = timed(covered, measured([50, 60], "numpy", emulated=True), measured([1, 2]))
+    report = CompareReport(results=(result, result), ratio=Ratio(estimate=1), verdict="inconclusive")
+    real, stand_in, *_ = charts(report)
+    assert float(real.ticks[-1]) < 3
+    assert float(stand_in.ticks[0]) > 40
+    assert "numpy host time of our kernels, not the delegate's" in Page(render(report)).text
+
+
+@pytest.mark.parametrize(("ratio", "is_shared"), [(Ratio(estimate=3), True), (None, False)])
+def test_only_times_that_were_compared_share_an_axis(covered, ratio, is_shared):
+    results = timed(covered, measured([1, 2])), timed(covered, measured([4, 5]))
+    a, b = charts(CompareReport(results=results, ratio=ratio, verdict="inconclusive"))
+    assert (a.ticks == b.ticks) == is_shared
+
+
+def test_an_outlier_is_told_of_and_leaves_the_scale_alone(covered):
+    samples = [*np.linspace(1, 1.2, 9999), 500]
+    (chart,) = charts(Report(results=(timed(covered, measured(samples, runs=20_000)),)))
+    assert float(chart.ticks[-1]) < 2
+    assert "1 slower sample off the scale, up to 500 ms" in chart.distribution_note
+    assert "among 20,000 runs" in chart.course_note
+    assert len(chart.line.split()) == 200
+
+
+@pytest.mark.parametrize("samples", [[0, 0], [3, 3, 3], [0, 1], [1e-6, 1e3]])
+def test_any_samples_stay_inside_their_chart(covered, samples):
+    (chart,) = charts(Report(results=(timed(covered, measured(samples)),)))
+    assert chart.bars
+    assert all(0 <= float(at) <= 100 for at in [chart.median, *re.split("[ ,]", chart.line)])
+
+
+def test_a_sweep_is_listed_as_it_is_ranked(covered):
+    ranking = (
+        Standing(result=1, variant="threads=2", status="best", rank=1),
+        Standing(result=0, variant="threads=1", status="slower", rank=2),
+    )
+    results = timed(covered, measured([90, 99])), timed(covered, measured([1, 2]))
+    best, slower = charts(SweepReport(results=results, ranking=ranking, threshold=0.05))
+    assert (best.label, slower.label) == ("threads=2", "threads=1")
+    assert best.median < slower.median
+    assert "log scale" in best.distribution_note
+
+
+def test_a_merged_report_keeps_each_part_and_opens_on_a_failure(model):
+    gate = cli_json("gate", model, "-c", "hexagon", "--min-coverage", "90%", status=1)
+    page = Page(render(merge([parse_report(part, "part") for part in (cli_json("coverage", model), gate)])))
+    assert "Gate: fail" in page.text
+    assert [given["data-choose"] for _, given in page.tags if "data-choose" in given] == list("01234")
+    assert page.data["start"] == 5
