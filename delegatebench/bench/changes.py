@@ -14,6 +14,7 @@ Located: TypeAlias = tuple[int, NodePlacement]  # With its subgraph's index.
 Pairs: TypeAlias = list[tuple[Located | None, Located | None]]  # Before and after.
 
 MOST_WORK_NODES = 3
+LONGEST_NAME = 80
 
 
 class NodeChange(Record):
@@ -54,9 +55,11 @@ def reference(subgraph: int, node: NodePlacement) -> NodeRef:
 
 
 def describe(node: NodeRef) -> str:
-    return (
-        f'node {node.index} ({node.op} "{node.name}"){f" of subgraph {node.subgraph}" * bool(node.subgraph)}'
-    )
+    """A converter joins the names of all that it fused with ";", the layer's own first."""
+    name = node.name
+    if len(name) > LONGEST_NAME and ";" in name:
+        name = f"{name.partition(';')[0]};..."
+    return f'node {node.index} ({node.op} "{name}"){f" of subgraph {node.subgraph}" * bool(node.subgraph)}'
 
 
 def because(reason: Reason | None) -> str:

@@ -162,6 +162,7 @@ def test_device_results_reach_a_gate(tmp_path):
     old, new = (write_result(tmp_path / f"{ms}.json", latency_ms={"mean": ms}) for ms in (10, 15))
     assert statuses(cli_json("gate", new, "--baseline", old, status=1))["max_slowdown"] == "fail"
     assert cli_json("gate", old, "--baseline", new)["verdict"] == "pass"
+    assert "timing skipped" in cli("gate", old, "--baseline", old, "--strict").stdout
     assert "the mean latency on the device" in cli("gate", new, "--max-latency-ms", "12", status=1).stdout
     unknown = ("--min-coverage", "1%", "--max-partitions", "9", "--max-size-mb", "9", "--max-init-ms", "9")
     assert set(statuses(cli_json("gate", new, *unknown, "--outputs-agree")).values()) == {"inconclusive"}

@@ -86,7 +86,7 @@ def test_junit_opens_in_a_parser():
     cases = [case for suite in JUnitXml.fromfile("junit.xml") for case in suite]
     passed = [check["status"] == "pass" for check in report["checks"]]
     assert sorted(case.is_passed for case in cases) == sorted(passed)
-    assert all("running_total" in case.result[0].message for case in cases if not case.is_passed)
+    assert any("running_total" in case.result[0].message for case in cases if not case.is_passed)
 
 
 def test_the_benchmark_format_has_unique_names_and_numbers():

@@ -8,7 +8,7 @@ from delegatebench.engines.litert import engine as litert
 from delegatebench.errors import EngineCrashError
 from tests.support.cli import cli, cli_json, saved
 from tests.support.faults import dense_chain, inject
-from tests.support.gates import Machine
+from tests.support.gates import Machine, warning_codes
 
 
 @pytest.fixture
@@ -33,7 +33,9 @@ def test_ties_share_a_rank_and_the_thriftiest_is_saved(model, tmp_path, monkeypa
 
 def test_noise_is_not_called_a_tie(model, monkeypatch):
     Machine(lambda binding: 1, offsets=0.2).install(monkeypatch)
-    assert cli_json("sweep", model, "--vary", "threads=1,2")["ranking"][1]["status"] == "unresolved"
+    report = cli_json("sweep", model, "--vary", "threads=1,2")
+    assert report["ranking"][1]["status"] == "unresolved"
+    assert "no_clear_winner" in warning_codes(report)
 
 
 def test_a_fast_config_with_wrong_outputs_is_rejected(model, tmp_path, monkeypatch):

@@ -174,12 +174,14 @@ def _splitters(plan: Plan) -> list[Located]:
 
 
 def _listed(nodes: Sequence[Located]) -> tuple[str, ...]:
-    return _at_most(
-        [
-            f"{describe(reference(graph, node))} is {node.status}{because(next(iter(node.reasons), None))}"
-            for graph, node in nodes
-        ]
-    )
+    """A reason is spelt out for the first node that has it."""
+    lines, told = [], set()
+    for graph, node in nodes:
+        reason = next(iter(node.reasons), None)
+        why = f" [{reason.rule}]" if reason and reason in told else because(reason)
+        told.add(reason)
+        lines.append(f"{describe(reference(graph, node))} is {node.status}{why}")
+    return _at_most(lines)
 
 
 def _at_most(lines: Sequence[str]) -> tuple[str, ...]:

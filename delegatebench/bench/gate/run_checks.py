@@ -75,16 +75,24 @@ class Trial:
         return self._slowdown_found(outcome, changes, limit) if outcome.ratio else self._untimed(outcome)
 
     def _is_unchanged(self, former: Side, changes: Changes) -> bool:
-        """A device's firmware can change under the same model, so its results always count."""
-        old, new = former.result.model.sha256, self.side.result.model.sha256
-        if old is None or old != new or changes.config:
+        """A device's firmware can change under the same model, so a new result from it always counts."""
+        sides = former, self.side
+        old, new = (side.measurement(self.settings) for side in sides)
+        if old and not old.error and old == new and former.host == self.side.host:
+            return True
+        digests = {side.result.model.sha256 for side in sides}
+        if changes.config or len(digests) > 1 or None in digests:
             return False
         if former.live and self.side.live:
             return True
-        saved = former.measurement(self.settings)
-        if not self.side.live or not saved or saved.error or saved.engine != REAL_ENGINE:
-            return False
-        return saved.runtime == f"ai-edge-litert {version('ai-edge-litert')}"
+        runtimes = {self._runtime(side) for side in sides}
+        return len(runtimes) == 1 and None not in runtimes
+
+    def _runtime(self, side: Side) -> str | None:
+        if measurement := side.measurement(self.settings):
+            return None if measurement.engine == DEVICE_ENGINE else measurement.runtime
+        is_default = side.live and (named_engine(self.settings) or REAL_ENGINE) == REAL_ENGINE
+        return f"ai-edge-litert {version('ai-edge-litert')}" if is_default else None
 
     def _slowdown_found(self, outcome: Race, changes: Changes, limit: float) -> Check:
         ratio, measurement = outcome.ratio, outcome.b.measurement(self.settings)

@@ -60,6 +60,10 @@ def sweep(
     notices = [*numpy_notices(engine), *_time(engine, entries, settings, alpha, threshold)]
     ranked = rank({entry.position: entry.contender for entry in entries if entry.contender}, alpha, threshold)
     ranking = [standing.model_copy(update={"variant": entries[standing.result].label}) for standing in ranked]
+    if any(standing.status == "unresolved" for standing in ranked):
+        notices.append(
+            Notice("no_clear_winner", "The best was not shown to beat or match every other config.")
+        )
     ranking += [_unranked(entry) for entry in entries if not entry.contender]
     nothing = Failure.of(EngineError("no config both ran and gave the right outputs."))
     report = SweepReport(

@@ -10,11 +10,7 @@ from delegatebench.cli.output import progress
 @shared.config_option(multiple=True, help="Once for both sides, or twice: A's, then B's.  [default: xnnpack]")
 @gate_flags.threshold_option
 @gate_flags.run_noise_option
-@shared.engine_options
-@shared.config_options
-@shared.input_options
-@shared.sampling_options
-@gate_flags.output_options
+@gate_flags.timing_options
 @shared.pass_flags
 def command(
     flags: shared.Flags, /, paths: tuple[str, ...], sources: tuple[str, ...], **margins: str | None

@@ -49,11 +49,7 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
     "--shard", metavar="I/N", default="1/1", callback=_shard, help="Check one part; `report` merges."
 )
 @gate_flags.run_noise_option
-@shared.engine_options
-@shared.config_options
-@shared.input_options
-@shared.sampling_options
-@gate_flags.output_options
+@gate_flags.timing_options
 @shared.pass_flags
 def command(
     flags: shared.Flags,

@@ -18,11 +18,7 @@ from delegatebench.cli.output import OutputPath, progress, tell
 )
 @click.option("--save-best", type=OutputPath(), help="Write the best config as YAML.")
 @gate_flags.threshold_option
-@shared.engine_options
-@shared.config_options
-@shared.input_options
-@shared.sampling_options
-@gate_flags.output_options
+@gate_flags.timing_options
 @shared.pass_flags
 def command(
     flags: shared.Flags,
