@@ -1,4 +1,4 @@
-"""Fuzzes one parser with atheris: every outcome must be a result or a typed error, in bounded time and memory.
+"""Fuzzes one parser with atheris: each outcome must be a result or a typed error, in bounded time and memory.
 
 Usage: fuzz.py model|config|log CORPUS_DIR [libFuzzer flags, such as -max_total_time=600]
 Needs the extra [fuzz]. Files that are already in CORPUS_DIR join the seeds. Keep each finding as a test.

@@ -115,10 +115,9 @@ class _Engines:
                 yield Notice("option_unused", f"{option.name} acts on the {where} engine, which did not run.")
 
     def why_none_ran(self) -> Failure:
-        errors = list(self.skipped.values())
-        return Failure(
-            code=errors[-1].code, message=f"no engine can run this model: {' '.join(map(str, errors))}"
-        )
+        """In the headline engine's words; the other's would mostly repeat them."""
+        error = list(self.skipped.values())[-1]
+        return Failure(code=error.code, message=f"no engine can run this model: {error}")
 
     def check_outputs(self) -> None:
         binding, inputs = self.workload.binding, self.workload.inputs

@@ -1,7 +1,5 @@
 """Broadcasting arithmetic on quantized tensors."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from delegatebench.errors import ModelError
@@ -51,17 +49,8 @@ def shifted_sum(node: Node, context: Context) -> Invoke:
     return lambda a, b: finish(combine(*map(rounding_shift_right, (a, b), shifts)))
 
 
-def _of_one_type(node: Node) -> Node:
-    """The runtime gives a sum its operands' type, so some files leave such tensors declared as float32."""
-    dtype = next(tensor.dtype for tensor in node.present_inputs if tensor.dtype in QUANTIZED)
-    first, second, output = (replace(t, dtype=dtype) for t in (node.input(0), node.input(1), node.output))
-    return replace(node, inputs=(first, second), outputs=(output,))
-
-
 @kernel(*_SUMS, dtypes=QUANTIZED, when=has_scale)
-@kernel(*_SUMS, dtypes=QUANTIZED, on=1, when=has_scale)
 def quantized_sum(node: Node, context: Context) -> Invoke:
-    node = _of_one_type(node)
     left, right, scale = _to_common_scale(node, 20 if node.output.dtype in BYTES else 15)
     to_output = rescaler(scale / scale_of(node.output))
     combine, finish = _SUMS[node.op], _finisher(node)

@@ -13,7 +13,7 @@ from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.litert.base import RuntimeEngine
 from delegatebench.engines.litert.observer import Observer
 from delegatebench.errors import UsageError
-from delegatebench.model import Array, DType, Shape
+from delegatebench.model import Array, Shape, Tensor
 from delegatebench.model.graph import Source
 
 _RUNTIME_ERRORS = (RuntimeError, ValueError, MemoryError)
@@ -104,10 +104,7 @@ class InterpreterEngine(RuntimeEngine):
             raise self.failure("run", cause) from cause
 
     def outputs(self) -> list[Array]:
-        try:
-            return [self._read(tensor.index, tensor.dtype) for tensor in self._subgraph.outputs]
-        except _RUNTIME_ERRORS as cause:
-            raise self.failure("return the outputs of", cause) from cause
+        return [self._read(tensor) for tensor in self._subgraph.outputs]
 
     def close(self) -> None:
         self.unload()
@@ -139,11 +136,16 @@ class InterpreterEngine(RuntimeEngine):
             self._native.AllocateTensors(self._index)
         self._shapes = shapes
 
-    def _read(self, tensor: int, dtype: DType) -> Array:
-        shape = self._native.TensorSize(tensor, self._index)
-        if 0 in shape:
-            return np.empty(shape, dtype.numpy)
-        return np.asarray(self._native.GetTensor(tensor, self._index), dtype.numpy)
+    def _read(self, tensor: Tensor) -> Array:
+        try:
+            if 0 in (shape := self._native.TensorSize(tensor.index, self._index)):
+                return np.empty(shape, tensor.dtype.numpy)
+            return np.asarray(self._native.GetTensor(tensor.index, self._index), tensor.dtype.numpy)
+        except _RUNTIME_ERRORS as cause:
+            source = self._subgraph.producer(tensor) or "no node"
+            raise self.failure(
+                f'read "{tensor.name}", which {source} writes, after running', cause
+            ) from cause
 
 
 def _source_argument(source: Source) -> dict[str, Any]:

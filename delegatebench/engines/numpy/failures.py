@@ -35,7 +35,4 @@ def lacking_ops(places: Mapping[str, Sequence[str]]) -> UnsupportedOpError:
         f"{what}, at {first}" + (f" and {len(others)} more" if others else "")
         for what, (first, *others) in places.items()
     ]
-    return UnsupportedOpError(
-        f"the numpy engine lacks {'; '.join(listed)}. For a builtin op, try the litert engine. "
-        "`delegatebench coverage` needs no kernels."
-    )
+    return UnsupportedOpError(f"the numpy engine lacks {'; '.join(listed)}. `coverage` needs no kernels.")
