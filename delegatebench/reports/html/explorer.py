@@ -171,7 +171,8 @@ def _plans(result: Result) -> Iterator[tuple[Plan, str]]:
     elif own:
         note = f"from {own.revision or 'our rules'}"
         if not observations:
-            yield own, f"{note}, and not observed"
+            has_counts = any(measurement.placement for measurement in result.measurements)
+            yield own, f"{note}; only counts were observed" if has_counts else f"{note}, and not observed"
         elif differing:
             yield own, f"{note}; the real runtime placed the nodes differently"
         else:

@@ -45,7 +45,7 @@ def latency_charts(entries: Sequence[Entry], *, has_graph: bool) -> list[Chart]:
         for measurement in sorted(entry.result.measurements, key=lambda m: m.engine == "numpy")
         if len(measurement.samples_ms) > 1
     ]
-    axes = defaultdict(list)
+    axes: dict[tuple[int, str], list[float]] = defaultdict(list)
     for entry, measurement in series:
         axes[_axis(entry, measurement)].extend(_span(measurement))
     follows_graph = has_graph and len(series) > MOST_SHOWN
@@ -76,7 +76,7 @@ def _chart(result: int | None, label: str, measurement: Measurement, low: float,
     axis = (np.geomspace if is_log else np.linspace)(low, high, 101)
     samples = np.array(measurement.samples_ms)
     placed = np.interp(samples, axis, range(101))
-    median = measurement.latency_ms and measurement.latency_ms.median
+    median = measurement.latency_ms.median if measurement.latency_ms else None
     beyond = int((samples > high).sum())
     slowest = f"; {count(beyond, 'slower sample')} off the scale, up to {number(samples.max())} ms"
     groups = np.array_split(100 - placed, min(len(samples), MOST_POINTS))

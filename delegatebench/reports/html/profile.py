@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from delegatebench.bench.results import Measurement, Result
+from delegatebench.bench.saved import DEVICE_ENGINE
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.reports.blocks import Block, Line, Span, Table
 from delegatebench.reports.html.entries import Entry
@@ -47,7 +48,13 @@ def time_share(ms: float, total: float) -> str:
 
 
 def profiles(entries: Sequence[Entry]) -> list[Profile]:
-    return [_profile(entry, measurement) for entry in entries for measurement in profiled(entry.result)]
+    """Those that we took. A device's is in the summary, under the names that its log gives."""
+    return [
+        _profile(entry, measurement)
+        for entry in entries
+        for measurement in profiled(entry.result)
+        if measurement.engine != DEVICE_ENGINE
+    ]
 
 
 def _profile(entry: Entry, measurement: Measurement) -> Profile:
@@ -56,7 +63,8 @@ def _profile(entry: Entry, measurement: Measurement) -> Profile:
     _by_node, *grouped = (block for block in blocks if isinstance(block, Table))
     rows = sorted(measurement.profile or (), key=lambda row: row.ms, reverse=True)
     plan, total = measurement.placement or predicted, sum(row.ms for row in rows)
-    names = {(g.index, node.index): node.name for g in (plan.subgraphs if plan else ()) for node in g.nodes}
+    graphs = plan.subgraphs if plan else ()
+    names = {(graph.index, node.index): node.name for graph in graphs for node in graph.nodes}
 
     def listed(row: ProfileRow) -> Row:
         return Row(

@@ -58,16 +58,16 @@ def _row(entry: Entry) -> Row:
 
 
 def _strip(plan: Plan) -> list[tuple[str, str]]:
-    """The chosen subgraph's partitions in execution order, each as wide as its share of the nodes."""
-    graph = plan.subgraphs[plan.subgraph]
-    counted = {node.index for node in graph.nodes if node.counted}
+    """The partitions that coverage counts, a subgraph at a time, each as wide as its share of the nodes."""
+    counted = {(subgraph, node.index) for subgraph, node in plan.counted_nodes()}
     paths, left = dict.fromkeys(("delegate", "fallback", "cpu"), ""), 0.0
-    for partition in graph.partitions:
-        if members := counted.intersection(partition.nodes):
-            width = 100 * len(members) / len(counted)
-            role = {plan.backend: "delegate", "cpu": "cpu"}.get(partition.backend, "fallback")
-            # The delegate's are taller, so that the strip reads without colour.
-            top, height = (0, 10) if role == "delegate" else (3, 4)
-            paths[role] += f"M{left:.2f} {top}h{width:.2f}v{height}h-{width:.2f}z"
-            left += width
+    for graph in plan.subgraphs:
+        for partition in graph.partitions:
+            if members := sum((graph.index, index) in counted for index in partition.nodes):
+                width = 100 * members / len(counted)
+                role = {plan.backend: "delegate", "cpu": "cpu"}.get(partition.backend, "fallback")
+                # The delegate's are taller, so that the strip reads without colour.
+                top, height = (0, 10) if role == "delegate" else (3, 4)
+                paths[role] += f"M{left:.2f} {top}h{width:.2f}v{height}h-{width:.2f}z"
+                left += width
     return [(role, path) for role, path in paths.items() if path]

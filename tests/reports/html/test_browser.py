@@ -194,3 +194,11 @@ def test_the_first_divergence_is_marked_and_in_view(browser, tmp_path):
     assert 0 < box["x"] - ring["x"] < 10
     assert 0 < box["y"] - ring["y"] < 10
     assert browser.console() == []
+
+
+def test_the_policy_refuses_a_script_that_is_not_ours(show):
+    page = show(side_branch())
+    inject = "document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))"
+    page.driver.execute_script(inject)
+    assert page.driver.execute_script("return window.ran") is None
+    assert "Content Security Policy" in " ".join(page.console())

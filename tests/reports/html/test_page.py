@@ -19,6 +19,7 @@ from delegatebench.reports.html import render
 from delegatebench.reports.html.entries import entries_of
 from delegatebench.reports.html.latency import latency_charts
 from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.control_flow import counted_loop
 from tests.support.field_cases import custom_op, islands, side_branch
 
 
@@ -136,6 +137,25 @@ def test_a_placement_without_nodes_has_no_graph(covered):
     page = Page(render(Report(results=(result,))))
     assert "Distribution" in page.text
     assert not page.inside("script")
+
+
+def test_a_device_s_profile_is_shown_once(model, tmp_path):
+    quick = ("--num_runs=2", "--min_secs=0", "--warmup_min_secs=0")
+    log = cli("benchmark-model", f"--graph={model}", "--enable_op_profiling=true", *quick).output
+    (tmp_path / "run.log").write_text(log, "utf-8")
+    page = Page(cli("import-log", tmp_path / "run.log", "--model", model, "--format", "html").stdout)
+    assert page.text.count("Profile") == 1
+    (result,) = page.data["results"]
+    assert "only counts were observed" in result["plans"][0]["note"]
+    assert "imported" in result["profiles"][0]["origin"]
+
+
+def test_the_strip_shows_the_delegate_s_share_of_called_subgraphs_too(tmp_path):
+    arguments = ("coverage", saved(counted_loop(), tmp_path), "-c", "xnnpack", "-c", "cpu")
+    page = Page(cli(*arguments, "--format", "html").stdout)
+    (path,) = (given["d"] for _, given in page.tags if given.get("class") == "delegate")
+    share = cli_json(*arguments)["results"][0]["placement"]["coverage"]["nodes"]
+    assert sum(map(float, re.findall(r"h([\d.]+)", path))) == pytest.approx(100 * share, abs=0.1)
 
 
 def test_numpy_time_is_labelled_and_on_its_own_axis(covered):
