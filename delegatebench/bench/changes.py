@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from delegatebench.backends.rules import Reason
 from delegatebench.bench.results import Result
-from delegatebench.partitioning.plan import NodePlacement, NodeRef, Status
+from delegatebench.partitioning.plan import NodePlacement, NodeRef, Plan, Status
 from delegatebench.records import Record
 
 Located: TypeAlias = tuple[int, NodePlacement]  # With its subgraph's index.
@@ -66,6 +66,20 @@ def because(reason: Reason | None) -> str:
     return f" [{reason.rule}]: {reason.message}" if reason else ""
 
 
+def partition_count(plan: Plan) -> int | None:
+    """A device's log may give some counts and not others, and then 0 is not a count."""
+    coverage = plan.coverage
+    return coverage.partitions if coverage.partitions or plan.subgraphs or coverage.nodes == 0 else None
+
+
+def undelegated_count(plan: Plan) -> int | None:
+    coverage = plan.coverage
+    if coverage.nodes == 1:
+        return 0
+    is_known = plan.subgraphs or (coverage.total_nodes and coverage.nodes is not None)
+    return coverage.total_nodes - coverage.delegated_nodes if is_known else None
+
+
 def changes_between(before: Result, after: Result) -> Changes:
     old, new = before.placement, after.placement
     pairs = (
@@ -84,6 +98,8 @@ def changes_between(before: Result, after: Result) -> Changes:
 def config_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> tuple[str, ...]:
     """How long each side was sampled for is no part of what ran, and two backends' options do not line up."""
     ignored = {"benchmark"}
+    if not (before.get("threads") and after.get("threads")):  # A log may not say.
+        ignored.add("threads")
     if before.get("backend") != after.get("backend"):
         ignored |= {"options", "partitioning", "fallback"}
     return tuple(

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
+from delegatebench.bench.changes import partition_count, undelegated_count
 from delegatebench.bench.results import Report, Result
 from delegatebench.reports.views.measurement import origin
 
@@ -31,15 +32,14 @@ def _figures(result: Result) -> Iterator[tuple[str, str, float | None, str]]:
     yield "size", "bytes", result.model.size_bytes, "the model file"
     if (plan := result.placement) and plan.backend != "cpu":
         coverage = plan.coverage
-        left = coverage.total_nodes - coverage.delegated_nodes if coverage.total_nodes else None
-        yield "undelegated nodes", "nodes", left, plan.source
+        yield "undelegated nodes", "nodes", undelegated_count(plan), plan.source
         yield (
             "undelegated MACs",
             "%",
             None if coverage.macs is None else 100 * (1 - coverage.macs),
             plan.source,
         )
-        yield "partitions", "partitions", coverage.partitions, plan.source
+        yield "partitions", "partitions", partition_count(plan), plan.source
     for measurement in result.measurements:
         if measurement.emulated:  # On a chart, nothing would say that it is not the delegate's time.
             continue

@@ -168,6 +168,23 @@ def test_device_results_reach_a_gate(tmp_path):
     assert set(statuses(cli_json("gate", new, *unknown, "--outputs-agree")).values()) == {"inconclusive"}
 
 
+def test_a_device_that_fell_back_to_the_cpu_is_still_compared(tmp_path):
+    old = write_result(tmp_path / "old.json", latency_ms={"mean": 10})
+    new = write_result(tmp_path / "new.json", backend="cpu", latency_ms={"mean": 40})
+    assert "backend was hexagon, and is cpu" in cli("gate", new, "--baseline", old, status=1).stdout
+
+
+def test_a_logs_counts_are_judged_and_its_gaps_are_not(tmp_path):
+    def logged(delegated):
+        coverage = {"nodes": delegated / 10, "macs": None, "delegated_nodes": delegated, "total_nodes": 10}
+        plan = {"backend": "hexagon", "source": "observed", "subgraph": 0, "subgraphs": []}
+        return write_result(tmp_path / f"{delegated}.json", placement=plan | {"coverage": coverage})
+
+    found = statuses(cli_json("gate", logged(7), "--baseline", logged(9), "--max-partitions", "1", status=1))
+    assert (found["max_new_undelegated"], found["max_partitions"]) == ("fail", "inconclusive")
+    assert "Partitions unknown unknown" in unwrapped(cli("compare", logged(9), logged(7)).stdout)
+
+
 def test_another_devices_baseline_is_no_pass(tmp_path):
     old, new = (write_result(tmp_path / f"{host}.json", host, latency_ms={"mean": 10}) for host in "ab")
     assert "checked nothing" in cli("gate", new, "--baseline", old, status=2).stderr

@@ -125,9 +125,11 @@ def _among_saved(
     paths = list(dict.fromkeys(side.result.model.path for side in sides))
     if not (any_name and len(paths) == 1):
         paths = _same_model(subject, paths, suite)
-    found = [
-        side for side in sides if side.result.model.path in paths and side.result.backend == subject.backend
-    ]
+    found = [side for side in sides if side.result.model.path in paths]
+    # One device run against another: if the delegate no longer loads, that is a change and not a new model.
+    is_only_run = subject.saved and sum(each.model_path == subject.model_path for each in suite.subjects) == 1
+    if not (is_only_run and len(found) == 1):
+        found = [side for side in found if side.result.backend == subject.backend]
     config = subject.saved.result.config if subject.saved else subject.config.to_dict()
     preferences: list[Callable[[Side], bool]] = [
         lambda side: PurePath(getattr(side.result, "label", "")).name == PurePath(subject.config_name).name,

@@ -60,7 +60,9 @@ class _Judge:
         if side.result.error:
             return side, [Check.failed_to_run("model", side.result.error)], []
         plan = side.result.placement
-        trial = Trial(side, subject.limits, self.context.settings, list(plan.warnings if plan else ()))
+        trial = Trial(
+            side, subject.limits, self.context.settings, [*subject.notices, *(plan.warnings if plan else ())]
+        )
         checks = [*placement_checks.absolute_checks(plan, subject.limits), *trial.absolute_checks()]
         checks.extend(self._against_baseline(subject, trial))
         return trial.side, checks, trial.notices

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from delegatebench.bench.changes import Changes, Located, because, describe, reference
+from delegatebench.bench.changes import (
+    Changes,
+    Located,
+    because,
+    describe,
+    partition_count,
+    reference,
+    undelegated_count,
+)
 from delegatebench.bench.gate.results import Check, Status
 from delegatebench.bench.results import Result
 from delegatebench.config.gate_file import GateLimits
@@ -97,14 +105,8 @@ def _mac_coverage(plan: Plan, limit: float) -> Check:
     )
 
 
-def _partition_count(plan: Plan) -> int | None:
-    """A log may give delegated nodes without partitions, and then 0 is not a count."""
-    coverage = plan.coverage
-    return coverage.partitions if coverage.partitions or plan.subgraphs or coverage.nodes == 0 else None
-
-
 def _partitions(plan: Plan, limit: int) -> Check:
-    if (count := _partition_count(plan)) is None:
+    if (count := partition_count(plan)) is None:
         return Check(name="max_partitions", status="inconclusive", message="the partition count is unknown")
     message = f"delegated partitions: {count} ({plan.source}); the maximum is {limit}"
     return _judged("max_partitions", count <= limit, message, count, limit, _listed(_splitters(plan)))
@@ -127,22 +129,19 @@ def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
 
 
 def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Check:
-    name, left = (
-        "max_new_undelegated",
-        [plan.coverage.total_nodes - plan.coverage.delegated_nodes for plan in (old, new)],
-    )
-    if not all(plan.subgraphs or plan.coverage.total_nodes for plan in (old, new)):
-        return Check(name=name, status="inconclusive", message="the node counts are unknown")
-    added = len(changes.lost) if old.subgraphs and new.subgraphs else max(0, left[1] - left[0])
+    name, before, now = "max_new_undelegated", undelegated_count(old), undelegated_count(new)
+    if before is None or now is None:
+        return Check(name=name, status="inconclusive", message="a count of delegated nodes is unknown")
+    added = len(changes.lost) if old.subgraphs and new.subgraphs else max(0, now - before)
     message = (
         f"nodes newly left behind: {added} ({new.source}); {limit} allowed. "
-        f"Undelegated in all: {left[0]} before, {left[1]} now"
+        f"Undelegated in all: {before} before, {now} now"
     )
     return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
 
 
 def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check:
-    name, before, now = "max_new_partitions", _partition_count(old), _partition_count(new)
+    name, before, now = "max_new_partitions", partition_count(old), partition_count(new)
     if before is None or now is None:
         return Check(name=name, status="inconclusive", message="a partition count is unknown")
     added = now - max(before, 1)  # Going from no delegation to some is no regression.

@@ -16,6 +16,7 @@ from delegatebench.config.document import Document
 from delegatebench.config.gate_file import Gate, GateFile, GateLimits
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, DelegateBenchError, UsageError
+from delegatebench.notices import Notice
 
 MAX_SUBJECTS = 10_000
 
@@ -31,6 +32,7 @@ class Subject:
     config: Config
     limits: GateLimits
     saved: Side | None = None
+    notices: tuple[Notice, ...] = ()  # That were saved with it.
 
     @property
     def model_path(self) -> str:
@@ -173,9 +175,11 @@ def _subjects(
         if not is_saved_result(path):
             yield from (Subject(path, source, config, limits) for source, config in configs.items())
             continue
-        sides = saved_sides(load_report(path))
+        report = load_report(path)
+        sides = saved_sides(report)
+        notices = report.warnings if len(sides) == 1 else ()
         for source, config in configs.items():
             chosen = [side for side in sides if source is None or side.result.backend == config.backend]
             if not chosen:
                 raise UsageError(f"{path} has no result{f' for {config.backend}' * bool(source)} to check.")
-            yield from (Subject(path, source, config, limits, side) for side in chosen)
+            yield from (Subject(path, source, config, limits, side, notices) for side in chosen)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from delegatebench.bench.compare import CompareReport
 from delegatebench.bench.results import Measurement, Result
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Items, Line, Span, Table, Tone, plain
-from delegatebench.reports.units import count, number, scaled
+from delegatebench.reports.units import count, number, percent, scaled
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.reports.views.measurement import measurement_row, origin
 
@@ -72,11 +72,14 @@ def _figures(result: Result, *, is_timed: bool) -> dict[str, Line]:
         figures |= {name: number(value) for name, value in measured.items() if value is not None}
     if plan := result.placement:
         coverage = plan.coverage
+        counts = f"{coverage.delegated_nodes}/{coverage.total_nodes}"
         figures |= {
             "Placement": plan.source,
-            "Nodes delegated": f"{coverage.delegated_nodes}/{coverage.total_nodes}",
+            "Nodes delegated": counts
+            if coverage.total_nodes and coverage.nodes is not None
+            else percent(coverage.nodes),
             "MACs delegated": placement.mac_share(coverage),
-            "Partitions": str(coverage.partitions),
+            "Partitions": comparison.partitions(plan),
         }
     if result.model.size_bytes:
         figures["File size"] = scaled(result.model.size_bytes, "B")

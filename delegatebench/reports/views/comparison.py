@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.changes import Changes
+from delegatebench.bench.changes import Changes, partition_count
 from delegatebench.bench.ratio import Ratio
+from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Item, Span
-from delegatebench.reports.units import count
+from delegatebench.reports.units import UNKNOWN, count
 
 
 def interval(ratio: Ratio, places: int = 3) -> str:
     if ratio.low is None or ratio.high is None:
         return "no interval"
     return f"{ratio.low:.{places}f} to {ratio.high:.{places}f}"
+
+
+def partitions(plan: Plan) -> str:
+    return UNKNOWN if (amount := partition_count(plan)) is None else str(amount)
 
 
 def ratio_row(ratio: Ratio | None) -> dict[str, object]:

@@ -79,7 +79,7 @@ def _row(result: GateResult, checks: Sequence[Check], folder: str) -> list[Line]
         result.model.path.removeprefix(folder),
         result.label,
         [placement.mac_share(plan.coverage), "*" * (plan.source == "observed")] if plan else "-",
-        str(plan.coverage.partitions) if plan else "-",
+        comparison.partitions(plan) if plan else "-",
         next((_time(check) for check in checks if check.name == "max_slowdown"), "-"),
         _status(worst),
     ]
