@@ -80,7 +80,7 @@ def _with_activation(function: Binary, node: Node) -> Invoke:
 
     def invoke(a: Array, b: Array) -> Array:
         result = np.asarray(function(a, b))
-        if only_infinities and np.vdot(result, result) < highest:  # Cheaper than clamping.
+        if only_infinities and (flat := result.ravel("K")).dot(flat) < highest:  # Cheaper than clamping.
             return result
         return result.clip(floor, ceiling, out=result)
 

@@ -14,6 +14,7 @@ from delegatebench.model import Array, DType, Node, Op
 
 _FRACTION_BITS = 10  # Of a position, in the int8 and int16 kernels.
 _ONE = 1 << _FRACTION_BITS
+_VALUES_IN_CACHE = 2**16
 _WORTH_A_PRODUCT = 4096  # Output values per input row, from which one BLAS call per row pays.
 
 
@@ -140,12 +141,17 @@ def bilinear_uint8(node: Node, context: Context) -> Invoke:
     """In float32, and in the runtime's order of operations, which decides the ties."""
 
     def resize(x: Array, rows: _Axis, columns: _Axis) -> Array:
-        above, below = _weighted(x.astype(np.float32), _float_taps(rows), 1)
-        total, above_right = _weighted(above, _float_taps(columns), 2)
-        below_left, below_right = _weighted(below, _float_taps(columns), 2)
-        for term in (below_left, above_right, below_right, np.float32(0.5)):
-            total += term
-        return total.astype(np.uint8)
+        wide = x.astype(np.float32, order="C")
+        result = np.empty((len(x), rows.target, columns.target, x.shape[3]), np.uint8)
+        step = max(1, _VALUES_IN_CACHE * rows.target // max(1, result.size))
+        for part in (slice(start, start + step) for start in range(0, rows.target, step)):
+            above, below = _weighted(wide, _Taps(*(field[part] for field in _float_taps(rows))), 1)
+            total, above_right = _weighted(above, _float_taps(columns), 2)
+            below_left, below_right = _weighted(below, _float_taps(columns), 2)
+            for term in (below_left, above_right, below_right, np.float32(0.5)):
+                total += term
+            result[:, part] = total
+        return result
 
     return _resizing(resize, node)
 

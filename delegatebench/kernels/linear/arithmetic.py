@@ -215,7 +215,8 @@ def _signed_totals(weights: Array) -> Array:
     """Per output channel, the sum of the positive weights and that of the negative ones."""
     inputs = tuple(range(weights.ndim - 1))
     total, magnitude = weights.sum(inputs, np.float64), np.abs(weights).sum(inputs, np.float64)
-    return np.stack([total + magnitude, total - magnitude]) / 2
+    totals: Array = np.stack([total + magnitude, total - magnitude]) / 2
+    return totals
 
 
 def _block_scales(filters: Tensor, context: Context) -> Array:

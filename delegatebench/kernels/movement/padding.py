@@ -27,7 +27,9 @@ def _padded_shape(x: Array, margins: Margins) -> list[int]:
 
 
 def padded(x: Array, margins: Margins, value: object) -> Array:
-    result = filled(_padded_shape(x, margins), value, x.dtype)
+    shape = _padded_shape(x, margins)
+    require_room(shape, x.dtype)
+    result = np.full_like(x, value, shape=shape)  # In the input's memory order, which its neighbours share.
     inside = [slice(before, before + extent) for extent, (before, _) in zip(x.shape, margins, strict=True)]
     part_of(result, *inside)[...] = x
     return result
