@@ -2,7 +2,6 @@
 
 from functools import reduce
 
-import ml_dtypes
 import numpy as np
 
 from delegatebench.kernels.context import Context
@@ -11,6 +10,8 @@ from delegatebench.kernels.lookup import Binary
 from delegatebench.kernels.quantization import has_scale, integer_limits
 from delegatebench.kernels.registry import FLOATS, QUANTIZED, Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op
+
+_LARGEST_BFLOAT16 = (2 - 2**-7) * 2.0**127
 
 INTEGERS = QUANTIZED | {DType.UINT16, DType.INT32, DType.UINT32, DType.INT64, DType.UINT64}
 COMPLEX = frozenset({DType.COMPLEX64, DType.COMPLEX128})
@@ -64,7 +65,7 @@ def _squared_difference(a: Array, b: Array) -> Array:
 def finite_limits(dtype: DType) -> tuple[float, float]:
     if dtype in INTEGERS:
         return integer_limits(dtype)
-    largest = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
+    largest = _LARGEST_BFLOAT16 if dtype is DType.BFLOAT16 else float(np.finfo(dtype.numpy).max)
     return -largest, largest
 
 

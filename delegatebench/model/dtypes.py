@@ -4,7 +4,6 @@ from enum import IntEnum
 from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -63,12 +62,13 @@ _HELD_AS: dict[DType, DTypeLike] = {
     DType.INT4: np.int8,
     DType.INT2: np.int8,
     DType.UINT4: np.uint8,
-    DType.BFLOAT16: ml_dtypes.bfloat16,
-    DType.FLOAT8_E4M3FN: ml_dtypes.float8_e4m3fn,
-    DType.FLOAT8_E5M2: ml_dtypes.float8_e5m2,
 }
 
 
 @cache
 def _numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    if dtype in (DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2):
+        import ml_dtypes  # Slower to import than numpy itself, and few models need it.
+
+        return np.dtype(getattr(ml_dtypes, dtype.name.lower()))
     return np.dtype(_HELD_AS.get(dtype, dtype.name.lower()))
