@@ -16,6 +16,7 @@ from delegatebench.config.template import option_choices
 Schema = dict[str, Any]
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
 
 
 def schema_files() -> dict[str, str]:
@@ -73,7 +74,7 @@ def _by_value(key: str, cases: dict[str, Schema]) -> Schema:
 
 def _as_typed(section: type[BaseModel]) -> Schema:
     """The loader also takes a block whose lines are all commented out, and `a, b` for a list."""
-    schema = section.model_json_schema()
+    schema: Schema = json.loads(json.dumps(section.model_json_schema()), object_hook=_with_standard_bounds)
     for table in (schema, *schema.get("$defs", {}).values()):
         for name, declared in table["properties"].items():
             if declared.get("type") == "object" or "$ref" in declared:
@@ -83,7 +84,16 @@ def _as_typed(section: type[BaseModel]) -> Schema:
     return schema
 
 
+def _with_standard_bounds(table: Schema) -> Schema:
+    """After a validator of ours, pydantic writes a bound under its own name, which no editor knows."""
+    return {
+        _BOUNDS.get(key, key): value
+        for key, value in table.items()
+        if key not in _BOUNDS or value is not None
+    }
+
+
 def _or(declared: Schema, *types: str) -> Schema:
-    notes = {key: declared[key] for key in ("title", "description", "default") if key in declared}
+    notes: Schema = {key: declared[key] for key in ("title", "description", "default") if key in declared}
     form = {key: value for key, value in declared.items() if key not in notes}
     return {"anyOf": [form, {"type": list(types)}], **notes}

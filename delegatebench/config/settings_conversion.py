@@ -146,7 +146,7 @@ def import_settings(
             values[key] = _our_value(key, fields.pop(field), base)
     if fields.pop(_NO_FALLBACK, False):
         values["fallback"] = "cpu"
-    if backend == "external" and file:
+    if backend == "external" and file and fields:
         values["options.settings_file"], fields = str(file), {}
     changes = {tuple(key.split(".")): value for key, value in values.items()}
     config = with_values(load_config({"backend": backend}), changes, label)

@@ -104,7 +104,8 @@ def _applied(title: str, kernels: int, steps: int) -> str:
 
 def _microseconds(phase: Phase) -> Array:
     """Rounded, so that the mean is not half a microsecond short."""
-    return (phase.nanoseconds + 500) // 1000
+    rounded: Array = (phase.nanoseconds + 500) // 1000
+    return rounded
 
 
 def _phase(microseconds: Array) -> str:

@@ -48,6 +48,7 @@ class Delegation:
 
     def __init__(self) -> None:
         self._counts: dict[str, dict[int | None, dict[str, int]]] = {}
+        self._created: set[str] = set()  # All are created before any is applied.
         self._announced: set[str] = set()
         self._undone: set[str] = set()
 
@@ -64,13 +65,16 @@ class Delegation:
         elif found := _GPU_KERNELS.search(line):
             self._add("gpu", _counts(found))
         elif found := _CREATED.search(line):
-            self._add(_backend(found["name"]), {})
+            self._created.add(found["name"].lower())
         elif found := _APPLIED.search(line):
             self._applied(found)
         elif _UNDONE in line:
             self._undone.update(self._counts)
 
-    def delegates(self) -> tuple[LoggedDelegate, ...]:
+    def delegates(self, *, announces_all: bool) -> tuple[LoggedDelegate, ...]:
+        """A tool that may apply an accelerator in silence leaves open whether XNNPACK ran anything."""
+        for backend in sorted(self._created) if announces_all or self._counts else ():
+            self._add(backend, {})
         return tuple(
             LoggedDelegate(
                 backend=backend,
@@ -97,13 +101,9 @@ class Delegation:
     def _specific(self, backend: str) -> str:
         """The tool says GPU or EXTERNAL just after the runtime has given the delegate's own name."""
         last = next(reversed(self._counts), None)
-        if (
-            last
-            and last not in self._announced
-            and (backend == "external" or (backend, last) == ("gpu", "metal"))
-        ):
+        if backend == "external" and last and last not in self._announced:
             return last
-        return backend
+        return "metal" if backend == "gpu" and (last == "metal" or "metal" in self._created) else backend
 
     def _add(self, backend: str | None, counts: dict[str, int], subgraph: int | None = None) -> None:
         if backend:

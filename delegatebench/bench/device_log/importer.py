@@ -65,8 +65,12 @@ def import_runs(
             f"{label} shows a run on {found}, and the config is for {config.backend}. "
             "If the delegate did not load on the device, the log says why; otherwise change --config."
         )
-    importer = _Importer(label, model, device, adapt)
-    pairs = [importer.result(run, config if fits else None) for run, fits in zip(runs, fitting, strict=True)]
+    importer = _Importer(label, device, adapt)
+    own = [model is not None and _has_size_of(model, run) for run in runs]  # A log may hold several models.
+    pairs = [
+        importer.result(run, model if is_own or not any(own) else None, config if fits else None)
+        for run, is_own, fits in zip(runs, own, fitting, strict=True)
+    ]
     name = " ".join((device or "").split()).casefold()
     host = f"device-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}" if name else None
     return LogReport(
@@ -89,73 +93,79 @@ def plan_counts(plan: Plan) -> NodeCounts:
     )
 
 
-def differences(device: NodeCounts, predicted: NodeCounts) -> dict[str, tuple[int, int]]:
-    ours = predicted.model_dump(exclude_none=True)
-    theirs = device.model_dump(exclude_none=True)
+def differences(evidence: Evidence) -> dict[str, tuple[int, int]]:
+    """The device's count and ours, where both are known and they differ."""
+    ours = (evidence.predicted or NodeCounts()).model_dump(exclude_none=True)
+    theirs = evidence.device.model_dump(exclude_none=True)
     return {key: (theirs[key], ours[key]) for key in ours if theirs.get(key, ours[key]) != ours[key]}
 
 
 @dataclass
 class _Importer:
     label: str
-    model: Model | None
     device: str | None
     adapt: Callable[[Config, Model], Config]
     notices: list[Notice] = field(default_factory=list)
 
-    def result(self, run: LoggedRun, named: Config | None) -> tuple[Result, Evidence]:
+    def result(self, run: LoggedRun, model: Model | None, named: Config | None) -> tuple[Result, Evidence]:
         backend = named.backend if named else _logged_backend(run)
-        config = named or self._config_of(run, backend)
-        model = self.model if self._is_the_model(run) else None
-        subgraph, predicted = 0, None
-        if model and config:
-            if run.signature in (signature.key for signature in model.signatures) and not config.signature:
-                config = config.model_copy(update={"signature": run.signature})
-            binding = Binding(model, config := self.adapt(config, model))
-            subgraph = binding.entry.subgraph.index
-            predicted = predict(binding, advise=False) if config.delegate.rules else None
+        binding = self._binding(run, model, named or _config_of(run, backend))
+        config = binding.config if binding else named
+        predicted = predict(binding, advise=False) if binding and binding.config.delegate.rules else None
+        subgraph = binding.entry.subgraph.index if binding else 0
         counts = run.delegates[0].counts_in(subgraph) if run.delegates else NodeCounts()
-        if not model and run.signature not in (None, "serving_default") and _has_several_subgraphs(run):
+        if not binding and run.signature not in (None, "serving_default") and _has_several_subgraphs(run):
             counts = NodeCounts()
             self.notices.append(
-                Notice("no_counts", f"--model is needed to find the counts of {run.signature}.")
+                Notice("no_counts", f"Only --model tells which counts are {run.signature}'s.")
             )
         evidence = Evidence(log=run, device=counts, predicted=predicted and plan_counts(predicted))
-        observed = _observed(backend, subgraph, counts)
-        differing = differences(counts, evidence.predicted or NodeCounts())
-        self.notices.extend(_doubts(run, backend, named, counts))
-        if differing:
-            found = "; ".join(f"{key.replace('_', ' ')} {a}, not {b}" for key, (a, b) in differing.items())
-            hint = "Check that the config has the device's options; its runtime may be another version."
-            self.notices.append(
-                Notice("placement_differs", f"The device differs from our prediction: {found}. {hint}")
+        info, observed = ModelInfo(path=run.graph or self.label), _observed(backend, subgraph, counts)
+        objections = [*_disagreement(evidence)]
+        if model and _has_size_of(model, run):
+            info = ModelInfo.of(model)
+        elif model:
+            sizes = f"{run.model_size_mb:g} MB and {model.source.label} {len(model.source.content) / MB:g} MB"
+            objections.append(
+                Notice("other_model", f"The logged model has {sizes}, so they are not one file.")
             )
+        self.notices.extend([*objections, *_doubts(run, backend, named, counts)])
+        measurement = _measurement(run, self.device, observed)
         result = Result(
-            model=ModelInfo.of(model) if model else ModelInfo(path=run.graph or self.label),
-            config=config.to_dict() if config and (named or model) else _logged_config(run, backend),
+            model=info,
+            config=config.to_dict() if config else _logged_config(run, backend),
             # Gates judge this one, so the device has the last word.
-            placement=observed if differing or not predicted else predicted,
-            measurements=(_measurement(run, self.device, observed),),
+            placement=observed if objections or not predicted else predicted,
+            measurements=(measurement,),
+            error=measurement.error,  # Counts from before a failure must not pass a gate.
         )
         return result, evidence
 
-    def _config_of(self, run: LoggedRun, backend: str) -> Config | None:
-        if backend not in backend_names():
+    def _binding(self, run: LoggedRun, model: Model | None, config: Config | None) -> Binding | None:
+        if not (model and config):
             return None
-        return load_config({"backend": backend, "threads": min(run.threads or 1, MAX_THREADS)})
+        if run.signature in [signature.key for signature in model.signatures] and not config.signature:
+            config = config.model_copy(update={"signature": run.signature})
+        return Binding(model, self.adapt(config, model))
 
-    def _is_the_model(self, run: LoggedRun) -> bool:
-        """The log gives the file's size to six digits."""
-        if self.model is None or run.model_size_mb is None:
-            return True
-        size = len(self.model.source.content) / MB
-        if abs(size - run.model_size_mb) <= 1e-5 * size:
-            return True
-        sizes = f"The logged model has {run.model_size_mb:g} MB and {self.model.source.label} {size:g} MB"
-        self.notices.append(
-            Notice("other_model", f"{sizes}, so they differ, and nothing was predicted for that run.")
-        )
-        return False
+
+def _config_of(run: LoggedRun, backend: str) -> Config | None:
+    if backend not in backend_names():
+        return None
+    return load_config({"backend": backend, "threads": min(run.threads or 1, MAX_THREADS)})
+
+
+def _has_size_of(model: Model, run: LoggedRun) -> bool:
+    """The log gives the file's size to six digits."""
+    size = len(model.source.content) / MB
+    return run.model_size_mb is None or abs(size - run.model_size_mb) <= 1e-5 * size
+
+
+def _disagreement(evidence: Evidence) -> Iterator[Notice]:
+    if differing := differences(evidence):
+        found = "; ".join(f"{key.replace('_', ' ')} {a}, not {b}" for key, (a, b) in differing.items())
+        hint = "Check that the config has the device's options; its runtime may be another version."
+        yield Notice("placement_differs", f"The device differs from our prediction: {found}. {hint}")
 
 
 def _has_several_subgraphs(run: LoggedRun) -> bool:

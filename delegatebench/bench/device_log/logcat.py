@@ -45,7 +45,7 @@ def messages(text: str) -> Iterator[tuple[str | None, str]]:
     pid, is_ours, is_long_format = None, True, False
     for match in re.finditer(r"[^\r\n]+", text):
         line = match[0] if len(match[0]) <= _HEAD + _TAIL else match[0][:_HEAD] + match[0][-_TAIL:]
-        line = _COLOUR.sub("", line).lstrip("\ufeff")
+        line = _COLOUR.sub("", line).encode(errors="replace").decode().lstrip("\ufeff")
         start = line[:_PREFIX_WIDTH]
         header = _LONG_HEADER.match(start)
         prefix = header or next(filter(None, (pattern.match(start) for pattern in _PREFIXES)), None)

@@ -23,12 +23,14 @@ class OpProfile:
         self._is_initialization = self._is_reading = False
         self._leading_figures = 1
 
-    def read(self, line: str) -> bool:
-        """Whether the line is a row, whose name could look like any other line."""
-        if found := _COLUMNS.search(line) if "%" in line else None:
-            if self._is_reading:
-                self.rows.append(self._row(line, found))
-            return True
+    def read_row(self, line: str) -> bool:
+        """Whether the line is a row of any table. A node's name could look like any other line."""
+        found = _COLUMNS.search(line) if "%" in line else None
+        if found and self._is_reading:
+            self.rows.append(self._row(line, found))
+        return bool(found)
+
+    def read_heading(self, line: str) -> None:
         if "Profiling Info for" in line:
             self._is_initialization, self._subgraph = "Initialization" in line, 0
         elif "====" in line:
@@ -37,7 +39,6 @@ class OpProfile:
             self._leading_figures = 1 + ("start" in line)
         elif subgraph := _SUBGRAPH.search(line):
             self._subgraph = int(subgraph[1])
-        return False
 
     def _row(self, line: str, found: re.Match[str]) -> LoggedOp:
         op = (line[: found.start()].rsplit(maxsplit=self._leading_figures) or [""])[0].rstrip(",")

@@ -14,6 +14,7 @@ MAX_LOGGED_RUNS = 1000
 
 _NUMBER = r"\d{1,20}(?:\.\d{1,20})?(?:e[+-]?\d{1,2})?"
 _ANY = r"[\w.+-]{1,30}"  # Also the nan of a phase without runs.
+_PHASE_START = "Running benchmark for"
 _PHASE = re.compile(r"(?<!\): )\bcount=(\d{1,12})(?!\S)")
 _STATISTIC = re.compile(rf"\b(first|curr|min|max|avg|std|p5|median|p95)=({_NUMBER})(?![\w.+-])")
 _PARAMETER = re.compile(r" ?: \[(.*)\]$")
@@ -77,11 +78,14 @@ def parse_log(text: str) -> list[LoggedRun]:
     runs: list[_Run] = []
     current: dict[str | None, _Run] = {}
     for process, line in messages(text):
-        milestone = next((n for n, pattern in enumerate(_MILESTONES) if pattern.search(line)), None)
         run = current.get(process)
+        if run and run.profile.read_row(line):
+            continue
+        milestone = next((n for n, pattern in enumerate(_MILESTONES) if pattern.search(line)), None)
         if run is None or run.is_over_at(line, milestone):
             run = current[process] = _Run()
-        if not run.is_benchmark and run.note_progress(line, milestone):
+        if not run.is_benchmark and (milestone not in (None, _LOADED) or _PHASE_START in line):
+            run.is_benchmark = True
             runs.append(run)
         run.read(line, milestone)
         if max(len(runs), len(current)) > MAX_LOGGED_RUNS:
@@ -94,6 +98,10 @@ def parse_log(text: str) -> list[LoggedRun]:
     return [run.finished() for run in runs]
 
 
+def _milliseconds(microseconds: str) -> float:
+    return round(float(microseconds) / 1000, 9)
+
+
 class _Run:
     def __init__(self) -> None:
         self.is_benchmark = False  # Any app that uses LiteRT logs some of the same lines.
@@ -101,25 +109,21 @@ class _Run:
         self._facts: dict[str, Any] = {}
         self._requested: dict[str, None] = {}
         self._phases: list[dict[str, float]] = []
-        self._delegation, self._profile = Delegation(), OpProfile()
+        self._delegation, self.profile = Delegation(), OpProfile()
         self._fatal: str | None = None
         self._cause: str | None = None
+        self._last_error: str | None = None  # Successful runs log errors too, so it only explains a failure.
 
     def is_over_at(self, line: str, milestone: int | None) -> bool:
         if milestone is None:
             has_timed = len(self._phases) > 1 or _SUMMARIZED in self._reached
-            return has_timed and "Running benchmark for" in line
+            return has_timed and _PHASE_START in line
         return bool(self._reached) and milestone <= self._reached[-1]
-
-    def note_progress(self, line: str, milestone: int | None) -> bool:
-        self.is_benchmark = (milestone not in (None, _LOADED)) or "Running benchmark for" in line
-        return self.is_benchmark
 
     def read(self, line: str, milestone: int | None) -> None:
         if milestone is not None:
             self._reached.append(milestone)
-        if self._profile.read(line):
-            return
+        self.profile.read_heading(line)
         self._delegation.read(line)
         if found := _PHASE.search(line):
             self._read_phase(int(found[1]), line)
@@ -127,7 +131,7 @@ class _Run:
             self._read_parameter(line[: found.start()].lower(), found[1])
         elif found := _SUMMARIES[0].search(line) or _SUMMARIES[1].search(line):
             times = {key: text for key, text in found.groupdict().items() if re.fullmatch(_NUMBER, text)}
-            self._learn(**{key: float(text) / 1000 for key, text in times.items()})
+            self._learn(**{key: _milliseconds(text) for key, text in times.items()})
         elif found := next(filter(None, (pattern.search(line) for pattern in _FIGURES)), None):
             self._learn(**{key: float(text) for key, text in found.groupdict().items() if text})
         elif found := _MODEL.search(line):
@@ -138,6 +142,8 @@ class _Run:
             self._fatal = self._fatal or line
         elif _CAUSE.search(line):
             self._cause = self._cause or line
+        elif line.startswith("ERROR: ") and not self._fatal:
+            self._last_error = line
         if _LITERT_TOOL.search(line):
             self._learn(tool="benchmark_litert_model")
 
@@ -152,9 +158,9 @@ class _Run:
         return LoggedRun(
             **facts,
             requested=tuple(self._requested),
-            delegates=self._delegation.delegates(),
+            delegates=self._delegation.delegates(announces_all="tool" not in facts),
             shows_initialization={_LOADED, _INITIALIZED} <= {*self._reached} and "tool" not in facts,
-            profile=tuple(self._profile.rows),
+            profile=tuple(self.profile.rows),
             has_summary=_SUMMARIZED in self._reached,
         )
 
@@ -170,14 +176,15 @@ class _Run:
         return facts
 
     def _failure(self) -> str:
-        if lines := [line.removeprefix("ERROR: ")[:200] for line in (self._cause, self._fatal) if line]:
+        cause = self._cause or (self._fatal and self._last_error)
+        if lines := [line.removeprefix("ERROR: ")[:200] for line in (cause, self._fatal) if line]:
             return f"the benchmark failed on the device: {' '.join(lines)}"
         if _SUMMARIZED in self._reached:
             return "the log has no timed inference. Run it again without --dry_run."
         return "the log ends before its timings. Save all of it."
 
     def _read_phase(self, runs: int, line: str) -> None:
-        ms = {name: float(text) / 1000 for name, text in _STATISTIC.findall(line)}
+        ms = {name: _milliseconds(text) for name, text in _STATISTIC.findall(line)}
         if "curr" in ms and (runs == 1 or "(all same)" in line):
             ms |= dict.fromkeys(("first", "min", "max", "avg", "median"), ms["curr"])
         elif runs and not {"first", "avg", "std"} <= ms.keys():  # Cut short, or another program's.

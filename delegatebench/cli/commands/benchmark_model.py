@@ -13,12 +13,22 @@ if TYPE_CHECKING:
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Upstream spells it --help=true, which click would refuse."""
-        spellings = {"--help=true": ["--help"], "--help=1": ["--help"], "--help=false": [], "--help=0": []}
+        """Click would refuse upstream's --help=true, and would find a -h in -graph=MODEL."""
+        spellings = {
+            "--help=true": ["--help"],
+            "--help=1": ["--help"],
+            "-h": ["--help"],
+            "--help=false": [],
+            "--help=0": [],
+        }
         return super().parse_args(ctx, [word for arg in args for word in spellings.get(arg, [arg])])
 
 
-@click.command("benchmark-model", cls=_Command, context_settings={"ignore_unknown_options": True})
+@click.command(
+    "benchmark-model",
+    cls=_Command,
+    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
+)
 @click.argument("arguments", metavar="--graph=MODEL [--NAME=VALUE]...", nargs=-1, type=click.UNPROCESSED)
 @click.option("--allow-library", is_flag=True, help="Load the library that a settings file names.")
 @click.option(

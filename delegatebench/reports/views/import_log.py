@@ -26,7 +26,7 @@ def blocks(report: LogReport) -> Iterator[Block]:
         detail = f", {count(log.threads, 'thread')}" if log.threads else ""
         yield common.title(result, detail + f", run {position}" * (len(report.results) > 1))
         yield Facts([("Source", origin(result.measurements[0])), *_facts(log)])
-        yield from map(common.failure, result.failures)
+        yield from map(common.failure, result.failures[:1])
         yield from _counts(evidence)
         yield from _profile(log)
     yield from common.warnings(report.warnings)
@@ -78,7 +78,7 @@ def _facts(log: LoggedRun) -> Iterator[tuple[str, Line]]:
 
 def _counts(evidence: Evidence) -> Iterator[Block]:
     sides = [evidence.device, *filter(None, [evidence.predicted])]
-    differing = differences(evidence.device, evidence.predicted or NodeCounts())
+    differing = differences(evidence)
     table: list[list[Line]] = []
     for key, label in _COUNTS.items():
         values = [getattr(side, key) for side in sides]
