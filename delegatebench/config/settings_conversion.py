@@ -100,7 +100,7 @@ def to_settings(config: Config) -> Settings:
         fields |= flattened(load_settings(Path(file)))
     for field, key in layout.keys.items():
         if values[key] not in (None, ""):
-            fields[field] = upstream_value(_kind(field), values[key])
+            fields[field] = _upstream_value(_kind(field), values[key])
     if config.backend == "gpu":
         is_exact = config.options["precision"] == "fp32"
         fields[_PRECISION_LOSS] = not is_exact
@@ -117,9 +117,9 @@ def to_settings(config: Config) -> Settings:
     return settings
 
 
-def upstream_value(kind: Any, value: Any) -> Any:
+def _upstream_value(kind: Any, value: Any) -> Any:
     if isinstance(kind, list):
-        return [upstream_value(kind[0], item) for item in value]
+        return [_upstream_value(kind[0], item) for item in value]
     if isinstance(kind, Enum) and isinstance(value, str):
         return next(name for name in kind.values if name.endswith(value.upper()))
     return value

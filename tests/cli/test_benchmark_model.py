@@ -20,7 +20,10 @@ PHASE = (
     r"count={} (?:first=\d+ curr=\d+ min=\d+ max=\d+ avg=" + NUMBER + r" std=\d+|curr=\d+\(all same\))"
     r" p5=\d+ median=\d+ p95=\d+"
 )
-RUNNING = "Running benchmark for at least {} iterations and at least 0 seconds but terminate if exceeding 150 seconds."
+RUNNING = (
+    "Running benchmark for at least {} iterations and at least 0 seconds"
+    " but terminate if exceeding 150 seconds."
+)
 
 
 @pytest.fixture

@@ -132,8 +132,10 @@ def test_every_example_comes_back_whole(path, target):
         ),
         ("gpu\noptions: {precision: fp32, wait_type: active}", "options.wait_type", "options.wait_type"),
         (
-            'neuron\nthreads: 2\noptions: {library: n.so, cache_dir: c, model_token: "a\'$b", execution_priority: low,'
-            " optimization_hints: [low_latency], compile_options: ['--x=1 -y', 'a,b'], use_cacheable_buffer: false}",
+            'neuron\nthreads: 2\noptions: {library: n.so, cache_dir: c, model_token: "a\'$b",'
+            " execution_priority: low,"
+            " optimization_hints: [low_latency], compile_options: ['--x=1 -y', 'a,b'],"
+            " use_cacheable_buffer: false}",
             "",
             "",
         ),
@@ -143,7 +145,8 @@ def test_every_example_comes_back_whole(path, target):
             "options.library_options.at options.library_options.device",
         ),
         (
-            "cpu\ninputs: {a: {shape: [2], range: [0, 0.5]}, 'b:0': {shape: [3], file: b.raw}, c: {shape: [], range: [1, 2]}}",
+            "cpu\ninputs: {a: {shape: [2], range: [0, 0.5]}, 'b:0': {shape: [3], file: b.raw},"
+            " c: {shape: [], range: [1, 2]}}",
             "inputs.a.range",
             "inputs.a.shape inputs.a.range inputs.b:0.shape inputs.b:0.file inputs.c.shape inputs.c.range",
         ),
@@ -229,7 +232,8 @@ def test_flags_mean_what_upstream_makes_of_them():
     assert imported("--use_gpu=true", "--backend", "metal") == (metal, set())
     assert imported("--xnnpack_force_fp16=1") == ({"backend": "xnnpack"}, {"--xnnpack_force_fp16=true"})
     assert imported("--use_xnnpack=0", "--num_threads=-1") == ({"backend": "cpu"}, set())
-    script = "#!/bin/sh\n# It's mine.\nadb -s 1 shell \"taskset f0 ./benchmark_model \\\r\n --use_hexagon=true \\\n"
+    script = "#!/bin/sh\n# It's mine.\n"
+    script += 'adb -s 1 shell "taskset f0 ./benchmark_model \\\r\n --use_hexagon=true \\\n'
     script += ' --max_delegated_partitions=0 --use_xnnpack=false --run_delay=2 --wat=1" | tee log\n'
     assert imported(written(script, "run.sh")) == (
         {"backend": "hexagon", "fallback": "cpu"},

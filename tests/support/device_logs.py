@@ -8,14 +8,17 @@ Running benchmark for at least 50 iterations and at least 1 seconds but terminat
 count=124 first=8050 curr=8010 min=7800 max=9100 avg=8020.25 std=140
 
 """
-SUMMARY = "Inference timings in us: Init: 412500, First inference: 21000, Warmup (avg): 8250.5, Inference (avg): 8020.25\n"
+SUMMARY = (
+    "Inference timings in us: Init: 412500, First inference: 21000,"
+    " Warmup (avg): 8250.5, Inference (avg): 8020.25\n"
+)
 _COLUMNS = "\t[node type]\t  [first]\t [avg ms]\t     [%]\t  [cdf%]\t  [mem KB]\t[times called]\t[Name]"
 _RUN_ORDER = f"{'=' * 30} Run Order {'=' * 30}\n{_COLUMNS}"
 
 PROFILE = f"""\
 Profiling Info for Benchmark Initialization:
 {_RUN_ORDER}
-\t ModifyGraphWithDelegate\t  400.000\t  400.000\t100.000%\t100.000%\t  2048.000\t  1\tModifyGraphWithDelegate/0
+\t ModifyGraphWithDelegate\t400.000\t400.000\t100.000%\t100.000%\t  2048.000\t  1\tModifyGraphWithDelegate/0
 
 Operator-wise Profiling Info for Regular Benchmark Runs:
 Primary graph (name: main) profile:
