@@ -3,6 +3,7 @@
 Scalars stay text until a schema says what they are, so `no`, `010` and `"2"` each mean what the user meant.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,14 @@ from delegatebench.files import read_text
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 100_000  # After aliases are expanded.
 MAX_DEPTH = 32
+
+# A web page's no-break spaces, where they stand for YAML's own: as indentation, and after punctuation.
+_PASTED_SPACES = re.compile(r"(?:^|(?<=[:,-]))[ \u00a0]+", re.MULTILINE)
+_HINTS = {
+    "'\\t'": "YAML is indented with spaces, not tabs",
+    "'`'": "remove the ``` lines, which belong to Markdown",
+    "mapping values": "check the indentation, and that the key on the line before has a colon and a space",
+}
 
 Location: TypeAlias = tuple[str, ...]
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -38,13 +47,14 @@ class Document:
     @classmethod
     def parse(cls, text: str, label: str, base: Path) -> "Document":
         converter = _Converter(label)
+        text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
         try:
             _check_depth(text, label)
             roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if not _is_null(root)]
         except yaml.MarkedYAMLError as cause:
             line = cause.problem_mark.line + 1 if cause.problem_mark else 1
-            problem = (
-                "YAML is indented with spaces, not tabs" if "'\\t'" in str(cause.problem) else cause.problem
+            problem = next(
+                (hint for mark, hint in _HINTS.items() if mark in str(cause.problem)), cause.problem
             )
             raise ConfigError(f"{label}:{line}: not valid YAML: {problem}.") from cause
         except (yaml.YAMLError, ValueError, OverflowError) as cause:

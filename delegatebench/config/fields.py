@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from delegatebench.records import Record
 
 
 def canonical_key(key: object) -> str:
-    return re.sub(r"[- ]", "_", str(key).strip().lower())
+    return re.sub(r"[- ]", "_", unicodedata.normalize("NFKC", str(key)).strip().lower())
 
 
 def key_error(text: str, *keys: str) -> PydanticCustomError:

@@ -47,6 +47,8 @@ def test_encodings_give_the_clean_result(tmp_path, encoding):
     [
         ("backend: xnnpack", "---\nBackend: XNNPACK"),
         ("threads: 2", 'threads: "2"'),
+        ("options:\n  flags: [", "options:\n\u00a0 flags:\u00a0["),
+        ("xnnpack", "\uff58nnpack"),
         ("threads: 2", "threads: 2.0\nsignature:"),
         ("[qs8, force_fp16]", "5"),
         ("[qs8, force_fp16]", "0x5"),
@@ -96,6 +98,7 @@ def test_upstreams_enum_spelling_is_understood():
         ("backend: cpu\nbenchmark:\n\truns: 3", "xnn.yaml:3: not valid YAML: YAML is indented with spaces"),
         ("backend: cpu\n---\nbackend: metal", "second YAML document"),
         ("threads: 2", "backend is required"),
+        ("```yaml\nbackend: cpu\n```", "remove the ``` lines"),
         ("# nothing", "is empty"),
         ("- cpu", "key: value lines"),
         ("a: " + "[" * 100, "limit of 32 levels"),
