@@ -59,15 +59,15 @@ def litert_call(path, inputs, resolver, threads):
     return call
 
 
-def best_ms(calls, seconds_per_call=SECONDS_PER_CALL):
+def best_ms(calls, seconds_per_call=SECONDS_PER_CALL, clock=time.perf_counter):
     """A call sits out once it has used its seconds, so the slow reference kernels may run only once."""
     samples = [[] for _ in calls]
     for _ in range(ROUNDS):
         for call, taken in zip(calls, samples, strict=True):
             if sum(taken) < seconds_per_call:
-                start = time.perf_counter()
+                start = clock()
                 call()
-                taken.append(time.perf_counter() - start)
+                taken.append(clock() - start)
     return [min(taken) * 1e3 for taken in samples]
 
 
@@ -136,7 +136,8 @@ def growth(batch=2, pairs=10):
     for dtype in (DType.FLOAT32, DType.INT8):
         sizes = (batch, pairs), (batch * SCALE, pairs), (batch, pairs * SCALE)
         models = [separable_network(dtype, *size) for size in sizes]
-        base, *larger = best_ms([numpy_call(model, inputs_for(model)) for model in models], 3)
+        # CPU time, since on a shared machine only the long calls would lose the core partway.
+        base, *larger = best_ms([numpy_call(m, inputs_for(m)) for m in models], 3, time.thread_time)
         for what, ms in zip(("batch", "nodes"), larger, strict=True):
             yield judged(f"{what}, {dtype}", ms / base, MAX_GROWTH, f"{base:.2f}", f"{ms:.2f}")
 
