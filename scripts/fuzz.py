@@ -1,6 +1,6 @@
 """Fuzzes one parser with atheris: each outcome must be a result or a typed error, in bounded time and memory.
 
-Usage: fuzz.py model|config|log CORPUS_DIR [libFuzzer flags, such as -max_total_time=600]
+Usage: python -m scripts.fuzz model|config|log CORPUS_DIR [libFuzzer flags, such as -max_total_time=600]
 Needs the extra [fuzz]. Files that are already in CORPUS_DIR join the seeds. Keep each finding as a test.
 """
 
@@ -13,8 +13,12 @@ from pathlib import Path
 
 import atheris
 
+from tests.support import device_logs
+
 with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.backends.registry import predicted_backends
+    from delegatebench.bench.device_log.importer import import_runs
+    from delegatebench.bench.device_log.parser import parse_log
     from delegatebench.bench.inspection import inspect_model
     from delegatebench.config.binding import Binding
     from delegatebench.config.loader import load_config
@@ -43,7 +47,21 @@ def model_seeds():
     return [*models, bundle.getvalue()]
 
 
+def read_log(path):
+    import_runs(parse_log(path.read_text(errors="replace")), "log").to_dict()
+
+
+def log_seeds():
+    logs = [device_logs.hexagon_log() + device_logs.PROFILE, device_logs.OLDEST, device_logs.LITERT_SUMMARY]
+    prefixed = [
+        "".join(f"01-02 03:04:05.678  9  9 I tflite  : {line}" for line in log.splitlines(True))
+        for log in logs
+    ]
+    return [log.encode() for log in (*logs, *prefixed)]
+
+
 TARGETS = {
+    "log": (read_log, log_seeds),
     "model": (read_model, model_seeds),
     "config": (
         load_config,

@@ -11,7 +11,8 @@ from typing import Any
 
 from delegatebench.backends.options import OptionValues
 from delegatebench.config.schema import Config
-from delegatebench.config.tflite_settings import FIELDS, Enum, Settings, encode_settings, load_settings
+from delegatebench.config.settings_conversion import to_settings
+from delegatebench.config.tflite_settings import Settings, encode_settings, load_settings
 from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine, NativeDelegate
 from delegatebench.errors import ConfigError, EngineUnavailableError
 
@@ -54,7 +55,10 @@ def library_unavailable(config: Config, allow_library: bool) -> str | None:
 def library_delegate(engine: InterpreterEngine) -> DelegateSource:
     """Loads the library that the engine's config names, and says which in `engine.device`."""
     config = engine.binding.config
-    request = _neuron_request(config.options) if config.backend == "neuron" else _request(config.options)
+    if config.backend == "neuron":
+        request = _Request(Path(config.options["library"]).absolute(), {}, to_settings(config))
+    else:
+        request = _request(config.options)
     with engine.chatter.captured():
         library = _load(request.path)
     is_external = all(hasattr(library, symbol) for symbol in _EXTERNAL_SYMBOLS)
@@ -93,22 +97,6 @@ def _option_text(key: str, value: object) -> str:
     if "\0" in key + text:
         raise ConfigError("options.library_options holds a NUL character, which a library cannot take.")
     return text
-
-
-def _neuron_request(options: OptionValues) -> _Request:
-    settings: Settings = {"delegate": "MTK_NEURON"}
-    for table in ("mtk_neuron_settings", "compilation_caching_settings"):
-        given = {name: kind for name, kind in FIELDS[table].items() if options[name] not in (None, "")}
-        settings[table] = {name: _upstream_value(kind, options[name]) for name, kind in given.items()}
-    return _Request(Path(options["library"]).absolute(), {}, settings)
-
-
-def _upstream_value(kind: Any, value: Any) -> Any:
-    if isinstance(kind, list):
-        return [_upstream_value(kind[0], item) for item in value]
-    if isinstance(kind, Enum):
-        return next(name for name in kind.values if name.endswith(value.upper()))
-    return value
 
 
 def _load(path: Path) -> ctypes.CDLL:

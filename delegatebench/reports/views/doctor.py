@@ -14,7 +14,7 @@ def blocks(report: Checkup) -> Iterator[Block]:
     yield Table(
         ["Backend", "Engine", "Works", "With"],
         [
-            [f.backend, f.engine, *([Span("yes", "good"), f.detail] if f.works else [Span("no", "warn"), ""])]
+            [f.backend, f.engine, Span("yes", "good") if f.works else Span("no", "warn"), f.detail * f.works]
             for f in report.findings
         ],
     )

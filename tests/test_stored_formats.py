@@ -1,0 +1,83 @@
+"""What a user stored with a release opens whole in every later one. Never edit a fixture; add a version."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import delegatebench as db
+from delegatebench.bench.saved import load_report, report_types
+from delegatebench.config.document import Document
+from delegatebench.config.gate_file import GateFile
+from delegatebench.reports.formats import FORMATS, render
+
+V1 = Path(__file__).parent / "fixtures" / "v1"
+
+
+def assert_kept(stored, loaded):
+    """Later releases may add keys, and nothing else."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert_kept(value, loaded[key])
+    elif isinstance(stored, list):
+        for pair in zip(stored, loaded, strict=True):
+            assert_kept(*pair)
+    else:
+        assert stored == loaded
+
+
+@pytest.mark.parametrize("command", report_types())
+def test_results(command):
+    path = V1 / f"{command}.json"
+    report = load_report(path)
+    assert_kept(json.loads(path.read_text()), report.to_dict())
+    assert all(render(report, name) for name in FORMATS)
+
+
+def test_config():
+    expected = {
+        "backend": "hexagon",
+        "threads": 2,
+        "signature": "serving_default",
+        "options": {"powersave_level": 1},
+        "partitioning": {
+            "max_delegated_partitions": 3,
+            "min_nodes_per_partition": 1,
+            "exclude_ops": ["SOFTMAX"],
+            "exclude_nodes": [12],
+        },
+        "fallback": "cpu",
+        "benchmark": {"runs": 5, "warmup": 2, "min_secs": 0.5, "max_secs": 10, "seed": 7},
+        "inputs": {
+            "image": {"shape": [1, 224, 224, 3], "range": [0, 255]},
+            "mask": {"file": str(V1 / "mask.npy")},
+        },
+    }
+    assert_kept(expected, db.load_config(V1 / "config.yaml").to_dict())
+
+
+def test_gate_file():
+    gate = {
+        "models": ["models/*.tflite"],
+        "configs": ["xnn.yaml", "hexagon"],
+        "min_coverage": 0.95,
+        "min_node_coverage": 0.5,
+        "max_partitions": 2,
+        "must_delegate": ["CONV_2D"],
+        "must_not_delegate": ["SOFTMAX"],
+        "max_latency_ms": 12,
+        "max_init_ms": 50,
+        "max_memory_mb": 500,
+        "outputs_agree": True,
+        "max_new_undelegated": 1,
+        "max_new_partitions": 0,
+        "max_slowdown": 0.1,
+    }
+    expected = {
+        "baseline": "git:origin/main",
+        "strict": True,
+        "max_size_mb": 20,
+        "run_noise": 0.08,
+        "gates": [gate],
+    }
+    assert_kept(expected, Document.read(V1 / "gates.yaml").validate(GateFile).to_dict())
