@@ -70,5 +70,6 @@ def _numpy_dtype(dtype: DType) -> np.dtype[Any]:
     if dtype in (DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2):
         import ml_dtypes  # Slower to import than numpy itself, and few models need it.
 
-        return np.dtype(getattr(ml_dtypes, dtype.name.lower()))
+        scalar_type: type[np.generic] = getattr(ml_dtypes, dtype.name.lower())
+        return np.dtype(scalar_type)
     return np.dtype(_HELD_AS.get(dtype, dtype.name.lower()))
