@@ -4,12 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
-from delegatebench.analysis import custom_ops
 from delegatebench.analysis.loops import trip_count
 from delegatebench.analysis.op_groups import CALLS, LOOPS
 from delegatebench.analysis.prepare import Prepared
 from delegatebench.errors import ModelError
-from delegatebench.model import Model, Node, Op, OpKind, Subgraph, Tensor
+from delegatebench.model import Model, Node, Op, OpKind, Subgraph, Tensor, custom_ops
 
 _UNPACKERS = frozenset({Op.DEQUANTIZE, Op.DENSIFY})
 _OPAQUE = frozenset({Op.CUSTOM, Op.DELEGATE, Op.CALL, Op.STABLEHLO_CUSTOM_CALL})

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 from delegatebench.analysis.facts import with_tensor_table
 from delegatebench.model import DType, Node, Op, OpKind, Subgraph, Tensor
+from delegatebench.model.custom_ops import (
+    DETECTION_POSTPROCESS,
+)
 
 # Where the operand is whose type the first output takes.
 _LIKE_OPERAND: dict[OpKind, int] = {
@@ -27,7 +30,7 @@ _FIXED: dict[OpKind, tuple[DType, ...]] = {
     Op.NON_MAX_SUPPRESSION_V5: (DType.INT32, DType.FLOAT32, DType.INT32),
     Op.RFFT2D: (DType.COMPLEX64,),
     Op.WHERE: (DType.INT64,),
-    "TFLite_Detection_PostProcess": (DType.FLOAT32,) * 4,
+    DETECTION_POSTPROCESS: (DType.FLOAT32,) * 4,
 }
 _NAMED_BY_OPTION: dict[OpKind, str] = {
     Op.ARG_MAX: "output_type",

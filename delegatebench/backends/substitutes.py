@@ -5,6 +5,9 @@ from collections.abc import Callable, Collection
 from delegatebench.backends.checks import listed
 from delegatebench.backends.rules import Scope
 from delegatebench.model import DType, Node, Op, OpKind
+from delegatebench.model.custom_ops import (
+    DETECTION_POSTPROCESS,
+)
 
 TYPE_FIXES = {
     DType.BOOL: "Keep the mask in float32.",
@@ -47,7 +50,7 @@ _ADVICE: dict[tuple[OpKind, ...], str] = {
         Op.TOPK_V2,
         Op.NON_MAX_SUPPRESSION_V4,
         Op.NON_MAX_SUPPRESSION_V5,
-        "TFLite_Detection_PostProcess",
+        DETECTION_POSTPROCESS,
     ): _AFTER_THE_MODEL,
     (
         Op.EMBEDDING_LOOKUP,

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from delegatebench.analysis.costs import weight_tensors
-from delegatebench.analysis.custom_ops import DETECTION_POSTPROCESS
 from delegatebench.backends.options import Effect
 from delegatebench.bench.results import Agreement
 from delegatebench.bench.tolerance import (
@@ -29,6 +28,7 @@ from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.engines.registry import create_engine
 from delegatebench.errors import DelegateBenchError, UnsupportedOpError
 from delegatebench.model import Array, DType, Model, Node, Op, Subgraph, Tensor
+from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 from delegatebench.model.editing import is_data, with_outputs
 from delegatebench.notices import Notice
 

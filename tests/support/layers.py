@@ -7,6 +7,7 @@ import numpy as np
 from delegatebench.model import Activation, DType, Padding, Quantization
 from delegatebench.model.builder import GraphBuilder
 from tests.support.reference import assert_matches_reference, random_value
+from tests.support.single_ops import pick
 
 CLAMPS = [Activation.NONE, Activation.RELU, Activation.RELU6, Activation.RELU_N1_TO_1]
 
@@ -34,10 +35,6 @@ SCHEMES = {
     "dynamic-int4": Scheme(DType.FLOAT32, DType.INT4, DType.FLOAT32, per_channel=True),
     "dynamic-int2": Scheme(DType.FLOAT32, DType.INT2, DType.FLOAT32),
 }
-
-
-def pick(rng, choices):
-    return choices[rng.integers(len(choices))]
 
 
 def random_quantization(rng, dtype, scale):

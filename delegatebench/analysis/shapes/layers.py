@@ -1,9 +1,7 @@
 """Convolutions, pools, matrix products, recurrent layers and the custom layers that we know."""
 
-import struct
 from math import prod
 
-from delegatebench.analysis import custom_ops
 from delegatebench.analysis.shapes.site import (
     ContradictionError,
     Rule,
@@ -13,24 +11,24 @@ from delegatebench.analysis.shapes.site import (
     each,
     listed,
 )
-from delegatebench.model import Op, OpKind, Padding, Shape
+from delegatebench.kernels.linear.geometry import Axis, spread_extent
+from delegatebench.model import Op, OpKind, Padding, Shape, custom_ops
 
-_C_PADDING_SAME = 1  # MediaPipe stores the runtime's C structs, which number paddings from 1.
 
-
-def _slide(extent: int, window: int, stride: int, same: bool, dilation: int = 1) -> int:
-    span = 1 if same else (window - 1) * dilation + 1
-    if 0 < extent < span:
-        raise ContradictionError(f"has a window of {span}, wider than its input's {extent}")
-    return max((extent - span) // stride + 1, 0)
+def _slide(axis: Axis) -> int:
+    if axis.padding is not Padding.SAME and 0 < axis.extent < axis.width:
+        raise ContradictionError(f"has a window of {axis.width}, wider than its input's {axis.extent}")
+    return axis.count
 
 
 def _slid(site: Site, image: Shape, windows: Shape) -> Shape:
     """How often the window fits along each spatial axis of a channels-last image."""
-    fields, same = site.options.fields, site.options.padding == Padding.SAME
+    fields, padding = site.options.fields, site.options.padding
     return tuple(
-        _slide(extent, window, fields[f"stride_{axis}"], same, fields.get(f"dilation_{axis}_factor", 1))
-        for extent, window, axis in zip(image[1:-1], windows, "dhw"[-len(windows) :], strict=True)
+        _slide(
+            Axis(extent, taps, fields[f"stride_{axis}"], fields.get(f"dilation_{axis}_factor", 1), padding)
+        )
+        for extent, taps, axis in zip(image[1:-1], windows, "dhw"[-len(windows) :], strict=True)
     )
 
 
@@ -127,39 +125,36 @@ def _detections(site: Site) -> list[Shape | None]:
     return [(1, count, 4), (1, count), (1, count), (1,)]
 
 
-def _c_fields(site: Site, count: int) -> tuple[int, ...]:
-    encoded = site.node.custom_options or b""
-    if len(encoded) < 4 * count:
-        raise ContradictionError(f"has {len(encoded)} bytes of options, and needs {4 * count}")
-    return struct.unpack_from(f"<{count}i", encoded)
+def _mediapipe_options(site: Site) -> custom_ops.MediaPipeOptions:
+    options = custom_ops.MediaPipeOptions.of(site.node)
+    if min(options.stride_h, options.stride_w) < 1:
+        raise ContradictionError(f"has strides of {options.stride_h}x{options.stride_w} in its options")
+    return options
 
 
 def _transpose_conv_bias(site: Site) -> Shape:
-    padding, stride_w, stride_h = _c_fields(site, 3)
+    options = _mediapipe_options(site)
     (batch, height, width, _), (channels, window_h, window_w, _) = site.shape(0), site.shape(1)
-
-    def spread(extent: int, window: int, stride: int) -> int:
-        trimmed = max(0, window - (extent - 1) % stride - 1) if padding == _C_PADDING_SAME else 0
-        return stride * (extent - 1) + window - trimmed
-
-    return (batch, spread(height, window_h, stride_h), spread(width, window_w, stride_w), channels)
-
-
-def _max_pool_with_argmax(site: Site) -> Shape:
-    padding, stride_w, stride_h, window_w, window_h = _c_fields(site, 5)
-    (batch, height, width, channels), same = site.shape(0), padding == _C_PADDING_SAME
     return (
         batch,
-        _slide(height, window_h, stride_h, same),
-        _slide(width, window_w, stride_w, same),
+        spread_extent(height, window_h, options.stride_h, options.padding),
+        spread_extent(width, window_w, options.stride_w, options.padding),
         channels,
     )
 
 
+def _max_pool_with_argmax(site: Site) -> Shape:
+    options = _mediapipe_options(site)
+    (batch, height, width, channels), padding = site.shape(0), options.padding
+    rows = Axis(height, options.filter_height, options.stride_h, padding=padding)
+    columns = Axis(width, options.filter_width, options.stride_w, padding=padding)
+    return (batch, _slide(rows), _slide(columns), channels)
+
+
 def _max_unpool(site: Site) -> Shape:
-    *_, window_w, window_h = _c_fields(site, 5)
+    options = _mediapipe_options(site)
     batch, height, width, channels = site.shape(0)
-    return (batch, height * window_h, width * window_w, channels)
+    return (batch, height * options.filter_height, width * options.filter_width, channels)
 
 
 RULES: dict[OpKind, Rule] = {

@@ -10,19 +10,21 @@ from delegatebench.backends.metal.ops import (
     BINARY,
     CONVOLUTIONS,
     PADS,
-    POOL_WITH_ARGMAX,
     POOLS,
     REDUCTIONS,
     RESAMPLER,
     RESIZES,
     SELECTS,
-    TRANSPOSE_CONV_BIAS,
     UNARY,
-    UNPOOL,
     rule,
 )
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Node, Op, OpKind
+from delegatebench.model.custom_ops import (
+    MAX_POOL_WITH_ARGMAX,
+    MAX_UNPOOL,
+    TRANSPOSE_CONV_BIAS,
+)
 
 _FOLD = "Export with fixed shapes and frozen values, so that the converter folds what is constant."
 _OTHERS_WITH_ONE_INPUT = (
@@ -44,7 +46,7 @@ class _Arity:
 _ARITIES: dict[OpKind, _Arity] = {
     **dict.fromkeys(UNARY, _Arity(present=1)),
     **dict.fromkeys((*BINARY, *REDUCTIONS, Op.GATHER), _Arity(present=2)),
-    **dict.fromkeys((*_OTHERS_WITH_ONE_INPUT, Op.DENSIFY, UNPOOL, RESAMPLER), _Arity()),
+    **dict.fromkeys((*_OTHERS_WITH_ONE_INPUT, Op.DENSIFY, MAX_UNPOOL, RESAMPLER), _Arity()),
     **dict.fromkeys((*CONVOLUTIONS, *PADS), _Arity(min_slots=2)),
     **dict.fromkeys((Op.ADD, Op.ADD_N, Op.MUL), _Arity(slots=2, outputs=None)),
     **dict.fromkeys((Op.BATCH_MATMUL, Op.CUMSUM), _Arity(slots=2)),
@@ -53,7 +55,7 @@ _ARITIES: dict[OpKind, _Arity] = {
     Op.ONE_HOT: _Arity(slots=4),
     Op.SLICE: _Arity(min_slots=3, outputs=None),
     Op.STRIDED_SLICE: _Arity(min_slots=4, outputs=None),
-    POOL_WITH_ARGMAX: _Arity(outputs=2),
+    MAX_POOL_WITH_ARGMAX: _Arity(outputs=2),
     TRANSPOSE_CONV_BIAS: _Arity(min_slots=2, outputs=None),
 }
 
@@ -96,6 +98,6 @@ def _declare_computed(name: str, counts: tuple[int, ...], ops: Iterable[OpKind])
 
 
 _declare_computed("none", (0,), [Op.DENSIFY])
-_declare_computed("one", (1,), [*UNARY, *REDUCTIONS, *PADS, *_OTHERS_WITH_ONE_INPUT, POOL_WITH_ARGMAX])
+_declare_computed("one", (1,), [*UNARY, *REDUCTIONS, *PADS, *_OTHERS_WITH_ONE_INPUT, MAX_POOL_WITH_ARGMAX])
 _declare_computed("one_or_two", (1, 2), [*BINARY, *CONVOLUTIONS, Op.GATHER, Op.FULLY_CONNECTED])
-_declare_computed("two", (2,), [UNPOOL, RESAMPLER])
+_declare_computed("two", (2,), [MAX_UNPOOL, RESAMPLER])

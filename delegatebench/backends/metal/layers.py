@@ -1,7 +1,5 @@
 """Rules on convolutions, pools, dense layers, LSTM and the custom vision ops."""
 
-import struct
-
 from delegatebench.backends.checks import (
     activation_outside,
     listed,
@@ -10,11 +8,8 @@ from delegatebench.backends.metal.arity import computed_inputs
 from delegatebench.backends.metal.ops import (
     COMPATIBILITY,
     CONVOLUTIONS,
-    POOL_WITH_ARGMAX,
     POOLS,
     RESAMPLER,
-    TRANSPOSE_CONV_BIAS,
-    UNPOOL,
     rule,
 )
 from delegatebench.backends.operands import (
@@ -22,6 +17,7 @@ from delegatebench.backends.operands import (
 )
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Activation, Node, Op
+from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MEDIAPIPE_FIELDS, MediaPipeOptions
 
 FUSABLE = "a fused activation is of the ReLU family, or TANH"
 FULL_LSTM = 0
@@ -31,28 +27,21 @@ BASIC_LSTM_DEPTH_MULTIPLE = 4
 _CUSTOM = f"{COMPATIBILITY}: CheckCustomOpsGpuDelegateCompatibility"
 _WINDOW_FIELDS = ("stride_w", "stride_h", "filter_width", "filter_height")
 _DILATION_FIELDS = ("dilation_w_factor", "dilation_h_factor")
-# These ops' options are the runtime's C struct of int32s, which starts with the padding.
-_STRUCT_FIELDS = {
-    TRANSPOSE_CONV_BIAS: _WINDOW_FIELDS[:2],
-    UNPOOL: _WINDOW_FIELDS,
-    POOL_WITH_ARGMAX: (*_WINDOW_FIELDS, "fused_activation_function"),
-}
 
 
 def _attributes(node: Node) -> dict[str, int]:
     """Empty for a custom op whose options are too short to be its struct."""
     if node.op is not Op.CUSTOM:
         return dict(node.options.fields)
-    names = _STRUCT_FIELDS[node.custom_code]
-    layout = struct.Struct(f"<4x{len(names)}i")
-    if not node.custom_options or len(node.custom_options) < layout.size:
+    count = MEDIAPIPE_FIELDS[node.custom_code]
+    if len(node.custom_options or b"") < 4 * count:
         return {}
-    return dict(zip(names, layout.unpack_from(node.custom_options), strict=True))
+    return dict(zip(MediaPipeOptions._fields[:count], MediaPipeOptions.of(node), strict=False))
 
 
 @rule(
     "metal.custom.options",
-    ops=_STRUCT_FIELDS,
+    ops=MEDIAPIPE_FIELDS,
     requires="the op carries its padding and strides as a C struct",
     fix="Export the op as MediaPipe does, with its parameter struct as the custom options.",
     upstream=_CUSTOM,
@@ -65,7 +54,7 @@ def custom_options(node: Node, scope: Scope) -> Violation | None:
 
 @rule(
     "metal.window",
-    ops=[*CONVOLUTIONS, *POOLS, *_STRUCT_FIELDS],
+    ops=[*CONVOLUTIONS, *POOLS, *MEDIAPIPE_FIELDS],
     requires="strides, dilations and filter sizes are positive",
     fix="Convert the model again.",
 )
@@ -77,7 +66,7 @@ def window(node: Node, scope: Scope) -> Violation | None:
 
 @rule(
     "metal.activation",
-    ops=[Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.MUL, Op.DIV, Op.SUB, *POOLS, POOL_WITH_ARGMAX],
+    ops=[Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.MUL, Op.DIV, Op.SUB, *POOLS, MAX_POOL_WITH_ARGMAX],
     requires=FUSABLE,
     fix="Apply the activation as an op of its own.",
     upstream=f"{COMPATIBILITY}: IsActivationSupported",

@@ -10,13 +10,15 @@ from delegatebench.backends.operands import (
 from delegatebench.backends.rules import Check, RuleSet, Scope, Violation
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import Node, Op, OpKind
+from delegatebench.model.custom_ops import (
+    MAX_POOL_WITH_ARGMAX,
+    MAX_UNPOOL,
+    TRANSPOSE_CONV_BIAS,
+)
 
 PARSERS = "tflite/delegates/gpu/common/model_builder.cc"
 COMPATIBILITY = "tflite/tools/versioning/gpu_compatibility.cc"
 
-TRANSPOSE_CONV_BIAS = "Convolution2DTransposeBias"
-POOL_WITH_ARGMAX = "MaxPoolingWithArgmax2D"
-UNPOOL = "MaxUnpooling2D"
 RESAMPLER = "Resampler"
 
 UNARY = (
@@ -39,7 +41,7 @@ SELECTS = (Op.SELECT, Op.SELECT_V2)
 VERSION_CEILINGS: dict[int, tuple[OpKind, ...]] = {
     1: (Op.CUMSUM, Op.DENSIFY, Op.GATHER, Op.ONE_HOT, Op.PRELU, Op.RESHAPE, *SELECTS),
     2: (
-        *(*UNARY, *BINARY, *COMPARISONS, *RELUS, *POOLS, *PADS, POOL_WITH_ARGMAX),
+        *(*UNARY, *BINARY, *COMPARISONS, *RELUS, *POOLS, *PADS, MAX_POOL_WITH_ARGMAX),
         *(Op.ADD, Op.ADD_N, Op.CONCATENATION, Op.QUANTIZE, Op.SLICE, Op.SOFTMAX, Op.SPACE_TO_DEPTH),
     ),
     3: (Op.DEQUANTIZE, Op.MUL, Op.TRANSPOSE_CONV, *RESIZES),
@@ -49,7 +51,7 @@ VERSION_CEILINGS: dict[int, tuple[OpKind, ...]] = {
 }
 _ANY_VERSION: tuple[OpKind, ...] = (
     *(Op.BATCH_MATMUL, Op.CAST, Op.DEPTH_TO_SPACE, Op.HARD_SWISH, Op.PACK, Op.SPLIT, Op.SPLIT_V),
-    *(Op.TILE, Op.UNPACK, *REDUCTIONS, TRANSPOSE_CONV_BIAS, UNPOOL, RESAMPLER),
+    *(Op.TILE, Op.UNPACK, *REDUCTIONS, TRANSPOSE_CONV_BIAS, MAX_UNPOOL, RESAMPLER),
 )
 _OPS = {*_ANY_VERSION}.union(*VERSION_CEILINGS.values())
 

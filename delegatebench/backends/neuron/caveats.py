@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from delegatebench.backends.checks import listed
 from delegatebench.backends.neuron.dtypes import CAST_SOURCES
-from delegatebench.backends.neuron.ops import DETECTION_POSTPROCESS, RUNTIME_VERSION
+from delegatebench.backends.neuron.ops import RUNTIME_VERSION
 from delegatebench.backends.neuron.options import NO_CHECK, TIME_LIMITS
 from delegatebench.backends.options import OptionValues
 from delegatebench.model import DType, Model, Node, Op
+from delegatebench.model.custom_ops import (
+    DETECTION_POSTPROCESS,
+)
 from delegatebench.notices import Notice
 
 MAX_MILLISECONDS = 2**16 - 1

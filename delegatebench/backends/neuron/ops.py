@@ -4,12 +4,12 @@ from delegatebench.backends.operands import COMPARISONS
 from delegatebench.backends.rules import RuleSet
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import Op, OpKind
+from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 
 REVISION = "chromiumos/platform/tflite fb4a27b8d090"
 SOURCE = "delegate/mtk_neuron"
 RUNTIME_VERSION = 8  # The major version; CAST and QUANTIZE depend on it.
 
-DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
 PRECOMPILED = "cros-mtk-pre-compile"
 
 ACTIVATIONS = (Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.LOGISTIC, Op.TANH)

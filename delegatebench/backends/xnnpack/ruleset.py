@@ -5,6 +5,7 @@ from delegatebench.backends.rules import RuleSet, Scope
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.backends.xnnpack.options import Flag
 from delegatebench.model import DType, Op, OpKind
+from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MAX_UNPOOL, TRANSPOSE_CONV_BIAS
 
 MAX_RANK = 6
 FLOATS = (DType.FLOAT32, DType.FLOAT16)
@@ -35,10 +36,7 @@ COPIES = (
 )
 VARIABLE_ACCESS = (Op.READ_VARIABLE, Op.ASSIGN_VARIABLE)
 
-TRANSPOSE_CONV_BIAS = "Convolution2DTransposeBias"
-ARGMAX_POOL = "MaxPoolingWithArgmax2D"
-UNPOOL = "MaxUnpooling2D"
-MEDIAPIPE = (TRANSPOSE_CONV_BIAS, ARGMAX_POOL, UNPOOL)
+MEDIAPIPE = (TRANSPOSE_CONV_BIAS, MAX_POOL_WITH_ARGMAX, MAX_UNPOOL)
 ATTENTION = "odml.scaled_dot_product_attention"
 MOE = "moe"
 

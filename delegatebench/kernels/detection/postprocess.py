@@ -12,6 +12,9 @@ from delegatebench.kernels.context import Context
 from delegatebench.kernels.detection.boxes import HeapEntry, overlaps
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, DType, Node, Tensor
+from delegatebench.model.custom_ops import (
+    DETECTION_POSTPROCESS,
+)
 
 # Candidates are decoded and compared this many at a time; most runs need only the first block or two.
 _BLOCK = 64
@@ -124,7 +127,7 @@ def _regular(scores: Array, tensor: Tensor, decode: _Decode, settings: _Settings
     return anchors[order], classes[order, None]
 
 
-@kernel("TFLite_Detection_PostProcess", dtypes={DType.FLOAT32, DType.UINT8})
+@kernel(DETECTION_POSTPROCESS, dtypes={DType.FLOAT32, DType.UINT8})
 def detection_postprocess(node: Node, context: Context) -> Invoke:
     """Slots past the count are zero; the runtime's fast form leaves them uninitialized."""
     settings = _Settings.of(node)

@@ -59,6 +59,12 @@ class Axis:
         return slice(start, start + count), slice(first, first + count * self.stride, self.stride)
 
 
+def spread_extent(extent: int, taps: int, stride: int, padding: Padding) -> int:
+    """The output's extent in MediaPipe's transposed convolution, which has no operand that gives it."""
+    last = min(taps, (extent - 1) % stride + 1) if padding is Padding.SAME else taps
+    return (extent - 1) * stride + last
+
+
 @dataclass(frozen=True)
 class Window:
     """How a window moves over the spatial axes of a channels-last tensor."""

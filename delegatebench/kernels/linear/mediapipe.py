@@ -1,6 +1,5 @@
-"""MediaPipe's custom ops for segmentation models. Their options are the runtime's C structs."""
+"""MediaPipe's custom ops for segmentation models."""
 
-import struct
 from functools import partial
 from itertools import product
 
@@ -9,30 +8,29 @@ import numpy as np
 from delegatebench.errors import UnsupportedOpError
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fused_activation import float_bounds
-from delegatebench.kernels.linear.geometry import Axis, Window
+from delegatebench.kernels.linear.geometry import Axis, Window, spread_extent
 from delegatebench.kernels.linear.tiles import Block, Layer, Run
 from delegatebench.kernels.linear.transposed import plan_transposed, transposed_weights
 from delegatebench.kernels.registry import Invoke, kernel
-from delegatebench.model import Activation, Array, DType, Node, Padding
+from delegatebench.model import Activation, Array, DType, Node
+from delegatebench.model.custom_ops import (
+    MAX_POOL_WITH_ARGMAX,
+    MAX_UNPOOL,
+    TRANSPOSE_CONV_BIAS,
+    MediaPipeOptions,
+)
 
-_C_PADDING_SAME = 1
 _INDEX_MARGIN = 0.1  # Indices are floats, which are truncated when they are read.
 
 
-def _options(node: Node, more: int = 0) -> tuple[Window, list[int]]:
-    """The window's movement, and the `more` fields that follow it."""
-    padding, stride_w, stride_h, *rest = struct.unpack_from(f"<{3 + more}i", node.custom_options or b"")
-    mode = Padding.SAME if padding == _C_PADDING_SAME else Padding.VALID
-    return Window((stride_h, stride_w), (1, 1), mode), rest
+def _window(options: MediaPipeOptions) -> Window:
+    return Window((options.stride_h, options.stride_w), (1, 1), options.padding)
 
 
-@kernel("Convolution2DTransposeBias", dtypes={DType.FLOAT32})
+@kernel(TRANSPOSE_CONV_BIAS, dtypes={DType.FLOAT32})
 def transpose_conv_bias(node: Node, context: Context) -> Invoke:
-    window, _ = _options(node)
-
-    def spread(extent: int, taps: int, stride: int) -> int:
-        last = min(taps, (extent - 1) % stride + 1) if window.padding is Padding.SAME else taps
-        return (extent - 1) * stride + last
+    window = _window(MediaPipeOptions.of(node))
+    spread = partial(spread_extent, padding=window.padding)
 
     def plan(layer: Layer, like: Array) -> Run:
         spatial = map(spread, like.shape[1:-1], layer.weights.shape, window.strides)
@@ -47,11 +45,12 @@ def _taps(rows: Axis, columns: Axis) -> list[tuple[Block, Block]]:
     return [((slice(None), y[0], x[0]), (slice(None), y[1], x[1])) for y, x in pairs]
 
 
-@kernel("MaxPoolingWithArgmax2D", dtypes={DType.FLOAT32})
+@kernel(MAX_POOL_WITH_ARGMAX, dtypes={DType.FLOAT32})
 def max_pool_with_argmax(node: Node, context: Context) -> Invoke:
     """An index counts the taps of its own window. The first of equal values wins."""
-    window, (width, height, activation) = _options(node, 3)
-    bounds = float_bounds(Activation(activation))
+    options = MediaPipeOptions.of(node)
+    window, height, width = _window(options), options.filter_height, options.filter_width
+    bounds = float_bounds(Activation(options.fused_activation_function))
 
     def invoke(x: Array) -> tuple[Array, Array]:
         _, rows, columns = window.axes(x.shape, (height, width))
@@ -66,11 +65,12 @@ def max_pool_with_argmax(node: Node, context: Context) -> Invoke:
     return invoke
 
 
-@kernel("MaxUnpooling2D", dtypes={DType.FLOAT32})
+@kernel(MAX_UNPOOL, dtypes={DType.FLOAT32})
 def max_unpool(node: Node, context: Context) -> Invoke:
-    window, (width, height) = _options(node, 2)
-    if window.strides != (height, width):
-        raise UnsupportedOpError("MaxUnpooling2D with strides other than its window")
+    options = MediaPipeOptions.of(node)
+    height, width = options.filter_height, options.filter_width
+    if _window(options).strides != (height, width):
+        raise UnsupportedOpError(f"{MAX_UNPOOL} with strides other than its window")
 
     def invoke(x: Array, indices: Array) -> Array:
         chosen = indices.astype(np.int32)

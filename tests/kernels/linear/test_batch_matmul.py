@@ -3,8 +3,9 @@ import pytest
 
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
-from tests.support.layers import pick, random_quantization
+from tests.support.layers import random_quantization
 from tests.support.reference import assert_matches_reference, random_inputs, random_value
+from tests.support.single_ops import pick
 
 F32, I8, I16, I32 = DType.FLOAT32, DType.INT8, DType.INT16, DType.INT32
 

@@ -10,8 +10,9 @@ from delegatebench.kernels.registry import find_kernel
 from delegatebench.model import Activation, DType, Op, Padding, Quantization
 from delegatebench.model.builder import GraphBuilder
 from tests.support import plain_layers
-from tests.support.layers import LayerCase, pick, random_image, random_window
+from tests.support.layers import LayerCase, random_image, random_window
 from tests.support.reference import assert_matches_reference, numpy_session, random_inputs
+from tests.support.single_ops import pick
 
 COMMON = ["float32", "uint8", "int8", "int8-per-tensor", "int8-int4", "int16x8", "dynamic"]
 SAME = {"stride_h": 1, "stride_w": 1, "padding": Padding.SAME}

@@ -7,8 +7,9 @@ from delegatebench.errors import UnsupportedOpError
 from delegatebench.model import Activation, BlockQuantization, DType, Op, Quantization, Sparsity
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.sparsity import SparseDimension
-from tests.support.layers import SCHEMES, LayerCase, pick
+from tests.support.layers import SCHEMES, LayerCase
 from tests.support.reference import assert_matches_reference, numpy_session, random_inputs
+from tests.support.single_ops import pick
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

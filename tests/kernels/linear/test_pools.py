@@ -4,8 +4,9 @@ import pytest
 from delegatebench.model import DType, Op, Padding
 from delegatebench.model.builder import GraphBuilder
 from tests.support import plain_layers
-from tests.support.layers import CLAMPS, pick, random_image, random_quantization, random_window
+from tests.support.layers import CLAMPS, random_image, random_quantization, random_window
 from tests.support.reference import assert_matches_reference, numpy_session, random_inputs
+from tests.support.single_ops import pick
 
 TYPES = [DType.FLOAT32, DType.UINT8, DType.INT8, DType.INT16]
 POOLS = [(op, dtype) for op in (Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D) for dtype in TYPES]

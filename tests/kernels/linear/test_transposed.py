@@ -3,8 +3,9 @@ import pytest
 
 from delegatebench.errors import DelegateBenchError
 from delegatebench.model import Op, Padding
-from tests.support.layers import LayerCase, pick, random_window
+from tests.support.layers import LayerCase, random_window
 from tests.support.reference import numpy_session
+from tests.support.single_ops import pick
 
 
 def random_extents(rng, letters, window, taps):

@@ -1,6 +1,5 @@
-"""MediaPipe's three custom ops, whose options are the runtime's C structs, byte for byte."""
+"""MediaPipe's three custom ops."""
 
-import struct
 from collections.abc import Iterator
 
 from delegatebench.backends import checks
@@ -9,23 +8,20 @@ from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.xnnpack.folding import not_static
 from delegatebench.backends.xnnpack.rules.windows import TRANSPOSED_GEOMETRY, transposed_geometry
 from delegatebench.backends.xnnpack.ruleset import (
-    ARGMAX_POOL,
     MEDIAPIPE,
     RULES,
-    TRANSPOSE_CONV_BIAS,
-    UNPOOL,
     at,
     observed,
 )
 from delegatebench.model import DType, Node, Padding, Tensor
+from delegatebench.model.custom_ops import (
+    MAX_POOL_WITH_ARGMAX,
+    MAX_UNPOOL,
+    TRANSPOSE_CONV_BIAS,
+    MediaPipeOptions,
+)
 
-_PADDINGS = {1: Padding.SAME, 2: Padding.VALID}  # As the runtime numbers them, not the schema.
-_FIELDS = struct.Struct("<6i")  # Padding, two strides; then, for pools, two sizes and the activation.
 _VISITORS = at("VisitMediaPipeDeconvolutionNode, VisitMediaPipeMaxPoolingNode, VisitMediaPipeUnpoolingNode")
-
-
-def _fields(node: Node) -> tuple[int, ...]:
-    return _FIELDS.unpack_from(bytes(node.custom_options or b"").ljust(_FIELDS.size, b"\0"))
 
 
 def _values(node: Node) -> Iterator[tuple[str, Tensor]]:
@@ -56,7 +52,9 @@ def shape(node: Node, scope: Scope) -> Violation | None:
         rank = 1 if tensor is node.optional_input(2) else 4
         if found := shape_outside(rank, rank)(tensor, scope):
             return Violation(f"{role} {found}")
-    return checks.operand_counts(node, range(1, 2), range(2, 3)) if node.kind == ARGMAX_POOL else None
+    return (
+        checks.operand_counts(node, range(1, 2), range(2, 3)) if node.kind == MAX_POOL_WITH_ARGMAX else None
+    )
 
 
 RULES.rule(
@@ -76,10 +74,10 @@ RULES.rule(
     upstream=at("CheckMediaPipeTransposedConvolutionParams, CheckMediaPipePoolParams"),
 )
 def options(node: Node, scope: Scope) -> Violation | None:
-    padding, stride_w, stride_h = _fields(node)[:3]
-    if padding in _PADDINGS and min(stride_h, stride_w) > 0:
+    held = MediaPipeOptions.of(node)
+    if held.has_known_padding and min(held.stride_h, held.stride_w) > 0:
         return None
-    return Violation(f"they hold padding {padding} and strides {stride_h}x{stride_w}")
+    return Violation(f"they hold padding {held.padding_code} and strides {held.stride_h}x{held.stride_w}")
 
 
 @RULES.rule(
@@ -92,14 +90,14 @@ def options(node: Node, scope: Scope) -> Violation | None:
 def geometry(node: Node, scope: Scope) -> Violation | None:
     if options(node, scope):
         return None
-    padding, stride_w, stride_h = _fields(node)[:3]
+    held = MediaPipeOptions.of(node)
     shapes = node.input(0).shape, node.input(1).shape, node.output.shape
-    return transposed_geometry(_PADDINGS[padding], (stride_h, stride_w), *shapes)
+    return transposed_geometry(held.padding, (held.stride_h, held.stride_w), *shapes)
 
 
 @RULES.rule(
     "xnnpack.mediapipe.pool",
-    ops=[ARGMAX_POOL, UNPOOL],
+    ops=[MAX_POOL_WITH_ARGMAX, MAX_UNPOOL],
     requires="the pool's size equals its strides, it has no fused activation, "
     "and unpooling has VALID padding",
     fix="Use windows that do not overlap, and apply the activation as an op of its own.",
@@ -108,17 +106,17 @@ def geometry(node: Node, scope: Scope) -> Violation | None:
 def pool(node: Node, scope: Scope) -> Violation | None:
     if options(node, scope):
         return None
-    padding, stride_w, stride_h, width, height, activation = _fields(node)
+    _, stride_w, stride_h, width, height, activation = held = MediaPipeOptions.of(node)
     if (height, width) != (stride_h, stride_w):
         return Violation(f"the pool is {height}x{width} and the strides are {stride_h}x{stride_w}")
-    if node.kind == UNPOOL and _PADDINGS[padding] is Padding.SAME:
+    if node.kind == MAX_UNPOOL and held.padding is Padding.SAME:
         return Violation("its padding is SAME", "Use VALID padding.")
     return Violation(f"the activation's code is {activation}") if activation else None
 
 
 RULES.rule(
     "xnnpack.prepare.pool_indices",
-    ops=[ARGMAX_POOL, UNPOOL],
+    ops=[MAX_POOL_WITH_ARGMAX, MAX_UNPOOL],
     requires="the tensor of indices is declared as float32",
     fix="Declare it as float32, as MediaPipe does; XNNPACK keeps its own indices in it.",
     upstream=at("GetXNNPackDatatype"),

@@ -10,12 +10,13 @@ from delegatebench.backends.xnnpack.options import Flag
 from delegatebench.backends.xnnpack.ruleset import FLOATS, FLOATS_OR_8_BIT, RULES, at, has_flag
 from delegatebench.backends.xnnpack.tensors import activations, checked_activations, weights
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
+from delegatebench.model.custom_ops import MAX_UNPOOL, TRANSPOSE_CONV_BIAS
 
 _INPUT_COUNTS: dict[OpKind, range] = {
     **dict.fromkeys((*kinds.UNARY, *kinds.POOLS, *kinds.BLOCK_MOVES, Op.SOFTMAX), range(1, 2)),
-    **dict.fromkeys((*kinds.BINARY, *kinds.REDUCTIONS, kinds.UNPOOL), range(2, 3)),
+    **dict.fromkeys((*kinds.BINARY, *kinds.REDUCTIONS, MAX_UNPOOL), range(2, 3)),
     **dict.fromkeys((Op.PAD, Op.RESIZE_BILINEAR, Op.TRANSPOSE), range(2, 3)),
-    kinds.TRANSPOSE_CONV_BIAS: range(3, 4),
+    TRANSPOSE_CONV_BIAS: range(3, 4),
     Op.FULLY_CONNECTED: range(2, 4),
     Op.RESHAPE: range(1, 3),
     Op.TRANSPOSE_CONV: range(3, 5),
