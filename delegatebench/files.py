@@ -13,12 +13,17 @@ from typing import BinaryIO
 from delegatebench.errors import DelegateBenchError, UsageError
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home directory. Unlike Path.expanduser, it takes `~draft.json` for a file's name."""
+    return Path(os.path.expanduser(path))
+
+
 def read_text(
     path: Path, *, max_bytes: int, error: type[DelegateBenchError] = UsageError, undecodable: str = "strict"
 ) -> str:
     """UTF-8, -16 or -32, with or without a byte order mark. "-" is standard input."""
     try:
-        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.expanduser().open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else expanded(path).open("rb") as file:
             data = file.read(max_bytes + 1)
         if len(data) > max_bytes:
             raise error(f"{path}: the file is over the limit of {max_bytes:,} bytes.")
@@ -26,13 +31,17 @@ def read_text(
     except OSError as cause:
         raise error(f"{path}: {cause.strerror}.") from cause
     except UnicodeDecodeError as cause:
+        if data[4:8] == b"TFL3":
+            raise error(f"{path}: this is a TFLite model, and a text file belongs here.") from cause
+        if b"\0" in data and cause.encoding == "utf-8":
+            raise error(f"{path}: this is a binary file, and a text file belongs here.") from cause
         raise error(f"{path}: byte {cause.start} is not Unicode text. Save the file as UTF-8.") from cause
 
 
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """The file appears complete or not at all; whatever was there survives a failure."""
-    target = path.expanduser()
+    target = expanded(path)
     try:
         if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
             with target.open("wb") as file:

@@ -11,5 +11,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="null")
 
     def to_dict(self) -> dict[str, Any]:
-        document: dict[str, Any] = json.loads(self.model_dump_json())
+        # Not model_dump_json, which refuses a path whose bytes are not UTF-8.
+        text = json.dumps(self.model_dump(mode="json"))
+        document: dict[str, Any] = json.loads(text, parse_constant=lambda _: None)
         return document

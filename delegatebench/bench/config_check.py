@@ -12,6 +12,7 @@ from delegatebench.config.fields import canonical_key
 from delegatebench.config.gate_file import GateFile, GateLimits
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError
+from delegatebench.model.loader import split_member
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,10 @@ def _check_gates(source: str, configure: Callable[[str | None], Config], baselin
         {
             "models": subject.path,
             "configs": subject.config_name,
-            **{name: subject.limits.to_dict()[name] for name in subject.limits.in_force},
+            **subject.limits.as_written(),
         }
         for subject in suite.subjects
     ]
-    missing = dict.fromkeys(subject.path for subject in suite.subjects if not os.path.exists(subject.path))
-    notes = tuple(f"{path} is not there yet." for path in missing)
+    files = dict.fromkeys(split_member(subject.path)[0] for subject in suite.subjects)
+    notes = tuple(f"{path} is not there yet." for path in files if not os.path.exists(path))
     return Checked({"baseline": suite.baseline, "strict": suite.strict, "gates": gates}, notes)

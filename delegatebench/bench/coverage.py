@@ -19,7 +19,7 @@ def coverage(
     adapt: Callable[[Config, Model], Config] = lambda config, _: config,
 ) -> Report:
     """One bad model does not stop the others. `adapt` applies what depends on a model's input names."""
-    results = tuple(result for path in paths for result in _cover(path, configs, adapt))
+    results = tuple(result for path in dict.fromkeys(paths) for result in _cover(path, configs, adapt))
     notices = dict.fromkeys(
         (r.model.path, notice) for r in results if r.placement for notice in r.placement.warnings
     )

@@ -11,6 +11,7 @@ from delegatebench.bench.inputs import Workload, make_workload
 from delegatebench.bench.measure import measure, profile
 from delegatebench.bench.results import Agreement, Failure, Measurement, ModelInfo, Report, Result, distinct
 from delegatebench.bench.settings import RunSettings
+from delegatebench.bench.worker import MAX_TIMEOUT_SECS
 from delegatebench.config.schema import Config
 from delegatebench.engines.registry import why_unavailable
 from delegatebench.errors import (
@@ -19,6 +20,7 @@ from delegatebench.errors import (
     EngineUnavailableError,
     MemoryLimitError,
     UnsupportedOpError,
+    UsageError,
 )
 from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
@@ -46,9 +48,10 @@ def benchmark(
     allow_library: bool = False,
 ) -> Report:
     """What `delegatebench run` does. An engine's failure, crash or timeout is raised."""
-    report = run_model(
-        model, config, RunSettings(tuple(engines), timeout, allow_library), with_profile=profile
-    ).report
+    if timeout is not None and not 0 < timeout <= MAX_TIMEOUT_SECS:
+        raise UsageError(f"timeout is {timeout}. Give seconds above 0, up to {MAX_TIMEOUT_SECS:,}, or None.")
+    settings = RunSettings((engines,) if isinstance(engines, str) else tuple(engines), timeout, allow_library)
+    report = run_model(model, config, settings, with_profile=profile).report
     for failure in report.failures:
         raise failure.to_error()
     return report

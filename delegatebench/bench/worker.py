@@ -15,6 +15,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from delegatebench.errors import EngineCrashError, EngineTimeoutError
 
 DEFAULT_TIMEOUT_SECS = 120.0
+MAX_TIMEOUT_SECS = 1_000_000
 EXIT_GRACE_SECS = 2.0
 
 Held = TypeVar("Held")

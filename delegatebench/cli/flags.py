@@ -1,7 +1,7 @@
 """The options that several commands share, and what they do to a config."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 import click
 
+from delegatebench.bench.worker import MAX_TIMEOUT_SECS
 from delegatebench.cli import output
+from delegatebench.cli.paths import InputPath, OutputPath, refuse_to_overwrite
 from delegatebench.errors import UsageError
+from delegatebench.notices import Notice
 from delegatebench.reports.formats import FORMATS, format_for
 
 if TYPE_CHECKING:
-    from delegatebench.bench.results import Envelope
+    from delegatebench.bench.results import Envelope, Report
     from delegatebench.bench.settings import RunSettings
     from delegatebench.config.schema import Config
     from delegatebench.model import Model
@@ -24,6 +27,7 @@ ENGINES = ("numpy", "litert", "tflite-runtime")
 LISTING_FORMATS = ("table", "json", "markdown", "csv")
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Reported = TypeVar("Reported", bound="Report")
 Arguments = ParamSpec("Arguments")
 
 _CONFIG_KEYS = {
@@ -31,6 +35,16 @@ _CONFIG_KEYS = {
     "signature": ("signature",),
     **{name: ("benchmark", name) for name in ("runs", "warmup", "min_secs", "max_secs", "seed")},
 }
+
+
+class _Seconds(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(seconds := float(super().convert(value, param, ctx))):  # No range excludes it.
+            self.fail(f"{value} is not a number.", param, ctx)
+        return seconds
+
+
+TIMEOUT = _Seconds(0, MAX_TIMEOUT_SECS, min_open=True)
 
 
 @dataclass
@@ -53,6 +67,10 @@ class Flags:
     allow_library: bool = False
     format: str | None = None
     output: Path | None = None
+    writes: Sequence[Path] = ()  # Every file that the command was asked to write.
+
+    def protect(self, sources: Iterable[str]) -> None:
+        refuse_to_overwrite(self.writes, sources)
 
     def config(self, source: "str | Config | None") -> "Config":
         """The config with the flags over it, except those that name inputs."""
@@ -63,7 +81,8 @@ class Flags:
             config = with_values(config, dict(map(parse_setting, self.settings)), "--set")
         for name, keys in _CONFIG_KEYS.items():
             if (value := getattr(self, name)) is not None:
-                config = with_values(config, {keys: value}, f"--{name.replace('_', '-')}")
+                config = with_values(config, {keys: value}, _flag(name))
+        self.protect(config.files)
         return config
 
     def for_model(self, config: "Config", model: "Model") -> "Config":
@@ -77,39 +96,34 @@ class Flags:
 
         return RunSettings(tuple(self.engines), self.timeout, self.allow_library, progress)
 
+    def without_effect(self, report: Reported) -> Reported:
+        """For a command that had only saved results: the report, with a warning if flags asked for more."""
+        names = ("settings", *_CONFIG_KEYS, "input", "shape", "range")
+        if not (given := [_flag(name) for name in names if getattr(self, name)]):
+            return report
+        message = f"{', '.join(given)} had no effect: saved results are not run again. Give the model."
+        return report.model_copy(update={"warnings": (Notice("flag_unused", message), *report.warnings)})
+
     def finish(self, report: "Envelope") -> NoReturn:
         output.finish(report, self.format, self.output)
+
+
+def _flag(field: str) -> str:
+    return "--set" if field == "settings" else f"--{field.replace('_', '-')}"
 
 
 def pass_flags(function: Callable[Concatenate[Flags, Arguments], None]) -> Callable[Arguments, None]:
     @wraps(function)
     def with_flags(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         flags = click.get_current_context().ensure_object(Flags)
-        _refuse_to_overwrite_inputs(
-            [*kwargs.values(), flags.output, *(f.rpartition("=")[2] for f in flags.input)]
-        )
+        values = [item for value in kwargs.values() for item in (value if type(value) is tuple else [value])]
+        flags.writes = [value for value in (*values, flags.output) if isinstance(value, Path)]
+        flags.protect(value for value in values if isinstance(value, str))
+        # NAME= is optional, and both a name and a path may hold "=".
+        flags.protect(text.split("=", cut)[-1] for text in flags.input for cut in range(text.count("=") + 1))
         function(flags, *args, **kwargs)
 
     return with_flags
-
-
-def _refuse_to_overwrite_inputs(values: Sequence[object]) -> None:
-    """Files to write are Paths; files to read stay text, since they may also be names."""
-
-    def texts() -> Iterator[str]:
-        for value in values:
-            yield from (
-                item for item in (value if isinstance(value, tuple) else [value]) if isinstance(item, str)
-            )
-
-    targets = [os.path.realpath(value) for value in values if isinstance(value, Path)]
-    files = (file for text in texts() for file in (text, text.rpartition("#")[0]))
-    sources = {os.path.realpath(os.path.expanduser(file)) for file in files}
-    for target in targets:
-        if (target in sources and os.path.isfile(target)) or targets.count(target) > 1:
-            raise UsageError(
-                f"{target} is named twice, and writing it would lose the other. Choose another name."
-            )
 
 
 def _shared(*names: str, **attributes: Any) -> Callable[[Command], Command]:
@@ -132,7 +146,7 @@ def config_option(**attributes: Any) -> Callable[[Command], Command]:
     """Passed to the command as `source`, or as `sources` with multiple=True."""
     name = "sources" if attributes.get("multiple") else "source"
     attributes.setdefault("help", f"A YAML file or a backend's name.  [default: {DEFAULT_CONFIG}]")
-    return click.option("--config", "-c", name, type=click.Path(readable=False), metavar="C", **attributes)
+    return click.option("--config", "-c", name, type=InputPath(), metavar="C", **attributes)
 
 
 def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Command]:
@@ -154,7 +168,7 @@ def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Comm
         click.option(
             "--output",
             "-o",
-            type=output.OutputPath(),
+            type=OutputPath(),
             callback=checked,
             expose_value=False,
             help="Write here, not to stdout.",
@@ -201,7 +215,7 @@ engine_options = _together(
     ),
     _shared(
         "--timeout",
-        type=click.FloatRange(0, 1e6, min_open=True),
+        type=TIMEOUT,
         metavar="S",
         help="Stop an engine when one step takes this long.  [default: 120, plus --max-secs while timing]",
     ),
@@ -211,5 +225,3 @@ engine_options = _together(
         help="Load the delegate library that the config names; this runs its code.",
     ),
 )
-# Models and results are opened by the product, whose errors say more than click's.
-READABLE = click.Path(readable=False)

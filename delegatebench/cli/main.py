@@ -1,19 +1,23 @@
 """The `delegatebench` command: finds the subcommands, and turns every failure into one line."""
 
+import errno
 import importlib
 import io
 import os
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from delegatebench.cli import commands
 from delegatebench.cli.output import complain
-from delegatebench.errors import DelegateBenchError
+from delegatebench.errors import DelegateBenchError, UsageError, suggest
+from delegatebench.reports.blocks import printable
 
-INTERRUPTED = 130
+INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 INTERNAL_ERROR = 3
 
 
@@ -29,24 +33,54 @@ class _Commands(click.Group):
         ).command
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        names = self.list_commands(ctx)
+        if args[0] not in names and not ctx.resilient_parsing:
+            ctx.fail(f'there is no command "{printable(args[0])}". {suggest(args[0], names)}')
+        return super().resolve_command(ctx, args)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+            if getattr(sys, name) is None:  # The caller closed it.
+                _discard(name, mode)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        try:
+        with _one_line_errors(ctx):  # --help and --version print from here.
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line_errors(ctx):
             return super().invoke(ctx)
-        except DelegateBenchError as error:
-            complain(str(error))
-            ctx.exit(error.exit_status)
-        except KeyboardInterrupt:
-            complain("interrupted.")
-            ctx.exit(INTERRUPTED)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+
+
+def _discard(stream: str, mode: str = "w") -> None:
+    setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115
+
+
+@contextmanager
+def _one_line_errors(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except DelegateBenchError as error:
+        complain(str(error))
+        ctx.exit(error.exit_status)
+    except KeyboardInterrupt:
+        complain("interrupted.")
+        ctx.exit(INTERRUPTED)
+    except BrokenPipeError:
+        _discard("stdout")  # Or Python would flush it again as it exits.
+        ctx.exit(READER_LEFT)
+    except (click.ClickException, click.exceptions.Exit, click.Abort):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _discard("stdout")
+            complain(f"cannot write the output: {error.strerror}.")
+            ctx.exit(UsageError.exit_status)
+        if os.environ.get("DELEGATEBENCH_DEBUG"):
             raise
-        except Exception as error:
-            if os.environ.get("DELEGATEBENCH_DEBUG"):
-                raise
-            complain(f"a fault in delegatebench: {error!r}. DELEGATEBENCH_DEBUG=1 shows where.")
-            ctx.exit(INTERNAL_ERROR)
+        complain(f"a fault in delegatebench: {error!r}. DELEGATEBENCH_DEBUG=1 shows where.")
+        ctx.exit(INTERNAL_ERROR)
 
 
 @click.group(

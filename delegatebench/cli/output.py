@@ -1,15 +1,13 @@
 """Results go to stdout or a file; progress and errors go to stderr."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from delegatebench.errors import UsageError
 from delegatebench.files import write_text
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.formats import format_for, render
@@ -40,25 +38,6 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda activity: status.update(Text(printable(activity)))
 
 
-class OutputPath(click.ParamType[Path]):
-    """Checked before any work is done, so that a long measurement is not lost at the end."""
-
-    name = "file"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        path = Path(os.path.expanduser(value))
-        if os.path.isdir(path):
-            raise UsageError(f"cannot write {path}: it is a directory.")
-        if not os.path.isdir(path.parent):
-            raise UsageError(f"cannot write {path}: there is no directory {path.parent}.")
-        if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
-            raise UsageError(f"cannot write {path}: permission denied.")
-        return path
-
-    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
-        return click.Path().shell_complete(ctx, param, incomplete)
-
-
 def show(report: "Envelope", format_name: str | None = None, path: Path | None = None) -> None:
     name = format_name or format_for(path)
     if path:
@@ -69,7 +48,11 @@ def show(report: "Envelope", format_name: str | None = None, path: Path | None =
 
         from delegatebench.reports import table
 
-        table.show(report, Console())
+        # Through our own write, since rich answers a closed pipe with status 1, which is a failed gate's.
+        console = Console()
+        with console.capture() as captured:
+            table.show(report, console)
+        click.echo(captured.get(), nl=False, color=True)
     else:
         sys.stdout.buffer.write(render(report, name).encode(errors="backslashreplace"))
         sys.stdout.buffer.flush()

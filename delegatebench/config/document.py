@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from delegatebench.config.fields import canonical_key
 from delegatebench.errors import ConfigError
-from delegatebench.files import read_text
+from delegatebench.files import expanded, read_text
 
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 100_000  # After aliases are expanded.
@@ -42,7 +42,7 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> "Document":
         text = read_text(path, max_bytes=MAX_FILE_BYTES, error=ConfigError)
-        return cls.parse(text, str(path), path.expanduser().absolute().parent)
+        return cls.parse(text, str(path), expanded(path).absolute().parent)
 
     @classmethod
     def parse(cls, text: str, label: str, base: Path) -> "Document":

@@ -14,18 +14,23 @@ from delegatebench.model import Op
 
 DEFAULT_THRESHOLD = 0.05
 DEFAULT_RUN_NOISE = 0.10
+LEAST_AMBIGUOUS_MARGIN = 0.25  # Nobody means 0.1% by 0.1, but 0.5 may be half a percent or half again.
 
 
-def _fraction(value: object, one: float) -> float:
-    """`5%`, `5` and `0.05` are the same. A bare 1 could be 1% or 100%, so it takes the stricter: `one`."""
-    text = str(value).strip()
+def _number(value: object) -> float:
     try:
-        number = float(re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", text.removesuffix("%").strip()))
+        number = float(re.sub(r"^(\d+),(\d\d?)$", r"\1.\2", str(value).strip().removesuffix("%").strip()))
     except ValueError:
         number = math.nan
     if not 0 <= number < math.inf:
         raise ValueError("it should be a percentage, such as 5%")
-    return round(number / 100, 12) if text.endswith("%") or number > 1 else one if number == 1 else number
+    return number
+
+
+def _fraction(value: object, one: float) -> float:
+    """`5%`, `5` and `0.05` are the same. A bare 1 could be 1% or 100%, so it takes the stricter: `one`."""
+    number = _number(value)
+    return round(number / 100, 12) if "%" in str(value) or number > 1 else one if number == 1 else number
 
 
 def _share(value: object) -> float:
@@ -35,6 +40,8 @@ def _share(value: object) -> float:
 
 
 def _margin(value: object) -> float:
+    if "%" not in str(value) and LEAST_AMBIGUOUS_MARGIN <= (number := _number(value)) < 1:
+        raise ValueError(f"that could be {number:g}% or {number * 100:g}%. Write it with a % sign")
     return _fraction(value, one=0.01)
 
 
@@ -57,6 +64,7 @@ def _one_or_many(value: object) -> object:
 
 Share = Annotated[float, BeforeValidator(_share, float | str)]
 Margin = Annotated[float, BeforeValidator(_margin, float | str)]
+MarginOrOff = Annotated[float | Literal["off"], BeforeValidator(_margin_or_off, float | str)]
 Budget = Annotated[float, Field(gt=0)]
 Ops = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
 Name = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
@@ -94,8 +102,8 @@ class GateLimits(FlagValues):
     max_new_partitions: Count | None = Field(
         None, description="Partitions beyond the baseline's. 0, without max_partitions."
     )
-    max_slowdown: Annotated[float | Literal["off"], BeforeValidator(_margin_or_off, float | str)] | None = (
-        Field(None, description="Against the baseline, or off. 5%, where both sides can be measured.")
+    max_slowdown: MarginOrOff | None = Field(
+        None, description="Against the baseline, or off. 5%, where both sides can be measured."
     )
     run_noise: Margin = Field(
         DEFAULT_RUN_NOISE, description="How far two runs that were not interleaved may differ by chance."
@@ -114,6 +122,13 @@ class GateLimits(FlagValues):
     def in_force(self) -> list[str]:
         values = ((name, getattr(self, name)) for name in GateLimits.model_fields if name != "run_noise")
         return [name for name, value in values if value not in (None, (), "off") and value is not False]
+
+    def as_written(self) -> dict[str, object]:
+        """Those in force, in a form that reads back the same."""
+        values = self.to_dict()
+        if isinstance(self.max_slowdown, float):
+            values["max_slowdown"] = f"{self.max_slowdown * 100:g}%"
+        return {name: values[name] for name in self.in_force}
 
     @property
     def relative(self) -> list[str]:

@@ -1,5 +1,6 @@
 """--input, --shape and --range, applied to a config for one model."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,8 @@ def with_input_flags(
     ):
         for assignment in assignments:
             for position, name, value in _targets(entry, flag, assignment):
+                if key == "file" and not value:
+                    raise UsageError(f'--input "{assignment}" names no file. Write it as NAME=FILE.')
                 name = names.setdefault(position, name)
                 changes: dict[tuple[str, ...], Any] = {
                     ("inputs", name, key): value.strip("[]") if key != "file" else value
@@ -51,7 +54,7 @@ def _targets(entry: Entry, flag: str, assignment: str) -> list[tuple[int, str, s
             return [(entry.input_position(assignment[:cut]), assignment[:cut], assignment[cut + 1 :])]
         except InputError as error:
             unknown = unknown or InputError(f"{flag}: {error}")
-    if unknown:
+    if unknown and not (flag == "--input" and os.path.exists(os.path.expanduser(assignment))):
         raise unknown
     inputs = range(len(entry.subgraph.inputs))
     if len(inputs) != 1 and not assignment.lower().endswith(".npz"):

@@ -1,6 +1,7 @@
 """The resolved config."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -37,6 +38,12 @@ def _shape(value: object) -> object:
     )
 
 
+def _pair(value: object) -> object:
+    if isinstance(items := listed(value), list) and len(items) != 2:
+        raise ValueError("it should be the lowest and the highest value, such as 0,255")
+    return items
+
+
 Count = Annotated[Integer, Field(ge=0, lt=2**31)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 OpNames = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
@@ -65,7 +72,7 @@ class InputSpec(Section):
     shape: Annotated[tuple[Count, ...], BeforeValidator(_shape)] | None = Field(
         None, description="Resize it."
     )
-    range: Annotated[tuple[float, float], Listed] | None = Field(
+    range: Annotated[tuple[float, float], BeforeValidator(_pair)] | None = Field(
         None, description="Lowest and highest value."
     )
     file: FilePath | None = Field(None, description="Read it from .npy, .npz, an image or raw bytes.")
@@ -94,6 +101,12 @@ class Config(Section):
     @property
     def delegate(self) -> Backend:
         return get_backend(self.backend)
+
+    @property
+    def files(self) -> list[str]:
+        """Every path that it names."""
+        options = (self.options[option.name] for option in self.delegate.options if option.type is Path)
+        return [path for path in (*(spec.file for spec in self.inputs.values()), *options) if path]
 
     @classmethod
     def complete(cls, values: dict[str, Any]) -> dict[str, Any]:

@@ -66,7 +66,10 @@ class Session:
 
 def checked_input(value: ArrayLike, tensor: Tensor) -> Array:
     """The value as the engines take it. Its shape may differ only where the model is resizable."""
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as cause:
+        raise InputError(f'input "{tensor.name}" takes {tensor.type_text}; got no array: {cause}') from cause
     if tensor.dtype is DType.STRING and array.dtype.kind in "OSU":
         items = [item.encode() if isinstance(item, str) else item for item in array.ravel().tolist()]
         array = np.array(items, dtype=object).reshape(array.shape)

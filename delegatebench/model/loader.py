@@ -27,10 +27,16 @@ class SeveralModelsError(ModelError):
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a .tflite file, or `bundle.task#name`. Its weights stay in the file, mapped read-only."""
     label = os.fspath(path)
-    file, member = os.path.expanduser(label), None
-    if MEMBER_MARK in file and not os.path.exists(file):
-        file, _, member = file.rpartition(MEMBER_MARK)
-    return map_model(os.path.abspath(file), label, member)
+    file, member = split_member(label)
+    return map_model(os.path.abspath(os.path.expanduser(file)), label, member)
+
+
+def split_member(path: str) -> tuple[str, str | None]:
+    """The file, and the bundle's member if it names one. A file's own name may hold the mark too."""
+    if MEMBER_MARK not in path or os.path.exists(os.path.expanduser(path)):
+        return path, None
+    file, _, member = path.rpartition(MEMBER_MARK)
+    return file, member
 
 
 def map_model(file: str, label: str, member: str | None = None) -> Model:

@@ -13,6 +13,8 @@ from delegatebench.reports import views
 from delegatebench.reports.blocks import Block, Facts, Heading, Items, Line, Paragraph, Table, spans
 
 FILE_WIDTH = 100
+LEAST_TEXT_WIDTH = 8
+GAP = 2
 _STYLES = {"plain": "", "strong": "bold", "dim": "dim", "good": "green", "warn": "yellow", "bad": "bold red"}
 
 
@@ -30,7 +32,7 @@ def show(report: Envelope, console: Console) -> None:
         )
         if previous and not follows_on:
             console.line()
-        for renderable in _draw(block):
+        for renderable in _draw(block, console.width):
             for line in console.render_lines(renderable, pad=False):
                 text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
                 text.rstrip()
@@ -44,7 +46,7 @@ def _text(line: Line, style: str = "") -> Text:
     )
 
 
-def _draw(block: Block) -> Iterator[RenderableType]:
+def _draw(block: Block, width: int) -> Iterator[RenderableType]:
     match block:
         case Heading():
             yield _text(block.text, "bold")
@@ -56,15 +58,36 @@ def _draw(block: Block) -> Iterator[RenderableType]:
                 grid.add_row(_text(label), _text(value))
             yield grid
         case Table():
-            drawn = table.Table(box=None, pad_edge=False, header_style="bold")
-            for title, is_right in block.columns:
-                drawn.add_column(_text(title), justify="right" if is_right else "left", overflow="fold")
-            for row in block.rows:
-                drawn.add_row(*map(_text, row))
-            yield drawn
+            yield from _table(block, width)
         case Items():
             for item in block.items:
                 bulleted = table.Table.grid(table.Column(no_wrap=True), table.Column(), padding=(0, 1))
                 bulleted.add_row("-", _text(item.text))
                 yield bulleted
                 yield from (Padding(_text(detail), (0, 0, 0, 4), expand=False) for detail in item.details)
+
+
+def _table(block: Table, width: int) -> Iterator[RenderableType]:
+    """A figure is never broken across lines. Where the figures do not fit, each row becomes a list."""
+    titles = [_text(title) for title, _ in block.columns]
+    rows = [list(map(_text, row)) for row in block.rows]
+    whole, least = [], []
+    for at, (title, is_right) in enumerate(block.columns):
+        cells = max((row[at].cell_len for row in rows if at < len(row)), default=0)
+        whole.append(max(cells, len(title)))
+        least.append(max([cells, *map(len, title.split())]) if is_right else min(whole[-1], LEAST_TEXT_WIDTH))
+    room = width - GAP * (len(titles) - 1)
+    if sum(least) > room:
+        for row in rows:
+            pairs = zip(titles, row, strict=False)
+            first, *rest = (Text.assemble(title, ": " * bool(title), cell) for title, cell in pairs)
+            yield first
+            yield from (Padding(line, (0, 0, 0, GAP), expand=False) for line in rest)
+        return
+    drawn = table.Table(box=None, pad_edge=False, header_style="bold")
+    for heading, (_, is_right), needed in zip(titles, block.columns, least, strict=True):
+        fixed = needed if is_right and sum(whole) > room else None
+        drawn.add_column(heading, justify="right" if is_right else "left", overflow="fold", width=fixed)
+    for row in rows:
+        drawn.add_row(*row)
+    yield drawn

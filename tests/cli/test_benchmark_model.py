@@ -189,7 +189,7 @@ def test_bad_flags(graph, arguments, message):
 
 def test_the_profile_never_replaces_the_model(graph):
     target = graph.replace("--graph", "--op_profiling_output_file")
-    assert "is the model" in benchmark(graph, target, "--enable_op_profiling=1", status=2).stderr
+    assert "would lose it" in benchmark(graph, target, "--enable_op_profiling=1", status=2).stderr
 
 
 def test_inputs_have_upstreams_ranges():

@@ -115,7 +115,7 @@ def test_an_unusable_output_path_is_refused_before_any_work(tmp_path):
     model = saved(cases.side_branch(), tmp_path)
     content = model.read_bytes()
     assert "no directory" in cli("run", model, "--output", tmp_path / "absent" / "x.json", status=2).stderr
-    assert "named twice" in cli("run", model, "--output", model, status=2).stderr
+    assert "would lose it" in cli("run", model, "--output", model, status=2).stderr
     assert model.read_bytes() == content
 
 

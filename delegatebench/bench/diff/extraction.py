@@ -3,30 +3,18 @@
 import json
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from delegatebench.bench.diff.results import Extracted
 from delegatebench.bench.diff.shrinking import Failing
 from delegatebench.bench.input_files import save_arrays
 from delegatebench.config.schema import Config
-from delegatebench.errors import UsageError
 from delegatebench.files import atomic_writer
 
 
 def inputs_path(path: Path) -> Path:
     return path.with_suffix(".npz")
-
-
-def refuse_to_overwrite(path: Path, others: Iterable[str | Path | None]) -> None:
-    """`others` are the files that the command reads or writes besides."""
-    taken = {os.path.realpath(os.path.expanduser(other)) for other in others if other}
-    model, inputs = os.path.realpath(path), os.path.realpath(inputs_path(path))
-    if model == inputs or {model, inputs} & taken or os.path.isdir(inputs):
-        raise UsageError(
-            f"--extract writes {path} and its inputs as {inputs_path(path)}, and one of those names is "
-            "already in use. Choose another name, ending in .tflite."
-        )
 
 
 def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:

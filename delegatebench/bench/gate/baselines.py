@@ -10,16 +10,16 @@ from tempfile import TemporaryDirectory
 
 from delegatebench.bench.changes import config_changes
 from delegatebench.bench.gate.git import PREFIX, Revision
-from delegatebench.bench.gate.suite import Subject, Suite
+from delegatebench.bench.gate.suite import Subject, Suite, baseline_files
 from delegatebench.bench.saved import is_saved_result, load_report
 from delegatebench.bench.settings import RunSettings
 from delegatebench.bench.sides import Adapt, Side, live_side, saved_sides
 from delegatebench.config.document import MAX_FILE_BYTES, Document
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, UsageError
-from delegatebench.files import read_text
+from delegatebench.files import expanded, read_text
 from delegatebench.model import Model
-from delegatebench.model.loader import MEMBER_MARK, load_model, map_model
+from delegatebench.model.loader import load_model, map_model, split_member
 from delegatebench.notices import Notice
 
 
@@ -69,9 +69,9 @@ class _Files:
     sides: list[Side] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        root = Path(os.path.expanduser(self.name))
-        self.is_folder = os.path.isdir(root)
-        if not os.path.exists(root):
+        file, _ = split_member(self.name)
+        self.is_folder = os.path.isdir(expanded(self.name))
+        if not os.path.exists(expanded(file)):
             raise UsageError(
                 f"the baseline {self.name} does not exist. Give a result, a model, a directory or git:REF."
             )
@@ -81,7 +81,7 @@ class _Files:
             self.models = [load_model(self.name).source.label]
         else:
             own = {os.path.realpath(subject.path) for subject in self.suite.subjects}
-            files = [str(path) for path in sorted(root.rglob("*")) if os.path.realpath(path) not in own]
+            files = [path for path in baseline_files(self.name) if os.path.realpath(path) not in own]
             self.models = [path for path in files if path.lower().endswith(".tflite")]
             results = (load_report(path) for path in files if path.lower().endswith(".json"))
             self.sides = [side for report in results for side in saved_sides(report)]
@@ -160,9 +160,7 @@ class _History:
 
     def find(self, subject: Subject) -> Former | None:
         revision, label = self.revisions[_folder(subject.path)], f"{self.ref}:{subject.path}"
-        path, member = subject.path, None
-        if not os.path.exists(os.path.expanduser(path)):  # It loaded, so it names a model in a bundle.
-            path, _, member = path.rpartition(MEMBER_MARK)
+        path, member = split_member(subject.path)
         if not (copy := self._copy(revision, path)):
             return None
         if subject.saved:
@@ -172,7 +170,7 @@ class _History:
         if file and (old := self._copy(revision, file)):
             # Its relative paths resolve where today's do, so that only real changes show.
             text = read_text(old, max_bytes=MAX_FILE_BYTES, error=ConfigError)
-            document = Document.parse(text, f"{self.ref}:{file}", Path(file).expanduser().absolute().parent)
+            document = Document.parse(text, f"{self.ref}:{file}", expanded(file).absolute().parent)
             return Former(self.context.side(model, self.context.configure(document.validate(Config))))
         absent = Notice("config_not_in_baseline", f"{self.ref} has no {file}, so both sides use today's.")
         return Former(self.context.side(model, subject.config), (absent,) * bool(file))

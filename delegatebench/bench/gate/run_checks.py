@@ -102,7 +102,7 @@ class Trial:
         method = f"{ratio.pairs} process pairs" if ratio.pairs else "not interleaved"
         message = (
             f"{ratio.estimate:.3f} times the baseline's latency{interval} {_origin(measurement)}, {method}; "
-            f"the maximum is {1 + limit:g}"
+            f"the maximum is {1 + limit:g} ({limit * 100:g}% slower)"
         )
         causes = (*changes.config, *changes.work, *map(str, changes.lost[:1])) if status == "fail" else ()
         return Check(

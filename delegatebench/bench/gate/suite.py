@@ -16,6 +16,7 @@ from delegatebench.config.document import Document
 from delegatebench.config.gate_file import Gate, GateFile, GateLimits
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, DelegateBenchError, UsageError
+from delegatebench.files import expanded
 from delegatebench.notices import Notice
 
 MAX_SUBJECTS = 10_000
@@ -66,9 +67,17 @@ class Suite:
     def model_paths(self) -> set[str]:
         return {subject.model_path for subject in self.subjects}
 
-    def reads(self, path: Path) -> bool:
-        named = [self.baseline, *(name for each in self.subjects for name in (each.path, each.config_file))]
-        return os.path.realpath(path) in {os.path.realpath(name) for name in named if name}
+    @property
+    def has_only_saved_results(self) -> bool:
+        """Then nothing is predicted or run. A directory or a revision may hold models."""
+        is_saved = not self.baseline or is_saved_result(self.baseline)
+        return is_saved and all(subject.saved for subject in self.subjects)
+
+    def files(self) -> Iterator[str]:
+        """Those that the gate reads."""
+        yield from (name for each in self.subjects for name in (each.path, each.config_file) if name)
+        if self.baseline:
+            yield from (self.baseline, *baseline_files(self.baseline))
 
     def positions(self, part: int, count: int) -> list[int]:
         """Dealt out config by config, so that the ones that are timed spread over the shards."""
@@ -84,6 +93,11 @@ class Suite:
         return hashlib.sha256(ascii([facts, bool(self.baseline), self.strict]).encode()).hexdigest()[:16]
 
 
+def baseline_files(folder: str) -> list[str]:
+    found = map(str, sorted(expanded(folder).rglob("*"))) if os.path.isdir(expanded(folder)) else ()
+    return [path for path in found if path.lower().endswith((".tflite", ".json"))]
+
+
 def open_suite(
     target: str,
     sources: Sequence[str],
@@ -93,8 +107,6 @@ def open_suite(
     strict: bool,
 ) -> Suite:
     """Flags beat the file."""
-    if baseline == "":
-        raise UsageError("--baseline is empty. Give a saved result, a model, a directory or git:REF.")
     if not target.lower().endswith((".yaml", ".yml")):
         if problem := _why_pointless(limits, baseline):
             raise UsageError(f"this gate {problem}")

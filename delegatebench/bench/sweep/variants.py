@@ -73,7 +73,7 @@ def variants(config: Config, axes: Axes) -> list[Variant]:
     found: dict[str, Variant] = {}
     for choice in product(*(values.items() for values in axes.values())):
         variant = _variant(config, dict(zip(axes, choice, strict=True)), somebodys)
-        found.setdefault(variant.config.model_dump_json(), variant)
+        found.setdefault(str(variant.config.to_dict()), variant)
     return list(found.values())
 
 

@@ -1,10 +1,11 @@
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from delegatebench.cli.output import OutputPath, tell
-from delegatebench.errors import DelegateBenchError, UsageError
+from delegatebench.cli.flags import TIMEOUT
+from delegatebench.cli.output import tell
+from delegatebench.cli.paths import OutputPath, refuse_to_overwrite
+from delegatebench.errors import DelegateBenchError
 from delegatebench.reports.blocks import printable
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class _Command(click.Command):
 @click.option("--allow-library", is_flag=True, help="Load the library that a settings file names.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 1e6, min_open=True),
+    type=TIMEOUT,
     metavar="S",
     help="Stop the engine when one step takes this long.  [default: 120, plus max_secs while timing]",
 )
@@ -70,8 +71,9 @@ def _run(flags: "CommandLine", allow_library: bool, timeout: float | None) -> No
     name = flags["profiling_output_csv_file"] or flags["op_profiling_output_file"]
     as_csv = bool(flags["profiling_output_csv_file"]) or flags["op_profiling_output_mode"] == "csv"
     file = OutputPath().convert(name, None, None) if name and flags["enable_op_profiling"] else None
-    if file and file.resolve() == Path(flags["graph"]).expanduser().resolve():
-        raise UsageError(f"{file} is the model, and writing the profile would lose it. Choose another name.")
+    if file:
+        values = (entry.rpartition(":")[2] for entry in flags["input_layer_value_files"].split(","))
+        refuse_to_overwrite([file], [flags["graph"], flags["stable_delegate_settings_file"], *values])
     for step in benchmark_steps(flags, allow_library=allow_library, timeout=timeout):
         if not isinstance(step, Profiled):
             for line in step_lines(step, flags):

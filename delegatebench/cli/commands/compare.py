@@ -3,10 +3,11 @@ import click
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
 from delegatebench.cli.output import progress
+from delegatebench.cli.paths import InputPath
 
 
 @click.command("compare")
-@click.argument("paths", metavar="A [B]", nargs=-1, required=True, type=shared.READABLE)
+@click.argument("paths", metavar="A [B]", nargs=-1, required=True, type=InputPath())
 @shared.config_option(multiple=True, help="Once for both sides, or twice: A's, then B's.  [default: xnnpack]")
 @gate_flags.threshold_option
 @gate_flags.run_noise_option
@@ -34,4 +35,4 @@ def command(
         settings = flags.run_settings(report_progress)
         a, b = open_sides(paths, sources, flags.config, flags.for_model, settings)
         report = compare(a, b, settings, parsed)
-    flags.finish(report)
+    flags.finish(report if a.live or b.live else flags.without_effect(report))

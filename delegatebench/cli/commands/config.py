@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.output import OutputPath, tell
+from delegatebench.cli.output import tell
+from delegatebench.cli.paths import InputPath, OutputPath
 from delegatebench.errors import ConfigError, UsageError
 from delegatebench.files import read_text, write_text
 
@@ -50,8 +51,13 @@ def init(backend: str, output: Path | None, force: bool) -> None:
 
 
 @command.command("check")
-@click.argument("sources", metavar="FILE...", nargs=-1, required=True, type=shared.READABLE)
-@click.option("--baseline", metavar="B", help="For a gate file, the --baseline that `gate` will be given.")
+@click.argument("sources", metavar="FILE...", nargs=-1, required=True, type=InputPath())
+@click.option(
+    "--baseline",
+    metavar="B",
+    type=InputPath(),
+    help="For a gate file, the --baseline that `gate` will be given.",
+)
 @click.option(
     "--format", "format_name", type=click.Choice(["yaml", "json"], case_sensitive=False), default="yaml"
 )
@@ -82,16 +88,14 @@ def check(flags: shared.Flags, sources: Sequence[str], baseline: str | None, for
 
 
 @command.command("export")
-@click.argument("source", metavar="C", type=shared.READABLE)
+@click.argument("source", metavar="C", type=InputPath())
 @click.option(
     "--to",
     "target",
     type=click.Choice(["flags", "settings"], case_sensitive=False),
     help="An `adb shell` command, or a stable delegate's JSON.  [default: settings for .json, else flags]",
 )
-@click.option(
-    "--model", "model_path", type=shared.READABLE, metavar="M", help="Name it, and list its inputs."
-)
+@click.option("--model", "model_path", type=InputPath(), metavar="M", help="Name it, and list its inputs.")
 @click.option(
     "--device-dir",
     default="/data/local/tmp",
@@ -205,7 +209,7 @@ def _write(text: str, path: Path | None, force: bool) -> None:
     if path is None:
         click.echo(text, nl=False)
         return
-    if path.is_file() and not force:
+    if os.path.isfile(path) and not force:
         raise UsageError(f"{path} exists. Pass --force to replace it.")
     write_text(path, text)
     tell(f"Wrote {path}")

@@ -1,10 +1,11 @@
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.paths import InputPath
 
 
 @click.command("coverage")
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=shared.READABLE)
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=InputPath())
 @shared.config_option(multiple=True, help="A YAML file or a backend's name.  [default: the five delegates]")
 @shared.config_options
 @shared.output_options()

@@ -3,13 +3,15 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.output import OutputPath, progress, tell
+from delegatebench.cli.output import progress, tell
+from delegatebench.cli.paths import InputPath, OutputPath
+from delegatebench.files import expanded
 
 MAX_SAMPLES = 1000
 
 
 @click.command("diff")
-@click.argument("path", metavar="MODEL", type=shared.READABLE)
+@click.argument("path", metavar="MODEL", type=InputPath())
 @shared.config_option()
 @shared.engine_options
 @click.option(
@@ -18,7 +20,7 @@ MAX_SAMPLES = 1000
     metavar="N",
     help="Sets of generated inputs.  [default: 3]",
 )
-@click.option("--actual", type=shared.READABLE, metavar="F.npz", help="Check outputs captured on a device.")
+@click.option("--actual", type=InputPath(), metavar="F.npz", help="Check outputs captured on a device.")
 @click.option(
     "--extract",
     type=OutputPath(),
@@ -45,16 +47,17 @@ def command(
       delegatebench diff model.tflite --config metal.yaml --extract bug.tflite
       delegatebench diff model.tflite -c hexagon --input in.npz --actual out.npz
     """
-    from delegatebench.bench.diff.extraction import refuse_to_overwrite
+    from delegatebench.bench.diff.extraction import inputs_path
     from delegatebench.bench.diff.run import diff_model
     from delegatebench.model.loader import load_model
 
+    if extract:
+        beside = OutputPath().convert(inputs_path(extract), None, None)
+        flags.writes = [*flags.writes, beside]
     model = load_model(path)
     config = flags.for_model(flags.config(source), model)
-    if extract:
-        inputs = [spec.file for spec in config.inputs.values()]
-        refuse_to_overwrite(extract, [path, actual, flags.output, *inputs])
-    captured = Path(actual).expanduser() if actual else None
+    flags.protect(filter(None, [path, source, actual, *config.files]))
+    captured = expanded(actual) if actual else None
     with progress() as report_progress:
         settings = flags.run_settings(report_progress)
         report = diff_model(model, config, settings, samples=samples, actual=captured, extract=extract)

@@ -5,7 +5,7 @@ import click
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
 from delegatebench.cli.output import progress
-from delegatebench.errors import UsageError
+from delegatebench.cli.paths import InputPath
 
 
 def _shard(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -20,11 +20,9 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
 
 
 @click.command("gate")
-@click.argument("target", metavar="MODEL|GATES.yaml|RESULT.json", type=shared.READABLE)
+@click.argument("target", metavar="MODEL|GATES.yaml|RESULT.json", type=InputPath())
 @shared.config_option(multiple=True)
-@click.option(
-    "--baseline", metavar="B", type=shared.READABLE, help="F.json, F.tflite, a directory or git:REF."
-)
+@click.option("--baseline", metavar="B", type=InputPath(), help="F.json, F.tflite, a directory or git:REF.")
 @click.option("--min-coverage", metavar="P%", help="The least share of MACs that is delegated.")
 @click.option("--min-node-coverage", metavar="P%", help="The least share of nodes that is delegated.")
 @click.option("--max-partitions", metavar="N", help="The most delegated partitions.")
@@ -79,9 +77,8 @@ def command(
     from delegatebench.config.gate_file import GateLimits
 
     suite = open_suite(target, sources, flags.config, GateLimits.from_flags(limits), baseline, strict)
-    if flags.output and suite.reads(flags.output):
-        raise UsageError(f"the gate reads {flags.output}, and writing it would lose it. Choose another name.")
+    flags.protect(suite.files())
     with progress() as report_progress:
         context = Context(flags.config, flags.for_model, flags.run_settings(report_progress))
         report = run_gate(suite, context, *shard)
-    flags.finish(report)
+    flags.finish(flags.without_effect(report) if suite.has_only_saved_results else report)

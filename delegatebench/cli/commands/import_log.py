@@ -3,14 +3,13 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.paths import InputPath
 from delegatebench.errors import InputError, UsageError
 
 
 @click.command("import-log")
-@click.argument("path", metavar="FILE", type=shared.READABLE)
-@click.option(
-    "--model", "model_path", type=shared.READABLE, metavar="M", help="The model that the device ran."
-)
+@click.argument("path", metavar="FILE", type=InputPath())
+@click.option("--model", "model_path", type=InputPath(), metavar="M", help="The model that the device ran.")
 @shared.config_option(help="A YAML file or a backend's name.  [default: the log's delegate]")
 @click.option("--device", metavar="NAME", help="Label the result. Times from two devices are never compared.")
 @click.option(
@@ -46,6 +45,8 @@ def command(
 
     if not source and (flags.settings or flags.threads or flags.signature):
         raise UsageError("--set, --threads and --signature change a config. Name one with --config.")
+    if flags.shape and not model_path:
+        raise UsageError("--shape resizes a model's input. Name the model with --model.")
     text = read_text(Path(path), max_bytes=MAX_LOG_BYTES, error=InputError, undecodable="replace")
     try:
         runs = parse_log(text)

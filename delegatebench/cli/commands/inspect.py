@@ -1,10 +1,11 @@
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.paths import InputPath
 
 
 @click.command("inspect")
-@click.argument("path", metavar="MODEL", type=shared.READABLE)
+@click.argument("path", metavar="MODEL", type=InputPath())
 @shared.entry_options
 @shared.output_options(shared.LISTING_FORMATS)
 @shared.pass_flags

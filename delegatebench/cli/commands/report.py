@@ -2,10 +2,11 @@ import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
+from delegatebench.cli.paths import InputPath
 
 
 @click.command("report")
-@click.argument("paths", metavar="RESULT.json...", nargs=-1, required=True, type=shared.READABLE)
+@click.argument("paths", metavar="RESULT.json...", nargs=-1, required=True, type=InputPath())
 @gate_flags.output_options
 @shared.pass_flags
 def command(flags: shared.Flags, paths: tuple[str, ...]) -> None:

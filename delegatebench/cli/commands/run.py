@@ -3,11 +3,12 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.output import OutputPath, progress
+from delegatebench.cli.output import progress, tell
+from delegatebench.cli.paths import InputPath, OutputPath
 
 
 @click.command("run")
-@click.argument("path", metavar="MODEL", type=shared.READABLE)
+@click.argument("path", metavar="MODEL", type=InputPath())
 @shared.config_option()
 @shared.engine_options
 @click.option("--profile", is_flag=True, help="Time each node, in a pass of its own.")
@@ -48,6 +49,8 @@ def command(
         )
     if save_outputs and run.outputs is not None:
         save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
+        tell(f"Wrote {save_outputs}")
     if trace:
         write_text(trace, chrome_trace.render(run.report))
+        tell(f"Wrote {trace}")
     flags.finish(run.report)

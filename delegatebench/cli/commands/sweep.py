@@ -4,11 +4,12 @@ import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
-from delegatebench.cli.output import OutputPath, progress, tell
+from delegatebench.cli.output import progress, tell
+from delegatebench.cli.paths import InputPath, OutputPath
 
 
 @click.command("sweep")
-@click.argument("path", metavar="MODEL", type=shared.READABLE)
+@click.argument("path", metavar="MODEL", type=InputPath())
 @shared.config_option()
 @click.option(
     "--vary",

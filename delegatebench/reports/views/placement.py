@@ -46,6 +46,8 @@ def mac_share(coverage: Coverage) -> Span:
 
 
 def coverage_line(coverage: Coverage) -> Line:
+    if coverage.nodes is None and not coverage.total_nodes and not coverage.delegated_nodes:
+        return "no nodes to count"
     macs: list[str | Span] = ["MACs unknown"]
     if coverage.macs is not None:
         macs = [Span(percent(coverage.macs), share_tone(coverage.macs)), " of MACs"]
@@ -71,7 +73,7 @@ def limits_text(plan: Plan) -> str:
 
 def partitions_line(plan: Plan, most: int = 5) -> Line:
     partitions = plan.subgraphs[plan.subgraph].partitions
-    line: list[str | Span] = [f"{plan.coverage.partitions} delegated: "]
+    line: list[str | Span] = [f"{plan.coverage.partitions} delegated", ": " * bool(partitions)]
     for position, partition in enumerate(partitions[:most]):
         is_ours = partition.backend == plan.backend != "cpu"
         text = f"{partition.backend} {ranges(partition.nodes, most=2)}"

@@ -47,9 +47,10 @@ def _facts(report: SweepReport, ranked: list[Standing]) -> Iterator[tuple[str, L
         yield "Best", f"{ranked[0].variant}: {origin(best)}"
         yield "", agreement_line(best.agreement) if best.agreement else Span("outputs not checked", "warn")
     if ratio := ranked[-1].ratio:
-        yield "Method", f"fastest runs of {count(ratio.pairs or 0, 'round')} of fresh processes, interleaved"
+        method = f"fastest runs of {count(ratio.pairs or 0, 'round')} of fresh processes, interleaved"
+        yield "Method", f"{method}; threshold {report.threshold * 100:g}%"
     meanings = {
-        "tied": f"within {report.threshold * 100:g}%; among ties the best has the fewest threads",
+        "tied": "within the threshold; among ties the best has the fewest threads",
         "unresolved": "the timings could not tell it from the best",
     }
     statuses = {standing.status for standing in ranked}

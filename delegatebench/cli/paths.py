@@ -1,0 +1,64 @@
+"""Paths on the command line, checked before any work is done so that neither work nor a file is lost."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from delegatebench.errors import UsageError
+
+
+class InputPath(click.ParamType[str]):
+    """Stays text, since it may also be a name. The product opens it, and its errors say more than click's."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return _not_empty(value, param)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        return click.Path().shell_complete(ctx, param, incomplete)
+
+
+class OutputPath(click.ParamType[Path]):
+    name = "file"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(os.path.expanduser(_not_empty(value, param)))
+        if os.path.isdir(path):
+            raise UsageError(f"cannot write {path}: it is a directory.")
+        if not os.path.isdir(path.parent):
+            raise UsageError(f"cannot write {path}: there is no directory {path.parent}.")
+        is_device = os.path.exists(path) and not os.path.isfile(path)
+        folder = os.path.dirname(os.path.realpath(path))  # An atomic write makes a new file there.
+        needed = [path] if is_device else filter(os.path.exists, [path, folder])
+        if not all(os.access(each, os.W_OK) for each in needed):
+            raise UsageError(f"cannot write {path}: permission denied.")
+        return path
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        return click.Path().shell_complete(ctx, param, incomplete)
+
+
+def refuse_to_overwrite(targets: Sequence[Path], sources: Iterable[str]) -> None:
+    """A source may be any text: one that names no file is passed over. `file#member` names its file."""
+    places = [os.path.realpath(target) for target in targets]
+    names = (name for source in sources for name in (source, source.rpartition("#")[0]))
+    files = list(filter(os.path.isfile, map(os.path.expanduser, names)))
+    for target, place in zip(targets, places, strict=True):
+        if places.count(place) > 1:
+            raise UsageError(f"{target} is already in use, for another output. Choose another name.")
+        if os.path.isfile(target) and any(os.path.samefile(target, file) for file in files):
+            raise UsageError(
+                f"{target} is already in use, as an input, and writing it would lose it. Choose another name."
+            )
+
+
+def _not_empty(value: Any, param: click.Parameter | None) -> str:
+    """As when a script's variable is not set."""
+    if value == "":
+        name = param.opts[0] if isinstance(param, click.Option) else "an argument"
+        raise UsageError(f"{name} is empty. Give it a file's name.")
+    return str(value)
