@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 from pydantic import Field
 
-from delegatebench.bench.changes import Changes, changes_between
+from delegatebench.bench.comparison.changes import Changes, changes_between
+from delegatebench.bench.comparison.race import Race, race
+from delegatebench.bench.comparison.ratio import ALPHA, Ratio, Verdict, verdict
+from delegatebench.bench.comparison.sides import Adapt, Side, live_side, named_engine, saved_sides, with_hosts
 from delegatebench.bench.host import environment
-from delegatebench.bench.race import Race, race
-from delegatebench.bench.ratio import ALPHA, Ratio, Verdict, verdict
 from delegatebench.bench.results import Report, Result, distinct
 from delegatebench.bench.saved import is_saved_result, load_report
 from delegatebench.bench.settings import RunSettings
-from delegatebench.bench.sides import Adapt, Side, live_side, named_engine, saved_sides, with_hosts
 from delegatebench.config.gate_file import DEFAULT_THRESHOLD, Margins
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineUnavailableError, UsageError

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, SerializeAsAny
 
+from delegatebench.bench.comparison.sides import saved_sides, with_hosts
 from delegatebench.bench.gate.results import GateReport, conclude
 from delegatebench.bench.results import Failure, Report, distinct
 from delegatebench.bench.saved import parse_report
-from delegatebench.bench.sides import saved_sides, with_hosts
 from delegatebench.errors import UsageError
 
 
@@ -18,7 +18,7 @@ def _typed(part: object) -> object:
     return part if isinstance(part, Report) else parse_report(part, "a part of the merged report")
 
 
-class Bundle(Report):
+class MergedReport(Report):
     """Reports that keep their own verdicts and rankings. `results` has those of them all."""
 
     command: str = "report"
@@ -45,7 +45,7 @@ def merge(reports: Sequence[Report]) -> Report:
     if len(parts) == 1:
         return parts[0]
     sides = [side for part in parts for side in saved_sides(part)]
-    return Bundle(
+    return MergedReport(
         results=tuple(side.result for side in sides),
         environment=with_hosts({}, sides),
         warnings=distinct(notice for part in parts for notice in part.warnings),

@@ -28,7 +28,7 @@ _TYPES = {
     "gate": "gate.results:GateReport",
     "sweep": "sweep.results:SweepReport",
     "import-log": "device_log.importer:LogReport",
-    "report": "merge:Bundle",
+    "report": "merge:MergedReport",
 }
 # A file without `command` is known by the key that only one command adds.
 _TELLTALE_KEYS = {"ratio": "compare", "checks": "gate", "first_divergence": "diff"}

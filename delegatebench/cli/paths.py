@@ -33,7 +33,7 @@ class OutputPath(click.ParamType[Path]):
             raise UsageError(f"cannot write {path}: there is no directory {path.parent}.")
         is_device = os.path.exists(path) and not os.path.isfile(path)
         folder = os.path.dirname(os.path.realpath(path))  # An atomic write makes a new file there.
-        needed = [path] if is_device else filter(os.path.exists, [path, folder])
+        needed = [path] if is_device else [each for each in (path, Path(folder)) if os.path.exists(each)]
         if not all(os.access(each, os.W_OK) for each in needed):
             raise UsageError(f"cannot write {path}: permission denied.")
         return path

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
-from delegatebench.bench.changes import partition_count, undelegated_count
+from delegatebench.bench.comparison.changes import partition_count, undelegated_count
 from delegatebench.bench.results import Report, Result
 from delegatebench.reports.views.measurement import origin
 

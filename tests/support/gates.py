@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from delegatebench.bench import interleave
+from delegatebench.bench.comparison import interleave
 from delegatebench.bench.runner import Runner, Samples
 from delegatebench.bench.settings import RunSettings
 from delegatebench.model import Op

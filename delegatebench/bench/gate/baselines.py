@@ -8,12 +8,12 @@ from itertools import takewhile
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
-from delegatebench.bench.changes import config_changes
+from delegatebench.bench.comparison.changes import config_changes
+from delegatebench.bench.comparison.sides import Adapt, Side, live_side, saved_sides
 from delegatebench.bench.gate.git import PREFIX, Revision
 from delegatebench.bench.gate.suite import Subject, Suite, baseline_files
 from delegatebench.bench.saved import is_saved_result, load_report
 from delegatebench.bench.settings import RunSettings
-from delegatebench.bench.sides import Adapt, Side, live_side, saved_sides
 from delegatebench.config.document import MAX_FILE_BYTES, Document
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, UsageError

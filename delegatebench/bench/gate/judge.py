@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 
-from delegatebench.bench.changes import changes_between
+from delegatebench.bench.comparison.changes import changes_between
+from delegatebench.bench.comparison.ratio import ALPHA
+from delegatebench.bench.comparison.sides import Side, named_engine
 from delegatebench.bench.gate import placement_checks
 from delegatebench.bench.gate.baselines import Context, Finder, open_baseline
 from delegatebench.bench.gate.results import Check, GateReport, GateResult, Shard, conclude, subject_prefix
 from delegatebench.bench.gate.run_checks import Trial
 from delegatebench.bench.gate.suite import Subject, Suite
 from delegatebench.bench.host import environment
-from delegatebench.bench.ratio import ALPHA
 from delegatebench.bench.results import Failure, ModelInfo, Result
-from delegatebench.bench.sides import Side, named_engine
 from delegatebench.errors import DelegateBenchError, UsageError
 from delegatebench.model.loader import load_model
 from delegatebench.notices import Notice

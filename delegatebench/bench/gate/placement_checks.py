@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from delegatebench.bench.changes import (
+from delegatebench.bench.comparison.changes import (
     Changes,
     Located,
     because,

@@ -5,11 +5,11 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from delegatebench.bench.changes import Changes
+from delegatebench.bench.comparison.changes import Changes
+from delegatebench.bench.comparison.ratio import Ratio
+from delegatebench.bench.comparison.sides import Side, with_hosts
 from delegatebench.bench.host import environment
-from delegatebench.bench.ratio import Ratio
 from delegatebench.bench.results import Failure, Report, Result
-from delegatebench.bench.sides import Side, with_hosts
 from delegatebench.errors import UsageError
 from delegatebench.notices import Notice
 from delegatebench.records import Record

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
-from delegatebench.bench.changes import Changes
+from delegatebench.bench.comparison.changes import Changes
+from delegatebench.bench.comparison.race import Race, measured, race
+from delegatebench.bench.comparison.ratio import Ratio, verdict
+from delegatebench.bench.comparison.sides import Side, named_engine, outputs_checked, timing_engine
 from delegatebench.bench.engine_choice import REAL_ENGINE, headline_engine
 from delegatebench.bench.gate.results import Check, Status
 from delegatebench.bench.host import MB
-from delegatebench.bench.race import Race, measured, race
-from delegatebench.bench.ratio import Ratio, verdict
 from delegatebench.bench.results import Agreement, Failure, Measurement
 from delegatebench.bench.saved import DEVICE_ENGINE
 from delegatebench.bench.settings import RunSettings
-from delegatebench.bench.sides import Side, named_engine, outputs_checked, timing_engine
 from delegatebench.config.gate_file import DEFAULT_THRESHOLD, GateLimits
 from delegatebench.errors import (
     DelegateBenchError,

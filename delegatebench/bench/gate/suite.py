@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from delegatebench.backends.registry import backend_names
+from delegatebench.bench.comparison.sides import Side, saved_sides
 from delegatebench.bench.gate.git import PREFIX
 from delegatebench.bench.saved import is_saved_result, load_report
-from delegatebench.bench.sides import Side, saved_sides
 from delegatebench.config.document import Document
 from delegatebench.config.gate_file import Gate, GateFile, GateLimits
 from delegatebench.config.schema import Config

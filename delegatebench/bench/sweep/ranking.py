@@ -4,13 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from delegatebench.bench.comparison.interleave import Contender, ContenderError, interleave
+from delegatebench.bench.comparison.ratio import ALPHA, verdict
+from delegatebench.bench.comparison.sides import (
+    Live,
+    named_engine,
+    numpy_notices,
+    outputs_checked,
+    timing_engine,
+)
 from delegatebench.bench.engine_choice import REAL_ENGINE
 from delegatebench.bench.host import MB, environment
-from delegatebench.bench.interleave import Contender, ContenderError, interleave
-from delegatebench.bench.ratio import ALPHA, verdict
 from delegatebench.bench.results import Agreement, Failure, ModelInfo, Result, distinct
 from delegatebench.bench.settings import RunSettings
-from delegatebench.bench.sides import Live, named_engine, numpy_notices, outputs_checked, timing_engine
 from delegatebench.bench.sweep.results import Standing, SweepReport
 from delegatebench.bench.sweep.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.config.schema import Config

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from delegatebench.bench.ratio import Ratio
+from delegatebench.bench.comparison.ratio import Ratio
 from delegatebench.bench.results import Failure, Report
 from delegatebench.records import Record
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from delegatebench.bench.compare import CompareReport
 from delegatebench.bench.gate.results import GateReport
-from delegatebench.bench.merge import Bundle
+from delegatebench.bench.merge import MergedReport
 from delegatebench.bench.results import Report, Result
 from delegatebench.bench.sweep.results import SweepReport
 from delegatebench.reports.blocks import printable
@@ -27,7 +27,7 @@ class Entry:
 
 
 def entries_of(report: Report) -> list[Entry]:
-    parts = report.parts if isinstance(report, Bundle) else (report,)
+    parts = report.parts if isinstance(report, MergedReport) else (report,)
     listed = [(part, *named) for part in parts for named in _named(part)]
     paths = {result.model.path for _, result, *_ in listed}
     files = {path: os.path.basename(path) for path in paths}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.changes import Changes, partition_count
-from delegatebench.bench.ratio import Ratio
+from delegatebench.bench.comparison.changes import Changes, partition_count
+from delegatebench.bench.comparison.ratio import Ratio
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Item, Span
 from delegatebench.reports.units import UNKNOWN, count

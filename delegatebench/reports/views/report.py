@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 
-from delegatebench.bench.merge import Bundle
+from delegatebench.bench.merge import MergedReport
 from delegatebench.reports import views
 from delegatebench.reports.blocks import Block, Case
 
 
-def blocks(report: Bundle) -> Iterator[Block]:
+def blocks(report: MergedReport) -> Iterator[Block]:
     return (block for part in report.parts for block in views.blocks(part))
 
 
-def rows(report: Bundle) -> Iterator[Mapping[str, object]]:
+def rows(report: MergedReport) -> Iterator[Mapping[str, object]]:
     return ({"command": part.command, **row} for part in report.parts for row in views.rows(part))
 
 
-def cases(report: Bundle) -> Iterator[Case]:
+def cases(report: MergedReport) -> Iterator[Case]:
     return (case for part in report.parts for case in views.cases(part))

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from delegatebench.bench.compare import CompareReport
+from delegatebench.bench.comparison.ratio import Ratio
 from delegatebench.bench.merge import merge
-from delegatebench.bench.ratio import Ratio
 from delegatebench.bench.results import Latency, Measurement, Report
 from delegatebench.bench.saved import parse_report
 from delegatebench.bench.sweep.results import Standing, SweepReport

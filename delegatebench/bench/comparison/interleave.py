@@ -16,8 +16,8 @@ from statistics import fmean
 import numpy as np
 import psutil
 
+from delegatebench.bench.comparison.ratio import FIRST_LOOK, LOOKS, Ratio, paired_ratio, undisturbed
 from delegatebench.bench.inputs import Workload
-from delegatebench.bench.ratio import FIRST_LOOK, LOOKS, Ratio, paired_ratio, undisturbed
 from delegatebench.bench.results import Measurement
 from delegatebench.bench.runner import FirstInference, Runner, Samples
 from delegatebench.bench.settings import RunSettings

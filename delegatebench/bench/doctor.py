@@ -1,18 +1,18 @@
-"""Which backends and engines work on this host, found by running a small model on each."""
+"""`doctor`: which backends and engines work on this host, found by running a small model on each."""
 
-import os
-import signal
-import subprocess
-import sys
+from typing import Any
 
 import numpy as np
 
 from delegatebench.backends.registry import backend_names, get_backend
+from delegatebench.bench.host import environment
+from delegatebench.bench.results import Envelope
+from delegatebench.bench.worker import Worker
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import load_config
 from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.registry import create_engine, why_unavailable
-from delegatebench.errors import DelegateBenchError
+from delegatebench.errors import DelegateBenchError, EngineError, EngineTimeoutError
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.records import Record
@@ -28,6 +28,16 @@ class Finding(Record):
     works: bool
     detail: str
     fix: str | None = None
+
+
+class Checkup(Envelope):
+    command: str = "doctor"
+    findings: tuple[Finding, ...]
+    environment: dict[str, Any]
+
+
+def check_host() -> Checkup:
+    return Checkup(findings=tuple(diagnose()), environment=environment())
 
 
 def diagnose() -> list[Finding]:
@@ -75,17 +85,14 @@ def _diagnose(backend: str, engine: str) -> Finding:
 
 def _probe_apart(backend: str, engine: str) -> Finding:
     """A native runtime may crash or hang."""
-    command = [sys.executable, "-P", "-m", __name__, backend, engine]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    try:
-        done = subprocess.run(command, capture_output=True, timeout=PROBE_TIMEOUT_SECS, env=environment)
-    except subprocess.TimeoutExpired:
-        return _broken(backend, engine, f"it gave no answer in {PROBE_TIMEOUT_SECS} s. {_REPAIR}")
-    if done.returncode:
-        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        cause = signal.strsignal(-done.returncode) if done.returncode < 0 else last_words
-        return _broken(backend, engine, f"it crashed ({cause}). {_REPAIR}")
-    return Finding.model_validate_json(done.stdout.splitlines()[-1])
+    worker: Worker[None]
+    with Worker("it", timeout=PROBE_TIMEOUT_SECS) as worker:
+        try:
+            return worker.run(probe, backend, engine)
+        except EngineTimeoutError:
+            return _broken(backend, engine, f"it gave no answer in {PROBE_TIMEOUT_SECS} s. {_REPAIR}")
+        except EngineError as error:
+            return _broken(backend, engine, f"{str(error).rstrip('.')}. {_REPAIR}")
 
 
 def _broken(backend: str, engine: str, message: str) -> Finding:
@@ -93,7 +100,3 @@ def _broken(backend: str, engine: str, message: str) -> Finding:
     found, _, fix = message.rpartition(". ")
     detail = f"{found}." if found else message
     return Finding(backend=backend, engine=engine, works=False, detail=detail, fix=fix if found else _REPAIR)
-
-
-if __name__ == "__main__":
-    sys.stdout.write("\n" + probe(*sys.argv[1:]).model_dump_json())

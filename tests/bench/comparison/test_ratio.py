@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from delegatebench.bench import ratio as statistics
-from delegatebench.bench.ratio import (
+from delegatebench.bench.comparison import ratio as statistics
+from delegatebench.bench.comparison.ratio import (
     ALPHA,
     LOOKS,
     Ratio,

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from delegatebench.backends.registry import backend_names
-from delegatebench.engines import doctor
+from delegatebench.bench import doctor
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides the GPU through Vulkan's loader")

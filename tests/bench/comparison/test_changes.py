@@ -1,9 +1,9 @@
 import pytest
 
 import delegatebench as db
-from delegatebench.bench.changes import changes_between
+from delegatebench.bench.comparison.changes import changes_between
+from delegatebench.bench.comparison.sides import live_side
 from delegatebench.bench.settings import RunSettings
-from delegatebench.bench.sides import live_side
 from tests.support.gates import chain
 
 

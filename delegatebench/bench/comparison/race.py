@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from delegatebench.bench.interleave import Contender, ContenderError, interleave
+from delegatebench.bench.comparison.interleave import Contender, ContenderError, interleave
+from delegatebench.bench.comparison.ratio import Ratio, unpaired_ratio
+from delegatebench.bench.comparison.sides import Side, numpy_notices, timing_engine
 from delegatebench.bench.measure import measure
-from delegatebench.bench.ratio import Ratio, unpaired_ratio
 from delegatebench.bench.results import Failure, Measurement
 from delegatebench.bench.settings import RunSettings
-from delegatebench.bench.sides import Side, numpy_notices, timing_engine
 from delegatebench.errors import EngineError
 from delegatebench.notices import Notice
 
