@@ -124,7 +124,7 @@ def absolute(node: Node, context: Context) -> Invoke:
 
 _SIGNED = FLOATS | (INTEGERS - QUANTIZED)
 _FUNCTIONS: list[tuple[Op, frozenset[DType], Invoke]] = [
-    (Op.NEG, _SIGNED, np.negative),
+    (Op.NEG, _SIGNED | {DType.INT8, DType.INT16}, np.negative),  # As stored, whatever the zero point.
     (Op.SIGN, _SIGNED, lambda x: np.subtract(x > 0, x < 0, dtype=np.int8).astype(x.dtype)),  # 0 for NaN.
     (Op.LOGICAL_NOT, frozenset({DType.BOOL}), np.logical_not),
     (Op.REAL, COMPLEX, lambda x: x.real.copy()),

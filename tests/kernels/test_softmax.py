@@ -56,3 +56,9 @@ def test_the_tables_give_what_the_plain_steps_do():
         inverse, exponent = reciprocal(rounding_shift_right(terms, 12).sum(-1, keepdims=True), 12)
         plain = rounding_shift_right(doubling_high_multiply(terms, inverse), exponent + 15)
         np.testing.assert_array_equal(byte_softmax(step, 16)(x.astype(np.int8)), plain)
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0)])
+def test_softmax_of_no_bytes(shape):
+    node = OneNode().given(np.zeros(shape, np.int8), Quantization.of(0.1))
+    assert node.run(Op.SOFTMAX, shape, DType.INT8, Quantization.of(1 / 256, -128), beta=1.0).shape == shape

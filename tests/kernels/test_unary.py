@@ -62,6 +62,8 @@ def test_gelu_is_near_the_error_function():
     [
         (Op.ABS, "int16"),
         (Op.ABS, "int32"),
+        (Op.NEG, "int8"),
+        (Op.NEG, "int16"),
         (Op.NEG, "int32"),
         (Op.NEG, "int64"),
         (Op.SIGN, "int32"),
@@ -71,6 +73,11 @@ def test_gelu_is_near_the_error_function():
 )
 def test_other_plain_types(op, dtype):
     OneNode(np.random.default_rng(0)).random((4, 50), DType.of(dtype)).check(op)
+
+
+@pytest.mark.parametrize("dtype", SIGNED, ids=str)
+def test_neg_ignores_quantization_as_the_runtime_does(dtype):
+    OneNode().given(all_values(dtype), random_quantization(np.random.default_rng(0), dtype)).check(Op.NEG)
 
 
 @pytest.mark.parametrize("op", [Op.REAL, Op.IMAG, Op.COMPLEX_ABS], ids=str)

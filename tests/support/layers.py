@@ -1,11 +1,12 @@
 """Random convolutions and dense layers, in each type that the runtime has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from delegatebench.model import Activation, DType, Padding, Quantization
 from delegatebench.model.builder import GraphBuilder
+from delegatebench.model.sparsity import SparseDimension, Sparsity
 from tests.support.reference import assert_matches_reference, random_value
 from tests.support.single_ops import pick
 
@@ -56,6 +57,18 @@ def random_image(rng, channels, smallest=1):
     """Half are wide enough for the planar kernels."""
     width = rng.integers(smallest, smallest + 12) + pick(rng, [0, 24, 0, 50])
     return pick(rng, [1, 1, 2, 3]), rng.integers(smallest, smallest + 20), width, channels
+
+
+def block_sparse(graph, rng, matrix):
+    """Replaces the constant with one that keeps only some of its 1x16 blocks."""
+    rows, blocks = matrix.shape[0], matrix.shape[1] // 16
+    kept = rng.random((rows, blocks)) < 0.6
+    segments = np.concatenate([[0], kept.sum(axis=1).cumsum()]).astype(np.int32)
+    columns = SparseDimension(segments=segments, indices=kept.nonzero()[1].astype(np.int32))
+    sparsity = Sparsity((0, 1, 2), (1,), (SparseDimension(rows), columns, SparseDimension(16)))
+    stored = memoryview(matrix.value().reshape(rows, blocks, 16)[kept].tobytes())
+    graph.tensors[matrix.index] = replace(matrix, sparsity=sparsity, data=stored)
+    return graph.tensors[matrix.index]
 
 
 class LayerCase:

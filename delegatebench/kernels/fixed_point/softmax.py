@@ -27,7 +27,7 @@ _SUM_BITS = 12  # Integer bits of a row's sum of exponentials.
 
 def _gaps(x: Array) -> Array:
     """How far each value is below the largest of its row. The subtraction may wrap; unsigned, it is right."""
-    gaps: Array = x.max(axis=-1, keepdims=True) - x
+    gaps: Array = x.max(axis=-1, keepdims=True, initial=np.iinfo(x.dtype).min) - x
     return gaps.view(f"u{x.itemsize}").astype(np.intp)
 
 

@@ -85,7 +85,7 @@ class Weighted:
             )
         blocks = self.filters.block_quantization
         is_dense_hybrid = self.node.op is Op.FULLY_CONNECTED and self._is_hybrid
-        if blocks and (not is_dense_hybrid or blocks.zero_points_tensor >= 0 or blocks.axes):
+        if blocks and (not is_dense_hybrid or blocks.axes):
             raise UnsupportedOpError(f"{self.node.op_name} with this kind of blockwise quantization")
         build, plan = self._layer_builder(context), self._planner(planner)
         if not all(tensor is None or context.is_constant(tensor) for tensor in (self.filters, self.bias)):
@@ -223,5 +223,7 @@ def _block_scales(filters: Tensor, context: Context) -> Array:
     """One scale per weight of a dense layer, whose blocks run along its inputs."""
     blocks = filters.block_quantization
     assert blocks is not None
+    if blocks.zero_points_tensor >= 0 and context.subgraph.tensors[blocks.zero_points_tensor].value().any():
+        raise UnsupportedOpError("FULLY_CONNECTED with blockwise zero points other than 0")  # As the runtime.
     scales: Array = context.subgraph.tensors[blocks.scales_tensor].value().astype(FLOAT32)
     return scales.reshape(filters.shape[0], -1).repeat(blocks.block_size, axis=1)

@@ -7,9 +7,11 @@ import numpy as np
 from delegatebench.errors import UnsupportedOpError
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fixed_point.requantize import Rounding, round_once, round_product, round_twice
+from delegatebench.kernels.fused_activation import quantized_bounds
 from delegatebench.kernels.linear.arithmetic import INPUT_TYPES, Weighted
 from delegatebench.kernels.linear.products import plan_pointwise
 from delegatebench.kernels.linear.tiles import Layer, Run
+from delegatebench.kernels.quantization import rescaler, scale_of
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Activation, Array, DType, Node, Op, Tensor
 
@@ -32,12 +34,33 @@ def _rounding(filters: Tensor) -> Rounding:
     return round_once if filters.dtype is DType.INT16 else round_product
 
 
-@kernel(Op.FULLY_CONNECTED, dtypes=INPUT_TYPES)
+def _unshuffled(stored_blocks: Array) -> Array:
+    """From signed blocks of 4 units by 16 inputs to [inputs, units], wide enough for exact sums."""
+    units, depth = stored_blocks.shape
+    blocks = stored_blocks.view(np.int8).reshape(units // 4, depth // 16, 4, 16)
+    return blocks.swapaxes(1, 2).reshape(units, depth).T.astype(np.float64)
+
+
+@kernel(Op.FULLY_CONNECTED, dtypes={DType.UINT8}, when=lambda node: bool(node.options.weights_format))
+def fully_connected_shuffled(node: Node, context: Context) -> Invoke:
+    """The format fixes the zero points. The second output is the runtime's workspace: the input, shuffled."""
+    output, weights_of = node.outputs[0], context.packed(node.input(1), _unshuffled)
+    to_output = rescaler(scale_of(node.input(0)) * scale_of(node.input(1)) / scale_of(output))
+    bounds = quantized_bounds(node.options.fused_activation_function, output)
+
+    def invoke(x: Array, weights: Array, bias: Array) -> tuple[Array, Array]:
+        rows = (x ^ np.uint8(0x80)).reshape(-1, weights.shape[1])
+        sums = (rows.view(np.int8) @ weights_of(weights)).astype(np.int64) + bias
+        workspace = rows.reshape(len(rows), -1, 16).swapaxes(0, 1).reshape(x.shape)
+        return to_output(sums).clip(*bounds).astype(np.int16), workspace
+
+    return invoke
+
+
+@kernel(Op.FULLY_CONNECTED, dtypes=INPUT_TYPES, when=lambda node: not node.options.weights_format)
 def fully_connected(node: Node, context: Context) -> Invoke:
     source, filters, options = node.input(0), node.input(1), node.options
     blocks = filters.block_quantization
-    if options.weights_format:
-        raise UnsupportedOpError("FULLY_CONNECTED with shuffled weights")
     if options.quant_spec:
         raise UnsupportedOpError("FULLY_CONNECTED with a quant_spec")
     is_one_row = filters.shape[-1:] == (source.size,)

@@ -4,6 +4,7 @@ import pytest
 from delegatebench.errors import UnsupportedOpError
 from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
+from tests.support.layers import block_sparse
 from tests.support.recurrent import coin, int8_quantization, int32_bias, sequence_shape, weights
 from tests.support.reference import assert_matches_reference, numpy_session, random_inputs
 
@@ -88,6 +89,18 @@ def test_float_and_hybrid(op, dtype, seed):
     )
     model = graph.model(output)
     assert_matches_reference(model, random_inputs(rng, model), tolerance=1e-4, calls=3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_hybrid_with_sparse_weights(seed):
+    """Only from a zero state: after that the runtime scales the recurrent product by the input's scale."""
+    graph, rng = GraphBuilder(), np.random.default_rng(seed)
+    layer = Layer(graph, rng, INT8, projection=True)  # Without one, the runtime crashes.
+    layer.cells = layer.width = 32
+    operands = [block_sparse(graph, rng, t) if t and t.rank == 2 else t for t in layer.operands(48)]
+    inputs = [graph.input((2, 48)), *operands, *layer.float_states(2), *layer.norms()]
+    model = graph.model(graph.op(Op.LSTM, inputs, (2, 32), fused_activation_function=Activation.TANH))
+    assert_matches_reference(model, random_inputs(rng, model), tolerance=1e-4, calls=1)
 
 
 @pytest.mark.parametrize("seed", range(16))
