@@ -189,8 +189,10 @@ def operand_counts(node: Node, input_counts: range, output_counts: range = range
         ("output", len(node.outputs), output_counts),
     ):
         if count not in allowed:
-            bound = f"at least {allowed[0]}" if count < allowed[0] else f"at most {allowed[-1]}"
-            return Violation(f"it has {count} {noun}{'s' * (count != 1)}, and may have {bound}")
+            bound = (
+                f"needs at least {allowed[0]}" if count < allowed[0] else f"may have at most {allowed[-1]}"
+            )
+            return Violation(f"it has {count} {noun}{'s' * (count != 1)}, and {bound}")
     return None
 
 

@@ -3,15 +3,27 @@
 from collections.abc import Callable, Collection
 
 from delegatebench.backends.checks import listed
+from delegatebench.backends.operands import COMPARISONS
 from delegatebench.backends.rules import Scope
 from delegatebench.model import DType, Node, Op, OpKind
 from delegatebench.model.custom_ops import (
     DETECTION_POSTPROCESS,
+    TRANSPOSE_CONV_BIAS,
 )
+
+QUANTIZE_FULLY = (
+    "Quantize weights and activations to int8: give the converter a representative_dataset "
+    "and supported_ops=[TFLITE_BUILTINS_INT8]."
+)
+NOT_16X8 = "Quantize activations to int8 rather than int16 (16x8)."
+NOT_SPARSE = "Convert without Optimize.EXPERIMENTAL_SPARSITY, so that the weights are stored dense."
+CONVERTER_FIXES = (QUANTIZE_FULLY, NOT_16X8, NOT_SPARSE)  # One change each, for any number of ops and rules.
+MERGE_AXES = "Merge neighbouring axes in the source model, so that no tensor has more than 4."
 
 TYPE_FIXES = {
     DType.BOOL: "Keep the mask in float32.",
-    DType.INT16: "Quantize activations to int8 rather than 16x8, or leave this op in float32.",
+    DType.INT16: NOT_16X8,
+    DType.COMPLEX64: "Compute the spectrum in the app, or keep real and imaginary parts apart in float32.",
     **dict.fromkeys(
         (DType.INT32, DType.INT64),
         "If this is shape arithmetic, convert with fixed input shapes so that it folds away; "
@@ -19,12 +31,15 @@ TYPE_FIXES = {
     ),
 }
 
+_INDEX_TYPES = (DType.INT32, DType.INT64)
+_ON_SHAPES = (Op.REDUCE_PROD, Op.FLOOR_MOD)  # On integers, these mostly compute a size.
+
 _UNROLL = (
     "Unroll the loop when converting (unroll=True on a Keras RNN), or export one step and loop in the app."
 )
 _BRANCH = "Export each branch as its own signature and choose in the app."
-_AFTER_THE_MODEL = "Keep it last in the model, where it splits no partition, or do it in the app."
-_BEFORE_THE_MODEL = "Keep it first in the model, where it splits no partition, or do it in the app."
+_AFTER_THE_MODEL = "Do it in the app, or keep it last in the model, where it splits no partition."
+_BEFORE_THE_MODEL = "Do it in the app, or keep it first in the model, where it splits no partition."
 _STATIC_SHAPES = "Convert with fixed input shapes, batch size included, so that shape arithmetic folds away."
 
 # Advice that holds whichever ops the delegate has.
@@ -69,7 +84,11 @@ _ADVICE: dict[tuple[OpKind, ...], str] = {
     (
         Op.FAKE_QUANT,
     ): "Convert with optimizations=[tf.lite.Optimize.DEFAULT], which makes it real quantization.",
-    (Op.DENSIFY,): "Convert without Optimize.EXPERIMENTAL_SPARSITY, so that the weights are stored dense.",
+    (Op.DENSIFY,): NOT_SPARSE,
+    (Op.SVDF,): "Train with DEPTHWISE_CONV_2D over time in its place, and pass the history in as an input.",
+    (Op.WHERE,): "Its size depends on the data. Keep a mask of fixed shape instead, and multiply by it.",
+    (Op.ONE_HOT,): "Pass the one-hot vectors in as an input, or look up rows if they only select weights.",
+    COMPARISONS: "Pass the mask in as a float32 input, or clamp with MINIMUM and MAXIMUM instead.",
     (Op.CAST,): "Give the model inputs of the type that it computes in, and keep one type throughout.",
 }
 _ADVICE_BY_OP = {kind: advice for kinds, advice in _ADVICE.items() for kind in kinds}
@@ -87,6 +106,8 @@ _REWRITES: dict[OpKind, tuple[tuple[Op, ...], str]] = {
     Op.GATHER: ((Op.SLICE,), "if the indices are constant; a lookup by input is best kept first"),
     Op.PADV2: ((Op.PAD,), "if padding with zeros will do"),
     Op.MIRROR_PAD: ((Op.PAD,), "if the model can be trained with zero padding"),
+    Op.ABS: ((Op.NEG, Op.MAXIMUM), "as max(x, -x)"),
+    Op.SQRT: ((Op.RSQRT, Op.MUL), "as x * rsqrt(x), if x is never zero"),
     Op.ADD_N: ((Op.ADD,), "in a chain"),
     Op.NEG: ((Op.MUL,), "by -1"),
     Op.SQUARE: ((Op.MUL,), "of the input by itself"),
@@ -110,6 +131,7 @@ _REWRITES: dict[OpKind, tuple[tuple[Op, ...], str]] = {
     Op.RESIZE_BILINEAR: ((Op.TRANSPOSE_CONV,), "with a fixed bilinear filter, for a whole scale factor"),
     Op.SPACE_TO_BATCH_ND: ((Op.CONV_2D,), "with dilation, which the converter fuses when shapes are fixed"),
     Op.BATCH_TO_SPACE_ND: ((Op.CONV_2D,), "with dilation, which the converter fuses when shapes are fixed"),
+    TRANSPOSE_CONV_BIAS: ((Op.TRANSPOSE_CONV,), "instead, which now takes a bias too"),
     Op.CONV_3D: ((Op.CONV_2D, Op.RESHAPE), "as a spatial convolution followed by a temporal one"),
 }
 
@@ -130,9 +152,22 @@ def substitute_among(ops: Collection[OpKind]) -> Callable[[Node, Scope], str | N
         equivalent, how = _REWRITES.get(node.kind, ((), ""))
         if equivalent and all(op in ops for op in equivalent):
             return f"Use {listed(equivalent, 'and')} {how}."
-        return _ADVICE_BY_OP.get(node.kind) or _by_origin(node)
+        if node.op is Op.DEQUANTIZE:
+            return _without_dequantize(node, scope)
+        is_shape_arithmetic = node.op in _ON_SHAPES and node.outputs and node.output.dtype in _INDEX_TYPES
+        return _STATIC_SHAPES if is_shape_arithmetic else _ADVICE_BY_OP.get(node.kind) or _by_origin(node)
 
     return substitute
+
+
+def _without_dequantize(node: Node, scope: Scope) -> str:
+    """Only an integer-only delegate lacks it."""
+    if any(tensor in scope.subgraph.outputs for tensor in node.outputs):
+        return "Convert with inference_output_type=tf.int8, and dequantize in the app."
+    readers = [reader for tensor in node.outputs for reader in scope.subgraph.consumers(tensor)]
+    if readers and all(reader.op is Op.CUSTOM for reader in readers):
+        return f"It only feeds {readers[0].op_name}, which works in float. Do both in the app."
+    return QUANTIZE_FULLY
 
 
 def _by_origin(node: Node) -> str | None:

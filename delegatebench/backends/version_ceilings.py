@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from delegatebench.backends.rules import Check, RuleSet, Scope, Violation
+from delegatebench.backends.substitutes import MERGE_AXES, NOT_16X8, NOT_SPARSE
 from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node, Op, OpKind
 
@@ -29,21 +30,21 @@ _CAUSES: list[tuple[Callable[[Node], object], str]] = [
         lambda node: any(
             tensor.dtype is DType.INT16 and tensor.quantization for tensor in node.present_inputs
         ),
-        "Quantize activations to int8 rather than int16.",
+        NOT_16X8,
     ),
     (lambda node: _reads(node, DType.INT4, DType.INT2), "Quantize weights to 8 bits."),
-    (lambda node: any(tensor.sparsity for tensor in node.present_inputs), "Convert without sparse weights."),
+    (lambda node: any(tensor.sparsity for tensor in node.present_inputs), NOT_SPARSE),
     (
         lambda node: node.op in _WEIGHTED and _reads(node, DType.FLOAT32) and _reads(node, DType.INT8),
         "Replace dynamic-range quantization with full-integer quantization or float16 weights.",
     ),
     (
         lambda node: node.op in _RAISED_BY_RANK and any(tensor.rank > 4 for tensor in node.present_inputs),
-        "Merge neighbouring axes, so that no tensor has more than 4.",
+        MERGE_AXES,
     ),
     (
         lambda node: node.op is Op.CONV_2D and node.input(0).shape[3:] != node.input(1).shape[3:],
-        "Replace the grouped convolution with a SPLIT, one CONV_2D for each group and a CONCATENATION.",
+        "Replace each grouped convolution with a SPLIT, one CONV_2D for each group and a CONCATENATION.",
     ),
     (
         lambda node: node.op is Op.TRANSPOSE_CONV and node.options.fused_activation_function,
@@ -78,13 +79,13 @@ def _fix_for(node: Node) -> str | None:
         return None
 
 
-def _shared_fixes(scope: Scope) -> dict[Op, str]:
+def _raisers(scope: Scope) -> dict[Op, Node]:
     """The converter gives all nodes of an op the highest version that any of them needs."""
-    fixes: dict[Op, str] = {}
+    raisers: dict[Op, Node] = {}
     for node in (node for subgraph in scope.model.subgraphs for node in subgraph.nodes):
-        if node.version > 1 and node.op not in fixes and (fix := _fix_for(node)):
-            fixes[node.op] = f"Every {node.op} shares the version that {node} needs, so fix that node. {fix}"
-    return fixes
+        if node.version > 1 and node.op not in raisers and _fix_for(node):
+            raisers[node.op] = node
+    return raisers
 
 
 def declare_ceilings(
@@ -106,8 +107,11 @@ def declare_ceilings(
     def check(node: Node, scope: Scope, ceiling: int) -> Violation | None:
         if node.version <= ceiling or any(excuse(node, scope) for excuse in excuses):
             return None
-        advice = _fix_for(node) or scope.derived(_shared_fixes).get(node.op)
-        return Violation(f"it is version {node.version}", advice)
+        found, advice = f"it is version {node.version}", _fix_for(node)
+        if not advice and (raiser := scope.derived(_raisers).get(node.op)):
+            # With the same fix, advice counts this node among those that fixing the raiser wins.
+            return Violation(f"{found}, since every {node.op} shares that of {raiser}", _fix_for(raiser))
+        return Violation(found, advice)
 
     for ceiling, ops in ceilings.items():
         rules.rule(

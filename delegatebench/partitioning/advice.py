@@ -8,14 +8,17 @@ from enum import IntFlag
 from delegatebench.backends.options import Effect, Option
 from delegatebench.backends.policy import Limits
 from delegatebench.backends.rules import Scope
+from delegatebench.backends.substitutes import CONVERTER_FIXES
+from delegatebench.model import Op
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.idioms import UPSAMPLING_FIX, upsampling_nodes
-from delegatebench.partitioning.ledger import Ledger
+from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Outcome, Placer, WhatIf
 from delegatebench.partitioning.plan import Advice, Coverage, NodeRef, Plan
 
 # Each cause costs one more partitioning, so a large graph gets only its costliest few tried.
 MOST_CAUSES, FEWEST_CAUSES, NODE_BUDGET = 24, 4, 20_000
+_MOST_FIXES_QUOTED = 3
 
 
 @dataclass(frozen=True)
@@ -25,16 +28,22 @@ class _Cause:
     fix: str
 
 
-def advise_on(plan: Plan, placer: Placer, ledger: Ledger) -> tuple[Advice, ...]:
+def advise_on(plan: Plan, placer: Placer, ledger: Ledger, schedules: Schedules) -> tuple[Advice, ...]:
     if plan.coverage.nodes in (None, 1):
         return ()
-    advisor = _Advisor(plan, placer, ledger)
+    advisor = _Advisor(plan, placer, ledger, schedules)
     causes = advisor.causes()
     tried = causes[: max(FEWEST_CAUSES, min(MOST_CAUSES, NODE_BUDGET // plan.coverage.total_nodes))]
     # Among equals the earlier stays first, and a setting is easier to change than a model.
     found = [*advisor.options(tried), *advisor.limits(), *advisor.unblocking(), *map(advisor.fixing, tried)]
-    useful = [advice for advice in found if max(_winnings(advice)) > 0 and (advice.macs_gain or 0) >= 0]
+    useful = list(filter(_is_useful, found))
+    if causes and not useful:
+        return tuple(filter(_is_useful, [advisor.fixing_together(causes)]))
     return tuple(sorted(useful, key=_winnings, reverse=True))
+
+
+def _is_useful(advice: Advice) -> bool:
+    return max(_winnings(advice)) > 0 and (advice.macs_gain or 0) >= 0
 
 
 def _winnings(advice: Advice) -> tuple[float, int, float]:
@@ -44,9 +53,13 @@ def _winnings(advice: Advice) -> tuple[float, int, float]:
 
 
 class _Advisor:
-    def __init__(self, plan: Plan, placer: Placer, ledger: Ledger) -> None:
+    def __init__(self, plan: Plan, placer: Placer, ledger: Ledger, schedules: Schedules) -> None:
         self.plan, self.placer, self.ledger = plan, placer, ledger
         self.graphs = ledger.binding.prepared.model.subgraphs
+        # The fallback takes these decompositions' composites, unless a change makes them ours.
+        self.bypassed = {
+            index for index, taker in ledger.absorbed(schedules).items() if taker != plan.backend
+        }
         self.left = [
             (subgraph, node) for subgraph, node in plan.counted_nodes() if node.status != "delegated"
         ]
@@ -56,7 +69,8 @@ class _Advisor:
         """Refused nodes, grouped by what is wrong with them; the most MACs first, then the most nodes."""
         refused: defaultdict[int, set[int]] = defaultdict(set)
         for subgraph, node in self.left:
-            if self.placer.verdicts[subgraph][node.index].refusals:
+            # CALL_ONCE works on the first run only, so nothing is won by moving it.
+            if self.placer.verdicts[subgraph][node.index].refusals and node.op != Op.CALL_ONCE.name:
                 refused[subgraph].add(node.index)
         groups: defaultdict[tuple[object, ...], list[NodeId]] = defaultdict(list)
         for subgraph, indices in refused.items():
@@ -65,7 +79,8 @@ class _Advisor:
                 reasons = self.placer.verdicts[subgraph][index].refusals
                 fix = " ".join(dict.fromkeys(reason.fix for reason in reasons))
                 lacks_op = reasons[0].rule == f"{self.plan.backend}.op"
-                key = (fix, lacks_op and self.graphs[subgraph].nodes[index].kind, *(r.rule for r in reasons))
+                kind = lacks_op and self.graphs[subgraph].nodes[index].kind
+                key = (fix,) if fix in CONVERTER_FIXES else (fix, kind, *(r.rule for r in reasons))
                 groups[(UPSAMPLING_FIX,) if index in upsampling else key].append((subgraph, index))
         causes = [_Cause(nodes, self._rules(nodes), str(key[0])) for key, nodes in groups.items()]
         return sorted(causes, key=lambda cause: (self._macs(cause.nodes), len(cause.nodes)), reverse=True)
@@ -73,6 +88,17 @@ class _Advisor:
     def fixing(self, cause: _Cause) -> Advice:
         outcomes = self.placer.place(WhatIf(forgiven=frozenset(cause.nodes)))
         return self._advice(f"fix {self._named(cause.nodes)}", outcomes, cause)
+
+    def fixing_together(self, causes: Sequence[_Cause]) -> Advice:
+        """For when no change wins alone, as when each leaves only partitions too small to keep."""
+        nodes = [node for cause in causes for node in cause.nodes]
+        reasons = (reason for s, index in nodes for reason in self.placer.verdicts[s][index].refusals)
+        fixes = list(dict.fromkeys([core_rules.DYNAMIC.fix] * self.is_blocked + [r.fix for r in reasons]))
+        rest = ["Each node's reasons give the rest."] * (len(fixes) > _MOST_FIXES_QUOTED)
+        fix = " ".join(["No one change wins anything alone.", *fixes[:_MOST_FIXES_QUOTED], *rest])
+        outcomes = self.placer.place(WhatIf(forgiven=frozenset(nodes), static=True))
+        rules = (core_rules.DYNAMIC.id,) * self.is_blocked + self._rules(nodes)
+        return self._advice(f"fix {self._named(nodes)}", outcomes, _Cause(nodes, rules, fix))
 
     def unblocking(self) -> Iterator[Advice]:
         if self.is_blocked:
@@ -158,7 +184,7 @@ class _Advisor:
             (subgraph, step)
             for subgraph, steps in schedules.items()
             for step in steps
-            if step.backend != "cpu"
+            if step.backend != "cpu" and subgraph not in self.bypassed
         ]
         taken = {(subgraph, index) for subgraph, step in partitions for index in step.nodes}
         taken.update((subgraph, node.index) for subgraph in absorbed for node in self.graphs[subgraph].nodes)

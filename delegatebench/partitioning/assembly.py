@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Literal
 
+from delegatebench.backends.rules import Violation
+from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Standing
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
@@ -30,7 +32,9 @@ def assemble_plan(
                 ledger,
                 graph.index,
                 node.index,
-                _DELEGATED if taker == backend else standing(graph.index, node.index),
+                _DELEGATED
+                if taker == backend
+                else _unless_bypassed(standing(graph.index, node.index), taker),
             )
             for node in graph.nodes
         )
@@ -74,6 +78,13 @@ def describe_nodes(ledger: Ledger, nodes: Sequence[NodeId], most: int = 3) -> st
 
 
 _DELEGATED: Standing = ("delegated", ())
+
+
+def _unless_bypassed(standing: Standing, taker: str | None) -> Standing:
+    """What a delegate claims in a decomposition never runs once another has taken the composite."""
+    if taker is None or standing[0] != "delegated":
+        return standing
+    return "dropped", (core_rules.BYPASSED.reason(Violation(f"{taker} takes it")),)
 
 
 def _node_placement(ledger: Ledger, subgraph: int, index: int, standing: Standing) -> NodePlacement:

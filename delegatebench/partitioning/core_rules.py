@@ -5,7 +5,7 @@ from delegatebench.backends.rules import Rule
 DYNAMIC = Rule(
     "runtime.dynamic_tensor",
     requires="no tensor's size depends on run-time values, in this subgraph or an earlier one",
-    fix="Make that node's shape operands constant: convert with fixed input shapes and a fixed batch size.",
+    fix="Make the shape operands constant: convert with fixed input shapes and a fixed batch size.",
     upstream="core/subgraph.cc: Subgraph::ModifyGraphWithDelegate",
 )
 VALIDATION = Rule(
@@ -32,6 +32,12 @@ INLINED = Rule(
     fix="Fix the nodes of its decomposition, which are listed under their own subgraph.",
     upstream="core/subgraph.cc: Subgraph::InlineCompositeNodes",
 )
+BYPASSED = Rule(
+    "runtime.bypassed_decomposition",
+    requires="the composite that calls this subgraph is not taken whole by another delegate",
+    fix="Export without marking it as a composite, or set fallback: cpu.",
+    upstream="core/interpreter.cc: Interpreter::ApplyLazyDelegateProviders",
+)
 EXCLUDED = Rule(
     "config.excluded",
     requires="the config does not exclude the node",
@@ -51,4 +57,14 @@ NOT_TAKEN = Rule(
     upstream="none: observed in the runtime",
 )
 
-CORE_RULES = (DYNAMIC, VALIDATION, MAX_PARTITIONS, MIN_NODES, INLINED, EXCLUDED, NO_DELEGATE, NOT_TAKEN)
+CORE_RULES = (
+    DYNAMIC,
+    VALIDATION,
+    MAX_PARTITIONS,
+    MIN_NODES,
+    INLINED,
+    BYPASSED,
+    EXCLUDED,
+    NO_DELEGATE,
+    NOT_TAKEN,
+)

@@ -196,8 +196,6 @@ class _Selection:
                 found = f"it has {len(subset)} and the minimum is {fewest}"
                 self.dropped |= dict.fromkeys(subset, core_rules.MIN_NODES.reason(Violation(found)))
             elif rank >= most:
-                found = (
-                    f"with {len(subset)} nodes it ranks {rank + 1} of {len(ranked)}, and the limit is {most}"
-                )
+                found = f"at size {len(subset)} it ranks {rank + 1} of {len(ranked)}, and the limit is {most}"
                 self.dropped |= dict.fromkeys(subset, core_rules.MAX_PARTITIONS.reason(Violation(found)))
         return accepted - self.dropped.keys()

@@ -28,9 +28,10 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
         )
     placer, ledger = Placer(binding, backend, binding.config.options), Ledger(binding)
     outcomes = placer.place()
+    schedules = _with_fallback(binding, outcomes)
     plan = assemble_plan(
         ledger,
-        _with_fallback(binding, outcomes),
+        schedules,
         lambda subgraph, index: placer.standing(outcomes[subgraph], subgraph, index),
         "predicted",
     )
@@ -39,7 +40,7 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
             "revision": backend.revision,
             "max_partitions": placer.limits.max_partitions,
             "min_nodes": placer.limits.min_nodes,
-            "advice": advise_on(plan, placer, ledger) if advise and backend.rules else (),
+            "advice": advise_on(plan, placer, ledger, schedules) if advise and backend.rules else (),
             "warnings": tuple(caveats(plan, placer, ledger, outcomes)),
         }
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import delegatebench as db
+from delegatebench.backends.substitutes import QUANTIZE_FULLY
 from delegatebench.config.binding import Binding
 from delegatebench.model import DType, Op
 from delegatebench.model.builder import GraphBuilder, assemble
@@ -208,3 +209,48 @@ def test_hexagons_graph_dump_is_our_plan_and_says_so():
     assert "predicted plan" in dump
     assert "1 ADD int8[1,4,4,4]" in dump
     assert warning(plan_of(cases.islands(2), "hexagon"), "graph_debug") is None
+
+
+def test_causes_that_win_nothing_alone_are_advised_together():
+    graph = GraphBuilder()
+    (advice,) = plan_of(
+        graph.model(graph.op(Op.COS, [graph.op(Op.RELU, [graph.input([4])])])), "hexagon"
+    ).advice
+    assert [node.op for node in sorted(advice.nodes, key=lambda node: node.index)] == ["RELU", "COS"]
+    assert (advice.nodes_gain, advice.partitions_after) == (1, 1)
+    assert "representative_dataset" in advice.fix
+
+
+def test_one_converter_setting_is_one_piece_of_advice():
+    graph = GraphBuilder()
+    weights, bias = (
+        graph.op(Op.DEQUANTIZE, [graph.constant(np.ones(shape, np.float16))], dtype=DType.FLOAT32)
+        for shape in ((4, 4), (4,))
+    )
+    dense = graph.op(Op.FULLY_CONNECTED, [graph.input([1, 4]), weights, bias])
+    (advice,) = plan_of(graph.model(graph.op(Op.RELU, [dense])), "hexagon").advice
+    assert (advice.fix, advice.macs_gain) == (QUANTIZE_FULLY, 1)
+
+
+def test_nodes_that_share_a_raised_version_are_advised_with_the_node_that_raised_it():
+    graph = GraphBuilder()
+    deep = graph.op(Op.TRANSPOSE, [graph.input([2] * 5), graph.constant([0, 1, 2, 4, 3])], version=4)
+    flat = graph.op(Op.TRANSPOSE, [graph.input([2, 2]), graph.constant([1, 0])], version=4)
+    plan = plan_of(graph.model(deep, flat), "neuron")
+    assert "shares that of node 0" in plan.subgraphs[0].nodes[1].reasons[0].message
+    assert [node.index for node in plan.advice[0].nodes] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("fallback", "status", "share"), [("xnnpack", "dropped", 0), ("cpu", "delegated", 0.5)]
+)
+def test_a_decomposition_counts_only_if_the_fallback_leaves_its_composite(fallback, status, share):
+    main, body = GraphBuilder(), GraphBuilder("body")
+    operands, arguments = ([graph.input([1, 2, 2, 4]) for _ in "qkv"] for graph in (main, body))
+    result = main.tensor([1, 2, 2, 4])
+    node = main.node(Op.STABLEHLO_COMPOSITE, operands, [result], decomposition_subgraph_index=1)
+    main.nodes[0] = replace(node, options=node.options.replace(name="odml.scaled_dot_product_attention"))
+    model = assemble([main.subgraph(result), body.subgraph(body.op(Op.MUL, arguments[:2]), index=1)])
+    plan = plan_of(model, "metal", fallback=fallback)
+    assert (plan.subgraphs[1].nodes[0].status, plan.coverage.nodes) == (status, share)
+    assert [advice.nodes_gain for advice in plan.advice] == [1 - share]

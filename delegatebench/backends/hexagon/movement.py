@@ -18,7 +18,7 @@ SLICE_INDEX_TYPES = (DType.INT32, DType.INT64)
     "hexagon.slice.index_type",
     ops=[Op.SLICE],
     requires=f"begin and size are {listed(SLICE_INDEX_TYPES)}",
-    fix="Give them as int32 in the source model.",
+    fix="Give axes, sizes and bounds as int32 in the source model.",
 )
 def slice_index_type(node: Node, scope: Scope) -> Violation | None:
     return mistyped(node, scope, (1, 2), SLICE_INDEX_TYPES)

@@ -14,26 +14,23 @@ from delegatebench.backends.operands import (
     not_stored,
 )
 from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.substitutes import MERGE_AXES, QUANTIZE_FULLY
 from delegatebench.model import DType, Node, Op
 
 MAX_RANK = 4
-_QUANTIZE_FULLY = (
-    "Quantize weights and activations to int8: give the converter a representative_dataset "
-    "and supported_ops=[TFLITE_BUILTINS_INT8]."
-)
 
 
 @RULES.rule(
     "hexagon.rank",
     requires=f"every input and output has rank at most {MAX_RANK}",
-    fix=f"Merge neighbouring axes in the source model, so that no tensor has more than {MAX_RANK}.",
+    fix=MERGE_AXES,
 )
 def rank(node: Node, scope: Scope) -> Violation | None:
     return each(all_operands, rank_outside(0, MAX_RANK))(node, scope)
 
 
 @RULES.rule(
-    "hexagon.type", ops=FORMS, requires=f"data and weights are {listed(EIGHT_BIT)}", fix=_QUANTIZE_FULLY
+    "hexagon.type", ops=FORMS, requires=f"data and weights are {listed(EIGHT_BIT)}", fix=QUANTIZE_FULLY
 )
 def data_type(node: Node, scope: Scope) -> Violation | None:
     violation = mistyped(node, scope, data_positions(node), EIGHT_BIT)
@@ -48,7 +45,7 @@ def data_type(node: Node, scope: Scope) -> Violation | None:
     "hexagon.type.int8",
     ops=[Op.RSQRT, Op.SQUARED_DIFFERENCE],
     requires="quantized inputs are int8",
-    fix=_QUANTIZE_FULLY,
+    fix=QUANTIZE_FULLY,
 )
 def signed_only(node: Node, scope: Scope) -> Violation | None:
     unsigned = (position for position in data_positions(node) if node.input(position).dtype is DType.UINT8)
@@ -88,7 +85,10 @@ def input_count(node: Node, scope: Scope) -> Violation | None:
     fix="Export with fixed input shapes and literal values, so that the converter stores them.",
 )
 def constant_inputs(node: Node, scope: Scope) -> Violation | None:
-    return not_stored(node, scope, FORMS[node.op].constant)
+    violation = not_stored(node, scope, FORMS[node.op].constant)
+    if violation and node.op is Op.FULLY_CONNECTED and data_type(node, scope):  # A float16 bias.
+        return Violation(violation.found, QUANTIZE_FULLY)
+    return violation
 
 
 _CONSTANT_WHEN_BUILT = {

@@ -17,6 +17,7 @@ from delegatebench.backends.operands import (
     first_fault,
 )
 from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.substitutes import MERGE_AXES, NOT_16X8
 from delegatebench.backends.version_ceilings import declare_ceilings
 from delegatebench.model import DType, Node, Op, Tensor
 
@@ -62,7 +63,7 @@ def _non_float(node: Node, scope: Scope) -> Iterator[tuple[str, DType]]:
 @rule(
     "metal.rank",
     requires=f"every input and output has rank at most {MAX_RANK}",
-    fix=f"Merge neighbouring axes in the source model, so that no tensor has more than {MAX_RANK}.",
+    fix=MERGE_AXES,
     upstream=_UPSTREAM,
 )
 def rank(node: Node, scope: Scope) -> Violation | None:
@@ -77,9 +78,10 @@ def rank(node: Node, scope: Scope) -> Violation | None:
     upstream=_UPSTREAM,
 )
 def tensor_type(node: Node, scope: Scope) -> Violation | None:
-    return first_fault(
-        f"{role} is {dtype}" for role, dtype in _non_float(node, scope) if dtype not in EIGHT_BIT
-    )
+    for role, dtype in _non_float(node, scope):
+        if dtype not in EIGHT_BIT:
+            return Violation(f"{role} is {dtype}", NOT_16X8 if dtype is DType.INT16 else None)
+    return None
 
 
 @rule(

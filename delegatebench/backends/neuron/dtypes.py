@@ -27,6 +27,7 @@ from delegatebench.backends.neuron.ops import (
 )
 from delegatebench.backends.operands import COMPARISONS, FLOATS, dequantizes_fp16_constant, mistyped
 from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.backends.substitutes import NOT_16X8, NOT_SPARSE
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 
 F32, I32 = DType.FLOAT32, DType.INT32
@@ -45,12 +46,22 @@ _USUAL = "Compute this op in float32 or int8."
 DATA_CHECKS: dict[OpKind, Check] = {}
 
 
+def _converter_fix(data: Tensor, scope: Scope, allowed: tuple[DType, ...]) -> str | None:
+    """Where a converter setting, and not the op, brought the type about."""
+    if data.dtype is DType.INT16 and data.quantization and DType.INT8 in allowed:
+        return NOT_16X8
+    producer = scope.subgraph.producer(data)
+    return NOT_SPARSE if producer and producer.op is Op.DENSIFY else None
+
+
 def _declare_data(name: str, allowed: tuple[DType, ...], ops: Iterable[Op], fix: str = _USUAL) -> None:
     @RULES.rule(f"neuron.type.{name}", ops=ops, requires=f"the data is {listed(allowed)}", fix=fix)
     def check(node: Node, scope: Scope) -> Violation | None:
         if dequantizes_fp16_constant(node):
             return None
-        return mistyped(node, scope, [_DATA_POSITION.get(node.op, 0)], allowed)
+        position = _DATA_POSITION.get(node.op, 0)
+        violation = mistyped(node, scope, [position], allowed)
+        return violation and Violation(violation.found, _converter_fix(node.input(position), scope, allowed))
 
     DATA_CHECKS.update(dict.fromkeys(ops, check))
 
@@ -97,7 +108,7 @@ _declare_data(
     "neuron.type.int32",
     ops=INT32_OPERANDS,
     requires="axes, indices and sizes are int32",
-    fix="Give them as int32 in the source model; PyTorch and TensorFlow often default to int64.",
+    fix="Give axes, indices and sizes as int32 in the source model, where they often default to int64.",
 )
 def index_type(node: Node, scope: Scope) -> Violation | None:
     return mistyped(node, scope, INT32_OPERANDS[node.op], [I32])
@@ -107,14 +118,17 @@ def index_type(node: Node, scope: Scope) -> Violation | None:
     "neuron.type.reverse",
     ops=[Op.REVERSE_V2],
     requires="the data is not int64",
-    fix="Cast it to int32 first.",
+    fix="Cast the data to int32 first.",
 )
 def reverse_type(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"it is {node.input(0).type_text}") if node.input(0).dtype is DType.INT64 else None
 
 
 @RULES.rule(
-    "neuron.weights.int4", ops=WEIGHTED, requires="the weights are not int4", fix="Quantize them to 8 bits."
+    "neuron.weights.int4",
+    ops=WEIGHTED,
+    requires="the weights are not int4",
+    fix="Quantize weights to 8 bits.",
 )
 def weights_type(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"they are {node.input(1).type_text}") if node.input(1).dtype is DType.INT4 else None
@@ -124,7 +138,7 @@ def weights_type(node: Node, scope: Scope) -> Violation | None:
     "neuron.fully_connected.bias",
     ops=[Op.FULLY_CONNECTED],
     requires="the bias is not int64",
-    fix="Quantize activations to int8 rather than int16.",
+    fix=NOT_16X8,
 )
 def bias_type(node: Node, scope: Scope) -> Violation | None:
     bias = node.optional_input(2)

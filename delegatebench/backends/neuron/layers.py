@@ -61,7 +61,7 @@ RULES.rule(
     "neuron.extreme.scalar",
     ops=EXTREMES,
     requires="a scalar operand is a constant",
-    fix="Give it an axis of length 1, as keepdims=True does, or keep it out of float16 quantization.",
+    fix="Give the scalar an axis of length 1, as keepdims=True does, or keep it out of float16 quantization.",
 )
 def scalar_operand(node: Node, scope: Scope) -> Violation | None:
     return not_stored(node, scope, (position for position in (0, 1) if node.input(position).rank == 0))
@@ -86,7 +86,7 @@ def select_condition(node: Node, scope: Scope) -> Violation | None:
     "neuron.scalar_index",
     ops=[Op.GATHER, Op.REDUCE_ANY, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.SUM],
     requires="the axes or indices have rank 1 or more",
-    fix="Give them as a list: axis=[1] rather than axis=1.",
+    fix="Give the axes as a list: axis=[1] rather than axis=1.",
 )
 def scalar_index(node: Node, scope: Scope) -> Violation | None:
     if node.input(1).rank:

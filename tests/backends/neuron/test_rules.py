@@ -157,4 +157,5 @@ def test_version_raised_by_another_node_names_that_node():
             Op.TRANSPOSE, [operand.add_to(graph), i32(len(operand.shape)).stored.add_to(graph)], version=4
         )
     (reason,) = judge(BACKEND, graph)[0].refusals
-    assert "node 1" in reason.fix
+    assert "node 1" in reason.message
+    assert "Merge neighbouring axes" in reason.fix

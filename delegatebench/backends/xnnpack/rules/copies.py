@@ -41,7 +41,7 @@ RULES.rule(
     "xnnpack.parameters.type",
     ops=[kind for kind in _PARAMETERS if kind is not Op.TRANSPOSE],
     requires="shapes, axes, paddings and bounds are int32 (SLICE also takes int64)",
-    fix="Cast them to int32 in the source model.",
+    fix="Cast axes, sizes and bounds to int32 in the source model.",
     upstream=at("CheckTensorType"),
 )
 def parameter_type(node: Node, scope: Scope) -> Violation | None:
@@ -127,6 +127,8 @@ def concatenation_axis(node: Node, scope: Scope) -> Violation | None:
 def split_outputs(node: Node, scope: Scope) -> Violation | None:
     if node.options.num_splits != len(node.outputs):
         return Violation(f"it has {len(node.outputs)} and num_splits is {node.options.num_splits}")
+    if len(node.outputs) == 1:
+        return Violation("it has one", "Remove the SPLIT: with one output, it only copies its input.")
     return checks.operand_counts(node, range(2, 3), SPLIT_OUTPUTS)
 
 

@@ -55,7 +55,7 @@ RULES.rule(
     "xnnpack.conv.bias",
     ops=_WITH_BIAS,
     requires="the node has an input, a filter and a bias",
-    fix="Give it a bias of zeros.",
+    fix="Give the layer a bias of zeros.",
     upstream=at("VisitConv2DNode, VisitDepthwiseConv2DNode"),
 )(has_bias)
 

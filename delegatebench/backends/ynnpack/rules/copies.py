@@ -54,7 +54,7 @@ RULES.rule(
     "ynnpack.parameters.type",
     ops=_PARAMETERS,
     requires="shapes, axes and bounds are int32, and a padding table is int32 or int64",
-    fix="Cast them to int32 in the source model.",
+    fix="Cast axes, sizes and bounds to int32 in the source model.",
     upstream=_EVERYWHERE,
 )
 def parameter_type(node: Node, scope: Scope) -> Violation | None:

@@ -26,7 +26,7 @@ RULES.rule(
     "ynnpack.conv.bias",
     ops=CONVOLUTIONS,
     requires="the node has an input, a filter and a bias",
-    fix="Give it a bias of zeros.",
+    fix="Give the layer a bias of zeros.",
     upstream=_CONVOLUTION,
 )(checks.has_bias)
 
