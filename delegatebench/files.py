@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -38,13 +39,19 @@ def read_text(
         raise error(f"{path}: byte {cause.start} is not Unicode text. Save the file as UTF-8.") from cause
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe, a device or a descriptor is never replaced: behind /dev/stdout may be a log that is growing."""
+    is_descriptor = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", os.path.abspath(path))
+    return bool(is_descriptor) or (os.path.exists(path) and not os.path.isfile(path))
+
+
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """The file appears complete or not at all; whatever was there survives a failure."""
     target = expanded(path)
     try:
-        if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
-            with target.open("wb") as file:
+        if is_stream(target):
+            with target.open("ab") as file:
                 yield file
             return
         target = target.resolve()

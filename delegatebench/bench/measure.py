@@ -10,6 +10,7 @@ from delegatebench.bench.statistics import sampling_notices, steady_state
 from delegatebench.bench.timing import Budget
 from delegatebench.bench.worker import Worker
 from delegatebench.engines.engine import ProfileRow
+from delegatebench.errors import EngineTimeoutError
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 
@@ -35,6 +36,11 @@ def measure(engine: str, workload: Workload, settings: RunSettings) -> Measured:
         worker.expect(sampling.max_secs)
         if sampling.warmup:
             worker.call(Runner.sample, Budget(sampling.warmup, max_secs=sampling.max_secs))
+        if settings.timeout and settings.timeout <= (least := min(sampling.min_secs, sampling.max_secs)):
+            raise EngineTimeoutError(
+                f"timing {engine} takes at least {least:g} s, and --timeout is {settings.timeout:g} s. "
+                "Raise it, or lower --min-secs."
+            )
         samples = worker.call(Runner.sample, Budget(sampling.runs, sampling.min_secs, sampling.max_secs))
     notices = [*first.notices, *sampling_notices(engine, samples.nanoseconds, samples.other_cores)]
     if (done := len(samples.nanoseconds)) < sampling.runs:

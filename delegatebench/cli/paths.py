@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from delegatebench.errors import UsageError
+from delegatebench.files import expanded, is_stream
 
 
 class InputPath(click.ParamType[str]):
@@ -26,14 +27,17 @@ class OutputPath(click.ParamType[Path]):
     name = "file"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        path = Path(os.path.expanduser(_not_empty(value, param)))
+        if value == "-":
+            raise UsageError('"-" names no file to write. Without --output, the result goes to stdout.')
+        path = expanded(_not_empty(value, param))
         if os.path.isdir(path):
             raise UsageError(f"cannot write {path}: it is a directory.")
         if not os.path.isdir(path.parent):
             raise UsageError(f"cannot write {path}: there is no directory {path.parent}.")
-        is_device = os.path.exists(path) and not os.path.isfile(path)
         folder = os.path.dirname(os.path.realpath(path))  # An atomic write makes a new file there.
-        needed = [path] if is_device else [each for each in (path, Path(folder)) if os.path.exists(each)]
+        needed = (
+            [path] if is_stream(path) else [each for each in (path, Path(folder)) if os.path.exists(each)]
+        )
         if not all(os.access(each, os.W_OK) for each in needed):
             raise UsageError(f"cannot write {path}: permission denied.")
         return path

@@ -80,6 +80,7 @@ def test_no_output_replaces_an_input(line, victim):
         (["run", "m.tflite", "--range", "1"], "the lowest and the highest"),
         (["run", "m.tflite", "--trace", "x.json", "--output", "x.json"], "for another output"),
         (["run", "m.tflite", "--config", "m.tflite"], "this is a TFLite model"),
+        (["run", "m.tflite", "--output", "-"], "goes to stdout"),
         (["report", "in.npy"], "this is a binary file"),
         (["import-log", "c.yaml", "--shape", "1,4"], "--model"),
         (["covrage", "m.tflite"], 'Did you mean "coverage"?'),
@@ -89,6 +90,11 @@ def test_no_output_replaces_an_input(line, victim):
 )
 def test_a_slip_gets_its_cause(words, cause):
     assert cause in cli(*words, status=2).stderr
+
+
+def test_a_timeout_shorter_than_the_timing_does_not_blame_the_model():
+    flags = "--engine", "litert", "--min-secs", 100, "--timeout", 60
+    assert "lower --min-secs" in cli("run", "m.tflite", *flags, status=3).stderr
 
 
 def test_a_bare_input_path_may_hold_an_equals_sign():
@@ -130,6 +136,15 @@ def test_a_narrow_terminal_breaks_no_figure(monkeypatch, width):
 def test_a_full_disk_is_one_line(line):
     done = in_shell(f"{line} >/dev/full")
     assert (done.returncode, done.stderr) == (2, "error: cannot write the output: No space left on device.\n")
+
+
+@posix
+@pytest.mark.parametrize("line", ["inspect m.tflite", "config init"])
+def test_the_file_behind_a_descriptor_is_added_to(line):
+    Path("log").write_text("earlier\n")
+    assert in_shell(f"{line} --output /dev/stdout >>log").returncode == 0
+    first, *rest = Path("log").read_text().splitlines()
+    assert first == "earlier" and rest
 
 
 @posix

@@ -11,7 +11,7 @@ from delegatebench.cli import flags as shared
 from delegatebench.cli.output import tell
 from delegatebench.cli.paths import InputPath, OutputPath
 from delegatebench.errors import ConfigError, UsageError
-from delegatebench.files import read_text, write_text
+from delegatebench.files import is_stream, read_text, write_text
 
 if TYPE_CHECKING:
     from delegatebench.config.conversion import Imported, Loss
@@ -209,7 +209,7 @@ def _write(text: str, path: Path | None, force: bool) -> None:
     if path is None:
         click.echo(text, nl=False)
         return
-    if os.path.isfile(path) and not force:
+    if os.path.isfile(path) and not (force or is_stream(path)):
         raise UsageError(f"{path} exists. Pass --force to replace it.")
     write_text(path, text)
     tell(f"Wrote {path}")
