@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -6,6 +7,8 @@ import delegatebench as db
 from delegatebench.bench.sweep.variants import default_axes, parse_axes, variants
 from delegatebench.engines.litert import engine as litert
 from delegatebench.errors import EngineCrashError
+from delegatebench.model.builder import assemble
+from delegatebench.model.graph import Signature
 from tests.support.cli import cli, cli_json, saved
 from tests.support.faults import dense_chain, inject
 from tests.support.gates import Machine, warning_codes
@@ -102,3 +105,12 @@ def test_fp16_is_tried_only_on_a_float_model(quantized):
 )
 def test_bad_values(model, vary, message):
     assert message in cli("sweep", model, "--vary", vary, status=2).stderr
+
+
+def test_the_other_signatures_are_named(tmp_path, monkeypatch):
+    Machine(lambda binding: 1).install(monkeypatch)
+    (graph,) = dense_chain(1).subgraphs
+    ends = {"x": graph.inputs[0].index}, {"y": graph.outputs[0].index}
+    signatures = [Signature(key, index, *ends) for index, key in enumerate(["encode", "decode"])]
+    model = saved(assemble([graph, replace(graph, index=1)], signatures), tmp_path)
+    assert "other_signatures" in warning_codes(cli_json("sweep", model, "--vary", "threads=1"))

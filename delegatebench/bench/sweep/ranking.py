@@ -72,8 +72,10 @@ def sweep(
         )
     ranking += [_unranked(entry) for entry in entries if not entry.contender]
     nothing = Failure.of(EngineError("no config both ran and gave the right outputs."))
+    results = tuple(_result(entry, is_asked=bool(vary)) for entry in entries)
+    notices += (notice for result in results if result.placement for notice in result.placement.warnings)
     report = SweepReport(
-        results=tuple(_result(entry, is_asked=bool(vary)) for entry in entries),
+        results=results,
         environment=environment(),
         warnings=distinct([*notices, *(notice for entry in entries for notice in entry.notices)]),
         ranking=tuple(ranking),
