@@ -5,7 +5,7 @@ from functools import cached_property
 
 from delegatebench.analysis.prepare import Prepared, prepare
 from delegatebench.config.schema import Config, InputSpec
-from delegatebench.errors import ConfigError
+from delegatebench.errors import ConfigError, UsageError
 from delegatebench.model import Model, Shape
 from delegatebench.model.entry import Entry
 
@@ -14,6 +14,12 @@ from delegatebench.model.entry import Entry
 class Binding:
     model: Model  # As in the file.
     config: Config
+
+    def __post_init__(self) -> None:
+        """The API's callers pass both, and a path or a name in their place is an easy slip."""
+        if not (isinstance(self.model, Model) and isinstance(self.config, Config)):
+            given = f"{type(self.model).__name__} and {type(self.config).__name__}"
+            raise UsageError(f"pass the results of load_model and load_config, in that order; got {given}.")
 
     def __reduce__(self) -> tuple[type["Binding"], tuple[Model, Config]]:
         """What is cached here holds views of the file, so a worker derives it again."""
