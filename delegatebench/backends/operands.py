@@ -5,8 +5,18 @@ from collections.abc import Collection, Iterable
 from delegatebench.backends.checks import Fault, dtype_outside, each, not_constant
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import DType, Node, Op
+from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 
 FLOATS = (DType.FLOAT32, DType.FLOAT16)
+# They choose among values, so the smallest difference in those can change their answer.
+PICKING_OPS = (
+    Op.ARG_MAX,
+    Op.ARG_MIN,
+    Op.TOPK_V2,
+    Op.NON_MAX_SUPPRESSION_V4,
+    Op.NON_MAX_SUPPRESSION_V5,
+    DETECTION_POSTPROCESS,
+)
 COMPARISONS = (Op.EQUAL, Op.NOT_EQUAL, Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL)
 
 

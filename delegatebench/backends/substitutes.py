@@ -3,13 +3,10 @@
 from collections.abc import Callable, Collection
 
 from delegatebench.backends.checks import listed
-from delegatebench.backends.operands import COMPARISONS
+from delegatebench.backends.operands import COMPARISONS, PICKING_OPS
 from delegatebench.backends.rules import Scope
 from delegatebench.model import DType, Node, Op, OpKind
-from delegatebench.model.custom_ops import (
-    DETECTION_POSTPROCESS,
-    TRANSPOSE_CONV_BIAS,
-)
+from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
 
 QUANTIZE_FULLY = (
     "Quantize weights and activations to int8: give the converter a representative_dataset "
@@ -59,14 +56,7 @@ _ADVICE: dict[tuple[OpKind, ...], str] = {
         "Freeze the variables, or pass the state in and out as inputs and outputs of the model."
     ),
     (Op.SHAPE, Op.RANK, Op.RANGE, Op.FILL, Op.ZEROS_LIKE, Op.BROADCAST_ARGS): _STATIC_SHAPES,
-    (
-        Op.ARG_MAX,
-        Op.ARG_MIN,
-        Op.TOPK_V2,
-        Op.NON_MAX_SUPPRESSION_V4,
-        Op.NON_MAX_SUPPRESSION_V5,
-        DETECTION_POSTPROCESS,
-    ): _AFTER_THE_MODEL,
+    PICKING_OPS: _AFTER_THE_MODEL,
     (
         Op.EMBEDDING_LOOKUP,
         Op.HASHTABLE,

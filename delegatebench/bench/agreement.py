@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from delegatebench.analysis.costs import weight_tensors
+from delegatebench.backends.operands import PICKING_OPS
 from delegatebench.backends.options import Effect
 from delegatebench.bench.results import Agreement
 from delegatebench.bench.tolerance import (
@@ -32,14 +33,6 @@ from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 from delegatebench.model.editing import is_data, with_outputs
 from delegatebench.notices import Notice
 
-_PICKING = (
-    Op.ARG_MAX,
-    Op.ARG_MIN,
-    Op.TOPK_V2,
-    Op.NON_MAX_SUPPRESSION_V4,
-    Op.NON_MAX_SUPPRESSION_V5,
-    DETECTION_POSTPROCESS,
-)
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
 
 CONSTANT_OUTPUT = Notice(
@@ -183,7 +176,7 @@ def check_agreement(
 
 def may_drift(binding: Binding) -> bool:
     return any(
-        node.kind in _PICKING
+        node.kind in PICKING_OPS
         or any(t.quantization or t.block_quantization for t in (*node.present_inputs, *node.outputs))
         for node in _reachable_nodes(binding)
     )
