@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from enum import IntFlag
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import DType, Model
@@ -128,6 +128,14 @@ OPTIONS = (
         (Where.LITERT,),
     ),
 )
+
+
+def sweep_axes(options: OptionValues, is_float: bool) -> dict[str, list[Any]]:
+    """The given flags without and with force_fp16, for a model that could use it."""
+    if not is_float:
+        return {}
+    flags, fp16 = options["flags"], int(Flag.FORCE_FP16)
+    return {"flags": [flags & ~fp16, flags | fp16]}
 
 
 def cache_sources(options: OptionValues) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
-from delegatebench.backends.gpu import Precision, WaitType
+from delegatebench.backends.gpu.options import Precision, WaitType
 from delegatebench.backends.options import Where
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
