@@ -17,7 +17,7 @@ from delegatebench.errors import (
 )
 
 if TYPE_CHECKING:
-    from delegatebench.bench.run import benchmark
+    from delegatebench.commands.run import benchmark
     from delegatebench.config.loader import load_config
     from delegatebench.engines.session import Session
     from delegatebench.model.loader import load_model
@@ -44,7 +44,7 @@ __all__ = [
 # Imported on first use, so that --help does not wait for numpy.
 _HOMES = {
     "Session": "engines.session",
-    "benchmark": "bench.run",
+    "benchmark": "commands.run",
     "load_config": "config.loader",
     "load_model": "model.loader",
     "partition": "partitioning.planner",

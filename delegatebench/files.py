@@ -6,7 +6,7 @@ import re
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
@@ -71,3 +71,17 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with atomic_writer(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def refuse_to_overwrite(targets: Sequence[Path], sources: Iterable[str]) -> None:
+    """A source may be any text: one that names no file is passed over. `file#member` names its file."""
+    places = [os.path.realpath(target) for target in targets]
+    names = (name for source in sources for name in (source, source.rpartition("#")[0]))
+    files = list(filter(os.path.isfile, map(os.path.expanduser, names)))
+    for target, place in zip(targets, places, strict=True):
+        if places.count(place) > 1:
+            raise UsageError(f"{target} is already in use, for another output. Choose another name.")
+        if os.path.isfile(target) and any(os.path.samefile(target, file) for file in files):
+            raise UsageError(
+                f"{target} is already in use, as an input, and writing it would lose it. Choose another name."
+            )

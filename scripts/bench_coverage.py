@@ -24,9 +24,9 @@ MAX_HUGE_MB = 300
 # Runs a command in a fresh process, and prints its seconds and peak memory without those of the imports.
 PROBE = """
 import sys, time
-import delegatebench.bench.coverage, delegatebench.reports.table
+import delegatebench.commands.coverage, delegatebench.reports.table
 from delegatebench.backends.registry import predicted_backends
-from delegatebench.bench.host import peak_rss_mb
+from delegatebench.targets.host import peak_rss_mb
 from delegatebench.cli.main import main
 predicted_backends()
 idle, start = peak_rss_mb(), time.perf_counter()

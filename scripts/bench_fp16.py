@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import delegatebench as db
-from delegatebench.bench.inputs import make_workload
+from delegatebench.inputs.generating import make_workload
 from delegatebench.model import Array
 
 FP16 = {"backend": "xnnpack", "options": {"flags": ["qs8", "qu8", "force_fp16"]}}

@@ -19,7 +19,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import delegatebench as db
 from delegatebench.analysis.memory import peak_activation_bytes
-from delegatebench.bench.inputs import make_workload
+from delegatebench.inputs.generating import make_workload
 from delegatebench.kernels.linear import scratch
 from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder

@@ -8,9 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 import delegatebench as db
-from delegatebench.bench.inputs import make_workload
 from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.registry import create_engine
+from delegatebench.inputs.generating import make_workload
 
 RUNS, MAX_NODES, MIN_SHARE = 20, 6, 0.9
 

@@ -12,10 +12,10 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 import delegatebench as db
-from delegatebench.bench.inputs import make_workload
-from delegatebench.bench.timing import Budget, time_invokes
 from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.registry import create_engine
+from delegatebench.inputs.generating import make_workload
+from delegatebench.targets.timing import Budget, time_invokes
 
 PAIRS, ROUNDS, BLOCK = 8, 20, 10
 MAX_SHARE, MAX_MICROSECONDS = 0.03, 3.0

@@ -17,14 +17,14 @@ from tests.support import device_logs
 
 with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.backends.registry import predicted_backends
-    from delegatebench.bench.device_log.importer import import_runs
-    from delegatebench.bench.device_log.parser import parse_log
-    from delegatebench.bench.inspection import inspect_model
+    from delegatebench.commands.inspect import inspect_model
     from delegatebench.config.binding import Binding
     from delegatebench.config.loader import load_config
     from delegatebench.errors import DelegateBenchError
     from delegatebench.model.loader import load_model
     from delegatebench.partitioning.planner import predict
+    from delegatebench.upstream.device_log.importer import import_runs
+    from delegatebench.upstream.device_log.parser import parse_log
 
     CONFIGS = [load_config(backend.name) for backend in predicted_backends()]
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from delegatebench.backends.registry import backend_names, get_backend
-from delegatebench.bench.catalog import catalog
-from delegatebench.bench.schemas import schema_files
+from delegatebench.commands.rules import catalog
+from delegatebench.commands.schemas import schema_files
 from delegatebench.model.samples import SAMPLES
 from delegatebench.reports import markdown, views
 

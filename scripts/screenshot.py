@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from delegatebench.backends.registry import predicted_backends
-from delegatebench.bench.coverage import coverage
+from delegatebench.commands.coverage import coverage
 from delegatebench.config.loader import load_config
 from delegatebench.files import atomic_writer, write_text
 from delegatebench.reports.html import render

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import delegatebench as db
-from delegatebench.bench.saved import load_report, report_types
 from delegatebench.config.document import Document
 from delegatebench.config.gate_file import GateFile
 from delegatebench.reports.formats import FORMATS, render
+from delegatebench.results.saved import load_report, report_types
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 

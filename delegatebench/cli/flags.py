@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 import click
 
-from delegatebench.bench.worker import MAX_TIMEOUT_SECS
 from delegatebench.cli import output
-from delegatebench.cli.paths import InputPath, OutputPath, refuse_to_overwrite
+from delegatebench.cli.paths import InputPath, OutputPath
 from delegatebench.errors import UsageError
+from delegatebench.files import refuse_to_overwrite
 from delegatebench.notices import Notice
 from delegatebench.reports.formats import FORMATS, format_for
+from delegatebench.targets.worker import MAX_TIMEOUT_SECS
 
 if TYPE_CHECKING:
-    from delegatebench.bench.results import Envelope, Report
-    from delegatebench.bench.settings import RunSettings
+    from delegatebench.config.overrides import Overrides
     from delegatebench.config.schema import Config
     from delegatebench.model import Model
+    from delegatebench.results.report import Envelope, Report
+    from delegatebench.targets.target import RunSettings
 
 DEFAULT_CONFIG = "xnnpack"
 ENGINES = ("numpy", "litert", "tflite-runtime")
@@ -30,11 +32,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Reported = TypeVar("Reported", bound="Report")
 Arguments = ParamSpec("Arguments")
 
-_CONFIG_KEYS = {
-    "threads": ("threads",),
-    "signature": ("signature",),
-    **{name: ("benchmark", name) for name in ("runs", "warmup", "min_secs", "max_secs", "seed")},
-}
+_CONFIG_KEYS = ("threads", "signature", "runs", "warmup", "min_secs", "max_secs", "seed")
 
 
 class _Seconds(click.FloatRange):
@@ -49,7 +47,7 @@ TIMEOUT = _Seconds(0, MAX_TIMEOUT_SECS, min_open=True)
 
 @dataclass
 class Flags:
-    """Values stay text until the config's schema reads them, so a flag and a key take the same spellings."""
+    """The shared flags, as they were typed."""
 
     settings: Sequence[str] = ()
     threads: str | None = None
@@ -72,44 +70,31 @@ class Flags:
     def protect(self, sources: Iterable[str]) -> None:
         refuse_to_overwrite(self.writes, sources)
 
-    def config(self, source: "str | Config | None") -> "Config":
-        """The config with the flags over it, except those that name inputs."""
-        from delegatebench.config.loader import load_config, parse_setting, with_values
+    @property
+    def overrides(self) -> "Overrides":
+        from delegatebench.config.overrides import Overrides
 
-        config = load_config(DEFAULT_CONFIG if source is None else source)
-        if self.settings:
-            config = with_values(config, dict(map(parse_setting, self.settings)), "--set")
-        for name, keys in _CONFIG_KEYS.items():
-            if (value := getattr(self, name)) is not None:
-                config = with_values(config, {keys: value}, _flag(name))
-        self.protect(config.files)
-        return config
+        values = {name: value for name in _CONFIG_KEYS if (value := getattr(self, name)) is not None}
+        return Overrides(self.settings, values, self.input, self.shape, self.range, self.writes)
 
-    def for_model(self, config: "Config", model: "Model") -> "Config":
-        """--input, --shape and --range beat the file's values for the same input, whatever it calls it."""
-        from delegatebench.config.input_flags import with_input_flags
-
-        return with_input_flags(config, model, files=self.input, shapes=self.shape, ranges=self.range)
+    def config(self, source: str | None, model: "Model | None" = None) -> "Config":
+        config = self.overrides.config(source)
+        return self.overrides.for_model(config, model) if model else config
 
     def run_settings(self, progress: Callable[[str], None]) -> "RunSettings":
-        from delegatebench.bench.settings import RunSettings
+        from delegatebench.targets.target import RunSettings
 
         return RunSettings(tuple(self.engines), self.timeout, self.allow_library, progress)
 
     def without_effect(self, report: Reported) -> Reported:
         """For a command that had only saved results: the report, with a warning if flags asked for more."""
-        names = ("settings", *_CONFIG_KEYS, "input", "shape", "range")
-        if not (given := [_flag(name) for name in names if getattr(self, name)]):
+        if not (given := self.overrides.given_flags):
             return report
         message = f"{', '.join(given)} had no effect: saved results are not run again. Give the model."
         return report.model_copy(update={"warnings": (Notice("flag_unused", message), *report.warnings)})
 
     def finish(self, report: "Envelope") -> NoReturn:
         output.finish(report, self.format, self.output)
-
-
-def _flag(field: str) -> str:
-    return "--set" if field == "settings" else f"--{field.replace('_', '-')}"
 
 
 def pass_flags(function: Callable[Concatenate[Flags, Arguments], None]) -> Callable[Arguments, None]:

@@ -13,7 +13,7 @@ from delegatebench.reports.blocks import printable
 from delegatebench.reports.formats import format_for, render
 
 if TYPE_CHECKING:
-    from delegatebench.bench.results import Envelope
+    from delegatebench.results.report import Envelope
 
 
 def tell(message: str) -> None:

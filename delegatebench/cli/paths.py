@@ -1,7 +1,6 @@
 """Paths on the command line, checked before any work is done so that neither work nor a file is lost."""
 
 import os
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,20 +43,6 @@ class OutputPath(click.ParamType[Path]):
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         return click.Path().shell_complete(ctx, param, incomplete)
-
-
-def refuse_to_overwrite(targets: Sequence[Path], sources: Iterable[str]) -> None:
-    """A source may be any text: one that names no file is passed over. `file#member` names its file."""
-    places = [os.path.realpath(target) for target in targets]
-    names = (name for source in sources for name in (source, source.rpartition("#")[0]))
-    files = list(filter(os.path.isfile, map(os.path.expanduser, names)))
-    for target, place in zip(targets, places, strict=True):
-        if places.count(place) > 1:
-            raise UsageError(f"{target} is already in use, for another output. Choose another name.")
-        if os.path.isfile(target) and any(os.path.samefile(target, file) for file in files):
-            raise UsageError(
-                f"{target} is already in use, as an input, and writing it would lose it. Choose another name."
-            )
 
 
 def _not_empty(value: Any, param: click.Parameter | None) -> str:

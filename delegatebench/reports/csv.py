@@ -3,9 +3,9 @@
 import csv
 import io
 
-from delegatebench.bench.results import Envelope
 from delegatebench.reports import views
 from delegatebench.reports.blocks import printable
+from delegatebench.results.report import Envelope
 
 
 def render(report: Envelope) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from delegatebench.bench.results import Envelope
+    from delegatebench.results.report import Envelope
 
 FORMATS = ("table", "json", "markdown", "csv", "html", "junit")
 _BY_SUFFIX = {

@@ -4,9 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
-from delegatebench.bench.comparison.changes import partition_count, undelegated_count
-from delegatebench.bench.results import Report, Result
 from delegatebench.reports.views.measurement import origin
+from delegatebench.results.changes import partition_count, undelegated_count
+from delegatebench.results.report import Report, Result
 
 
 def render(report: Report) -> str:

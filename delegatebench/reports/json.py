@@ -2,7 +2,7 @@
 
 import json
 
-from delegatebench.bench.results import Envelope
+from delegatebench.results.report import Envelope
 
 
 def render(report: Envelope) -> str:

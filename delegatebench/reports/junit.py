@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from delegatebench.bench.results import Envelope
 from delegatebench.reports import views
 from delegatebench.reports.blocks import Case, printable
+from delegatebench.results.report import Envelope
 
 
 def render(report: Envelope) -> str:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from delegatebench.bench.results import Envelope
 from delegatebench.reports import views
 from delegatebench.reports.blocks import Block, Facts, Heading, Items, Line, Paragraph, Table, spans
+from delegatebench.results.report import Envelope
 
 # Underscores inside a word, as in CONV_2D, are not emphasis.
 _SPECIAL = re.compile(

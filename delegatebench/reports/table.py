@@ -8,9 +8,9 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from delegatebench.bench.results import Envelope
 from delegatebench.reports import views
 from delegatebench.reports.blocks import Block, Facts, Heading, Items, Line, Paragraph, Table, spans
+from delegatebench.results.report import Envelope
 
 FILE_WIDTH = 100
 LEAST_TEXT_WIDTH = 8

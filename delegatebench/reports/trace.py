@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from delegatebench.bench.results import Measurement, Report
 from delegatebench.reports.views.measurement import origin
+from delegatebench.results.report import Measurement, Report
 
 
 def render(report: Report) -> str:

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from delegatebench.bench.benchmark_model.steps import Profiled
+from delegatebench.commands.benchmark_model.steps import Profiled
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.csv import spreadsheet_cell
 from delegatebench.reports.upstream_log import statistics_text

@@ -10,7 +10,7 @@ import yaml
 
 import delegatebench as db
 from delegatebench.backends.registry import backend_names
-from delegatebench.bench.schemas import schema_files
+from delegatebench.commands.schemas import schema_files
 from delegatebench.config.conversion import flattened
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import delegatebench as db
-from delegatebench.bench.inputs import make_workload
+from delegatebench.inputs.generating import make_workload
 from tests.support import field_cases as cases
 from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from delegatebench.analysis.facts import with_tensors
-from delegatebench.bench.settings import RunSettings
 from delegatebench.config.binding import Binding
 from delegatebench.engines.litert import engine as litert
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.editing import with_subgraph
 from delegatebench.model.encoding import encode
+from delegatebench.targets.target import RunSettings
 
 WIDTH = 16
 

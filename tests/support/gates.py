@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from delegatebench.bench.comparison import interleave
-from delegatebench.bench.runner import Runner, Samples
-from delegatebench.bench.settings import RunSettings
+from delegatebench.measure import interleave
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
+from delegatebench.targets.runner import Runner, Samples
+from delegatebench.targets.target import RunSettings
 from tests.support.faults import LocalWorker
 
 

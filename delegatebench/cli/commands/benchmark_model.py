@@ -4,8 +4,9 @@ import click
 
 from delegatebench.cli.flags import TIMEOUT
 from delegatebench.cli.output import tell
-from delegatebench.cli.paths import OutputPath, refuse_to_overwrite
+from delegatebench.cli.paths import OutputPath
 from delegatebench.errors import DelegateBenchError
+from delegatebench.files import refuse_to_overwrite
 from delegatebench.reports.blocks import printable
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def command(arguments: tuple[str, ...], allow_library: bool, timeout: float | No
 
 
 def _run(flags: "CommandLine", allow_library: bool, timeout: float | None) -> None:
-    from delegatebench.bench.benchmark_model.steps import Profiled, benchmark_steps
+    from delegatebench.commands.benchmark_model.steps import Profiled, benchmark_steps
     from delegatebench.files import write_text
     from delegatebench.reports.upstream_log import opening_lines, step_lines
     from delegatebench.reports.upstream_profile import profile_lines

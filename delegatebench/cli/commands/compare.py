@@ -27,12 +27,12 @@ def command(
       delegatebench compare model.tflite --config cpu --config xnnpack
       delegatebench compare monday.json friday.json
     """
-    from delegatebench.bench.compare import compare, open_sides
+    from delegatebench.commands.compare import compare, open_sides
     from delegatebench.config.gate_file import Margins
 
     parsed = Margins.from_flags(margins)
     with progress() as report_progress:
         settings = flags.run_settings(report_progress)
-        a, b = open_sides(paths, sources, flags.config, flags.for_model, settings)
+        a, b = open_sides(paths, sources, flags.overrides, settings)
         report = compare(a, b, settings, parsed)
     flags.finish(report if a.live or b.live else flags.without_effect(report))

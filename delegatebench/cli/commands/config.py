@@ -73,10 +73,10 @@ def check(flags: shared.Flags, sources: Sequence[str], baseline: str | None, for
     """
     import yaml
 
-    from delegatebench.bench.config_check import check_file
+    from delegatebench.commands.config_check import check_file
 
     _refuse_shapes(flags)
-    checked = [check_file(source, flags.config, baseline) for source in sources]
+    checked = [check_file(source, flags.overrides, baseline) for source in sources]
     values = [file.values for file in checked]
     if format_name == "json":
         click.echo(json.dumps(values if len(values) > 1 else values[0], indent=2))
@@ -131,7 +131,7 @@ def export(
 
     config, model = flags.config(source), load_model(model_path) if model_path else None
     if model:
-        config = flags.for_model(config, model)
+        config = flags.overrides.for_model(config, model)
     else:
         _refuse_shapes(flags)
     is_settings = target == "settings" if target else bool(output and output.suffix.lower() == ".json")
@@ -176,7 +176,7 @@ def schema(kind: str, output: Path | None, force: bool) -> None:
     Examples:
       delegatebench config schema config --output config.schema.json
     """
-    from delegatebench.bench.schemas import schema_files
+    from delegatebench.commands.schemas import schema_files
 
     _write(schema_files()[f"{kind}.schema.json"], output, force)
 

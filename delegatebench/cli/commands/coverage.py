@@ -22,9 +22,9 @@ def command(flags: shared.Flags, paths: tuple[str, ...], sources: tuple[str, ...
       delegatebench coverage models/*.tflite --format csv
     """
     from delegatebench.backends.registry import predicted_backends
-    from delegatebench.bench.coverage import coverage
+    from delegatebench.commands.coverage import coverage
 
     configs = [
         flags.config(source) for source in sources or [backend.name for backend in predicted_backends()]
     ]
-    flags.finish(coverage(paths, configs, flags.for_model))
+    flags.finish(coverage(paths, configs, flags.overrides))

@@ -19,7 +19,7 @@ def command(flags: shared.Flags, source: str | None) -> None:
       delegatebench demo
       delegatebench demo --config hexagon
     """
-    from delegatebench.bench.run import run_model
+    from delegatebench.commands.run import run_model
     from delegatebench.model.samples import tiny_cnn
 
     model = tiny_cnn(quantized=True)

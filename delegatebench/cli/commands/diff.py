@@ -47,15 +47,15 @@ def command(
       delegatebench diff model.tflite --config metal.yaml --extract bug.tflite
       delegatebench diff model.tflite -c hexagon --input in.npz --actual out.npz
     """
-    from delegatebench.bench.diff.extraction import inputs_path
-    from delegatebench.bench.diff.run import diff_model
+    from delegatebench.commands.diff.extraction import inputs_path
+    from delegatebench.commands.diff.run import diff_model
     from delegatebench.model.loader import load_model
 
     if extract:
         beside = OutputPath().convert(inputs_path(extract), None, None)
         flags.writes = [*flags.writes, beside]
     model = load_model(path)
-    config = flags.for_model(flags.config(source), model)
+    config = flags.config(source, model)
     flags.protect(filter(None, [path, source, actual, *config.files]))
     captured = expanded(actual) if actual else None
     with progress() as report_progress:

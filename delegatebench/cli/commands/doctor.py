@@ -17,7 +17,7 @@ def command(flags: shared.Flags) -> None:
       delegatebench doctor
       delegatebench doctor --format json
     """
-    from delegatebench.bench.doctor import check_host
+    from delegatebench.commands.doctor import check_host
 
     with progress() as report_progress:
         report_progress("Trying each engine")

@@ -71,14 +71,14 @@ def command(
       delegatebench gate gates.yaml --shard 1/3 --output shard-1.json
       delegatebench gate phone.json --baseline phone-last-week.json
     """
-    from delegatebench.bench.gate.baselines import Context
-    from delegatebench.bench.gate.judge import run_gate
-    from delegatebench.bench.gate.suite import open_suite
+    from delegatebench.commands.gate.baselines import Context
+    from delegatebench.commands.gate.judge import run_gate
+    from delegatebench.commands.gate.suite import open_suite
     from delegatebench.config.gate_file import GateLimits
 
-    suite = open_suite(target, sources, flags.config, GateLimits.from_flags(limits), baseline, strict)
+    suite = open_suite(target, sources, flags.overrides, GateLimits.from_flags(limits), baseline, strict)
     flags.protect(suite.files())
     with progress() as report_progress:
-        context = Context(flags.config, flags.for_model, flags.run_settings(report_progress))
+        context = Context(flags.overrides, flags.run_settings(report_progress))
         report = run_gate(suite, context, *shard)
     flags.finish(flags.without_effect(report) if suite.has_only_saved_results else report)

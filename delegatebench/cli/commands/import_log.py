@@ -37,11 +37,11 @@ def command(
       delegatebench import-log logcat.txt --model model.tflite --config hexagon
       delegatebench gate pixel.json --baseline last_release.json
     """
-    from delegatebench.bench.device_log.importer import import_runs
-    from delegatebench.bench.device_log.logcat import MAX_LOG_BYTES
-    from delegatebench.bench.device_log.parser import parse_log
     from delegatebench.files import read_text
     from delegatebench.model.loader import load_model
+    from delegatebench.upstream.device_log.importer import import_runs
+    from delegatebench.upstream.device_log.logcat import MAX_LOG_BYTES
+    from delegatebench.upstream.device_log.parser import parse_log
 
     if not source and (flags.settings or flags.threads or flags.signature):
         raise UsageError("--set, --threads and --signature change a config. Name one with --config.")
@@ -60,6 +60,6 @@ def command(
         model=load_model(model_path) if model_path else None,
         config=flags.config(source) if source else None,
         device=device,
-        adapt=flags.for_model,
+        overrides=flags.overrides,
     )
     flags.finish(report)

@@ -19,7 +19,7 @@ def command(flags: shared.Flags, path: str) -> None:
       delegatebench inspect face.task                      (lists its models)
       delegatebench inspect face.task#face_detector.tflite
     """
-    from delegatebench.bench.inspection import BundleListing, inspect_model
+    from delegatebench.commands.inspect import BundleListing, inspect_model
     from delegatebench.config.binding import Binding
     from delegatebench.model.loader import SeveralModelsError, load_model
 
@@ -27,4 +27,4 @@ def command(flags: shared.Flags, path: str) -> None:
         model = load_model(path)
     except SeveralModelsError as bundle:
         flags.finish(BundleListing.of(path, bundle.sizes))
-    flags.finish(inspect_model(Binding(model, flags.for_model(flags.config("cpu"), model))))
+    flags.finish(inspect_model(Binding(model, flags.config("cpu", model))))

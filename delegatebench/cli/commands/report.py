@@ -20,7 +20,7 @@ def command(flags: shared.Flags, paths: tuple[str, ...]) -> None:
       delegatebench report shard-*.json --format markdown >> "$GITHUB_STEP_SUMMARY"
       delegatebench report shard-*.json --output junit.xml
     """
-    from delegatebench.bench.merge import merge
-    from delegatebench.bench.saved import load_report
+    from delegatebench.commands.report import merge
+    from delegatebench.results.saved import load_report
 
     flags.finish(merge([load_report(path) for path in paths]))

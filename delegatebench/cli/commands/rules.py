@@ -16,6 +16,6 @@ def command(flags: shared.Flags, subject: str | None) -> None:
       delegatebench rules hexagon
       delegatebench rules hexagon.rank
     """
-    from delegatebench.bench.catalog import catalog
+    from delegatebench.commands.rules import catalog
 
     flags.finish(catalog(subject))

@@ -35,14 +35,14 @@ def command(
       delegatebench run model.tflite --engine litert --threads 4 --profile
       delegatebench run model.tflite --input image=cat.npy --output result.json
     """
-    from delegatebench.bench.input_files import save_arrays
-    from delegatebench.bench.run import run_model
+    from delegatebench.commands.run import run_model
     from delegatebench.files import write_text
+    from delegatebench.inputs.files import save_arrays
     from delegatebench.model.loader import load_model
     from delegatebench.reports import trace as chrome_trace
 
     model = load_model(path)
-    config = flags.for_model(flags.config(source), model)
+    config = flags.config(source, model)
     with progress() as report_progress:
         run = run_model(
             model, config, flags.run_settings(report_progress), with_profile=profile or bool(trace)

@@ -39,7 +39,7 @@ def command(
       delegatebench sweep model.tflite --vary threads=1,2,4 --vary backend=cpu,xnnpack
       delegatebench sweep model.tflite --vary 'options.flags=[qs8,qu8],[qs8,qu8,force_fp16]'
     """
-    from delegatebench.bench.sweep.ranking import sweep
+    from delegatebench.commands.sweep.ranking import sweep
     from delegatebench.config.gate_file import Margins
     from delegatebench.config.loader import to_yaml
     from delegatebench.files import write_text
@@ -47,7 +47,7 @@ def command(
 
     margins = Margins.from_flags({"threshold": threshold})
     model = load_model(path)
-    config = flags.for_model(flags.config(source), model)
+    config = flags.config(source, model)
     with progress() as report_progress:
         found = sweep(model, config, vary, flags.run_settings(report_progress), margins.threshold)
     if save_best and found.best:

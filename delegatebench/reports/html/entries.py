@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from delegatebench.bench.compare import CompareReport
-from delegatebench.bench.gate.results import GateReport
-from delegatebench.bench.merge import MergedReport
-from delegatebench.bench.results import Report, Result
-from delegatebench.bench.sweep.results import SweepReport
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.views.common import backend_title
+from delegatebench.results.compare import CompareReport
+from delegatebench.results.gate import GateReport
+from delegatebench.results.merged import MergedReport
+from delegatebench.results.report import Report, Result
+from delegatebench.results.sweep import SweepReport
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from delegatebench.bench.diff.results import DiffReport
-from delegatebench.bench.results import Measurement, Result
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
 from delegatebench.reports.blocks import printable
@@ -15,6 +13,8 @@ from delegatebench.reports.html.profile import profiled, time_share
 from delegatebench.reports.units import count, ranges, scaled
 from delegatebench.reports.views.measurement import origin
 from delegatebench.reports.views.placement import ReasonGroup, reason_groups
+from delegatebench.results.diff import DiffReport
+from delegatebench.results.report import Measurement, Result
 
 NodeId = tuple[int, int]
 

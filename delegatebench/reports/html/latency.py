@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from delegatebench.bench.compare import CompareReport
-from delegatebench.bench.results import Measurement
-from delegatebench.bench.sweep.results import SweepReport
 from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.units import count, number
 from delegatebench.reports.views.measurement import origin
+from delegatebench.results.compare import CompareReport
+from delegatebench.results.report import Measurement
+from delegatebench.results.sweep import SweepReport
 
 BINS = 60
 MOST_POINTS = 200

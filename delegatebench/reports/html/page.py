@@ -7,7 +7,6 @@ from importlib.resources import files
 
 import jinja2
 
-from delegatebench.bench.results import Report
 from delegatebench.reports import views
 from delegatebench.reports.blocks import Block, Heading, printable, spans
 from delegatebench.reports.html.entries import entries_of
@@ -16,6 +15,7 @@ from delegatebench.reports.html.latency import latency_charts
 from delegatebench.reports.html.profile import profiles
 from delegatebench.reports.html.side_by_side import side_by_side
 from delegatebench.reports.units import count
+from delegatebench.results.report import Report
 
 _SMALL_GRAPH = 24  # Nodes; so few get a lower frame.
 _STYLES = ("page.css", "explorer.css", "charts.css")

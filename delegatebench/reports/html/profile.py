@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from delegatebench.bench.results import Measurement, Result
-from delegatebench.bench.saved import DEVICE_ENGINE
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.reports.blocks import Block, Line, Span, Table
 from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.units import number, percent, shortened
 from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes
+from delegatebench.results.report import Measurement, Result
+from delegatebench.results.saved import DEVICE_ENGINE
 
 MOST_ROWS = 100
 NAME_WIDTH = 48

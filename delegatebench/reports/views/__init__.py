@@ -4,8 +4,8 @@ import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from delegatebench.bench.results import Envelope
 from delegatebench.reports.blocks import Block, Case
+from delegatebench.results.report import Envelope
 
 
 def blocks(report: Envelope) -> list[Block]:

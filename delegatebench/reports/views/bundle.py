@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.inspection import BundleListing
+from delegatebench.commands.inspect import BundleListing
 from delegatebench.reports.blocks import Block, Heading, Span, Table
 from delegatebench.reports.units import count, scaled
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from delegatebench.backends.registry import backend_names, get_backend
-from delegatebench.bench.results import Failure, Result
 from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Heading, Item, Items, Paragraph, Span
+from delegatebench.results.report import Failure, Result
 
 
 def backend_title(name: str) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.compare import CompareReport
-from delegatebench.bench.results import Measurement, Result
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Items, Line, Span, Table, Tone, plain
 from delegatebench.reports.units import count, number, percent, scaled
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.reports.views.measurement import measurement_row, origin
+from delegatebench.results.compare import CompareReport
+from delegatebench.results.report import Measurement, Result
 
 MOST_NODES = 10
 _TONES: dict[str, Tone] = {"slower": "bad", "faster": "good", "same": "good", "inconclusive": "warn"}

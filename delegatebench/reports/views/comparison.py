@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.comparison.changes import Changes, partition_count
-from delegatebench.bench.comparison.ratio import Ratio
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Item, Span
 from delegatebench.reports.units import UNKNOWN, count
+from delegatebench.results.changes import Changes, partition_count
+from delegatebench.results.compare import Ratio
 
 
 def interval(ratio: Ratio, places: int = 3) -> str:

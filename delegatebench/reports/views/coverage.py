@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from delegatebench.bench.results import Report, Result
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import (
     Block,
@@ -20,6 +19,7 @@ from delegatebench.reports.blocks import (
 )
 from delegatebench.reports.units import percent, scaled
 from delegatebench.reports.views import common, placement
+from delegatebench.results.report import Report, Result
 
 MOST_ADVICE = 6
 

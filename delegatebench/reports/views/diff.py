@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.diff.results import CAPTURED, DiffReport, Divergence, OutputFigures
-from delegatebench.bench.results import Measurement
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain
 from delegatebench.reports.units import count, percent, ranges, shortened
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, origin
+from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures
+from delegatebench.results.report import Measurement
 
 
 def blocks(report: DiffReport) -> Iterator[Block]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from delegatebench.bench.doctor import Checkup
+from delegatebench.commands.doctor import Checkup
 from delegatebench.reports.blocks import Block, Heading, Item, Items, Span, Table
 
 

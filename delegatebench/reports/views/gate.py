@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Literal
 
-from delegatebench.bench.gate.results import Check, GateReport, GateResult, Status, subject_prefix
 from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Case, Heading, Item, Items, Line, Paragraph, Span, Table, Tone
 from delegatebench.reports.views import common, comparison, placement
+from delegatebench.results.gate import Check, GateReport, GateResult, Status, subject_prefix
 
 MOST_CHANGED_NODES = 5
 

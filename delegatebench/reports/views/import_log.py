@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.device_log.importer import Evidence, LogReport, differences
-from delegatebench.bench.device_log.records import LoggedRun, NodeCounts
-from delegatebench.bench.results import Result
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table
 from delegatebench.reports.units import count, number, percent, shortened
 from delegatebench.reports.views import common
 from delegatebench.reports.views.measurement import measurement_row, origin
 from delegatebench.reports.views.profile import MOST_ROWS
+from delegatebench.results.device_log import Evidence, LoggedRun, LogReport, NodeCounts, differences
+from delegatebench.results.report import Result
 
 _COUNTS = {
     "delegated_nodes": "Nodes delegated",

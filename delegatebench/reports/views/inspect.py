@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from delegatebench.analysis.overview import ModelOverview, TensorOverview
-from delegatebench.bench.inspection import Inspection
+from delegatebench.commands.inspect import Inspection
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table
 from delegatebench.reports.units import count, scaled
 from delegatebench.reports.views import common

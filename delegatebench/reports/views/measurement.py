@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from delegatebench.bench.results import Agreement, Measurement
-from delegatebench.bench.saved import DEVICE_ENGINE
 from delegatebench.engines.engine import CacheReport
 from delegatebench.reports.blocks import Block, Facts, Line, Span, Table
 from delegatebench.reports.units import number
+from delegatebench.results.report import Agreement, Measurement
+from delegatebench.results.saved import DEVICE_ENGINE
 
 
 def origin(measurement: Measurement) -> str:

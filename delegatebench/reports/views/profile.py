@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from delegatebench.bench.results import Measurement
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table, excerpt
 from delegatebench.reports.units import number, percent, ranges, scaled, shortened
 from delegatebench.reports.views.measurement import origin
+from delegatebench.results.report import Measurement
 
 MOST_ROWS = 12
 UNATTRIBUTED = "unattributed"

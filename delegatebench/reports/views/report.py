@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from delegatebench.bench.merge import MergedReport
 from delegatebench.reports import views
 from delegatebench.reports.blocks import Block, Case
+from delegatebench.results.merged import MergedReport
 
 
 def blocks(report: MergedReport) -> Iterator[Block]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from delegatebench.bench.catalog import BackendEntry, Catalog, OptionEntry, RuleEntry
+from delegatebench.commands.rules import BackendEntry, Catalog, OptionEntry, RuleEntry
 from delegatebench.reports.blocks import Block, Facts, Heading, Item, Items, Paragraph, Span, Table
 
 

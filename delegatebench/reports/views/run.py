@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from delegatebench.bench.results import Report, Result
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import Advice, Plan
 from delegatebench.reports.blocks import Block, Case, Facts, Line, Span, plain
@@ -10,6 +9,7 @@ from delegatebench.reports.units import count, number
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, latency_blocks, measurement_row, origin
 from delegatebench.reports.views.profile import profile_blocks
+from delegatebench.results.report import Report, Result
 
 
 def blocks(report: Report) -> Iterator[Block]:

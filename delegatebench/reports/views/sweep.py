@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from delegatebench.bench.sweep.results import Standing, SweepReport
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Item, Items, Line, Span, Table, Tone
 from delegatebench.reports.units import count, number
 from delegatebench.reports.views import common, comparison
 from delegatebench.reports.views.measurement import agreement_line, measurement_row, origin
+from delegatebench.results.sweep import Standing, SweepReport
 
 _TONES: dict[str, Tone] = {"best": "good", "tied": "good", "unresolved": "warn", "slower": "plain"}
 

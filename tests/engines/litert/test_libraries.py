@@ -1,9 +1,9 @@
 import pytest
 
 import delegatebench as db
-from delegatebench.bench.worker import Worker
 from delegatebench.engines.registry import why_unavailable
 from delegatebench.errors import ConfigError, EngineCrashError, EngineError, EngineUnavailableError
+from delegatebench.targets.worker import Worker
 from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 from tests.support.runtimes import (
     arithmetic,

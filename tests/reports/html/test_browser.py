@@ -8,11 +8,11 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
-from delegatebench.bench.diff.results import DiffReport, Divergence
-from delegatebench.bench.saved import parse_report
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.reports.html import render
+from delegatebench.results.diff import DiffReport, Divergence
+from delegatebench.results.saved import parse_report
 from tests.support.browser import CHROMIUM, DRIVER, chromium
 from tests.support.cli import QUICK, cli, cli_json, saved
 from tests.support.control_flow import counted_loop

@@ -9,15 +9,14 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from delegatebench.bench.compare import CompareReport
-from delegatebench.bench.comparison.ratio import Ratio
-from delegatebench.bench.merge import merge
-from delegatebench.bench.results import Latency, Measurement, Report
-from delegatebench.bench.saved import parse_report
-from delegatebench.bench.sweep.results import Standing, SweepReport
+from delegatebench.commands.report import merge
 from delegatebench.reports.html import render
 from delegatebench.reports.html.entries import entries_of
 from delegatebench.reports.html.latency import latency_charts
+from delegatebench.results.compare import CompareReport, Ratio
+from delegatebench.results.report import Latency, Measurement, Report
+from delegatebench.results.saved import parse_report
+from delegatebench.results.sweep import Standing, SweepReport
 from tests.support.cli import cli, cli_json, saved, unwrapped
 from tests.support.control_flow import counted_loop
 from tests.support.field_cases import custom_op, islands, side_branch

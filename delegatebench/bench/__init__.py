@@ -1,1 +1,0 @@
-"""Measuring and judging: inputs, sampling, statistics, the commands' logic and their results."""

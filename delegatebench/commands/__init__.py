@@ -1,0 +1,1 @@
+"""One module or folder per command: a short recipe of the layers below."""

@@ -1,0 +1,73 @@
+"""Inputs as upstream's tool makes them from its flags."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from delegatebench.config.schema import Config, InputSpec
+from delegatebench.errors import InputError, UsageError
+from delegatebench.inputs.generating import Workload, make_workload
+from delegatebench.model import Array, DType, Model, Tensor
+from delegatebench.model.entry import Entry
+from delegatebench.notices import Notice
+
+_HALF = (-0.5, 0.5)
+# Upstream's. A type that it gives no range, such as int16, is all zeros.
+_RANGES: dict[DType, tuple[float, float]] = {
+    **dict.fromkeys((DType.FLOAT32, DType.FLOAT64, DType.COMPLEX64), _HALF),
+    **dict.fromkeys((DType.INT32, DType.INT64, DType.UINT32, DType.UINT64), (0, 99)),
+    DType.UINT8: (0, 254),
+    DType.INT8: (-127, 127),
+}
+_FIXED_RANGES = {DType.FLOAT16: _HALF, DType.BFLOAT16: _HALF, DType.BOOL: (0, 1)}  # Whatever the flags say.
+
+
+def upstream_workload(model: Model, config: Config) -> Workload:
+    """The flags describe inputs by position, whatever they call them."""
+    if config.signature is None and len(model.signatures) > 1:
+        keys = ", ".join(signature.key for signature in model.signatures)
+        raise UsageError(f"the model has several signatures: {keys}. Choose one with --signature_to_run_for.")
+    entry = Entry.of(model, config.signature)
+    tensors, layers = entry.subgraph.inputs, list(config.inputs.items())
+    if layers and len(layers) != len(tensors):
+        names = ",".join(tensor.name for tensor in tensors)
+        raise InputError(f"--input_layer needs every input, in order: {names}. It has {len(layers)}.")
+    specs, notices = {}, []
+    for position, tensor in enumerate(tensors):
+        name, spec = layers[position] if layers else (tensor.name, InputSpec())
+        if name != tensor.name:
+            notices.append(
+                Notice("input_name", f'Input {position} is "{tensor.name}"; the flags say "{name}".')
+            )
+        key = str(position) if entry.input_position(str(position)) == position else tensor.name
+        specs[key] = _spec(tensor, spec)
+    workload = make_workload(model, config.model_copy(update={"inputs": specs}))
+    inputs = [
+        _strings(Path(spec.file), value) if spec.file and tensor.dtype is DType.STRING else value
+        for tensor, spec, value in zip(tensors, specs.values(), workload.inputs, strict=True)
+    ]
+    return replace(workload, inputs=inputs, notices=(*notices, *workload.notices))
+
+
+def _spec(tensor: Tensor, given: InputSpec) -> InputSpec:
+    if tensor.dtype is DType.STRING:
+        return InputSpec(file=given.file)
+    if given.shape is not None and len(given.shape) != tensor.rank:
+        raise InputError(
+            f'--input_layer_shape gives {list(given.shape)} for "{tensor.name}", of rank {tensor.rank}.'
+        )
+    span = _FIXED_RANGES.get(tensor.dtype) or given.range or _RANGES.get(tensor.dtype, (0, 0))
+    return given if given.file else given.model_copy(update={"range": span})
+
+
+def _strings(path: Path, filled: Array) -> Array:
+    """A raw file has a NUL after each string; a .pb file is one string."""
+    if path.suffix in (".pb", ".npy", ".npz") or not filled.size:
+        return filled
+    strings = filled.flat[0].removesuffix(b"\0").split(b"\0")
+    if len(strings) != filled.size:
+        raise InputError(
+            f"{path} has {len(strings)} NUL-separated strings, and the input takes {filled.size}."
+        )
+    return np.array(strings, dtype=object).reshape(filled.shape)

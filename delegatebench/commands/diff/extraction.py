@@ -1,0 +1,55 @@
+"""Writing a failing part of a model, with its inputs and the command that shows the failure."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from delegatebench.config.schema import Config
+from delegatebench.files import atomic_writer
+from delegatebench.inputs.files import save_arrays
+from delegatebench.results.diff import Extracted
+from delegatebench.verify.shrinking import Failing
+
+
+def inputs_path(path: Path) -> Path:
+    return path.with_suffix(".npz")
+
+
+def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
+    request, values = failing.part.request, failing.part.inputs
+    binding = request.binding
+    arrays = dict(zip(binding.entry.input_names, values, strict=True))
+    if arrays:
+        save_arrays(inputs_path(path), arrays)
+    with atomic_writer(path) as file:
+        file.write(binding.model.source.content)
+    words = ["delegatebench", "diff", _argument(path), "--engine", engine, *_config_words(binding.config)]
+    for name in arrays:
+        words += ["--input", f"{name}={inputs_path(path)}"]
+    return Extracted(
+        model=str(path),
+        inputs=str(inputs_path(path)) if arrays else None,
+        nodes=failing.part.nodes,
+        agreement=failing.agreement,
+        command=shlex.join([*words, *["--allow-library"] * request.allow_library]),
+    )
+
+
+def _argument(path: Path) -> str:
+    return os.path.join(os.curdir, path) if str(path).startswith("-") else str(path)
+
+
+def _config_words(config: Config) -> Iterator[str]:
+    values = config.changed_values()
+    yield from ("--config", values.pop("backend"))
+    values.pop("benchmark", None)
+    for key, value in values.items():
+        settings = (
+            {f"{key}.{name}": item for name, item in value.items()}
+            if isinstance(value, dict)
+            else {key: value}
+        )
+        for dotted, item in settings.items():
+            yield from ("--set", f"{dotted}={json.dumps(item)}")

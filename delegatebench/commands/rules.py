@@ -1,0 +1,117 @@
+"""`rules`: the backends' declarations, as data."""
+
+from enum import IntFlag
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from delegatebench.backends.backend import Backend
+from delegatebench.backends.options import Option
+from delegatebench.backends.registry import backend_names, get_backend, predicted_backends
+from delegatebench.backends.rules import Rule
+from delegatebench.errors import UsageError, suggest
+from delegatebench.partitioning.core_rules import CORE_RULES
+from delegatebench.records import Record
+from delegatebench.results.report import Envelope
+
+
+class RuleEntry(Record):
+    id: str
+    ops: tuple[str, ...] | None  # None: any op.
+    requires: str
+    fix: str
+    upstream: str
+    fails_later: bool
+
+
+class OptionEntry(Record):
+    name: str
+    values: str
+    default: Any
+    upstream: str
+    doc: str
+    changes: tuple[str, ...]
+    acts_on: tuple[str, ...]
+
+
+class BackendEntry(Record):
+    name: str
+    title: str
+    revision: str | None
+    engines: tuple[str, ...]
+    ops: tuple[str, ...]
+    rules: tuple[RuleEntry, ...]
+    options: tuple[OptionEntry, ...]
+
+
+class Catalog(Envelope):
+    command: str = "rules"
+    backends: tuple[BackendEntry, ...] = ()
+    rules: tuple[RuleEntry, ...] = ()  # Those asked for by id, or else those that hold for every delegate.
+
+
+def catalog(subject: str | None = None) -> Catalog:
+    """Everything, one backend, or the rules whose id is `subject` or starts with it."""
+    if subject is None:
+        backends = sorted(map(get_backend, backend_names()), key=lambda backend: backend.rules is None)
+        return Catalog(backends=tuple(map(_backend, backends)), rules=tuple(map(_rule, CORE_RULES)))
+    wanted = subject.strip().strip("[]").lower()
+    if wanted in backend_names():
+        return Catalog(backends=(_backend(get_backend(wanted)),))
+    every = [*CORE_RULES, *(rule for backend in predicted_backends() for rule in _rules_of(backend))]
+    exact = [rule for rule in every if rule.id == wanted]
+    if found := exact or [rule for rule in every if rule.id.startswith(f"{wanted}.")]:
+        return Catalog(rules=tuple(map(_rule, found)))
+    hint = suggest(wanted, [*backend_names(), *(rule.id for rule in every)])
+    raise UsageError(f'"{subject}" is neither a backend nor a rule. {hint}')
+
+
+def _rules_of(backend: Backend) -> list[Rule]:
+    return sorted(backend.rules.rules.values(), key=lambda rule: rule.id) if backend.rules else []
+
+
+def _backend(backend: Backend) -> BackendEntry:
+    return BackendEntry(
+        name=backend.name,
+        title=backend.title,
+        revision=backend.revision,
+        engines=backend.engines,
+        ops=tuple(sorted(map(str, backend.rules.ops))) if backend.rules else (),
+        rules=tuple(map(_rule, _rules_of(backend))),
+        options=tuple(map(_option, backend.options)),
+    )
+
+
+def _rule(rule: Rule) -> RuleEntry:
+    ops = None if rule.ops is None else tuple(sorted(map(str, rule.ops)))
+    return RuleEntry(
+        id=rule.id,
+        ops=ops,
+        requires=rule.requires,
+        fix=rule.fix,
+        upstream=rule.upstream,
+        fails_later=rule.fails_later,
+    )
+
+
+def _option(option: Option) -> OptionEntry:
+    return OptionEntry(
+        name=option.name,
+        values=describe_type(option.type),
+        default=option.default,
+        upstream=option.upstream,
+        doc=option.doc,
+        changes=option.changes,
+        acts_on=option.acts_on,
+    )
+
+
+def describe_type(declared: Any) -> str:
+    if get_origin(declared) is Literal:
+        return ", ".join(get_args(declared))
+    if get_origin(declared) is list:
+        return f"list of {describe_type(get_args(declared)[0])}"
+    if get_origin(declared) is dict:
+        return "key: value lines"
+    if issubclass(declared, IntFlag):
+        return ", ".join(f"{name.lower()} ({int(flag):#x})" for name, flag in declared.__members__.items())
+    return {bool: "true, false", int: "integer", str: "text", Path: "path"}[declared]

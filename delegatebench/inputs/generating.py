@@ -1,0 +1,117 @@
+"""A model's inputs: from the user's files, or generated so that the model runs."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from delegatebench.analysis.input_domains import input_domain, usual_range
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config, InputSpec
+from delegatebench.errors import InputError, MemoryLimitError
+from delegatebench.inputs.files import read_input
+from delegatebench.kernels.allocation import available_bytes
+from delegatebench.model import Array, DType, Model, Tensor
+from delegatebench.notices import Notice
+
+_WORDS = (b"the", b"quick", b"model", b"runs", b"on", b"a", b"small", b"device")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`binding` is resized to the files' shapes, where the model allows that."""
+
+    binding: Binding
+    inputs: list[Array]
+    notices: tuple[Notice, ...] = ()
+
+
+def make_workload(model: Model, config: Config, *, sample: int = 0) -> Workload:
+    """Each `sample` draws other values for the generated inputs."""
+    binding = Binding(model, config)
+    entry, specs = binding.entry, dict(config.inputs)
+    names = {entry.input_position(name): name for name in specs}
+    inputs, notices = [], []
+    for position, (declared, shape) in enumerate(
+        zip(entry.subgraph.inputs, binding.input_shapes, strict=True)
+    ):
+        tensor, spec = replace(declared, shape=shape), binding.input_specs.get(position, InputSpec())
+        if tensor.size * max(tensor.dtype.numpy.itemsize, 8) > available_bytes():
+            raise MemoryLimitError(
+                f'input "{tensor.name}" as {tensor.type_text} does not fit in free memory.'
+            )
+        if spec.file is None:
+            rng = np.random.default_rng([config.benchmark.seed, sample, position])
+            inputs.append(_generate(binding, tensor, spec, rng))
+            continue
+        aliases = [
+            entry.input_names[position],
+            tensor.name,
+            *(f"{p}{position}" for p in ("", "input_", "arr_")),
+        ]
+        value, notice = read_input(spec, tensor, aliases, is_only_input=len(entry.subgraph.inputs) == 1)
+        inputs.append(value)
+        notices.extend([notice] if notice else [])
+        if value.shape != tensor.shape:
+            specs[names[position]] = spec.model_copy(update={"shape": value.shape})
+    if specs != config.inputs:
+        binding = Binding(model, config.model_copy(update={"inputs": specs}))
+    return Workload(binding, inputs, tuple(notices))
+
+
+def _generate(binding: Binding, tensor: Tensor, spec: InputSpec, rng: np.random.Generator) -> Array:
+    dtype = tensor.dtype.numpy
+    if tensor.dtype is DType.STRING:
+        sentences = [b" ".join(rng.choice(_WORDS, 6).tolist()) for _ in range(tensor.size)]
+        return np.array(sentences, dtype=object).reshape(tensor.shape)
+    if tensor.dtype in (DType.RESOURCE, DType.VARIANT):
+        raise InputError(f'input "{tensor.name}" is a {tensor.dtype}, which cannot be fed from outside.')
+    if spec.range:
+        low, high = _checked_range(tensor, *spec.range)
+    else:
+        prepared = binding.prepared.model
+        graph = prepared.subgraphs[binding.entry.subgraph.index]
+        domain = input_domain(prepared, graph, graph.tensors[tensor.index])
+        if domain.exact is not None:
+            return np.asarray(domain.exact).astype(dtype).reshape(tensor.shape)
+        low, high = usual_range(tensor.dtype)
+        if domain.low is not None and domain.high is not None:
+            low, high = domain.low, domain.high
+        lowest, highest = _type_range(tensor.dtype)
+        low, high = max(low, lowest), min(high, highest)
+    if dtype.kind in "iub":
+        return np.asarray(rng.integers(int(low), int(high), tensor.shape, dtype, endpoint=True))
+    values = np.asarray(rng.uniform(low, high, tensor.shape))
+    return np.asarray(
+        values + 1j * rng.uniform(low, high, tensor.shape) if dtype.kind == "c" else values
+    ).astype(dtype)
+
+
+def _type_range(dtype: DType) -> tuple[float, float]:
+    if dtype is DType.BOOL:
+        return 0, 1
+    if dtype.numpy.kind == "u":
+        return 0, 2**dtype.bits - 1
+    if dtype.numpy.kind == "i":
+        return -(2 ** (dtype.bits - 1)), 2 ** (dtype.bits - 1) - 1
+    largest = float(np.finfo(np.float16 if dtype is DType.FLOAT16 else np.float32).max)
+    return -largest, largest
+
+
+def _checked_range(tensor: Tensor, low: float, high: float) -> tuple[float, float]:
+    """A range is in stored values, as upstream's is."""
+    lowest, highest = _type_range(tensor.dtype)
+    is_whole = tensor.dtype.numpy.kind not in "iub" or (low == math.floor(low) and high == math.floor(high))
+    if is_whole and lowest <= low and high <= highest:
+        return low, high
+    hint = ""
+    if tensor.scale > 0:
+        stored = [
+            int(np.clip(round(end / tensor.scale) + tensor.zero_point, lowest, highest))
+            for end in (low, high)
+        ]
+        hint = f" A range is in stored values: if you meant real ones, use {stored[0]},{stored[1]}."
+    raise InputError(
+        f'the range {low:g},{high:g} does not fit input "{tensor.name}", which is {tensor.dtype} '
+        f"({lowest:g} to {highest:g}).{hint}"
+    )

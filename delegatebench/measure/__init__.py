@@ -1,0 +1,1 @@
+"""Samples and their statistics, for one model or for several in turns."""

@@ -1,0 +1,52 @@
+"""Summaries of one process's samples, and warnings when they should not be trusted."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import psutil
+
+from delegatebench.model import Array
+from delegatebench.notices import Notice
+from delegatebench.results.report import Latency
+
+MAX_KEPT_SAMPLES = 10_000
+FEWEST_TO_JUDGE = 12
+NOISE_LIMIT = 0.15  # Interquartile range over median.
+DRIFT_LIMIT = 0.10  # Last third's median against the first's.
+
+
+def steady_state(nanoseconds: Array) -> dict[str, Any]:
+    """The fields of a Measurement that come from its samples."""
+    ms = nanoseconds / 1e6
+    median, p90, p99 = np.percentile(ms, [50, 90, 99])
+    std = ms.std(ddof=1) if len(ms) > 1 else None
+    kept = ms[np.linspace(0, len(ms) - 1, min(len(ms), MAX_KEPT_SAMPLES)).round().astype(int)]
+    return {
+        "runs": len(ms),
+        "latency_ms": Latency(
+            median=median, mean=ms.mean(), min=ms.min(), max=ms.max(), std=std, p90=p90, p99=p99
+        ),
+        "samples_ms": tuple(kept.tolist()),
+    }
+
+
+def sampling_notices(engine: str, nanoseconds: Array, other_cores: float | None) -> Iterator[Notice]:
+    cores = psutil.cpu_count() or 1
+    if other_cores is not None and other_cores > max(0.5, cores / 4):
+        yield Notice(
+            "busy_machine", f"Other work used {other_cores:.1f} of {cores} cores while {engine} was timed."
+        )
+    if len(nanoseconds) < FEWEST_TO_JUDGE:
+        return
+    ms = nanoseconds / 1e6
+    low, median, high = np.percentile(ms, [25, 50, 75])
+    early, _, late = (float(np.median(third)) for third in np.array_split(ms, 3))
+    if abs(late - early) > DRIFT_LIMIT * early:
+        yield Notice(
+            "drift", f"{engine} drifted from {early:.3g} to {late:.3g} ms between the first and last third."
+        )
+    elif high - low > NOISE_LIMIT * median:
+        yield Notice(
+            "noisy", f"{engine} is noisy: the middle half of its runs spans {low:.3g} to {high:.3g} ms."
+        )

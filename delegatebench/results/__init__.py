@@ -1,0 +1,1 @@
+"""The stored records, and reading them back."""

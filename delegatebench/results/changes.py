@@ -1,0 +1,66 @@
+"""What changed between two results, other than time."""
+
+from delegatebench.backends.rules import Reason
+from delegatebench.partitioning.plan import NodeRef, Plan, Status
+from delegatebench.records import Record
+
+LONGEST_NAME = 80
+
+
+class NodeChange(Record):
+    """`before` is None for a node that was added, and `after` for one that was removed."""
+
+    node: NodeRef
+    before: Status | None
+    after: Status | None
+    reason: Reason | None = None  # Why it is not delegated now.
+
+    @property
+    def is_lost(self) -> bool:
+        return self.after not in (None, "delegated") and self.before in (None, "delegated")
+
+    def __str__(self) -> str:
+        if self.after is None:
+            return f"{describe(self.node)} is gone; it was {self.before}"
+        history = (
+            f"is new, and {self.after}" if self.before is None else f"was {self.before}, and is {self.after}"
+        )
+        if self.before == self.after:
+            history = f"is still {self.after}, for another reason"
+        return f"{describe(self.node)} {history}{because(self.reason)}"
+
+
+class Changes(Record):
+    config: tuple[str, ...] = ()
+    nodes: tuple[NodeChange, ...] = ()  # Causes first, then the nodes that they took along.
+    work: tuple[str, ...] = ()  # The nodes that add the most MACs.
+
+    @property
+    def lost(self) -> list[NodeChange]:
+        return [change for change in self.nodes if change.is_lost]
+
+
+def describe(node: NodeRef) -> str:
+    """A converter joins the names of all that it fused with ";", the layer's own first."""
+    name = node.name
+    if len(name) > LONGEST_NAME and ";" in name:
+        name = f"{name.partition(';')[0]};..."
+    return f'node {node.index} ({node.op} "{name}"){f" of subgraph {node.subgraph}" * bool(node.subgraph)}'
+
+
+def because(reason: Reason | None) -> str:
+    return f" [{reason.rule}]: {reason.message}" if reason else ""
+
+
+def partition_count(plan: Plan) -> int | None:
+    """A device's log may give some counts and not others, and then 0 is not a count."""
+    coverage = plan.coverage
+    return coverage.partitions if coverage.partitions or plan.subgraphs or coverage.nodes == 0 else None
+
+
+def undelegated_count(plan: Plan) -> int | None:
+    coverage = plan.coverage
+    if coverage.nodes == 1:
+        return 0
+    is_known = plan.subgraphs or (coverage.total_nodes and coverage.nodes is not None)
+    return coverage.total_nodes - coverage.delegated_nodes if is_known else None

@@ -1,0 +1,31 @@
+"""What `compare` found, and the ratio and the changes that `gate` and `sweep` store too."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from delegatebench.config.gate_file import DEFAULT_THRESHOLD
+from delegatebench.records import Record
+from delegatebench.results.changes import Changes
+from delegatebench.results.report import Report, Result
+
+Verdict: TypeAlias = Literal["slower", "faster", "same", "inconclusive"]
+
+
+class Ratio(Record):
+    """B's latency over A's. `pairs` and `confidence` are None unless the two were interleaved."""
+
+    estimate: float
+    low: float | None = None
+    high: float | None = None
+    pairs: int | None = None
+    confidence: float | None = None
+
+
+class CompareReport(Report):
+    command: str = "compare"
+    results: tuple[Result, ...] = Field(min_length=2, max_length=2)
+    ratio: Ratio | None = None  # None: they were compared in structure only.
+    verdict: Verdict
+    threshold: float = DEFAULT_THRESHOLD
+    changes: Changes = Changes()

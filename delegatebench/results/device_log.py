@@ -1,0 +1,103 @@
+"""What a log says of one benchmark. A figure that it does not give is None."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from delegatebench.records import Record
+from delegatebench.results.report import Report
+
+
+class NodeCounts(Record):
+    """As the runtime counts: within one subgraph, constant DEQUANTIZE nodes included."""
+
+    delegated_nodes: int | None = None
+    total_nodes: int | None = None
+    partitions: int | None = None  # Those that the delegate runs.
+    all_partitions: int | None = None  # "yielding N partitions", which includes the CPU's.
+    candidate_partitions: int | None = None  # "with N partitions", before the limits drop any.
+
+    def completed(self) -> "NodeCounts":
+        """The delegate's partitions and the CPU's alternate, so an even total splits in half."""
+        if self.partitions is None and self.delegated_nodes == 0:
+            return self.model_copy(update={"partitions": 0})
+        if self.partitions is None and (total := self.all_partitions) and (total == 1 or total % 2 == 0):
+            return self.model_copy(update={"partitions": (total + 1) // 2})
+        return self
+
+
+class LoggedDelegate(Record):
+    backend: str  # Ours, or nnapi, coreml or npu.
+    counts: NodeCounts = NodeCounts()  # Those that name no subgraph.
+    subgraphs: dict[int, NodeCounts] = {}  # noqa: RUF012
+    is_undone: bool = False  # It failed, and the runtime restored the plan.
+
+    def counts_in(self, subgraph: int) -> NodeCounts:
+        if self.is_undone:
+            return NodeCounts(delegated_nodes=0, partitions=0)
+        own = self.subgraphs.get(subgraph, NodeCounts())
+        return self.counts.model_copy(update=own.model_dump(exclude_none=True)).completed()
+
+
+class LoggedOp(Record):
+    subgraph: int
+    op: str
+    name: str
+    index: int | None  # Of a node in the plan, or of an operator within a delegate.
+    ms: float  # Per inference.
+
+
+class LoggedRun(Record):
+    """Memory is in the log's own unit, MiB."""
+
+    tool: Literal["benchmark_model", "benchmark_litert_model"] = "benchmark_model"
+    graph: str | None = None
+    signature: str | None = None
+    threads: int | None = None
+    model_size_mb: float | None = None
+    requested: tuple[str, ...] = ()  # The backends whose flags were on.
+    delegates: tuple[LoggedDelegate, ...] = ()  # In the order applied.
+    shows_initialization: bool = False  # So a delegate that it does not name was not applied by flag.
+    init_ms: float | None = None
+    first_ms: float | None = None
+    warmup_mean_ms: float | None = None
+    runs: int | None = None
+    mean_ms: float | None = None
+    min_ms: float | None = None
+    max_ms: float | None = None
+    std_ms: float | None = None
+    median_ms: float | None = None
+    p5_ms: float | None = None
+    p95_ms: float | None = None
+    init_footprint_mib: float | None = None
+    overall_footprint_mib: float | None = None
+    peak_memory_mib: float | None = None
+    profile: tuple[LoggedOp, ...] = ()
+    has_summary: bool = False
+    failure: str | None = None  # Why it has no latency.
+
+
+class Evidence(Record):
+    """What stands behind one result."""
+
+    log: LoggedRun
+    device: NodeCounts
+    predicted: NodeCounts | None = None
+
+
+class LogReport(Report):
+    command: str = "import-log"
+    evidence: tuple[Evidence, ...]  # One for each result.
+
+    @model_validator(mode="after")
+    def _pairs_up(self) -> Self:
+        if len(self.evidence) != len(self.results) or not all(r.measurements for r in self.results):
+            raise ValueError("each result should have a measurement and its evidence")
+        return self
+
+
+def differences(evidence: Evidence) -> dict[str, tuple[int, int]]:
+    """The device's count and ours, where both are known and they differ."""
+    ours = (evidence.predicted or NodeCounts()).model_dump(exclude_none=True)
+    theirs = evidence.device.model_dump(exclude_none=True)
+    return {key: (theirs[key], ours[key]) for key in ours if theirs.get(key, ours[key]) != ours[key]}

@@ -1,0 +1,73 @@
+"""What `diff` adds to the JSON."""
+
+from typing import Literal
+
+from delegatebench.records import Record
+from delegatebench.results.report import Agreement, Report
+
+CAPTURED = "captured"  # The engine of a measurement whose outputs came from --actual.
+DIFF_FAILED = 1
+
+
+class OutputFigures(Record):
+    """The worst of each figure over the samples. Errors are in real values, and null beside NaN or Inf."""
+
+    name: str
+    type: str
+    within_tolerance: bool  # End to end; a model that drifts can agree without it.
+    max_abs_error: float | None
+    max_rel_error: float | None  # As a share of the largest reference magnitude.
+    rel_l2_error: float | None
+    steps: float | None  # Of the quantized scale.
+    cosine: float | None
+    top1: float | None  # The share of the best values along the last axis that the reference has there too.
+    top5: float | None
+    nan: int
+    inf: int
+    reference_nan: int
+    reference_inf: int
+    mismatch: str | None  # A difference that no tolerance covers.
+    passing_tolerance: str | None  # The tightest that this output would have met.
+
+
+class Cause(Record):
+    kind: Literal[
+        "fp16_overflow", "fp16_underflow", "nan", "fusion", "amplification", "quantization", "kernel"
+    ]
+    message: str
+    fix: str  # A change to the model.
+    setting: str | None = None  # KEY=VALUE for --set, with which the whole model was run and agreed.
+
+
+class Divergence(Record):
+    """The earliest node at which the model, cut after it, fails."""
+
+    subgraph: int
+    node: int
+    op: str
+    name: str
+    difference: str  # Of the cut model.
+    earlier_cuts: int
+    earlier_cuts_passed: int  # The others could not be run, or not in time.
+    cause: Cause | None = None
+
+
+class Extracted(Record):
+    model: str
+    inputs: str | None
+    nodes: tuple[int, ...]  # Their indices in the original.
+    agreement: Agreement
+    command: str
+
+
+class DiffReport(Report):
+    command: str = "diff"
+    samples: int = 0
+    failed_samples: tuple[int, ...] = ()
+    outputs: tuple[OutputFigures, ...] = ()
+    first_divergence: Divergence | None = None
+    extracted: Extracted | None = None
+
+    @property
+    def exit_status(self) -> int:
+        return max(super().exit_status, DIFF_FAILED if self.failed_samples else 0)

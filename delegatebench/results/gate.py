@@ -1,0 +1,84 @@
+"""What a gate found, and the verdict that follows."""
+
+from typing import Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from delegatebench.records import Record
+from delegatebench.results.changes import Changes
+from delegatebench.results.compare import Ratio
+from delegatebench.results.report import Failure, Report, Result
+
+Status: TypeAlias = Literal["error", "fail", "inconclusive", "new", "pass", "skipped"]
+GateVerdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
+GATE_FAILED = 1
+
+
+class Check(Record):
+    result: int = 0  # Its position in `results`.
+    name: str  # The limit's key in a gate file.
+    status: Status
+    message: str
+    details: tuple[str, ...] = ()  # The nodes and settings that caused it.
+    value: float | None = None
+    limit: float | None = None
+    ratio: Ratio | None = None
+    error: Failure | None = None
+
+    @classmethod
+    def failed_to_run(cls, name: str, error: Failure) -> Self:
+        return cls(name=name, status="error", message=error.message, error=error)
+
+
+class GateResult(Result):
+    position: int = 0  # In the whole suite, whatever the shard.
+    config_name: str | None = None  # The file or backend, as the gate names it.
+    changes: Changes | None = None  # Since the baseline.
+
+    @property
+    def label(self) -> str:
+        return self.config_name or self.backend
+
+
+class Shard(Record):
+    suite: str  # A digest of the models, configs and limits, by which shards know each other.
+    parts: tuple[int, ...]  # Those that this report holds, counted from 1.
+    count: int = Field(ge=1, le=10_000)
+
+
+class GateReport(Report):
+    command: str = "gate"
+    results: tuple[GateResult, ...]
+    verdict: GateVerdict
+    checks: tuple[Check, ...]
+    baseline: str | None = None
+    strict: bool = False
+    shard: Shard | None = None  # None: the whole suite.
+    error: Failure | None = None
+
+    @model_validator(mode="after")
+    def _checks_have_results(self) -> Self:
+        if any(not 0 <= check.result < len(self.results) for check in self.checks):
+            raise ValueError("a check belongs to no result")
+        return self
+
+    @property
+    def failures(self) -> list[Failure]:
+        """A result's own failure counts through the check that needed it."""
+        return [error for error in (*(check.error for check in self.checks), self.error) if error]
+
+    @property
+    def exit_status(self) -> int:
+        has_failed = self.verdict == "fail" or (self.strict and self.verdict == "inconclusive")
+        return max(super().exit_status, GATE_FAILED * has_failed)
+
+    def by_result(self) -> list[tuple[GateResult, list[Check]]]:
+        grouped: list[list[Check]] = [[] for _ in self.results]
+        for check in self.checks:
+            grouped[check.result].append(check)
+        return list(zip(self.results, grouped, strict=True))
+
+
+def subject_prefix(model: str, config: str) -> str:
+    """How a warning in a suite starts."""
+    return f"{model} on {config}: "

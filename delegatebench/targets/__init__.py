@@ -1,0 +1,1 @@
+"""Where an engine runs, behind one small interface."""

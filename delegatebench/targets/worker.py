@@ -1,0 +1,147 @@
+"""A child process that runs engines, so that a crash or a hang there is a typed error here."""
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from delegatebench.errors import EngineCrashError, EngineTimeoutError
+
+DEFAULT_TIMEOUT_SECS = 120.0
+MAX_TIMEOUT_SECS = 1_000_000
+EXIT_GRACE_SECS = 2.0
+
+Held = TypeVar("Held")
+Reply = TypeVar("Reply")
+Arguments = ParamSpec("Arguments")
+
+_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class Worker(Generic[Held]):
+    """Functions, arguments and replies are pickled. `timeout` bounds each request; `name` is for errors."""
+
+    def __init__(
+        self, name: str, *, threads: int = 1, timeout: float | None = None, descriptors: Sequence[int] = ()
+    ) -> None:
+        self.name, self._timeout = name, timeout
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
+        self._expected_secs = 0.0
+        self._is_busy = False
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "delegatebench.targets.server"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env={
+                **os.environ,
+                **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+            },
+            pass_fds=descriptors,
+            start_new_session=True,  # Ctrl-C reaches only us, and we end the worker.
+        )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def run(
+        self, function: Callable[Arguments, Reply], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Reply:
+        reply: Reply = self._request("run", function, args, kwargs)
+        return reply
+
+    def create(
+        self, factory: Callable[Arguments, Held], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> None:
+        """Make the object that the worker holds for `call`."""
+        self._request("create", factory, args, kwargs)
+
+    def call(
+        self,
+        method: Callable[Concatenate[Held, Arguments], Reply],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Reply:
+        reply: Reply = self._request("call", method, args, kwargs)
+        return reply
+
+    def expect(self, secs: float) -> None:
+        """The requests that follow are meant to take this long; the default timeout starts after it."""
+        self._expected_secs = secs
+
+    def close(self) -> None:
+        assert self._process.stdin and self._process.stdout
+        if self._is_busy:
+            self._process.kill()
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(EXIT_GRACE_SECS)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            self._process.kill()
+            self._process.wait()
+            self._listener.join(EXIT_GRACE_SECS)
+            self._process.stdout.close()
+            self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _request(self, *request: object) -> Any:
+        assert self._process.stdin
+        limit = self._timeout or DEFAULT_TIMEOUT_SECS + self._expected_secs
+        self._is_busy = True
+        with contextlib.suppress(OSError):  # A dead worker is reported below.
+            pickle.dump(pickle.dumps(request), self._process.stdin)
+            self._process.stdin.flush()
+        try:
+            reply = self._replies.get(timeout=limit)
+        except queue.Empty:
+            self._process.kill()
+            raise EngineTimeoutError(
+                f"{self.name} gave no answer in {limit:g} s and was stopped. If the model loops on its "
+                "inputs, pass real ones with --input; otherwise raise --timeout."
+            ) from None
+        if reply is None:
+            self._replies.put(None)
+            raise EngineCrashError(f"{self.name} crashed ({self._cause_of_death()}){self._last_words()}")
+        self._is_busy = False
+        succeeded, value = reply
+        if not succeeded:
+            raise value
+        return value
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        try:
+            with contextlib.suppress(EOFError, pickle.UnpicklingError, ValueError):
+                while True:
+                    self._replies.put(pickle.load(self._process.stdout))
+        finally:
+            self._replies.put(None)
+
+    def _cause_of_death(self) -> str:
+        status = self._process.wait()
+        return signal.strsignal(-status) or f"signal {-status}" if status < 0 else f"exit status {status}"
+
+    def _last_words(self) -> str:
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4096))
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        return f". Its last message: {lines[-1][:300]}" if lines else "."

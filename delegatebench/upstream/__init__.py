@@ -1,0 +1,1 @@
+"""The flags, settings and logs of upstream's benchmark_model, in both directions."""

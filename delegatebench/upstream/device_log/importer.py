@@ -1,0 +1,227 @@
+"""Logged runs as results, each set beside our prediction where the model is at hand."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from delegatebench.backends.registry import backend_names
+from delegatebench.config.binding import Binding
+from delegatebench.config.loader import load_config
+from delegatebench.config.overrides import NO_OVERRIDES, Overrides
+from delegatebench.config.schema import MAX_THREADS, Config
+from delegatebench.engines.engine import ProfileRow
+from delegatebench.errors import EngineError, UsageError
+from delegatebench.model import Model, Op
+from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import Coverage, Plan
+from delegatebench.partitioning.planner import predict
+from delegatebench.results.device_log import Evidence, LoggedOp, LoggedRun, LogReport, NodeCounts, differences
+from delegatebench.results.report import Failure, Latency, Measurement, ModelInfo, Result, distinct
+from delegatebench.results.saved import DEVICE_ENGINE
+from delegatebench.targets.host import MB
+
+UNKNOWN_BACKEND = "unknown"
+# A log may name a delegate only by the flag that loaded it.
+_ALSO_LOGGED_AS = {"metal": "gpu", "neuron": "external"}
+
+
+def import_runs(
+    runs: Sequence[LoggedRun],
+    label: str,
+    *,
+    model: Model | None = None,
+    config: Config | None = None,
+    device: str | None = None,
+    overrides: Overrides = NO_OVERRIDES,
+) -> LogReport:
+    """The config goes only with the runs of its backend: another delegate's time never passes for its own."""
+    fitting = [config is not None and _fits(run, config.backend) for run in runs]
+    if config and not any(fitting):
+        found = " and ".join(dict.fromkeys(map(_logged_backend, runs)))
+        raise UsageError(
+            f"{label} shows a run on {found}, and the config is for {config.backend}. "
+            "If the delegate did not load on the device, the log says why; otherwise change --config."
+        )
+    importer = _Importer(label, device, overrides)
+    own = [model is not None and _has_size_of(model, run) for run in runs]  # A log may hold several models.
+    pairs = [
+        importer.result(run, model if is_own or not any(own) else None, config if fits else None)
+        for run, is_own, fits in zip(runs, own, fitting, strict=True)
+    ]
+    name = " ".join((device or "").split()).casefold()
+    host = f"device-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}" if name else None
+    return LogReport(
+        results=tuple(result for result, _ in pairs),
+        evidence=tuple(evidence for _, evidence in pairs),
+        environment={"host": host, "device": device, "imported_from": label},
+        warnings=distinct(importer.notices),
+    )
+
+
+def plan_counts(plan: Plan) -> NodeCounts:
+    """Counted as the runtime's log does, for the chosen subgraph."""
+    graph = plan.subgraphs[plan.subgraph]
+    is_ours = [graph.nodes[partition.nodes[0]].status == "delegated" for partition in graph.partitions]
+    return NodeCounts(
+        delegated_nodes=sum(node.status == "delegated" for node in graph.nodes),
+        total_nodes=len(graph.nodes),
+        partitions=sum(is_ours),
+        all_partitions=sum(is_ours) + sum(not ours for ours, _ in groupby(is_ours)),
+    )
+
+
+@dataclass
+class _Importer:
+    label: str
+    device: str | None
+    overrides: Overrides
+    notices: list[Notice] = field(default_factory=list)
+
+    def result(self, run: LoggedRun, model: Model | None, named: Config | None) -> tuple[Result, Evidence]:
+        backend = named.backend if named else _logged_backend(run)
+        binding = self._binding(run, model, named or _config_of(run, backend))
+        config = binding.config if binding else named
+        predicted = predict(binding, advise=False) if binding and binding.config.delegate.rules else None
+        subgraph = binding.entry.subgraph.index if binding else 0
+        counts = run.delegates[0].counts_in(subgraph) if run.delegates else NodeCounts()
+        if not binding and run.signature not in (None, "serving_default") and _has_several_subgraphs(run):
+            counts = NodeCounts()
+            self.notices.append(
+                Notice("no_counts", f"Only --model tells which counts are {run.signature}'s.")
+            )
+        evidence = Evidence(log=run, device=counts, predicted=predicted and plan_counts(predicted))
+        info, observed = ModelInfo(path=run.graph or self.label), _observed(backend, subgraph, counts)
+        objections = [*_disagreement(evidence)]
+        if model and _has_size_of(model, run):
+            info = ModelInfo.of(model)
+        elif model:
+            sizes = f"{run.model_size_mb:g} MB and {model.source.label} {len(model.source.content) / MB:g} MB"
+            objections.append(
+                Notice("other_model", f"The logged model has {sizes}, so they are not one file.")
+            )
+        self.notices.extend([*objections, *_doubts(run, backend, named, counts)])
+        measurement = _measurement(run, self.device, observed)
+        result = Result(
+            model=info,
+            config=config.to_dict() if config else _logged_config(run, backend),
+            # Gates judge this one, so the device has the last word.
+            placement=observed if objections or not predicted else predicted,
+            measurements=(measurement,),
+            error=measurement.error,  # Counts from before a failure must not pass a gate.
+        )
+        return result, evidence
+
+    def _binding(self, run: LoggedRun, model: Model | None, config: Config | None) -> Binding | None:
+        if not (model and config):
+            return None
+        if run.signature in [signature.key for signature in model.signatures] and not config.signature:
+            config = config.model_copy(update={"signature": run.signature})
+        return Binding(model, self.overrides.for_model(config, model))
+
+
+def _config_of(run: LoggedRun, backend: str) -> Config | None:
+    if backend not in backend_names():
+        return None
+    return load_config({"backend": backend, "threads": min(run.threads or 1, MAX_THREADS)})
+
+
+def _has_size_of(model: Model, run: LoggedRun) -> bool:
+    """The log gives the file's size to six digits."""
+    size = len(model.source.content) / MB
+    return run.model_size_mb is None or abs(size - run.model_size_mb) <= 1e-5 * size
+
+
+def _disagreement(evidence: Evidence) -> Iterator[Notice]:
+    if differing := differences(evidence):
+        found = "; ".join(f"{key.replace('_', ' ')} {a}, not {b}" for key, (a, b) in differing.items())
+        hint = "Check that the config has the device's options; its runtime may be another version."
+        yield Notice("placement_differs", f"The device differs from our prediction: {found}. {hint}")
+
+
+def _has_several_subgraphs(run: LoggedRun) -> bool:
+    return any(index for delegate in run.delegates for index in delegate.subgraphs)
+
+
+def _logged_backend(run: LoggedRun) -> str:
+    if run.delegates:
+        return run.delegates[0].backend
+    if run.failure and run.requested:
+        return run.requested[0]
+    return "cpu" if run.shows_initialization and not run.requested else UNKNOWN_BACKEND
+
+
+def _fits(run: LoggedRun, backend: str) -> bool:
+    logged = _logged_backend(run)
+    if logged == UNKNOWN_BACKEND:  # Either a fragment, or a delegate that was asked for and never applied.
+        return not run.shows_initialization or backend in ("cpu", "xnnpack")
+    if backend == "external":  # A library can call itself anything.
+        return "external" in (logged, *run.requested) and logged != "xnnpack"
+    return logged in (backend, _ALSO_LOGGED_AS.get(backend)) or (logged, backend) == ("cpu", "xnnpack")
+
+
+def _logged_config(run: LoggedRun, backend: str) -> dict[str, object]:
+    return {"backend": backend, "threads": run.threads, "signature": run.signature}
+
+
+def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
+    """A log has counts, but never says which nodes. It has a share of MACs only if that is all or none."""
+    known = counts.model_dump(include={"delegated_nodes", "total_nodes", "partitions"}, exclude_none=True)
+    share = None
+    if counts.delegated_nodes is not None and counts.total_nodes:
+        share = min(1.0, counts.delegated_nodes / counts.total_nodes)
+    elif counts.partitions is not None and counts.partitions in (0, counts.all_partitions):
+        share = float(counts.partitions > 0)
+    coverage = Coverage(nodes=share, macs=share if share in (0, 1) else None, **known)
+    plan = Plan(backend=backend, source="observed", subgraph=subgraph, coverage=coverage, subgraphs=())
+    return plan if known else None
+
+
+def _measurement(run: LoggedRun, device: str | None, observed: Plan | None) -> Measurement:
+    latency = Latency(median=run.median_ms, mean=run.mean_ms, min=run.min_ms, max=run.max_ms, std=run.std_ms)
+    return Measurement(
+        engine=DEVICE_ENGINE,
+        runtime=run.tool,
+        device=device,
+        placement=observed,
+        init_ms=run.init_ms,
+        first_ms=run.first_ms,
+        peak_rss_mb=run.peak_memory_mib * 2**20 / MB if run.peak_memory_mib else None,
+        runs=run.runs,
+        latency_ms=None if run.failure else latency,
+        profile=tuple(map(_profile_row, run.profile)) or None,
+        error=Failure.of(EngineError(run.failure)) if run.failure else None,
+    )
+
+
+def _profile_row(row: LoggedOp) -> ProfileRow:
+    """Only a builtin's index is the file's; a delegate numbers its kernels and operators itself."""
+    is_node = row.op != "DELEGATE" and row.op.partition("/")[0] in Op.__members__
+    nodes = (row.index,) if is_node and row.index is not None else ()
+    return ProfileRow(subgraph=row.subgraph, nodes=nodes, op=row.op, ms=row.ms)
+
+
+def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCounts) -> Iterator[Notice]:
+    if run.failure:
+        return
+    applied = {name for d in run.delegates for name in (d.backend, _ALSO_LOGGED_AS.get(d.backend))}
+    for missing in (name for name in run.requested if name not in applied and run.shows_initialization):
+        if missing != "external" or applied <= {"xnnpack", None}:
+            message = (
+                f"{missing} was asked for, but the log does not show it applied. The time may be the CPU's."
+            )
+            yield Notice("delegate_not_applied", message)
+    if not run.delegates and not run.requested:
+        advice = "XNNPACK announces itself on stderr, so save the log with 2>&1."
+        yield Notice(
+            "no_delegate_named", f"The log names no delegate, and the result says {backend}. {advice}"
+        )
+    if counts.partitions == 0:
+        yield Notice(
+            "nothing_delegated", f"{backend} took no node on the device, so the time is not its own."
+        )
+    if config and run.threads and run.threads != config.threads:
+        message = f"The device ran {run.threads} threads, and the config says {config.threads}."
+        yield Notice("threads_differ", message)
+    if not run.has_summary:
+        yield Notice("log_cut_short", "The log ends before its summary, so a later failure would not show.")

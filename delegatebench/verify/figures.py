@@ -1,0 +1,116 @@
+"""The figures of each output, over several samples."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+
+import numpy as np
+
+from delegatebench.config.binding import Binding
+from delegatebench.model import Array, Tensor
+from delegatebench.results.diff import OutputFigures
+from delegatebench.verify.agreement import by_index, defined_values, uses_fp16
+from delegatebench.verify.tolerance import Difference, difference, end_to_end_tolerance
+
+
+@dataclass(frozen=True)
+class Compared:
+    """One output of one sample."""
+
+    difference: Difference
+    cosine: float | None
+    top1: float | None
+    top5: float | None
+    not_finite: tuple[int, int, int, int]  # NaN and Inf, then the reference's.
+
+
+def compare_outputs(
+    binding: Binding, actual: Sequence[Array], expected: Sequence[Array]
+) -> Iterator[Compared]:
+    graph = binding.entry.subgraph
+    known = by_index(graph.outputs, expected)
+    for tensor, value in zip(graph.outputs, actual, strict=True):
+        got, want = defined_values(graph, tensor, value, known)
+        found = difference(got, want, graph, tensor)
+        has_scores = not (found.mismatch or found.must_be_exact or want.dtype.kind == "c")
+        yield Compared(
+            found,
+            _cosine(got, want, tensor) if has_scores else None,
+            _top_k(got, want, 1) if has_scores else None,
+            _top_k(got, want, 5) if has_scores else None,
+            (*_not_finite(got), *_not_finite(want)),
+        )
+
+
+def output_figures(binding: Binding, samples: Sequence[Sequence[Compared]]) -> Iterator[OutputFigures]:
+    entry, tolerance = binding.entry, end_to_end_tolerance(uses_fp16(binding))
+    tensors = binding.prepared.model.subgraphs[entry.subgraph.index].outputs
+    for name, tensor, compared in zip(entry.output_names, tensors, zip(*samples, strict=True), strict=True):
+        found = [one.difference for one in compared]
+        scale = (tensor.dtype.numpy.kind in "iu" and tensor.scale) or 1
+        steps, relative = _worst(max, (d.steps for d in found)), _worst(max, (d.relative for d in found))
+        max_abs = _worst(max, (d.max_abs * scale for d in found))
+        nan, inf, reference_nan, reference_inf = np.max([one.not_finite for one in compared], axis=0).tolist()
+        yield OutputFigures(
+            name=name,
+            type=tensor.type_text,
+            within_tolerance=all(map(tolerance.allows, found)),
+            max_abs_error=max_abs,
+            max_rel_error=relative,
+            rel_l2_error=_worst(max, (d.relative_l2 for d in found)),
+            steps=steps,
+            cosine=_worst(min, (one.cosine for one in compared)),
+            top1=_worst(min, (one.top1 for one in compared)),
+            top5=_worst(min, (one.top5 for one in compared)),
+            nan=nan,
+            inf=inf,
+            reference_nan=reference_nan,
+            reference_inf=reference_inf,
+            mismatch=next((d.mismatch for d in found if d.mismatch), None),
+            passing_tolerance=_passing_tolerance(max_abs, relative, steps, found[0].must_be_exact),
+        )
+
+
+def _worst(pick: Callable[[list[float]], float], figures: Iterable[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return pick(known) if known and all(map(math.isfinite, known)) else None
+
+
+def _passing_tolerance(
+    max_abs: float | None, relative: float | None, steps: float | None, must_be_exact: bool
+) -> str | None:
+    if not max_abs:
+        return None if max_abs is None else "0"
+    if steps is not None:
+        whole = math.ceil(round(steps, 2))
+        return f"{whole} step{'s' * (whole != 1)}"
+    if relative is None or must_be_exact:
+        return f"{_rounded_up(max_abs):g} absolute"
+    return f"{_rounded_up(relative):g} of the largest value"
+
+
+def _rounded_up(value: float) -> float:
+    return float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(value)))
+
+
+def _not_finite(values: Array) -> tuple[int, int]:
+    if values.dtype.kind in "OSU":
+        return 0, 0
+    return int(np.isnan(values).sum()), int(np.isinf(values).sum())
+
+
+def _cosine(got: Array, want: Array, tensor: Tensor) -> float | None:
+    finite = np.isfinite(want)
+    left, right = (values[finite].astype(np.float64) - tensor.zero_point for values in (got, want))
+    lengths = float(np.linalg.norm(left) * np.linalg.norm(right))
+    return min(1.0, float(left @ right) / lengths) if lengths else None
+
+
+def _top_k(got: Array, want: Array, k: int) -> float | None:
+    """Whatever ties with the reference's k-th best counts as one of its best."""
+    if not (want.size and want.ndim and want.shape[-1] > k) or np.isnan(want).any():
+        return None
+    got, want = got.astype(np.float64), want.astype(np.float64)
+    chosen = np.argsort(-got, axis=-1, kind="stable")[..., :k]
+    return float(np.mean(np.take_along_axis(want, chosen, -1) >= np.sort(want, axis=-1)[..., -k, None]))
