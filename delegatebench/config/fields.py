@@ -96,3 +96,11 @@ class Section(Record):
                 raise key_error(f'duplicate key "{key}". Remove one.', str(key))
             values[name] = value
         return cls.complete({name: value for name, value in values.items() if value is not None})
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted key."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

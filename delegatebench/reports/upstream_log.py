@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 from delegatebench.commands.benchmark_model.steps import Delegated, Finished, Initialized, Loaded, Phase, Step
-from delegatebench.config.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine
 from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.targets.timing import Budget
+from delegatebench.upstream.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine
 from delegatebench.upstream.device_log.importer import plan_counts
 
 _MIB = 2**20

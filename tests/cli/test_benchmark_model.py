@@ -5,12 +5,12 @@ import pytest
 
 from delegatebench.commands.benchmark_model.inputs import upstream_workload
 from delegatebench.commands.benchmark_model.request import runnable_config
-from delegatebench.config.benchmark_flags import FLAGS, Support, parse_flags, spell
 from delegatebench.errors import DelegateBenchError, UsageError
 from delegatebench.model import DType, Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.reports.upstream_log import statistics_text
 from delegatebench.targets import timing
+from delegatebench.upstream.benchmark_flags import FLAGS, Support, parse_flags, spell
 from delegatebench.upstream.device_log.parser import parse_log
 from tests.support.cli import cli, cli_json, saved
 from tests.support.runtimes import ROOT, arithmetic, delegate_library, dense, software_vulkan_driver

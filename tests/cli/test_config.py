@@ -11,7 +11,7 @@ import yaml
 import delegatebench as db
 from delegatebench.backends.registry import backend_names
 from delegatebench.commands.schemas import schema_files
-from delegatebench.config.conversion import flattened
+from delegatebench.config.fields import flattened
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.samples import tiny_cnn

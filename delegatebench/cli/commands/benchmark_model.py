@@ -10,7 +10,7 @@ from delegatebench.files import refuse_to_overwrite
 from delegatebench.reports.blocks import printable
 
 if TYPE_CHECKING:
-    from delegatebench.config.benchmark_flags import CommandLine
+    from delegatebench.upstream.benchmark_flags import CommandLine
 
 
 class _Command(click.Command):
@@ -51,7 +51,7 @@ def command(arguments: tuple[str, ...], allow_library: bool, timeout: float | No
       delegatebench benchmark-model --graph=model.tflite --enable_op_profiling=true
       delegatebench benchmark-model --graph=model.tflite --use_gpu=true
     """
-    from delegatebench.config.benchmark_flags import parse_flags
+    from delegatebench.upstream.benchmark_flags import parse_flags
 
     try:
         _run(parse_flags(arguments), allow_library, timeout)

@@ -14,7 +14,7 @@ from delegatebench.errors import ConfigError, UsageError
 from delegatebench.files import is_stream, read_text, write_text
 
 if TYPE_CHECKING:
-    from delegatebench.config.conversion import Imported, Loss
+    from delegatebench.upstream.conversion import Imported, Loss
 
 _output = click.option("--output", "-o", type=OutputPath(), help="Write here, not to stdout.")
 _force = click.option("--force", is_flag=True, help="Replace the output file if it exists.")
@@ -125,9 +125,9 @@ def export(
       delegatebench config export hexagon.yaml --model model.tflite
       delegatebench config export neuron.yaml --output settings.json
     """
-    from delegatebench.config.adb_command import export_command
-    from delegatebench.config.settings_conversion import export_settings
     from delegatebench.model.loader import load_model
+    from delegatebench.upstream.adb_command import export_command
+    from delegatebench.upstream.settings import export_settings
 
     config, model = flags.config(source), load_model(model_path) if model_path else None
     if model:
@@ -182,9 +182,9 @@ def schema(kind: str, output: Path | None, force: bool) -> None:
 
 
 def _imported(words: Sequence[str], backend: str | None) -> "Imported":
-    from delegatebench.config.adb_command import import_command, split_command
-    from delegatebench.config.settings_conversion import import_settings
     from delegatebench.config.tflite_settings import MAX_SETTINGS_BYTES, parse_settings
+    from delegatebench.upstream.adb_command import import_command, split_command
+    from delegatebench.upstream.settings import import_settings
 
     if len(words) > 1:
         return import_command(words, backend=backend)

@@ -1,13 +1,13 @@
 """From upstream's flags to a config, or to the reason why this host cannot honour them."""
 
 from delegatebench.backends.registry import backend_names
-from delegatebench.config.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine, Support
-from delegatebench.config.flag_conversion import import_flags
 from delegatebench.config.schema import Config
 from delegatebench.engines.registry import why_unavailable
 from delegatebench.errors import EngineUnavailableError, UsageError
 from delegatebench.notices import Notice
 from delegatebench.targets.choice import REAL_ENGINE
+from delegatebench.upstream.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine, Support
+from delegatebench.upstream.flag_conversion import import_flags
 
 # A delegate's own flags start with these.
 _PREFIXES = {

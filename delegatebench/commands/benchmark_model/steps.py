@@ -11,7 +11,6 @@ import psutil
 
 from delegatebench.commands.benchmark_model.inputs import upstream_workload
 from delegatebench.commands.benchmark_model.request import pointer_to_coverage, runnable_config
-from delegatebench.config.benchmark_flags import FLAGS, CommandLine
 from delegatebench.config.schema import MAX_SECONDS
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import DelegateBenchError, EngineError, EngineUnavailableError
@@ -26,6 +25,7 @@ from delegatebench.targets.runner import Runner
 from delegatebench.targets.target import RunSettings
 from delegatebench.targets.timing import Budget
 from delegatebench.targets.worker import Worker
+from delegatebench.upstream.benchmark_flags import FLAGS, CommandLine
 
 PROFILE_RUNS = 20
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from delegatebench.config.benchmark_flags import DELEGATE_FLAGS, FLAGS
 from delegatebench.errors import InputError
 from delegatebench.results.device_log import LoggedRun
+from delegatebench.upstream.benchmark_flags import DELEGATE_FLAGS, FLAGS
 from delegatebench.upstream.device_log.delegation import Delegation
 from delegatebench.upstream.device_log.logcat import messages
 from delegatebench.upstream.device_log.op_profile import OpProfile

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from delegatebench.config.benchmark_flags import CommandLine
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
 from delegatebench.errors import UsageError, suggest
+from delegatebench.upstream.benchmark_flags import CommandLine
 
 INPUT_FLAGS = ("input_layer", "input_layer_shape", "input_layer_value_range", "input_layer_value_files")
 

@@ -1,11 +1,11 @@
 """What a conversion to or from one of upstream's formats yields, and how its losses are found."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from delegatebench.config.fields import flattened
 from delegatebench.config.schema import Config
 
 
@@ -30,14 +30,6 @@ class Exported:
     text: str
     losses: tuple[Loss, ...] = ()
     notes: tuple[str, ...] = ()
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted key."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
 
 
 def losses_between(config: Config, read_back: Config) -> tuple[Loss, ...]:

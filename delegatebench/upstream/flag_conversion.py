@@ -7,14 +7,15 @@ from typing import Any
 from delegatebench.backends.registry import backend_names
 from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS, Flag
 from delegatebench.backends.ynnpack.options import OPTIONS as YNNPACK_OPTIONS
-from delegatebench.config.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine, Value
-from delegatebench.config.conversion import Imported, Loss, flattened
-from delegatebench.config.input_layers import INPUT_FLAGS, layer_flags, read_layers
+from delegatebench.config.fields import flattened
 from delegatebench.config.loader import load_config, with_values
 from delegatebench.config.schema import MAX_RUNS, MAX_SECONDS, Config
-from delegatebench.config.settings_conversion import import_settings
 from delegatebench.config.tflite_settings import Settings
 from delegatebench.errors import UsageError
+from delegatebench.upstream.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine, Value
+from delegatebench.upstream.conversion import Imported, Loss
+from delegatebench.upstream.input_layers import INPUT_FLAGS, layer_flags, read_layers
+from delegatebench.upstream.settings import import_settings
 
 SETTINGS_FLAG = "stable_delegate_settings_file"
 

@@ -7,15 +7,16 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from delegatebench.config.benchmark_flags import Value, parse_flags, spell
 from delegatebench.config.binding import Binding
-from delegatebench.config.conversion import Exported, Imported, host_path_notes, losses_between
-from delegatebench.config.flag_conversion import SETTINGS_FLAG, import_flags, to_flags
 from delegatebench.config.schema import Config, InputSpec
-from delegatebench.config.settings_conversion import missing_library, to_settings
+from delegatebench.config.settings_conversion import to_settings
 from delegatebench.config.tflite_settings import Settings, load_settings, parse_settings
 from delegatebench.errors import UsageError
 from delegatebench.model import Model
+from delegatebench.upstream.benchmark_flags import Value, parse_flags, spell
+from delegatebench.upstream.conversion import Exported, Imported, host_path_notes, losses_between
+from delegatebench.upstream.flag_conversion import SETTINGS_FLAG, import_flags, to_flags
+from delegatebench.upstream.settings import missing_library
 
 _SETTINGS_NAME = "delegatebench_settings.json"
 _WRITE = ("printf", "%s")
