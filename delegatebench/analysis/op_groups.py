@@ -1,6 +1,7 @@
-"""Ops that analysis treats alike."""
+"""Ops that analysis and the backends treat alike."""
 
 from delegatebench.model import Op
+from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 
 LOOPS = frozenset({Op.WHILE, Op.STABLEHLO_WHILE})
 BRANCHES = frozenset({Op.IF, Op.STABLEHLO_CASE})  # Input 0 picks the callee; the others are its arguments.
@@ -18,3 +19,6 @@ UNSORTED_SEGMENTS = (
     Op.UNSORTED_SEGMENT_MAX,
     Op.UNSORTED_SEGMENT_MIN,
 )
+# They choose among values, so the smallest difference in those can change their answer.
+PICKING_OPS = (Op.ARG_MAX, Op.ARG_MIN, Op.TOPK_V2, *SUPPRESSIONS, DETECTION_POSTPROCESS)
+COMPARISONS = (Op.EQUAL, Op.NOT_EQUAL, Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL)

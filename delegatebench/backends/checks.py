@@ -1,10 +1,14 @@
-"""Small predicates that several delegates' rules are built from."""
+"""The vocabulary that every delegate's rules are built from.
+
+`Operands` pick some of a node's tensors, a `Fault` says what is wrong with one tensor, and `each` joins
+the two into a check: `each(inputs(filter=1), not_constant)`.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from delegatebench.backends.rules import Check, Scope, Violation
-from delegatebench.model import Activation, DType, Node, Tensor
+from delegatebench.model import Activation, DType, Node, Op, Tensor
 
 # Some of a node's tensors, each with what a message calls it.
 Operands: TypeAlias = Callable[[Node], Iterable[tuple[str, Tensor]]]
@@ -13,6 +17,7 @@ Fault: TypeAlias = Callable[[Tensor, Scope], str | None]
 
 FIXED_SHAPES = "Convert with fixed input shapes, so that every tensor's shape is stored in the file."
 
+FLOATS = (DType.FLOAT32, DType.FLOAT16)
 EIGHT_BIT = (DType.INT8, DType.UINT8)
 RELU_FAMILY = (Activation.NONE, Activation.RELU, Activation.RELU_N1_TO_1, Activation.RELU6)
 WINDOW_OPTIONS = (
@@ -32,16 +37,36 @@ def listed(items: Iterable[object], last: str = "or") -> str:
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def first_fault(faults: Iterable[str]) -> Violation | None:
+    return next(map(Violation, faults), None)
+
+
+def every_fault(faults: list[str]) -> Violation | None:
+    return Violation(listed(faults, "and")) if faults else None
+
+
 def inputs(**positions: int) -> Operands:
     """`inputs(filter=1, bias=2)` gives "the filter" and "the bias", leaving out any that the node omits."""
-    roles = [(f"the {role.replace('_', ' ')}", position) for role, position in positions.items()]
+    return _picked({f"the {role.replace('_', ' ')}": position for role, position in positions.items()})
 
-    def pick(node: Node) -> Iterator[tuple[str, Tensor]]:
-        for role, position in roles:
-            if (tensor := node.optional_input(position)) is not None:
-                yield role, tensor
 
-    return pick
+def inputs_at(*positions: int) -> Operands:
+    """Like `inputs`, by number: "input 1" and "input 2"."""
+    return _picked({f"input {position}": position for position in positions})
+
+
+def _picked(roles: Mapping[str, int]) -> Operands:
+    return lambda node: (
+        (role, tensor) for role, position in roles.items() if (tensor := node.optional_input(position))
+    )
+
+
+def by_op(table: Mapping[Any, Operands]) -> Operands:
+    return lambda node: table[node.kind](node)
 
 
 def all_inputs(node: Node) -> Iterator[tuple[str, Tensor]]:
@@ -175,12 +200,9 @@ def activation_outside(allowed: Collection[Activation]) -> Check:
 
 def positive_options(*names: str) -> Check:
     """Of these options, those that the node has must be above zero."""
-
-    def check(node: Node, scope: Scope) -> Violation | None:
-        wrong = [f"{name} is {value}" for name in names if (value := node.options.fields.get(name, 1)) <= 0]
-        return Violation(listed(wrong, "and")) if wrong else None
-
-    return check
+    return lambda node, scope: every_fault(
+        [f"{name} is {value}" for name in names if (value := node.options.fields.get(name, 1)) <= 0]
+    )
 
 
 def operand_counts(node: Node, input_counts: range, output_counts: range = range(1, 2)) -> Violation | None:
@@ -192,7 +214,7 @@ def operand_counts(node: Node, input_counts: range, output_counts: range = range
             bound = (
                 f"needs at least {allowed[0]}" if count < allowed[0] else f"may have at most {allowed[-1]}"
             )
-            return Violation(f"it has {count} {noun}{'s' * (count != 1)}, and {bound}")
+            return Violation(f"it has {counted(count, noun)}, and {bound}")
     return None
 
 
@@ -218,13 +240,41 @@ def padding_table(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"one is {least}") if least < 0 else None
 
 
-def vectors_of(length: int, node: Node, operands: Operands) -> Violation | None:
-    for role, tensor in operands(node):
-        if tensor.shape != (length,):
-            return Violation(f"{role} is {tensor.type_text} for an input of rank {node.input(0).rank}")
-    return None
+def one_for_each_axis(operands: Operands) -> Check:
+    """The operands are vectors as long as the rank of input 0."""
+
+    def check(node: Node, scope: Scope) -> Violation | None:
+        rank = node.input(0).rank
+        return first_fault(
+            f"{role} is {tensor.type_text} for an input of rank {rank}"
+            for role, tensor in operands(node)
+            if tensor.shape != (rank,)
+        )
+
+    return check
 
 
-def rank_changing_masks(node: Node, scope: Scope) -> Violation | None:
-    used = [f"{name} is {mask}" for name in RANK_CHANGING_MASKS if (mask := node.options.fields[name])]
-    return Violation(listed(used, "and")) if used else None
+def masks_set(*names: str, report: Callable[[list[str]], Violation | None] = first_fault) -> Check:
+    return lambda node, scope: report(
+        [f"{name} is {mask}" for name in names if (mask := node.options.fields[name])]
+    )
+
+
+rank_changing_masks = masks_set(*RANK_CHANGING_MASKS, report=every_fault)
+
+
+def shuffled_weights(node: Node, scope: Scope) -> Violation | None:
+    return Violation("they are shuffled") if node.options.weights_format else None
+
+
+def beta_not_one(node: Node, scope: Scope) -> Violation | None:
+    return None if node.options.beta == 1 else Violation(f"it is {node.options.beta:g}")
+
+
+def no_options(node: Node, scope: Scope) -> Violation | None:
+    return None if node.options.stored else Violation("the file gives none")
+
+
+def dequantizes_fp16_constant(node: Node, scope: Scope) -> bool:
+    source = node.optional_input(0) if node.op is Op.DEQUANTIZE else None
+    return source is not None and source.is_constant and source.dtype is DType.FLOAT16

@@ -33,6 +33,10 @@ class Scope:
         return fact
 
 
+class ConverterFix(str):
+    """A fix that is one converter setting, so that one change serves any number of ops and rules."""
+
+
 @dataclass(frozen=True, slots=True)
 class Violation:
     found: str
@@ -51,6 +55,8 @@ class Verdict:
     refusals: tuple[Reason, ...] = ()
     cautions: tuple[Reason, ...] = ()  # Accepted, but known to fail later.
     undecided: bool = False  # The refusals say why we cannot tell.
+    lacks_op: bool = False
+    one_converter_fix: bool = False  # The same converter setting is the fix for every refusal.
 
 
 Check: TypeAlias = Callable[[Node, Scope], Violation | None]
@@ -66,14 +72,28 @@ class Rule:
     check: Check | None = None  # None: a policy cites it.
     fails_later: bool = False
 
+    def fix_for(self, violation: Violation) -> str:
+        return violation.fix or self.fix
+
     def reason(self, violation: Violation) -> Reason:
-        return Reason(
-            self.id, f"Requires that {self.requires}; {violation.found}.", violation.fix or self.fix
-        )
+        message = f"Requires that {self.requires}; {violation.found}."
+        return Reason(self.id, message, str(self.fix_for(violation)))
+
+
+def _refused(broken: list[tuple[Rule, Violation]], *, lacks_op: bool = False) -> Verdict:
+    fix, *other_fixes = {rule.fix_for(violation) for rule, violation in broken}
+    return Verdict(
+        tuple(rule.reason(violation) for rule, violation in broken),
+        lacks_op=lacks_op,
+        one_converter_fix=isinstance(fix, ConverterFix) and not other_fixes,
+    )
 
 
 class RuleSet:
-    """A delegate's predicate: the ops that it knows, and the rules that they must all pass."""
+    """A delegate's predicate: the ops that it knows, and the rules that they must all pass.
+
+    A rule is declared by a name such as "conv.stride". Its id puts the backend's name before that.
+    """
 
     def __init__(
         self,
@@ -84,29 +104,30 @@ class RuleSet:
         substitute: Callable[[Node, Scope], str | None] = lambda node, scope: None,
     ) -> None:
         """`substitute` gives the fix for an op that the delegate lacks, where it knows a good one."""
+        self.backend = backend
         self.ops = frozenset(ops)
         self.upstream = upstream
         self.rules: dict[str, Rule] = {}
         self._substitute = substitute
         self._checks: dict[OpKind, list[Rule]] = {kind: [] for kind in self.ops}
         self._known_op = self.cited(
-            f"{backend}.op",
+            "op",
             requires="the delegate implements the op",
             fix="Express it with ops that the delegate has, or move it to either end of the model.",
         )
         self._well_formed = self.cited(
-            f"{backend}.malformed",
+            "malformed",
             requires="the node has the operands that its op calls for",
             fix="Convert the model again; the delegate's answer for this node is undefined.",
         )
 
-    def cited(self, id: str, *, requires: str, fix: str, upstream: str | None = None) -> Rule:
+    def cited(self, name: str, *, requires: str, fix: str, upstream: str | None = None) -> Rule:
         """A rule that no single node's check decides."""
-        return self._add(Rule(id, requires, fix, upstream or self.upstream))
+        return self._add(Rule(f"{self.backend}.{name}", requires, fix, upstream or self.upstream))
 
     def rule(
         self,
-        id: str,
+        name: str,
         *,
         ops: Iterable[OpKind] | None = None,
         requires: str,
@@ -114,7 +135,7 @@ class RuleSet:
         upstream: str | None = None,
         fails_later: bool = False,
     ) -> Callable[[Check], Check]:
-        kinds = None if ops is None else tuple(ops)
+        id, kinds = f"{self.backend}.{name}", None if ops is None else tuple(ops)
 
         def declare(check: Check) -> Check:
             rule = self._add(Rule(id, requires, fix, upstream or self.upstream, kinds, check, fails_later))
@@ -128,8 +149,8 @@ class RuleSet:
         """Every rule that the node breaks, not the first."""
         if node.kind not in self.ops:
             lacking = Violation(f"it has no {node.op_name}", self._substitute(node, scope))
-            return Verdict((self._known_op.reason(lacking),))
-        refusals: list[Reason] = []
+            return _refused([(self._known_op, lacking)], lacks_op=True)
+        broken: list[tuple[Rule, Violation]] = []
         cautions: list[Reason] = []
         unchecked = None
         for rule in self._checks[node.kind]:
@@ -138,12 +159,16 @@ class RuleSet:
             except (ModelError, IndexError):  # A missing operand or dimension; usually another rule says so.
                 unchecked = rule
                 continue
-            if violation:
-                (cautions if rule.fails_later else refusals).append(rule.reason(violation))
-        if unchecked and not refusals:
+            if violation and rule.fails_later:
+                cautions.append(rule.reason(violation))
+            elif violation:
+                broken.append((rule, violation))
+        if broken:
+            return _refused(broken)
+        if unchecked:
             reason = self._well_formed.reason(Violation(f"{unchecked.id} cannot be checked"))
             return Verdict((reason,), undecided=True)
-        return Verdict(tuple(refusals), () if refusals else tuple(cautions))
+        return Verdict(cautions=tuple(cautions))
 
     def _add(self, rule: Rule) -> Rule:
         if self.rules.setdefault(rule.id, rule) is not rule:

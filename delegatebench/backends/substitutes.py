@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Collection
 
+from delegatebench.analysis.op_groups import COMPARISONS, PICKING_OPS
 from delegatebench.backends.checks import listed
-from delegatebench.backends.operands import COMPARISONS, PICKING_OPS
-from delegatebench.backends.rules import Scope
+from delegatebench.backends.rules import ConverterFix, Scope
 from delegatebench.model import DType, Node, Op, OpKind
 from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
 
-QUANTIZE_FULLY = (
+QUANTIZE_FULLY = ConverterFix(
     "Quantize weights and activations to int8: give the converter a representative_dataset "
     "and supported_ops=[TFLITE_BUILTINS_INT8]."
 )
-NOT_16X8 = "Quantize activations to int8 rather than int16 (16x8)."
-NOT_SPARSE = "Convert without Optimize.EXPERIMENTAL_SPARSITY, so that the weights are stored dense."
-CONVERTER_FIXES = (QUANTIZE_FULLY, NOT_16X8, NOT_SPARSE)  # One change each, for any number of ops and rules.
+NOT_16X8 = ConverterFix("Quantize activations to int8 rather than int16 (16x8).")
+NOT_SPARSE = ConverterFix(
+    "Convert without Optimize.EXPERIMENTAL_SPARSITY, so that the weights are stored dense."
+)
 MERGE_AXES = "Merge neighbouring axes in the source model, so that no tensor has more than 4."
 
 TYPE_FIXES = {

@@ -90,7 +90,6 @@ def _raisers(scope: Scope) -> dict[Op, Node]:
 
 def declare_ceilings(
     rules: RuleSet,
-    prefix: str,
     ceilings: Mapping[int, Iterable[OpKind]],
     *,
     fix: str = "Compute every node of this op in float32: one of another type raises the version of all.",
@@ -115,7 +114,7 @@ def declare_ceilings(
 
     for ceiling, ops in ceilings.items():
         rules.rule(
-            f"{prefix}.up_to_{ceiling}",
+            f"version.up_to_{ceiling}",
             ops=ops,
             requires=f"the op's version is at most {ceiling}",
             fix=fix,

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntFlag
 
+from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Effect, Option
 from delegatebench.backends.policy import Limits
-from delegatebench.backends.rules import Scope
-from delegatebench.backends.substitutes import CONVERTER_FIXES
-from delegatebench.model import Op
+from delegatebench.backends.rules import Reason, Scope
+from delegatebench.model import Op, OpKind
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.idioms import UPSAMPLING_FIX, upsampling_nodes
 from delegatebench.partitioning.ledger import Ledger, Schedules
@@ -19,6 +19,15 @@ from delegatebench.partitioning.plan import Advice, Coverage, NodeRef, Plan
 # Each cause costs one more partitioning, so a large graph gets only its costliest few tried.
 MOST_CAUSES, FEWEST_CAUSES, NODE_BUDGET = 24, 4, 20_000
 _MOST_FIXES_QUOTED = 3
+
+
+@dataclass(frozen=True)
+class _Remedy:
+    """Refused nodes with equal remedies make one cause."""
+
+    fix: str
+    missing_op: OpKind | None = None
+    rules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,18 +81,22 @@ class _Advisor:
             # CALL_ONCE works on the first run only, so nothing is won by moving it.
             if self.placer.verdicts[subgraph][node.index].refusals and node.op != Op.CALL_ONCE.name:
                 refused[subgraph].add(node.index)
-        groups: defaultdict[tuple[object, ...], list[NodeId]] = defaultdict(list)
+        groups: defaultdict[_Remedy, list[NodeId]] = defaultdict(list)
         for subgraph, indices in refused.items():
             upsampling = upsampling_nodes(self.graphs[subgraph], indices)
             for index in sorted(indices):
-                reasons = self.placer.verdicts[subgraph][index].refusals
-                fix = " ".join(dict.fromkeys(reason.fix for reason in reasons))
-                lacks_op = reasons[0].rule == f"{self.plan.backend}.op"
-                kind = lacks_op and self.graphs[subgraph].nodes[index].kind
-                key = (fix,) if fix in CONVERTER_FIXES else (fix, kind, *(r.rule for r in reasons))
-                groups[(UPSAMPLING_FIX,) if index in upsampling else key].append((subgraph, index))
-        causes = [_Cause(nodes, self._rules(nodes), str(key[0])) for key, nodes in groups.items()]
+                remedy = _Remedy(UPSAMPLING_FIX) if index in upsampling else self._remedy(subgraph, index)
+                groups[remedy].append((subgraph, index))
+        causes = [_Cause(nodes, self._rules(nodes), remedy.fix) for remedy, nodes in groups.items()]
         return sorted(causes, key=lambda cause: (self._macs(cause.nodes), len(cause.nodes)), reverse=True)
+
+    def _remedy(self, subgraph: int, index: int) -> _Remedy:
+        verdict = self.placer.verdicts[subgraph][index]
+        fix = " ".join(dict.fromkeys(reason.fix for reason in verdict.refusals))
+        if verdict.one_converter_fix:
+            return _Remedy(fix)
+        missing_op = self.graphs[subgraph].nodes[index].kind if verdict.lacks_op else None
+        return _Remedy(fix, missing_op, tuple(reason.rule for reason in verdict.refusals))
 
     def fixing(self, cause: _Cause) -> Advice:
         outcomes = self.placer.place(WhatIf(forgiven=frozenset(cause.nodes)))
@@ -92,12 +105,14 @@ class _Advisor:
     def fixing_together(self, causes: Sequence[_Cause]) -> Advice:
         """For when no change wins alone, as when each leaves only partitions too small to keep."""
         nodes = [node for cause in causes for node in cause.nodes]
-        reasons = (reason for s, index in nodes for reason in self.placer.verdicts[s][index].refusals)
-        fixes = list(dict.fromkeys([core_rules.DYNAMIC.fix] * self.is_blocked + [r.fix for r in reasons]))
-        rest = ["Each node's reasons give the rest."] * (len(fixes) > _MOST_FIXES_QUOTED)
-        fix = " ".join(["No one change wins anything alone.", *fixes[:_MOST_FIXES_QUOTED], *rest])
+        rules, fixes = self._rules(nodes), [reason.fix for reason in self._reasons(nodes)]
+        if self.is_blocked:
+            rules, fixes = (core_rules.DYNAMIC.id, *rules), [core_rules.DYNAMIC.fix, *fixes]
+        distinct = list(dict.fromkeys(fixes))
+        fix = " ".join(["No one change wins anything alone.", *distinct[:_MOST_FIXES_QUOTED]])
+        if len(distinct) > _MOST_FIXES_QUOTED:
+            fix += " Each node's reasons give the rest."
         outcomes = self.placer.place(WhatIf(forgiven=frozenset(nodes), static=True))
-        rules = (core_rules.DYNAMIC.id,) * self.is_blocked + self._rules(nodes)
         return self._advice(f"fix {self._named(nodes)}", outcomes, _Cause(nodes, rules, fix))
 
     def unblocking(self) -> Iterator[Advice]:
@@ -140,37 +155,27 @@ class _Advisor:
                     yield self._setting(f"options.{option.name}={shown}", outcomes)
 
     def _setting(self, setting: str, outcomes: Sequence[Outcome]) -> Advice:
-        advice = self._advice(f"set {setting}", outcomes, _Cause((), (), f"Try it with --set {setting}."))
-        return advice.model_copy(update={"setting": setting})
+        return self._advice(
+            f"set {setting}", outcomes, _Cause((), (), f"Try it with --set {setting}."), setting
+        )
 
-    def _advice(self, action: str, outcomes: Sequence[Outcome], cause: _Cause) -> Advice:
+    def _advice(
+        self, action: str, outcomes: Sequence[Outcome], cause: _Cause, setting: str | None = None
+    ) -> Advice:
         before, after = self.plan.coverage, self._coverage(outcomes)
         nodes_gain = (after.nodes or 0) - (before.nodes or 0)
         macs_gain = None if before.known_macs is None else (after.known_macs or 0) - before.known_macs
-        gain = f"{nodes_gain:+.0%} of nodes"
-        if macs_gain is not None:
-            amount = (
-                "under +1%"
-                if 0 < macs_gain < 0.01
-                else f"+{min(macs_gain, 0.99 if macs_gain < 1 else 1):.0%}"
-            )
-            gain = f"{amount} of {'known ' * bool(before.unknown_cost_nodes)}MACs"
-        count = f"{before.partitions} partition{'s' * (before.partitions != 1)}"
-        verb = "become" + "s" * (before.partitions == 1)
-        change = (
-            f"still {count}"
-            if after.partitions == before.partitions
-            else f"{count} {verb} {after.partitions}"
-        )
-        nodes = (self.graphs[subgraph].nodes[index] for subgraph, index in cause.nodes)
+        gain = f"{nodes_gain:+.0%} of nodes" if macs_gain is None else _macs_text(macs_gain, before)
+        nodes = [(subgraph, self.graphs[subgraph].nodes[index]) for subgraph, index in cause.nodes]
         return Advice(
-            summary=f"{action}: {gain}, {change}",
+            summary=f"{action}: {gain}, {_partitions_text(before.partitions, after.partitions)}",
             fix=cause.fix,
             rules=cause.rules,
             nodes=tuple(
                 NodeRef(subgraph=subgraph, index=node.index, op=node.op_name, name=node.name)
-                for (subgraph, _), node in zip(cause.nodes, nodes, strict=True)
+                for subgraph, node in nodes
             ),
+            setting=setting,
             macs_gain=macs_gain,
             nodes_gain=nodes_gain,
             partitions_before=before.partitions,
@@ -190,21 +195,35 @@ class _Advisor:
         taken.update((subgraph, node.index) for subgraph in absorbed for node in self.graphs[subgraph].nodes)
         return self.ledger.coverage(taken, sum(subgraph not in absorbed for subgraph, _ in partitions))
 
+    def _reasons(self, nodes: Sequence[NodeId]) -> list[Reason]:
+        return [reason for graph, index in nodes for reason in self.placer.verdicts[graph][index].refusals]
+
     def _rules(self, nodes: Sequence[NodeId]) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys(r.rule for s, index in nodes for r in self.placer.verdicts[s][index].refusals)
-        )
+        return tuple(dict.fromkeys(reason.rule for reason in self._reasons(nodes)))
 
     def _macs(self, nodes: Sequence[NodeId]) -> int:
         return sum(self.ledger.macs[subgraph][index] or 0 for subgraph, index in nodes)
 
     def _named(self, nodes: Sequence[NodeId]) -> str:
         ops = list(dict.fromkeys(self.graphs[subgraph].nodes[index].op_name for subgraph, index in nodes))
-        listed = ", ".join(ops[:3]) + ", ..." * (len(ops) > 3)
+        listed = ", ".join(ops if len(ops) <= 3 else [*ops[:3], "..."])
         if len(nodes) > 1:
             return f"{len(nodes)} nodes ({listed})"
         subgraph, index = nodes[0]
-        return f"node {index}{f' of subgraph {subgraph}' * (subgraph != self.plan.subgraph)} ({listed})"
+        where = "" if subgraph == self.plan.subgraph else f" of subgraph {subgraph}"
+        return f"node {index}{where} ({listed})"
+
+
+def _macs_text(gain: float, before: Coverage) -> str:
+    """Rounding never shows a small gain as none, or a large one as all."""
+    amount = "under +1%" if 0 < gain < 0.01 else f"+{min(gain, 0.99 if gain < 1 else 1):.0%}"
+    return f"{amount} of known MACs" if before.unknown_cost_nodes else f"{amount} of MACs"
+
+
+def _partitions_text(before: int, after: int) -> str:
+    if after == before:
+        return f"still {counted(before, 'partition')}"
+    return f"1 partition becomes {after}" if before == 1 else f"{before} partitions become {after}"
 
 
 def _alternatives(option: Option, value: object) -> list[int]:

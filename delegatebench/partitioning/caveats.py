@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
@@ -24,7 +25,7 @@ def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outco
         if size := outcomes[subgraph].tie:
             yield Notice(
                 "partition_tie",
-                f"Partitions of {size} node{'s' * (size > 1)} tie at the limit in subgraph {subgraph}. "
+                f"Partitions of {counted(size, 'node')} tie at the limit in subgraph {subgraph}. "
                 "Upstream does not say which it keeps: we show the earlier, and a device may differ.",
             )
     inlined = core_rules.INLINED.id

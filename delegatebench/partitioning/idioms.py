@@ -1,7 +1,6 @@
 """Groups of nodes that spell out, the long way, one op that delegates know."""
 
 from collections.abc import Set
-from itertools import product
 
 from delegatebench.model import Node, Op, Shape, Subgraph
 
@@ -45,7 +44,13 @@ def _repeats_pixels(image: Shape, chain: list[Node]) -> bool:
         return False
     rows, columns = result[1] // height, result[2] // width
     layouts = {
-        (batch, height, *(rows,) * with_rows, width, *(columns,) * with_columns, channels)
-        for with_rows, with_columns in product((True, rows > 1), (True, columns > 1))
+        (batch, *tall, *wide, channels)
+        for tall in _with_copies(height, rows)
+        for wide in _with_copies(width, columns)
     }
     return chain[0].present_inputs[0].shape in layouts
+
+
+def _with_copies(extent: int, copies: int) -> list[Shape]:
+    """A single copy needs no axis of its own."""
+    return [(extent, copies)] if copies > 1 else [(extent, copies), (extent,)]

@@ -104,5 +104,7 @@ class Ledger:
 def _share(amounts: Iterable[tuple[int, bool]]) -> float | None:
     total = taken = 0
     for amount, is_taken in amounts:
-        total, taken = total + amount, taken + amount * is_taken
+        total += amount
+        if is_taken:
+            taken += amount
     return taken / total if total else None

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from delegatebench.analysis.costs import weight_tensors
-from delegatebench.backends.operands import PICKING_OPS
+from delegatebench.analysis.op_groups import PICKING_OPS
 from delegatebench.backends.options import Effect
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config

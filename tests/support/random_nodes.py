@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 
-from delegatebench.backends.xnnpack import ruleset
+from delegatebench.backends.xnnpack import ops as kinds
 from delegatebench.model import Activation, DType, Op, Padding
 from delegatebench.model.options import default_options
 from tests.support.nodes import (
@@ -133,7 +133,7 @@ def _image(rng, op, x):
     x, size, stride = x.but(shape=IMAGE), rng.choice([1, 2, 2, 4]), rng.choice([1, 2])
     if op is Op.RESIZE_BILINEAR:
         return node(op, [x, ints([size, size])], [x.but(shape=(1, size, size, 4))], align_corners=stride == 1)
-    if op in ruleset.BLOCK_MOVES:
+    if op in kinds.BLOCK_MOVES:
         extent = 4 * stride if op is Op.DEPTH_TO_SPACE else 4 // stride
         return node(op, [x], [x.but(shape=(1, extent, extent, 64 // extent**2))], block_size=stride)
     y = x.but(shape=(1, 4 // stride, 4 // stride, 4))
@@ -186,17 +186,17 @@ def _slice(rng, op, x):
 
 
 _FAMILIES = [
-    (ruleset.UNARY, _unary),
+    (kinds.UNARY, _unary),
     ((Op.QUANTIZE, Op.DEQUANTIZE, Op.LEAKY_RELU, Op.SOFTMAX), _unary),
-    (ruleset.BINARY, _binary),
-    (ruleset.ARITHMETIC, _binary),
-    (ruleset.CONVOLUTIONS, _convolution),
-    (ruleset.CONVOLUTIONS, _convolution),
+    (kinds.BINARY, _binary),
+    (kinds.ARITHMETIC, _binary),
+    (kinds.CONVOLUTIONS, _convolution),
+    (kinds.CONVOLUTIONS, _convolution),
     ((Op.FULLY_CONNECTED,), _dense),
     ((Op.FULLY_CONNECTED,), _dense),
     ((Op.BATCH_MATMUL,), _matmul),
-    ((*ruleset.POOLS, *ruleset.BLOCK_MOVES, Op.RESIZE_BILINEAR), _image),
-    (ruleset.REDUCTIONS, _reduction),
+    ((*kinds.POOLS, *kinds.BLOCK_MOVES, Op.RESIZE_BILINEAR), _image),
+    (kinds.REDUCTIONS, _reduction),
     ((Op.RESHAPE, Op.TRANSPOSE, Op.PAD, Op.SPLIT, Op.CONCATENATION), _rearrangement),
     ((Op.SLICE, Op.STRIDED_SLICE), _slice),
 ]

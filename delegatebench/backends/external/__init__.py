@@ -1,7 +1,10 @@
 """Any delegate library, by the external or the stable ABI. Its placement is only ever observed."""
 
+from delegatebench.backends import name_of
 from delegatebench.backends.backend import Backend
 
 from .options import OPTIONS
 
-BACKEND = Backend("external", "a delegate library", engines=("litert", "tflite-runtime"), options=OPTIONS)
+BACKEND = Backend(
+    name_of(__name__), "a delegate library", engines=("litert", "tflite-runtime"), options=OPTIONS
+)

@@ -1,8 +1,11 @@
 """LiteRT's own GPU accelerator. Its rules are not published, so its placement is only ever observed."""
 
+from delegatebench.backends import name_of
 from delegatebench.backends.backend import Backend
 
 from .numerics import numerics
 from .options import OPTIONS
 
-BACKEND = Backend("gpu", "LiteRT's GPU accelerator", engines=("litert",), options=OPTIONS, numerics=numerics)
+BACKEND = Backend(
+    name_of(__name__), "LiteRT's GPU accelerator", engines=("litert",), options=OPTIONS, numerics=numerics
+)

@@ -1,14 +1,16 @@
 """Qualcomm's Hexagon DSP, through the delegate that upstream has deprecated."""
 
+from delegatebench.backends import name_of
 from delegatebench.backends.backend import LITERT_REVISION, Backend
-from delegatebench.backends.hexagon import layers, movement, tensors, versions  # noqa: F401  They add rules.
-from delegatebench.backends.hexagon.numerics import HexagonNumerics
-from delegatebench.backends.hexagon.ops import RULES
-from delegatebench.backends.hexagon.options import OPTIONS, notices
-from delegatebench.backends.hexagon.policy import HexagonPolicy
+
+from . import rules  # noqa: F401  Importing it declares the rules.
+from .numerics import HexagonNumerics
+from .ops import RULES
+from .options import OPTIONS, notices
+from .policy import HexagonPolicy
 
 BACKEND = Backend(
-    "hexagon",
+    name_of(__name__),
     "Hexagon",
     engines=("numpy",),
     revision=LITERT_REVISION,

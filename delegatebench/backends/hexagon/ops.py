@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from delegatebench.backends import name_of
 from delegatebench.backends.rules import RuleSet
 from delegatebench.backends.substitutes import substitute_among
-from delegatebench.model import Node, Op
+from delegatebench.model import Op
 
 SOURCE = "tflite/delegates/hexagon"
 
@@ -70,13 +71,8 @@ FORMS = {
 }
 
 RULES = RuleSet(
-    "hexagon",
+    name_of(__name__),
     [*FORMS, Op.SUM],
     upstream=f"{SOURCE}/utils.cc: IsNodeSupportedByHexagon",
     substitute=substitute_among(FORMS),
 )
-
-
-def data_positions(node: Node) -> range | tuple[int, ...]:
-    form = FORMS[node.op]
-    return range(len(node.inputs)) if form.slots is None else form.data

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from delegatebench.backends import name_of
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import Model, Tensor
 from delegatebench.notices import Notice
 
+_NAME = name_of(__name__)
 NO_BATCH = -1
 _INT32_MAX = 2**31 - 1
 _STRUCT = "TfLiteHexagonDelegateOptions"
@@ -86,20 +88,22 @@ OPTIONS = (
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     yield Notice(
-        "hexagon.deprecated",
+        f"{_NAME}.deprecated",
         "These are the rules of the deprecated Hexagon delegate, not of Qualcomm's QNN delegate.",
     )
     if options["enable_dynamic_batch_size"]:
         yield Notice(
-            "hexagon.dynamic_batch.whole_graph",
+            f"{_NAME}.dynamic_batch.whole_graph",
             "Hexagon supports a dynamic batch only when it takes the whole graph.",
         )
-        yield from (Notice("hexagon.dynamic_batch.invalid", fault) for fault in _batch_faults(model, options))
+        yield from (
+            Notice(f"{_NAME}.dynamic_batch.invalid", fault) for fault in _batch_faults(model, options)
+        )
         return
     for name in ("max_batch_size", "input_batch_dimensions", "output_batch_dimensions"):
         if options[name]:
             yield Notice(
-                "hexagon.dynamic_batch.off", f"{name} does nothing without enable_dynamic_batch_size."
+                f"{_NAME}.dynamic_batch.off", f"{name} does nothing without enable_dynamic_batch_size."
             )
 
 

@@ -1,14 +1,16 @@
 """Apple GPUs, through the Metal delegate."""
 
+from delegatebench.backends import name_of
 from delegatebench.backends.backend import LITERT_REVISION, Backend
-from delegatebench.backends.metal import arity, elementwise, layers, movement, parsing, tensors  # noqa: F401
-from delegatebench.backends.metal.numerics import MetalNumerics
-from delegatebench.backends.metal.ops import RULES
-from delegatebench.backends.metal.options import OPTIONS, notices
-from delegatebench.backends.metal.policy import MetalPolicy
+
+from . import rules  # noqa: F401  Importing it declares the rules.
+from .numerics import MetalNumerics
+from .ops import RULES
+from .options import OPTIONS, notices
+from .policy import MetalPolicy
 
 BACKEND = Backend(
-    "metal",
+    name_of(__name__),
     "Metal",
     engines=("numpy",),
     revision=LITERT_REVISION,

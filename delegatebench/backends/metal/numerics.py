@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from delegatebench.backends.fp16 import sums
 from delegatebench.backends.fp16.storage import Accumulating, Fp16Numerics
-from delegatebench.backends.metal.ops import CONVOLUTIONS
 from delegatebench.backends.numerics import Numerics, unpacks_constant, with_conversions
 from delegatebench.backends.options import OptionValues
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.quantization import dequantizer, quantizer
 from delegatebench.kernels.registry import BYTES, Invoke
 from delegatebench.model import DType, Model, Node, Op, OpKind, Tensor
+
+from .ops import CONVOLUTIONS
 
 # As on Apple GPU family 4 and later. Reductions, pools and softmax sum in float32 on all of them.
 _FP16_SUMS: dict[OpKind, Accumulating] = {

@@ -3,18 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from delegatebench.backends.operands import (
-    COMPARISONS,
-    dequantizes_fp16_constant,
-)
+from delegatebench.analysis.op_groups import COMPARISONS
+from delegatebench.backends import name_of
+from delegatebench.backends.checks import dequantizes_fp16_constant
 from delegatebench.backends.rules import Check, RuleSet, Scope, Violation
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import Node, Op, OpKind
-from delegatebench.model.custom_ops import (
-    MAX_POOL_WITH_ARGMAX,
-    MAX_UNPOOL,
-    TRANSPOSE_CONV_BIAS,
-)
+from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MAX_UNPOOL, TRANSPOSE_CONV_BIAS
 
 PARSERS = "tflite/delegates/gpu/common/model_builder.cc"
 COMPATIBILITY = "tflite/tools/versioning/gpu_compatibility.cc"
@@ -55,11 +50,13 @@ _ANY_VERSION: tuple[OpKind, ...] = (
 )
 _OPS = {*_ANY_VERSION}.union(*VERSION_CEILINGS.values())
 
-RULES = RuleSet("metal", _OPS, upstream=f"{PARSERS}: NewOperationParser", substitute=substitute_among(_OPS))
+RULES = RuleSet(
+    name_of(__name__), _OPS, upstream=f"{PARSERS}: NewOperationParser", substitute=substitute_among(_OPS)
+)
 
 
 def rule(
-    id: str,
+    name: str,
     *,
     ops: Iterable[OpKind] | None = None,
     requires: str,
@@ -71,7 +68,9 @@ def rule(
 
     Such a DEQUANTIZE itself passes every rule: the policy decides where it runs.
     """
-    declare = RULES.rule(id, ops=ops, requires=requires, fix=fix, upstream=upstream, fails_later=fails_later)
+    declare = RULES.rule(
+        name, ops=ops, requires=requires, fix=fix, upstream=upstream, fails_later=fails_later
+    )
 
     def through_fp16(check: Check) -> Check:
         def check_as_seen(node: Node, scope: Scope) -> Violation | None:
@@ -84,7 +83,7 @@ def rule(
 
 
 def fp16_dequantizers(scope: Scope) -> frozenset[int]:
-    return frozenset(node.index for node in scope.subgraph.nodes if dequantizes_fp16_constant(node))
+    return frozenset(node.index for node in scope.subgraph.nodes if dequantizes_fp16_constant(node, scope))
 
 
 def _nodes_as_seen(scope: Scope) -> list[Node | None]:

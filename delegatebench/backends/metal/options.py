@@ -4,10 +4,12 @@ import platform
 from collections.abc import Iterator
 from typing import Literal
 
+from delegatebench.backends import name_of
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import Model
 from delegatebench.notices import Notice
 
+_NAME = name_of(__name__)
 OPTIONS = (
     Option(
         "allow_precision_loss",
@@ -42,7 +44,7 @@ OPTIONS = (
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     if platform.system() == "Darwin":
         yield Notice(
-            "metal.use_gpu",
+            f"{_NAME}.use_gpu",
             "This is a prediction for the Metal delegate. "
             "To measure this Mac's GPU, through LiteRT's own accelerator, use --config gpu.",
         )

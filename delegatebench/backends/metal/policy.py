@@ -1,11 +1,12 @@
 """Metal takes one partition, and float16 weights only along with the whole graph."""
 
-from delegatebench.backends.metal.ops import RULES, fp16_dequantizers
 from delegatebench.backends.policy import Claim, Limits, Policy, Select
 from delegatebench.backends.rules import Scope, Violation
 
+from .ops import RULES, fp16_dequantizers
+
 _WHOLE_GRAPH = RULES.cited(
-    "metal.fp16_dequantize",
+    "fp16_dequantize",
     requires="the delegate takes every other node, before it takes a DEQUANTIZE of a float16 constant",
     fix="Nothing is lost: delegated nodes read the float16 constant directly.",
     upstream="tflite/delegates/utils.cc: FP16GraphPartitionHelper",

@@ -1,14 +1,15 @@
 """MediaTek NPUs, through ChromiumOS's Neuron delegate. It takes every node that its rules accept."""
 
+from delegatebench.backends import name_of
 from delegatebench.backends.backend import Backend
-from delegatebench.backends.neuron import dtypes, layers, movement, versions  # noqa: F401  They add rules.
-from delegatebench.backends.neuron.caveats import notices
-from delegatebench.backends.neuron.numerics import numerics
-from delegatebench.backends.neuron.ops import REVISION, RULES
-from delegatebench.backends.neuron.options import OPTIONS
+
+from . import rules  # noqa: F401  Importing it declares the rules.
+from .numerics import numerics
+from .ops import REVISION, RULES
+from .options import OPTIONS, notices
 
 BACKEND = Backend(
-    "neuron",
+    name_of(__name__),
     "MediaTek Neuron",
     engines=("numpy", "litert"),
     revision=REVISION,

@@ -1,6 +1,7 @@
 """The ops that Neuron knows, with the newest version of each."""
 
-from delegatebench.backends.operands import COMPARISONS
+from delegatebench.analysis.op_groups import COMPARISONS
+from delegatebench.backends import name_of
 from delegatebench.backends.rules import RuleSet
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import Op, OpKind
@@ -45,7 +46,7 @@ _ANY_VERSION: tuple[OpKind, ...] = (
 _OPS = {*_ANY_VERSION}.union(*VERSION_CEILINGS.values())
 
 RULES = RuleSet(
-    "neuron",
+    name_of(__name__),
     _OPS,
     upstream=f"{SOURCE}/neuron_delegate_validation.cc: Validate",
     substitute=substitute_among(_OPS),

@@ -1,10 +1,22 @@
-"""Neuron's options, under their names in the settings JSON."""
+"""Neuron's options, the traps in their values, and where the device has the last word."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from delegatebench.backends.options import Effect, Option, Where
+from delegatebench.backends import name_of
+from delegatebench.backends.checks import listed
+from delegatebench.backends.options import Effect, Option, OptionValues, Where
+from delegatebench.model import DType, Model, Node, Op
+from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
+from delegatebench.notices import Notice
 
+from .ops import RUNTIME_VERSION
+from .rules.dtypes import CAST_SOURCES
+
+_NAME = name_of(__name__)
+MAX_MILLISECONDS = 2**16 - 1
+MIN_MAGIC_NUMBER = 28
 NO_CHECK = "no_operation_check"
 TIME_LIMITS = {
     "inference_deadline_ms": "The deadline for one inference, as a hint to the scheduler",
@@ -140,3 +152,51 @@ OPTIONS = (
         acts_on=(Where.LITERT,),
     ),
 )
+
+
+def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
+    nodes = [node for subgraph in model.subgraphs for node in subgraph.nodes]
+    assumed = f"Neuron's rules assume runtime version {RUNTIME_VERSION}."
+    if sensitive := next(filter(_depends_on_version, nodes), None):
+        assumed += f" Other versions may refuse {sensitive}."
+    yield Notice(f"{_NAME}.runtime_version", assumed)
+    if detector := next((node for node in nodes if node.kind == DETECTION_POSTPROCESS), None):
+        yield Notice(
+            f"{_NAME}.detection_postprocess",
+            f"The device decides on {detector}, and refuses it below NeuroPilot magic number "
+            f"{MIN_MAGIC_NUMBER}. The prediction assumes that it accepts.",
+        )
+    yield from _option_notices(options)
+
+
+def _depends_on_version(node: Node) -> bool:
+    source = node.optional_input(0)
+    if source is None or not node.outputs:
+        return False
+    if node.op is Op.CAST:
+        return node.output.dtype is DType.FLOAT32 and source.dtype in CAST_SOURCES
+    return node.op is Op.QUANTIZE and source.dtype is DType.INT16 and source.zero_point != 0
+
+
+def _option_notices(options: OptionValues) -> Iterator[Notice]:
+    if (mode := options["operation_check_mode"]) != NO_CHECK:
+        yield Notice(
+            f"{_NAME}.device_check",
+            f"With {mode}, the device may refuse more nodes: the prediction is an upper bound.",
+        )
+    if chosen := [name for name in ("compile_options", "accelerator_names") if options[name]]:
+        yield Notice(
+            f"{_NAME}.compile_options",
+            f"The prediction ignores {listed(chosen, 'and')}, which can change what the device accepts.",
+        )
+    for name in TIME_LIMITS:
+        if options[name] > MAX_MILLISECONDS:
+            yield Notice(
+                f"{_NAME}.narrowed",
+                f"The delegate keeps 16 bits of {name}, so {options[name]} becomes "
+                f"{options[name] & MAX_MILLISECONDS}. Use at most {MAX_MILLISECONDS}.",
+            )
+    if bool(options["cache_dir"]) != bool(options["model_token"]):
+        yield Notice(
+            f"{_NAME}.cache_incomplete", "Nothing is cached unless both cache_dir and model_token are set."
+        )

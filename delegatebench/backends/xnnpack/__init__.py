@@ -1,15 +1,17 @@
 """XNNPACK, LiteRT's default CPU delegate."""
 
-import delegatebench.backends.xnnpack.rules  # noqa: F401
+from delegatebench.backends import name_of
 from delegatebench.backends.backend import LITERT_REVISION, Backend
-from delegatebench.backends.xnnpack.numerics import numerics, precision_notices
-from delegatebench.backends.xnnpack.options import OPTIONS, notices
-from delegatebench.backends.xnnpack.policy import XnnpackPolicy
-from delegatebench.backends.xnnpack.ruleset import RULES
+
+from . import rules  # noqa: F401  Importing it declares the rules.
+from .numerics import numerics, precision_notices
+from .ops import RULES
+from .options import OPTIONS, notices
+from .policy import XnnpackPolicy
 
 BACKEND = Backend(
-    name="xnnpack",
-    title="XNNPACK",
+    name_of(__name__),
+    "XNNPACK",
     engines=("numpy", "litert", "tflite-runtime"),
     revision=LITERT_REVISION,
     options=OPTIONS,

@@ -12,11 +12,12 @@ from delegatebench.backends.fp16 import sums
 from delegatebench.backends.fp16.storage import Fp16Numerics, has_float32, rounding_of
 from delegatebench.backends.numerics import Numerics, with_conversions
 from delegatebench.backends.options import OptionValues
-from delegatebench.backends.xnnpack.options import Flag
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.registry import Invoke
 from delegatebench.model import DType, Model, Node, Op, Tensor
 from delegatebench.notices import Notice
+
+from .options import Flag
 
 _MOST_DEPTHWISE_TAPS = 25
 _MOST_TAPS_IN_ONE_SUM = 9

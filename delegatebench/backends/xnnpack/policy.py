@@ -5,25 +5,26 @@ from collections.abc import Iterator
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.policy import Claim, Policy, Select
 from delegatebench.backends.rules import Reason, Scope, Violation
-from delegatebench.backends.xnnpack.folding import folded_nodes
-from delegatebench.backends.xnnpack.options import Flag
-from delegatebench.backends.xnnpack.ruleset import MOE, RULES, VARIABLE_ACCESS, at
 from delegatebench.model import Op, Tensor
 
+from .ops import MOE, RULES, VARIABLE_ACCESS, at
+from .options import Flag
+from .rules.folding import folded_nodes
+
 _FOLDED_FOR_THE_CPU = RULES.cited(
-    "xnnpack.folding.readers",
+    "folding.readers",
     requires="every reader of an unpacked constant is delegated",
     fix="Fix the reader. This node only unpacks a constant, so it costs little where it is.",
     upstream=at("Delegate::PrepareOpsToDelegate"),
 )
 _HANDLE_UNUSED = RULES.cited(
-    "xnnpack.variable.used",
+    "variable.used",
     requires="a delegated node reads or assigns the variable",
     fix="Fix the READ_VARIABLE and ASSIGN_VARIABLE nodes that use it; the handle follows them.",
     upstream=at("Delegate::PrepareOpsToDelegate"),
 )
 _VALUE_CHANGES = RULES.cited(
-    "xnnpack.variable.one_type",
+    "variable.one_type",
     requires="a variable is read and assigned with one type and shape",
     fix="Give the variable a fixed shape, and assign it values of that shape only.",
     upstream=at("ResourceInfo::AddProxyValue"),

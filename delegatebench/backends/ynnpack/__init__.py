@@ -1,14 +1,16 @@
 """YNNPACK, LiteRT's experimental CPU delegate."""
 
-import delegatebench.backends.ynnpack.rules  # noqa: F401
+from delegatebench.backends import name_of
 from delegatebench.backends.backend import LITERT_REVISION, Backend
-from delegatebench.backends.ynnpack.options import OPTIONS, notices
-from delegatebench.backends.ynnpack.policy import YnnpackPolicy
-from delegatebench.backends.ynnpack.ruleset import RULES
+
+from . import rules  # noqa: F401  Importing it declares the rules.
+from .ops import RULES
+from .options import OPTIONS, notices
+from .policy import YnnpackPolicy
 
 BACKEND = Backend(
-    name="ynnpack",
-    title="YNNPACK",
+    name_of(__name__),
+    "YNNPACK",
     engines=("numpy", "litert"),
     revision=LITERT_REVISION,
     options=OPTIONS,

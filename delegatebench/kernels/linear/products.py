@@ -49,7 +49,7 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
         length = part.stop - part.start
         most = max(fewest, (budget // length - input_bytes) // layer.bytes_per_sum)
         frame = Frame(layer.scratch)
-        staged = frame.take((length * is_staged, depth), work, memory_order(2, is_input_planar))
+        staged = frame.take((length if is_staged else 0, depth), work, memory_order(2, is_input_planar))
         for (channels,) in blocks((layer.channels,), most, VECTOR):
             sums = Sums(layer, frame.fork(), extents((part, channels)), planar)
             steps, store = sums.finishing(channels)

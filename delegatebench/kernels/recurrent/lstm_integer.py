@@ -89,7 +89,9 @@ def integer_cell(node: Node, weights: LstmWeights) -> Cell:
     gates, cell_state = weights.gates, node.input(CELL_STATE)
     cell_bits = cell_integer_bits(node, cell_state, range(7))
     scales = [np.float32(node.intermediates[i].scale if g.norm_weights else 2**-12) for i, g in gates.items()]
-    bias = np.concatenate([g.bias.value * (g.norm_weights is None) for g in gates.values()])
+    bias = np.concatenate(
+        [g.bias.value if g.norm_weights is None else np.zeros_like(g.bias.value) for g in gates.values()]
+    )
     from_input = _scaled_product([g.weights for g in gates.values()], node.input(0), scales, bias)
     from_state = _scaled_product(
         [g.recurrent_weights for g in gates.values()], node.input(OUTPUT_STATE), scales, 0

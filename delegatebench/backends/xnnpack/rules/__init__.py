@@ -1,6 +1,6 @@
 """XNNPACK's rules, by op family. Importing a module declares its rules."""
 
-from delegatebench.backends.xnnpack.rules import (
+from . import (  # noqa: F401
     attention,
     copies,
     elementwise,
@@ -13,17 +13,3 @@ from delegatebench.backends.xnnpack.rules import (
     weights,
     windows,
 )
-
-__all__ = [
-    "attention",
-    "copies",
-    "elementwise",
-    "failures",
-    "matmul",
-    "mediapipe",
-    "moe",
-    "operands",
-    "variables",
-    "weights",
-    "windows",
-]

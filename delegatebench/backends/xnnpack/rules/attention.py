@@ -10,8 +10,9 @@ from delegatebench.backends.checks import (
     when,
 )
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import ATTENTION, RULES, at
 from delegatebench.model import DType, Node, Op
+
+from ..ops import ATTENTION, RULES, at
 
 _FORMS = (ATTENTION, Op.STABLEHLO_COMPOSITE)
 
@@ -21,7 +22,7 @@ def _is_attention(node: Node, scope: Scope) -> bool:
 
 
 @RULES.rule(
-    "xnnpack.composite.name",
+    "composite.name",
     ops=[Op.STABLEHLO_COMPOSITE],
     requires=f"the composite is {ATTENTION}",
     fix="Its decomposition is offered to the delegate by itself. To join that to its neighbours, "
@@ -33,7 +34,7 @@ def composite_name(node: Node, scope: Scope) -> Violation | None:
 
 _OPERANDS = joined(inputs(query=0, key=1, value=2, mask=3), all_outputs)
 RULES.rule(
-    "xnnpack.attention.type",
+    "attention.type",
     ops=_FORMS,
     requires="the query, the key, the value, the mask and the output are float32",
     fix="Leave attention in float32, with an additive mask.",
@@ -42,7 +43,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.attention.shape",
+    "attention.shape",
     ops=_FORMS,
     requires="the query, the key and the value have one head size, "
     "and the mask is as long as the key and value",
@@ -61,7 +62,7 @@ def attention_shape(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.prepare.attention",
+    "prepare.attention",
     ops=_FORMS,
     requires="the query, the key and the value have rank 4, and the key's heads divide the query's",
     fix="Lay tensors out as [batch, sequence, heads, head size].",

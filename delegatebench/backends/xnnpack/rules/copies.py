@@ -1,13 +1,22 @@
 """Ops that move or reduce data, and the shapes, axes and bounds that steer them."""
 
-from collections.abc import Iterable
-
 from delegatebench.backends import checks
-from delegatebench.backends.checks import EIGHT_BIT, Operands, each, inputs, integers, shape_outside, when
+from delegatebench.backends.checks import (
+    EIGHT_BIT,
+    Operands,
+    by_op,
+    each,
+    inputs,
+    integers,
+    one_for_each_axis,
+    shape_outside,
+    when,
+)
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at, observed
-from delegatebench.backends.xnnpack.tensors import activations, checked_activations
-from delegatebench.model import DType, Node, Op, OpKind, Tensor
+from delegatebench.model import DType, Node, Op, OpKind
+
+from ..ops import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at, observed
+from .tensors import activations, checked_activations
 
 CONCATENATION_INPUTS = range(2, 6)
 SPLIT_OUTPUTS = range(2, 5)
@@ -22,14 +31,10 @@ _PARAMETERS: dict[OpKind, Operands] = {
     Op.TRANSPOSE: inputs(permutation=1),
     Op.TRANSPOSE_CONV: inputs(output_shape=0),
 }
-
-
-def _parameters(node: Node) -> Iterable[tuple[str, Tensor]]:
-    return _PARAMETERS[node.kind](node)
-
+_parameters = by_op(_PARAMETERS)
 
 RULES.rule(
-    "xnnpack.parameters.constant",
+    "parameters.constant",
     ops=_PARAMETERS,
     requires="shapes, axes, paddings and bounds are constant",
     fix="Convert with fixed input shapes, batch size included, so that they fold to constants.",
@@ -38,7 +43,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.parameters.type",
+    "parameters.type",
     ops=[kind for kind in _PARAMETERS if kind is not Op.TRANSPOSE],
     requires="shapes, axes, paddings and bounds are int32 (SLICE also takes int64)",
     fix="Cast axes, sizes and bounds to int32 in the source model.",
@@ -50,7 +55,7 @@ def parameter_type(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.copy.shape",
+    "copy.shape",
     ops=[Op.PAD, Op.RESHAPE, Op.TRANSPOSE],
     requires=f"tensors have rank 1 to {MAX_RANK} (RESHAPE also takes scalars) and are not empty",
     fix=f"Merge dimensions that move together, to stay within rank {MAX_RANK}.",
@@ -67,7 +72,7 @@ def keeps_quantization(node: Node, scope: Scope) -> bool:
 
 
 RULES.rule(
-    "xnnpack.copy.same_quantization",
+    "copy.same_quantization",
     ops=[Op.RESHAPE, Op.CONCATENATION],
     requires="an 8-bit RESHAPE or a uint8 CONCATENATION keeps its inputs' scale and zero point",
     fix="Requantize the inputs with QUANTIZE first; the current converter does.",
@@ -76,7 +81,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.reshape.target",
+    "reshape.target",
     ops=[Op.RESHAPE],
     requires="the new shape is a vector other than [-1] and [0]",
     fix="Give the flattened size as a number in place of -1.",
@@ -93,7 +98,7 @@ def reshape_target(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.concatenation.inputs",
+    "concatenation.inputs",
     ops=[Op.CONCATENATION],
     requires=f"it joins {CONCATENATION_INPUTS[0]} to {CONCATENATION_INPUTS[-1]} inputs",
     fix=f"Concatenate in groups of at most {CONCATENATION_INPUTS[-1]}, then concatenate the groups.",
@@ -104,7 +109,7 @@ def concatenation_inputs(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.concatenation.axis",
+    "concatenation.axis",
     ops=[Op.CONCATENATION],
     requires="every input has the axis",
     fix=checks.FIXED_SHAPES,
@@ -118,7 +123,7 @@ def concatenation_axis(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.split.outputs",
+    "split.outputs",
     ops=[Op.SPLIT],
     requires=f"it has {SPLIT_OUTPUTS[0]} to {SPLIT_OUTPUTS[-1]} outputs, as many as num_splits",
     fix=f"Split in stages of at most {SPLIT_OUTPUTS[-1]}, or use one SLICE for each output.",
@@ -133,27 +138,23 @@ def split_outputs(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.pad.table",
+    "pad.table",
     ops=[Op.PAD],
     requires="the padding table has two amounts for each dimension, none negative",
     fix="Crop with SLICE rather than with negative padding.",
     upstream=at("VisitPadNode"),
 )(when(lambda node, scope: node.input(0).rank, checks.padding_table))
 
-
-@RULES.rule(
-    "xnnpack.slice.bounds_shape",
+RULES.rule(
+    "slice.bounds_shape",
     ops=[Op.SLICE, Op.STRIDED_SLICE],
     requires="the bounds are vectors as long as the input's rank",
     fix="Give a bound for every dimension: x[:, 1:, :] rather than x[:, 1:].",
     upstream=observed("VisitSliceNode, VisitStridedSliceNode"),
-)
-def slice_bounds_shape(node: Node, scope: Scope) -> Violation | None:
-    return checks.vectors_of(node.input(0).rank, node, _parameters)
-
+)(one_for_each_axis(_parameters))
 
 RULES.rule(
-    "xnnpack.slice.rank",
+    "slice.rank",
     ops=[Op.SLICE, Op.STRIDED_SLICE],
     requires=f"the input has rank at most {MAX_RANK}",
     fix="Merge dimensions that are not sliced.",
@@ -162,7 +163,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.slice.range",
+    "slice.range",
     ops=[Op.SLICE],
     requires="no begin is negative, and every size is positive or -1",
     fix="Remove an empty slice, and count each begin from the start.",
@@ -176,7 +177,7 @@ def slice_range(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.strided_slice.masks",
+    "strided_slice.masks",
     ops=[Op.STRIDED_SLICE],
     requires=f"it has no {checks.listed(checks.RANK_CHANGING_MASKS)}",
     fix="Slice with ranges only (x[:, 0:1] rather than x[:, 0]), then RESHAPE.",
@@ -185,7 +186,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.strided_slice.strides",
+    "strided_slice.strides",
     ops=[Op.STRIDED_SLICE],
     requires="every stride is 1",
     fix="RESHAPE the strided dimension into two and slice the inner one, or use SPACE_TO_DEPTH.",
@@ -197,7 +198,7 @@ def strided_slice_strides(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.block_size",
+    "block_size",
     ops=BLOCK_MOVES,
     requires="the block size is above 1, and for SPACE_TO_DEPTH divides the height and the width",
     fix="Remove the op if its block size is 1; otherwise pad the input to a multiple of it.",
@@ -211,7 +212,7 @@ def block_size(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.reduce.axes",
+    "reduce.axes",
     ops=REDUCTIONS,
     requires=f"the axes are a list of 1 to {MAX_RANK}, and the input is not a scalar",
     fix="Remove a reduction that reduces nothing, and list each axis once.",

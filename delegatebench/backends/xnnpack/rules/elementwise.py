@@ -5,8 +5,10 @@ import numpy as np
 from delegatebench.backends import checks
 from delegatebench.backends.checks import (
     EIGHT_BIT,
+    FLOATS,
     all_inputs,
     all_operands,
+    beta_not_one,
     each,
     inputs,
     listed,
@@ -14,19 +16,12 @@ from delegatebench.backends.checks import (
     when,
 )
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.folding import is_folded, not_static
-from delegatebench.backends.xnnpack.ruleset import (
-    ARITHMETIC,
-    BINARY,
-    FLOATS,
-    FLOATS_OR_8_BIT,
-    MAX_RANK,
-    RULES,
-    UNARY,
-    at,
-)
-from delegatebench.backends.xnnpack.tensors import bad_parameters, is_normal, scale_ratio
+from delegatebench.backends.substitutes import NOT_SPARSE
 from delegatebench.model import DType, Node, Op
+
+from ..ops import ARITHMETIC, BINARY, FLOATS_OR_8_BIT, MAX_RANK, RULES, UNARY, at
+from .folding import is_folded, not_static
+from .tensors import bad_parameters, is_normal, scale_ratio
 
 ADD_RATIOS = (2**-10, 2**8)
 MUL_RATIOS = (2**-16, 2**8)
@@ -47,7 +42,7 @@ def _is_quantized(node: Node) -> bool:
 
 
 RULES.rule(
-    "xnnpack.elementwise.shape",
+    "elementwise.shape",
     ops=[*UNARY, *BINARY],
     requires=f"inputs have rank at most {MAX_RANK} and are not empty",
     fix="Merge adjacent dimensions before this op.",
@@ -55,7 +50,7 @@ RULES.rule(
 )(when(lambda node, scope: not is_folded(node, scope), each(all_inputs, shape_outside(0, MAX_RANK))))
 
 RULES.rule(
-    "xnnpack.arithmetic.one_type",
+    "arithmetic.one_type",
     ops=ARITHMETIC,
     requires="both inputs and the output have one type",
     fix="Quantize both inputs and the output alike.",
@@ -64,7 +59,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.add.scale_ratio",
+    "add.scale_ratio",
     ops=[Op.ADD, Op.SUB],
     requires=f"each input's scale over the output's is between {_powers(ADD_RATIOS)}",
     fix=_RECALIBRATE,
@@ -79,7 +74,7 @@ def add_scale_ratio(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.mul.scale_ratio",
+    "mul.scale_ratio",
     ops=[Op.MUL],
     requires=f"the product of the inputs' scales over the output's is between {_powers(MUL_RATIOS)}",
     fix=_RECALIBRATE,
@@ -93,7 +88,7 @@ def mul_scale_ratio(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.prelu.constant_slope",
+    "prelu.constant_slope",
     ops=[Op.PRELU],
     requires="the slope is constant",
     fix="Freeze the slope, or write max(x, 0) + slope * min(x, 0).",
@@ -102,7 +97,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.leaky_relu.alpha",
+    "leaky_relu.alpha",
     ops=[Op.LEAKY_RELU],
     requires="alpha is finite and not zero",
     fix="With an alpha of zero, use RELU.",
@@ -113,7 +108,7 @@ def leaky_relu_alpha(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.leaky_relu.scale_ratio",
+    "leaky_relu.scale_ratio",
     ops=[Op.LEAKY_RELU],
     requires="the input's scale over the output's, and that times alpha, "
     f"are between {_powers(RESCALE_RATIOS)}",
@@ -134,19 +129,17 @@ def leaky_relu_scale_ratio(node: Node, scope: Scope) -> Violation | None:
     return None
 
 
-@RULES.rule(
-    "xnnpack.softmax.beta",
+RULES.rule(
+    "softmax.beta",
     ops=[Op.SOFTMAX],
     requires="beta is 1",
     fix="Multiply the logits by beta first.",
     upstream=at("VisitSoftmaxNode"),
-)
-def softmax_beta(node: Node, scope: Scope) -> Violation | None:
-    return None if node.options.beta == 1 else Violation(f"it is {node.options.beta:g}")
+)(beta_not_one)
 
 
 @RULES.rule(
-    "xnnpack.quantize.requantization",
+    "quantize.requantization",
     ops=[Op.QUANTIZE],
     requires=f"requantizing keeps the type, with a ratio of scales between {_powers(RESCALE_RATIOS)}",
     fix=_RECALIBRATE,
@@ -170,7 +163,7 @@ def requantization(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.dequantize.type",
+    "dequantize.type",
     ops=[Op.DEQUANTIZE],
     requires=f"it converts {listed(EIGHT_BIT)} to float, or a dense float16 constant to float32",
     fix="Quantize this tensor to int8, or leave it in float32.",
@@ -187,10 +180,10 @@ def dequantize_type(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.densify.constant",
+    "densify.constant",
     ops=[Op.DENSIFY],
     requires="it unpacks a sparse float32, float16 or int8 constant to the same type",
-    fix="Convert without Optimize.EXPERIMENTAL_SPARSITY, so that the weights are stored dense.",
+    fix=NOT_SPARSE,
     upstream=at("Delegate::PrepareOpsToDelegate"),
 )
 def densify_constant(node: Node, scope: Scope) -> Violation | None:

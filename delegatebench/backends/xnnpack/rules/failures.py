@@ -5,20 +5,14 @@ from collections.abc import Iterable
 from delegatebench.backends import checks
 from delegatebench.backends.checks import EIGHT_BIT, each, when
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack import ruleset as kinds
-from delegatebench.backends.xnnpack.folding import dtype_as_read, is_folded, not_static
-from delegatebench.backends.xnnpack.options import Flag
-from delegatebench.backends.xnnpack.rules.weights import is_hybrid
-from delegatebench.backends.xnnpack.ruleset import MAX_RANK, RULES, at, has_flag, observed
-from delegatebench.backends.xnnpack.tensors import (
-    activations,
-    bias_of,
-    input_of,
-    scale_ratio,
-    undefinable,
-    weights,
-)
 from delegatebench.model import DType, Node, Op, Tensor
+
+from .. import ops as kinds
+from ..ops import MAX_RANK, RULES, at, has_flag, observed
+from ..options import Flag
+from .folding import dtype_as_read, is_folded, not_static
+from .tensors import activations, bias_of, input_of, scale_ratio, undefinable, weights
+from .weights import is_hybrid
 
 MAX_REQUANTIZATION = 256
 _PLAIN = [
@@ -50,7 +44,7 @@ def _reshape_rank(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.prepare.rank",
+    "prepare.rank",
     ops=_PLAIN,
     requires=f"tensors have rank at most {MAX_RANK}",
     fix=f"Merge leading dimensions with RESHAPE, to stay within rank {MAX_RANK}.",
@@ -64,7 +58,7 @@ RULES.rule(
 )
 
 RULES.rule(
-    "xnnpack.prepare.datatype",
+    "prepare.datatype",
     ops=_PLAIN,
     requires="integer tensors have positive scales and zero points in range, and only int4 is blockwise",
     fix="Quantize the weights symmetrically, per channel. A scale of zero comes from a tensor of zeros.",
@@ -73,7 +67,7 @@ RULES.rule(
 )(when(_is_computed, each(_values, undefinable)))
 
 RULES.rule(
-    "xnnpack.prepare.same_quantization",
+    "prepare.same_quantization",
     ops=_SAME_QUANTIZATION,
     requires="an op that only moves 8-bit values keeps their scale and zero point",
     fix="Requantize with a QUANTIZE op of its own; the current converter does.",
@@ -83,7 +77,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.prepare.requantization",
+    "prepare.requantization",
     ops=[*kinds.WEIGHTED, Op.BATCH_MATMUL],
     requires=f"the input's scale times the filter's, over the output's, is below {MAX_REQUANTIZATION}",
     fix="Calibrate with data that gives the output a realistic range, or leave this op in float32.",
@@ -101,7 +95,7 @@ def requantization(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.prepare.same_type",
+    "prepare.same_type",
     ops=[*kinds.COPIES, Op.BATCH_MATMUL, Op.SOFTMAX],
     requires="the output has the input's type",
     fix="Change the type in an op of its own, with QUANTIZE or DEQUANTIZE.",
@@ -111,7 +105,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.prepare.bias",
+    "prepare.bias",
     ops=kinds.WEIGHTED,
     requires="a convolution's bias is quantized per channel exactly when its filter is, "
     "and a dynamic-range op's bias is float32",
@@ -132,7 +126,7 @@ def bias_kind(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.prepare.depth_multiplier",
+    "prepare.depth_multiplier",
     ops=[Op.DEPTHWISE_CONV_2D],
     requires="depth_multiplier is the filter's channels over the input's",
     fix="Convert again with a current converter, which stores the right multiplier.",
@@ -153,7 +147,7 @@ def depth_multiplier(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.prepare.filter",
+    "prepare.filter",
     ops=kinds.WEIGHTED,
     requires="an int8 filter has zero point 0, and a blockwise filter has a float input",
     fix="Quantize the weights symmetrically, per channel.",
@@ -172,7 +166,7 @@ def filter_kind(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.prepare.permutation",
+    "prepare.permutation",
     ops=[Op.TRANSPOSE],
     requires="the permutation, which is read as int32 whatever its type, lists each axis once",
     fix="Cast the permutation to int32 in the source model.",
@@ -184,13 +178,13 @@ def permutation(node: Node, scope: Scope) -> Violation | None:
     if checks.integers(given) is None:
         return None
     axes = given.value().ravel().view("<i4")[: given.size].tolist()
-    if sorted(axis + rank * (axis < 0) for axis in axes) == list(range(rank)):
+    if sorted(axis + rank if axis < 0 else axis for axis in axes) == list(range(rank)):
         return None
     return Violation(f"it is {given.dtype} and reads as {axes}")
 
 
 @RULES.rule(
-    "xnnpack.prepare.fp16_matmul",
+    "prepare.fp16_matmul",
     ops=[Op.BATCH_MATMUL],
     requires="under force_fp16, a float32 BATCH_MATMUL has neither adj_x nor a constant operand "
     "(seen on x86-64)",

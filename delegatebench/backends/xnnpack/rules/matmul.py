@@ -1,19 +1,19 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
-from delegatebench.backends.checks import EIGHT_BIT, all_inputs, each, inputs, shape_outside
+from delegatebench.backends.checks import EIGHT_BIT, all_inputs, each, inputs, shape_outside, shuffled_weights
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.rules.weights import SIGNED_WEIGHTS, may_be_dynamic
-from delegatebench.backends.xnnpack.ruleset import FLOATS_OR_8_BIT, MAX_RANK, RULES, at, observed
-from delegatebench.backends.xnnpack.tensors import bias_of
 from delegatebench.model import DType, Node, Op
+
+from ..ops import FLOATS_OR_8_BIT, MAX_RANK, RULES, at, observed
+from .tensors import bias_of
+from .weights import SIGNED_WEIGHTS, may_be_dynamic
 
 BLOCK_MULTIPLE = 32
 _DENSE = at("VisitFullyConnectedNode")
 _BATCHED = at("VisitBatchMatMulNode")
 
-
 RULES.rule(
-    "xnnpack.fully_connected.dense",
+    "fully_connected.dense",
     ops=[Op.FULLY_CONNECTED],
     requires="the filter is dense, or comes from a DENSIFY",
     fix="Convert without Optimize.EXPERIMENTAL_SPARSITY. The builtin sparse kernel may be the faster one.",
@@ -22,7 +22,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.fully_connected.quant_spec",
+    "fully_connected.quant_spec",
     ops=[Op.FULLY_CONNECTED],
     requires="the node has no quant_spec, which asks for a particular way to quantize its input",
     fix="Quantize with a plain dynamic-range recipe.",
@@ -32,19 +32,16 @@ def quant_spec(node: Node, scope: Scope) -> Violation | None:
     return Violation("it has one") if node.options.quant_spec else None
 
 
-@RULES.rule(
-    "xnnpack.fully_connected.weights_format",
+RULES.rule(
+    "fully_connected.weights_format",
     ops=[Op.FULLY_CONNECTED],
     requires="the weights are in the default format",
     fix="Convert again with a current converter, which does not shuffle weights.",
     upstream=at("CheckFullyConnectedParams"),
-)
-def weights_format(node: Node, scope: Scope) -> Violation | None:
-    return Violation("they are shuffled") if node.options.weights_format else None
-
+)(shuffled_weights)
 
 RULES.rule(
-    "xnnpack.fully_connected.filter_shape",
+    "fully_connected.filter_shape",
     ops=[Op.FULLY_CONNECTED],
     requires="the filter has rank 2 and is not empty",
     fix="Use BATCH_MATMUL for a batch of matrices.",
@@ -53,7 +50,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.fully_connected.bias_size",
+    "fully_connected.bias_size",
     ops=[Op.FULLY_CONNECTED],
     requires="the bias has one value per output channel",
     fix="Broadcast the bias to the number of output channels.",
@@ -67,7 +64,7 @@ def bias_size(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.fully_connected.packing",
+    "fully_connected.packing",
     ops=[Op.FULLY_CONNECTED],
     requires=f"rows of int4 or int2 weights fill whole bytes, "
     f"and blocks are a multiple of {BLOCK_MULTIPLE} long",
@@ -87,7 +84,7 @@ def packing(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.matmul.symmetric_weights",
+    "matmul.symmetric_weights",
     ops=[Op.FULLY_CONNECTED, Op.BATCH_MATMUL],
     requires="with an int8 input, the int8 right operand has zero point 0",
     fix="Quantize the right operand symmetrically, or leave this op in float32.",
@@ -101,7 +98,7 @@ def symmetric_weights(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.batch_matmul.rank",
+    "batch_matmul.rank",
     ops=[Op.BATCH_MATMUL],
     requires=f"both inputs have rank 2 or more, and an 8-bit right operand at most {MAX_RANK}",
     fix="Reshape a vector to a matrix, and merge batch dimensions.",
@@ -116,7 +113,7 @@ def batch_rank(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.batch_matmul.type_mix",
+    "batch_matmul.type_mix",
     ops=[Op.BATCH_MATMUL],
     requires="the inputs have one type and are quantized per tensor, or are float32 and int8",
     fix="Quantize both inputs per tensor, or use FULLY_CONNECTED for constant weights.",

@@ -5,14 +5,6 @@ from collections.abc import Iterator
 from delegatebench.backends import checks
 from delegatebench.backends.checks import each, inputs, shape_outside
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.folding import not_static
-from delegatebench.backends.xnnpack.rules.windows import TRANSPOSED_GEOMETRY, transposed_geometry
-from delegatebench.backends.xnnpack.ruleset import (
-    MEDIAPIPE,
-    RULES,
-    at,
-    observed,
-)
 from delegatebench.model import DType, Node, Padding, Tensor
 from delegatebench.model.custom_ops import (
     MAX_POOL_WITH_ARGMAX,
@@ -20,6 +12,10 @@ from delegatebench.model.custom_ops import (
     TRANSPOSE_CONV_BIAS,
     MediaPipeOptions,
 )
+
+from ..ops import MEDIAPIPE, RULES, at, observed
+from .folding import not_static
+from .windows import TRANSPOSED_GEOMETRY, transposed_geometry
 
 _VISITORS = at("VisitMediaPipeDeconvolutionNode, VisitMediaPipeMaxPoolingNode, VisitMediaPipeUnpoolingNode")
 
@@ -32,7 +28,7 @@ def _values(node: Node) -> Iterator[tuple[str, Tensor]]:
 
 
 RULES.rule(
-    "xnnpack.mediapipe.type",
+    "mediapipe.type",
     ops=MEDIAPIPE,
     requires="values and weights are float32",
     fix="Leave this op in float32.",
@@ -41,7 +37,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.mediapipe.shape",
+    "mediapipe.shape",
     ops=MEDIAPIPE,
     requires="tensors have rank 4, a bias has rank 1, and none is empty",
     fix="Store every tensor's shape in the file: the converter cannot infer a custom op's.",
@@ -58,7 +54,7 @@ def shape(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.mediapipe.constant_weights",
+    "mediapipe.constant_weights",
     ops=[TRANSPOSE_CONV_BIAS],
     requires="the filter and the bias are constant",
     fix="Freeze the weights when converting.",
@@ -67,7 +63,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.mediapipe.options",
+    "mediapipe.options",
     ops=MEDIAPIPE,
     requires="the custom options hold SAME or VALID padding and positive strides",
     fix="Store the options as the runtime's struct of 32-bit integers, not as a FlexBuffer.",
@@ -81,7 +77,7 @@ def options(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.mediapipe.geometry",
+    "mediapipe.geometry",
     ops=[TRANSPOSE_CONV_BIAS],
     requires=TRANSPOSED_GEOMETRY,
     fix="Use a filter at least as large as the stride.",
@@ -96,7 +92,7 @@ def geometry(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.mediapipe.pool",
+    "mediapipe.pool",
     ops=[MAX_POOL_WITH_ARGMAX, MAX_UNPOOL],
     requires="the pool's size equals its strides, it has no fused activation, "
     "and unpooling has VALID padding",
@@ -115,7 +111,7 @@ def pool(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.prepare.pool_indices",
+    "prepare.pool_indices",
     ops=[MAX_POOL_WITH_ARGMAX, MAX_UNPOOL],
     requires="the tensor of indices is declared as float32",
     fix="Declare it as float32, as MediaPipe does; XNNPACK keeps its own indices in it.",

@@ -6,9 +6,10 @@ from typing import Any
 from delegatebench.backends import checks
 from delegatebench.backends.checks import all_outputs, dtype_outside, each, inputs, joined, listed
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import MOE, RULES
 from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node
+
+from ..ops import MOE, RULES
 
 _UPSTREAM = "tflite/delegates/xnnpack/moe_delegate_kernel.cc: IsSupported, as ai-edge-litert 2.4.1 behaves"
 _SIZES = ("num_experts", "num_active_experts", "model_dim", "hidden_dim")
@@ -18,7 +19,7 @@ _FIRST_WEIGHT = 3
 
 
 @RULES.rule(
-    "xnnpack.moe.attributes",
+    "moe.attributes",
     ops=[MOE],
     requires=f"{listed(_SIZES, 'and')} are positive and consistent, weight_type is {listed(_WEIGHT_TYPES)}, "
     f"and any activation is {listed(_ACTIVATIONS)}",
@@ -46,7 +47,7 @@ def attributes(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.moe.type",
+    "moe.type",
     ops=[MOE],
     requires="activations are float32 and expert indices are int32",
     fix="Quantize only the layer's weights, and cast the indices to int32.",
@@ -73,7 +74,7 @@ def _expected(node: Node) -> Iterator[tuple[dict[DType, int], bool]]:
 
 
 @RULES.rule(
-    "xnnpack.moe.weights",
+    "moe.weights",
     ops=[MOE],
     requires="the weights and their scales are constants of the types and sizes that the attributes give",
     fix="Freeze the weights, and export them with attributes that match.",

@@ -1,16 +1,26 @@
 """Rules that span op families: operand counts, activation types and fused activations."""
 
 from delegatebench.backends import checks
-from delegatebench.backends.checks import EIGHT_BIT, RELU_FAMILY, dtype_outside, each, inputs, listed, when
+from delegatebench.backends.checks import (
+    EIGHT_BIT,
+    FLOATS,
+    RELU_FAMILY,
+    dtype_outside,
+    each,
+    inputs,
+    listed,
+    when,
+)
 from delegatebench.backends.rules import Check, Scope, Violation
 from delegatebench.backends.substitutes import TYPE_FIXES
-from delegatebench.backends.xnnpack import ruleset as kinds
-from delegatebench.backends.xnnpack.folding import is_folded
-from delegatebench.backends.xnnpack.options import Flag
-from delegatebench.backends.xnnpack.ruleset import FLOATS, FLOATS_OR_8_BIT, RULES, at, has_flag
-from delegatebench.backends.xnnpack.tensors import activations, checked_activations, weights
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 from delegatebench.model.custom_ops import MAX_UNPOOL, TRANSPOSE_CONV_BIAS
+
+from .. import ops as kinds
+from ..ops import FLOATS_OR_8_BIT, RULES, at, has_flag
+from ..options import Flag
+from .folding import is_folded
+from .tensors import activations, checked_activations, weights
 
 _INPUT_COUNTS: dict[OpKind, range] = {
     **dict.fromkeys((*kinds.UNARY, *kinds.POOLS, *kinds.BLOCK_MOVES, Op.SOFTMAX), range(1, 2)),
@@ -38,7 +48,7 @@ def _typed(dtypes: tuple[DType, ...]) -> Check:
 
 
 @RULES.rule(
-    "xnnpack.operand_count",
+    "operand_count",
     ops=_INPUT_COUNTS,
     requires="the node has its op's usual number of inputs and outputs",
     fix="Convert the model again with a current converter.",
@@ -49,7 +59,7 @@ def operand_count(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.type.float_only",
+    "type.float_only",
     ops=_FLOAT_ONLY,
     requires=f"this op's tensors are {listed(FLOATS)}",
     fix="Leave this op in float when quantizing (denylisted_ops in the quantization debugger, or a "
@@ -58,7 +68,7 @@ RULES.rule(
 )(_typed(FLOATS))
 
 RULES.rule(
-    "xnnpack.type.activations",
+    "type.activations",
     ops=_ANY_TYPE,
     requires=f"activations are {listed(FLOATS_OR_8_BIT)}",
     fix="Compute this op in float32, or quantize it to int8.",
@@ -66,7 +76,7 @@ RULES.rule(
 )(_typed(FLOATS_OR_8_BIT))
 
 RULES.rule(
-    "xnnpack.type.elu",
+    "type.elu",
     ops=[Op.ELU],
     requires=f"activations are {listed((*FLOATS, DType.INT8))}",
     fix="Quantize to int8, or leave this op in float32.",
@@ -75,7 +85,7 @@ RULES.rule(
 
 _fp16 = dtype_outside(set(DType) - {DType.FLOAT16})
 RULES.rule(
-    "xnnpack.type.no_fp16",
+    "type.no_fp16",
     ops=[Op.MAX_POOL_2D, Op.RESIZE_BILINEAR, Op.SPACE_TO_DEPTH, Op.TRANSPOSE_CONV],
     requires="this op's float activations are float32",
     fix="Keep activations in float32; the force_fp16 flag computes in fp16 all the same.",
@@ -92,7 +102,7 @@ def _not_per_tensor(tensor: Tensor, scope: Scope) -> str | None:
 
 
 RULES.rule(
-    "xnnpack.quantization.per_tensor",
+    "quantization.per_tensor",
     ops=_QUANTIZABLE,
     requires="8-bit activations have one scale and quantized_dimension 0",
     fix="Quantize activations per tensor, and cast plain 8-bit integers to float32 before this op.",
@@ -101,7 +111,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.quantization.flag",
+    "quantization.flag",
     ops=_QUANTIZABLE,
     requires="options.flags has qs8 for signed quantized tensors and int32 biases, and qu8 for uint8",
     fix="Add qs8 and qu8 to options.flags: setting flags replaces the defaults.",
@@ -119,7 +129,7 @@ def quantization_flag(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.fused_activation",
+    "fused_activation",
     ops=[*kinds.ARITHMETIC, Op.DIV, *kinds.WEIGHTED, *kinds.POOLS],
     requires=f"the fused activation is {listed(activation.name for activation in RELU_FAMILY)}",
     fix="Apply the activation as an op of its own.",

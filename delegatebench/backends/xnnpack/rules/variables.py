@@ -1,12 +1,13 @@
 """Reading and assigning resource variables. What depends on other accesses is the policy's."""
 
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import RULES, VARIABLE_ACCESS, at
 from delegatebench.model import Node, Op
+
+from ..ops import RULES, VARIABLE_ACCESS, at
 
 
 @RULES.rule(
-    "xnnpack.variable.handle",
+    "variable.handle",
     ops=VARIABLE_ACCESS,
     requires="the variable comes from a VAR_HANDLE in the same subgraph",
     fix="Read and assign the variable outside control flow, and pass its value in and out.",
@@ -20,7 +21,7 @@ def handle(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.variable.rank",
+    "variable.rank",
     ops=[Op.READ_VARIABLE],
     requires="the value read has rank 1 or more",
     fix="Give the variable a fixed shape, [1] for a scalar.",

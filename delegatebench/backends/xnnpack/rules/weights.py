@@ -2,20 +2,14 @@
 
 from collections.abc import Iterator
 
-from delegatebench.backends.checks import each, has_bias, listed, quantization_text
+from delegatebench.backends.checks import FLOATS, each, has_bias, listed, quantization_text
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.folding import dtype_as_read, not_static
-from delegatebench.backends.xnnpack.options import Flag
-from delegatebench.backends.xnnpack.ruleset import (
-    FLOATS,
-    FLOATS_OR_8_BIT,
-    RULES,
-    WEIGHTED,
-    at,
-    has_flag,
-)
-from delegatebench.backends.xnnpack.tensors import bad_parameters, bias_of, input_of, is_normal, weights
 from delegatebench.model import DType, Node, Op, Tensor
+
+from ..ops import FLOATS_OR_8_BIT, RULES, WEIGHTED, at, has_flag
+from ..options import Flag
+from .folding import dtype_as_read, not_static
+from .tensors import bad_parameters, bias_of, input_of, is_normal, weights
 
 SIGNED_WEIGHTS = (DType.INT8, DType.INT4, DType.INT2)
 _BIAS_TYPES = (*FLOATS, DType.INT32)
@@ -36,7 +30,7 @@ def is_hybrid(node: Node) -> bool:
 
 
 @RULES.rule(
-    "xnnpack.weights.constant",
+    "weights.constant",
     ops=WEIGHTED,
     requires="the filter and the bias are constant",
     fix="Freeze the weights when converting.",
@@ -52,7 +46,7 @@ def constant_weights(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.conv.bias",
+    "conv.bias",
     ops=_WITH_BIAS,
     requires="the node has an input, a filter and a bias",
     fix="Give the layer a bias of zeros.",
@@ -65,7 +59,7 @@ def _filter_types(node: Node) -> tuple[DType, ...]:
 
 
 @RULES.rule(
-    "xnnpack.weights.type",
+    "weights.type",
     ops=[*WEIGHTED, Op.BATCH_MATMUL],
     requires=f"weights are {listed(FLOATS_OR_8_BIT)} (or int4 or int2 in FULLY_CONNECTED), "
     f"and a bias is {listed(_BIAS_TYPES)}",
@@ -82,7 +76,7 @@ def weight_types(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.weights.type_mix",
+    "weights.type_mix",
     ops=[*_WITH_BIAS, Op.FULLY_CONNECTED],
     requires="the input, the filter and the output have one type, unless the op has a kernel for the mix",
     fix="Quantize the input, the weights and the output together, or none of them.",
@@ -106,7 +100,7 @@ def type_mix(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.weights.hybrid_flag",
+    "weights.hybrid_flag",
     ops=[Op.CONV_2D, Op.FULLY_CONNECTED],
     requires="dynamically quantized ops are enabled, for a float input with integer weights",
     fix="Remove disable_dynamically_quantized_ops from options.flags.",
@@ -141,7 +135,7 @@ def _layout_fault(node: Node, tensor: Tensor) -> str | None:
 
 
 @RULES.rule(
-    "xnnpack.weights.layout",
+    "weights.layout",
     ops=[*WEIGHTED, Op.BATCH_MATMUL],
     requires="integer weights have one scale per output channel (not uint8) or one in all (not int2)",
     fix="Quantize the weights to int8, per output channel.",
@@ -172,7 +166,7 @@ def _invalid(tensor: Tensor, scope: Scope) -> str | None:
 
 
 RULES.rule(
-    "xnnpack.weights.parameters",
+    "weights.parameters",
     ops=[*WEIGHTED, Op.BATCH_MATMUL],
     requires="weights have positive scales, and biases and per-channel weights have zero point 0",
     fix="Quantize the weights symmetrically. A scale of zero comes from a channel of zeros: prune it.",
@@ -181,7 +175,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "xnnpack.weights.bias_type",
+    "weights.bias_type",
     ops=[*_WITH_BIAS, Op.FULLY_CONNECTED],
     requires="a float filter has a float bias that is stored at least as wide",
     fix="Store the filter and the bias in one float type, and share neither with other kinds of op.",

@@ -3,12 +3,13 @@
 from delegatebench.backends import checks
 from delegatebench.backends.checks import each, first_of, inputs, integers, joined, shape_outside
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.xnnpack.ruleset import CONVOLUTIONS, POOLS, RULES, at, observed
-from delegatebench.backends.xnnpack.tensors import activations, bias_of, input_of
-from delegatebench.model import Node, Op, Padding, Shape
+from delegatebench.model import Node, Op, Padding, Shape, Tensor
+
+from ..ops import CONVOLUTIONS, POOLS, RULES, at, observed
+from .tensors import activations, bias_of, input_of
 
 RULES.rule(
-    "xnnpack.window.positive",
+    "window.positive",
     ops=[Op.CONV_2D, Op.DEPTHWISE_CONV_2D, *POOLS],
     requires="strides, dilations, pool sizes and the depth multiplier are positive",
     fix="Convert the model again, so that these options are stored.",
@@ -16,23 +17,25 @@ RULES.rule(
 )(checks.positive_options(*checks.WINDOW_OPTIONS, "depth_multiplier"))
 
 
-def _bias_shape(node: Node, scope: Scope) -> Violation | None:
-    bias = bias_of(node)
-    found = bias and shape_outside(1, 1)(bias, scope)
-    return Violation(f"the bias {found}") if found else None
+def _bias(node: Node) -> list[tuple[str, Tensor]]:
+    return [("the bias", bias)] if (bias := bias_of(node)) else []
 
 
 RULES.rule(
-    "xnnpack.conv.shape",
+    "conv.shape",
     ops=CONVOLUTIONS,
     requires="the input, the filter and the output have rank 4, the bias has rank 1, and none is empty",
     fix=checks.FIXED_SHAPES,
     upstream=at("CheckTensorShape"),
-)(first_of(each(joined(activations, inputs(filter=1)), shape_outside(4, 4)), _bias_shape))
+)(
+    first_of(
+        each(joined(activations, inputs(filter=1)), shape_outside(4, 4)), each(_bias, shape_outside(1, 1))
+    )
+)
 
 
 @RULES.rule(
-    "xnnpack.conv.channels",
+    "conv.channels",
     ops=CONVOLUTIONS,
     requires="the filter's channels fit the input's, and the depth multiplier",
     fix="Convert with a fixed number of input channels.",
@@ -49,7 +52,7 @@ def channels(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.transpose_conv.output_shape",
+    "transpose_conv.output_shape",
     ops=[Op.TRANSPOSE_CONV],
     requires="the output shape has four values, the last being the filter's output channels",
     fix=checks.FIXED_SHAPES,
@@ -85,7 +88,7 @@ def transposed_geometry(
 
 
 @RULES.rule(
-    "xnnpack.transpose_conv.geometry",
+    "transpose_conv.geometry",
     ops=[Op.TRANSPOSE_CONV],
     requires=TRANSPOSED_GEOMETRY,
     fix="Use a filter at least as large as the stride, or RESIZE_BILINEAR followed by CONV_2D.",
@@ -101,7 +104,7 @@ def transpose_conv_geometry(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "xnnpack.pool.stride",
+    "pool.stride",
     ops=POOLS,
     requires="strides do not exceed the pool's size",
     fix="Use a pool at least as large as its stride; to subsample, use a strided 1x1 convolution.",
@@ -123,7 +126,7 @@ def _resize_size(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "xnnpack.resize.shape",
+    "resize.shape",
     ops=[Op.RESIZE_BILINEAR],
     requires="the input and the output have rank 4 and are not empty, and the size is a height and a width",
     fix=checks.FIXED_SHAPES,

@@ -2,9 +2,10 @@
 
 from delegatebench.backends.checks import dtype_outside, each, listed, quantization_text, rank_outside, when
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.ynnpack.rules.operands import data, has_known_types
-from delegatebench.backends.ynnpack.ruleset import ATTENTIONS, FLOATS, RULES, at, is_quantized, kind_of
 from delegatebench.model import DType, Node, Op
+
+from ..ops import ATTENTIONS, FLOATS, RULES, at, is_quantized, kind_of
+from .operands import data, has_known_types
 
 _FORMS = (*ATTENTIONS, Op.STABLEHLO_COMPOSITE)
 _UPSTREAM = at("attention.cc: IsSdpaSupported")
@@ -17,7 +18,7 @@ def _is_attention(node: Node, scope: Scope) -> bool:
 
 
 RULES.rule(
-    "ynnpack.attention.type",
+    "attention.type",
     ops=_FORMS,
     requires=f"the query, the key, the value and the output are {listed(FLOATS)}",
     fix="Leave attention in float when quantizing.",
@@ -30,7 +31,7 @@ RULES.rule(
 )
 
 RULES.rule(
-    "ynnpack.attention.rank",
+    "attention.rank",
     ops=_FORMS,
     requires="the query, the key, the value and the output have rank 4",
     fix="Give them separate batch and head dimensions.",
@@ -39,7 +40,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.attention.extra_inputs",
+    "attention.extra_inputs",
     ops=_FORMS,
     requires="a mask is float or bool, and run-time parameters are int32",
     fix="Cast the mask to float32 and the parameters to int32.",

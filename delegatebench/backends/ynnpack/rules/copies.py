@@ -1,23 +1,12 @@
 """Ops that move or reduce data, and the shapes, axes and bounds that steer them."""
 
-from collections.abc import Iterable
-
 from delegatebench.backends import checks
-from delegatebench.backends.checks import Operands, each, inputs, integers, listed
+from delegatebench.backends.checks import Operands, by_op, each, inputs, integers, listed, one_for_each_axis
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.ynnpack.rules.operands import data
-from delegatebench.backends.ynnpack.ruleset import (
-    BLOCK_MOVES,
-    GATHERS,
-    MAX_RANK,
-    PADS,
-    REDUCTIONS,
-    RULES,
-    SLICES,
-    at,
-    not_constant,
-)
-from delegatebench.model import DType, Node, Op, OpKind, Tensor
+from delegatebench.model import DType, Node, Op, OpKind
+
+from ..ops import BLOCK_MOVES, GATHERS, MAX_RANK, PADS, REDUCTIONS, RULES, SLICES, at, not_constant
+from .operands import data
 
 _INDEX_TYPES = (DType.INT32, DType.INT8, DType.UINT8)
 _PARAMETERS: dict[OpKind, Operands] = {
@@ -35,14 +24,10 @@ _PARAMETERS: dict[OpKind, Operands] = {
 _EVERYWHERE = at("copy.cc, reduction.cc: each Is...Supported")
 _SLICE = at("copy.cc: IsSliceSupported")
 _PAD = at("copy.cc: IsPadSupported")
-
-
-def _parameters(node: Node) -> Iterable[tuple[str, Tensor]]:
-    return _PARAMETERS[node.kind](node)
-
+_parameters = by_op(_PARAMETERS)
 
 RULES.rule(
-    "ynnpack.parameters.constant",
+    "parameters.constant",
     ops=_PARAMETERS,
     requires="shapes, axes, paddings and bounds are constant",
     fix="Convert with fixed input shapes, batch size included, so that they fold to constants.",
@@ -51,7 +36,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.parameters.type",
+    "parameters.type",
     ops=_PARAMETERS,
     requires="shapes, axes and bounds are int32, and a padding table is int32 or int64",
     fix="Cast axes, sizes and bounds to int32 in the source model.",
@@ -64,7 +49,7 @@ def parameter_type(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.copy.rank",
+    "copy.rank",
     ops=[*REDUCTIONS, Op.EXPAND_DIMS, Op.SPLIT, Op.TRANSPOSE],
     requires=f"the rank is at most {MAX_RANK}",
     fix="Merge dimensions that move together.",
@@ -76,7 +61,7 @@ def rank(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "ynnpack.copy.not_empty",
+    "copy.not_empty",
     ops=[*REDUCTIONS, Op.RESHAPE],
     requires="the input has elements",
     fix="Remove the empty tensor from the model.",
@@ -84,7 +69,7 @@ RULES.rule(
 )(each(inputs(input=0), checks.empty))
 
 RULES.rule(
-    "ynnpack.block_move.rank",
+    "block_move.rank",
     ops=BLOCK_MOVES,
     requires="the input and the output have rank 4",
     fix=checks.FIXED_SHAPES,
@@ -92,7 +77,7 @@ RULES.rule(
 )(each(data, checks.rank_outside(4, 4)))
 
 RULES.rule(
-    "ynnpack.reduce.axes",
+    "reduce.axes",
     ops=REDUCTIONS,
     requires="the axes are a scalar or a vector",
     fix="Flatten the list of axes.",
@@ -101,7 +86,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.transpose.permutation",
+    "transpose.permutation",
     ops=[Op.TRANSPOSE],
     requires="the permutation lists each of the input's axes once, counting from 0",
     fix="Replace negative axes with positive ones.",
@@ -115,7 +100,7 @@ def permutation(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.axis",
+    "axis",
     ops=[Op.EXPAND_DIMS, Op.GATHER],
     requires="the axis is a single number within the rank",
     fix=checks.FIXED_SHAPES,
@@ -132,7 +117,7 @@ def axis(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.reshape.target",
+    "reshape.target",
     ops=[Op.RESHAPE],
     requires=f"the new shape is given, has at most {MAX_RANK} dimensions, and is not [0]",
     fix="Merge adjacent dimensions, and give the shape as the second input.",
@@ -146,7 +131,7 @@ def reshape_target(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "ynnpack.pad.table",
+    "pad.table",
     ops=PADS,
     requires="the padding table has two amounts for each dimension, none negative",
     fix="Crop with SLICE rather than with negative padding.",
@@ -155,7 +140,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.pad.unit_dimension",
+    "pad.unit_dimension",
     ops=PADS,
     requires="no dimension of size 1 is padded",
     fix="Use CONCATENATION with a constant along that dimension.",
@@ -170,7 +155,7 @@ def padded_unit_dimension(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.pad.value",
+    "pad.value",
     ops=[Op.PADV2],
     requires="the padding value is one number of the input's type",
     fix="Cast the padding value to the input's type.",
@@ -185,19 +170,16 @@ def padding_value(node: Node, scope: Scope) -> Violation | None:
     )
 
 
-@RULES.rule(
-    "ynnpack.slice.bounds_shape",
+bounds_shape = RULES.rule(
+    "slice.bounds_shape",
     ops=SLICES,
     requires="the bounds are vectors as long as the input's rank",
     fix="Give a bound for every dimension: x[:, 1:, :] rather than x[:, 1:].",
     upstream=_SLICE,
-)
-def bounds_shape(node: Node, scope: Scope) -> Violation | None:
-    return checks.vectors_of(node.input(0).rank, node, _parameters)
-
+)(one_for_each_axis(_parameters))
 
 RULES.rule(
-    "ynnpack.strided_slice.masks",
+    "strided_slice.masks",
     ops=[Op.STRIDED_SLICE],
     requires=f"it has no {listed(checks.RANK_CHANGING_MASKS)}",
     fix="Slice with ranges only (x[:, 0:1] rather than x[:, 0]), then RESHAPE.",
@@ -206,7 +188,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.strided_slice.strides",
+    "strided_slice.strides",
     ops=[Op.STRIDED_SLICE],
     requires="every stride is positive",
     fix="To reverse a dimension, use GATHER with constant indices.",
@@ -225,7 +207,7 @@ def _strided_extent(node: Node, index: int, begin: int, end: int) -> int:
 
 
 @RULES.rule(
-    "ynnpack.slice.not_empty",
+    "slice.not_empty",
     ops=SLICES,
     requires="the slice has elements",
     fix="Remove the empty slice, or convert with fixed input shapes if a placeholder size of 1 empties it.",
@@ -246,7 +228,7 @@ def slice_not_empty(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "ynnpack.gather.index_type",
+    "gather.index_type",
     ops=GATHERS,
     requires=f"indices are {listed(_INDEX_TYPES)}",
     fix="Make the indices int32 in the source model; PyTorch's are int64 by default.",
@@ -255,7 +237,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.gather_nd.depth",
+    "gather_nd.depth",
     ops=[Op.GATHER_ND],
     requires="each index has at least one coordinate, and no more than the input has dimensions",
     fix=checks.FIXED_SHAPES,

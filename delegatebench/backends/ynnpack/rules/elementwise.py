@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from delegatebench.backends.checks import all_inputs, all_operands, all_outputs, dtype_outside, each, listed
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.ynnpack.ruleset import (
+from delegatebench.model import DType, Node, Op, Tensor
+
+from ..ops import (
     BINARY,
     CASTS,
     CONVERSIONS,
@@ -20,7 +22,6 @@ from delegatebench.backends.ynnpack.ruleset import (
     is_quantized,
     not_constant,
 )
-from delegatebench.model import DType, Node, Op, Tensor
 
 _UNARY = at("elementwise.cc: IsUnaryOpSupported")
 _CAST_FROM = (DType.FLOAT32, DType.FLOAT16)
@@ -34,7 +35,7 @@ def _elements(node: Node) -> Iterable[tuple[str, Tensor]]:
 
 
 RULES.rule(
-    "ynnpack.elementwise.sub_byte",
+    "elementwise.sub_byte",
     ops=[*UNARY, *BINARY, *CONVERSIONS],
     requires=f"elementwise ops have no {listed(SUB_BYTE)} tensors",
     fix="Quantize this tensor to int8; narrower types serve only as a matrix product's weights.",
@@ -43,7 +44,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.cast.constant",
+    "cast.constant",
     ops=CASTS,
     requires="the input is not constant",
     fix="Store the constant in the type that it is cast to.",
@@ -54,7 +55,7 @@ def cast_of_a_constant(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.cast.float_to_integer",
+    "cast.float_to_integer",
     ops=CASTS,
     requires=f"{listed(_CAST_FROM)} is not cast to an integer",
     fix="Keep the value in float, with FLOOR or ROUND, or move the cast to the end of the model.",
@@ -68,7 +69,7 @@ def cast_to_integer(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "ynnpack.root.unquantized",
+    "root.unquantized",
     ops=ROOTS,
     requires="a square root's input is not quantized",
     fix="Leave this op in float32 when quantizing.",
@@ -77,7 +78,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.div.float_only",
+    "div.float_only",
     ops=DIVISIONS,
     requires=f"the quotient is {listed(FLOATS)}",
     fix="Multiply by the reciprocal, or leave this op in float32.",
@@ -89,7 +90,7 @@ def float_division(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.clamp.type",
+    "clamp.type",
     ops=[Op.STABLEHLO_CLAMP],
     requires=f"the operand is not {listed(_UNCLAMPED)}",
     fix="Use MAXIMUM and MINIMUM.",
@@ -100,7 +101,7 @@ def clamp_type(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.quantize.requantization",
+    "quantize.requantization",
     ops=[Op.QUANTIZE, Op.DEQUANTIZE],
     requires="QUANTIZE's input and DEQUANTIZE's output are not quantized",
     fix="For an input or output, convert with inference_input_type and inference_output_type set to tf.int8. "

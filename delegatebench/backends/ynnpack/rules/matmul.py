@@ -3,9 +3,10 @@
 from delegatebench.backends import checks
 from delegatebench.backends.checks import each, inputs, listed, when
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.ynnpack.rules.operands import data, has_known_types
-from delegatebench.backends.ynnpack.ruleset import FLOATS, MATMULS, MAX_RANK, RULES, SUB_BYTE, at, kind_of
 from delegatebench.model import DType, Node, Op
+
+from ..ops import FLOATS, MATMULS, MAX_RANK, RULES, SUB_BYTE, at, kind_of
+from .operands import data, has_known_types
 
 _INTEGER_WEIGHTS = (DType.INT8, *SUB_BYTE)
 _PRODUCTS = (*MATMULS, Op.FULLY_CONNECTED)
@@ -18,7 +19,7 @@ def _is_product(node: Node, scope: Scope) -> bool:
 
 
 @RULES.rule(
-    "ynnpack.matmul.types",
+    "matmul.types",
     ops=_FORMS,
     requires=f"a float input has float or {listed(_INTEGER_WEIGHTS)} weights, with a float bias and output, "
     "or an int8 input has such integer weights, an int32 bias and an int8 output (int32 too in a matmul)",
@@ -41,7 +42,7 @@ def types(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.batch_matmul.hybrid",
+    "batch_matmul.hybrid",
     ops=[Op.BATCH_MATMUL],
     requires="a float input with integer weights sets asymmetric_quantize_inputs",
     fix="Quantize with asymmetric inputs, or use FULLY_CONNECTED for constant weights.",
@@ -53,7 +54,7 @@ def hybrid(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "ynnpack.matmul.shape",
+    "matmul.shape",
     ops=_FORMS,
     requires=f"both operands have rank 2 to {MAX_RANK} and are not empty",
     fix="Give a vector a batch dimension of 1.",
@@ -62,7 +63,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.fully_connected.filter_shape",
+    "fully_connected.filter_shape",
     ops=[Op.FULLY_CONNECTED],
     requires=f"the filter is a matrix, and the columns of an {listed(SUB_BYTE)} one fill whole bytes",
     fix="Pad the output channels to a multiple of 4, or quantize to int8.",

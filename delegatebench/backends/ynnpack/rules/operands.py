@@ -6,9 +6,10 @@ from delegatebench.backends import checks
 from delegatebench.backends.checks import Operands, all_operands, all_outputs, each, inputs, joined, listed
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.substitutes import TYPE_FIXES
-from delegatebench.backends.ynnpack import ruleset as kinds
-from delegatebench.backends.ynnpack.ruleset import MAX_RANK, RULES, SUB_BYTE, TYPES, at, is_quantized, kind_of
 from delegatebench.model import Activation, Node, Op, OpKind, Tensor
+
+from .. import ops as kinds
+from ..ops import MAX_RANK, RULES, SUB_BYTE, TYPES, at, is_quantized, kind_of
 
 _MANY = 2**31
 _INPUT_COUNTS: dict[OpKind, range] = {
@@ -56,7 +57,7 @@ def has_known_types(node: Node) -> bool:
 
 
 @RULES.rule(
-    "ynnpack.composite.name",
+    "composite.name",
     ops=[Op.STABLEHLO_COMPOSITE],
     requires=f"the composite is {listed(_COMPOSITES)}",
     fix="Nothing, if its decomposition is supported: YNNPACK inlines a composite that it refuses.",
@@ -66,7 +67,7 @@ def composite_name(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.operand_count",
+    "operand_count",
     ops=[*_INPUT_COUNTS, Op.STABLEHLO_COMPOSITE],
     requires="the node has its op's usual number of inputs and outputs",
     fix="Convert the model again with a current converter.",
@@ -78,7 +79,7 @@ def operand_count(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "ynnpack.type",
+    "type",
     requires=f"tensors are {listed(TYPES)}",
     fix="Compute this op in float32, or quantize it to int8.",
     upstream=at("utils.cc: IsTensorSupported"),
@@ -91,7 +92,7 @@ def _part_of_a_byte(tensor: Tensor, scope: Scope) -> str | None:
 
 
 RULES.rule(
-    "ynnpack.type.whole_bytes",
+    "type.whole_bytes",
     ops=[op for op in kinds.OPS if op not in kinds.CONVOLUTIONS],  # Those refuse such a tensor of any length.
     requires=f"each row of an {listed(SUB_BYTE)} tensor fills whole bytes",
     fix="Pad the last dimension to a multiple of 4, or quantize to int8.",
@@ -100,7 +101,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.quantization.layout",
+    "quantization.layout",
     requires="quantization is per tensor, or per channel for weights and for any bias but a depthwise one",
     fix="Quantize this tensor per tensor.",
     upstream=at("utils.cc: IsSupportedQuantization"),
@@ -126,7 +127,7 @@ def quantization_layout(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "ynnpack.type.unchanged",
+    "type.unchanged",
     ops=[
         *(*kinds.UNARY, *kinds.SOFTMAXES, *kinds.POOLS, *kinds.REDUCTIONS, *kinds.COPIES, *kinds.GATHERS),
         *(Op.CONCATENATION, Op.STABLEHLO_CLAMP),
@@ -141,7 +142,7 @@ def _quantization(tensor: Tensor) -> str:
 
 
 RULES.rule(
-    "ynnpack.quantization.unchanged",
+    "quantization.unchanged",
     ops=[*kinds.POOLS, *kinds.REDUCTIONS, *kinds.COPIES],
     requires="the output has the input's scale and zero point",
     fix="Leave this op in float32; for a MEAN over height and width, use AVERAGE_POOL_2D, which keeps them.",
@@ -153,7 +154,7 @@ RULES.rule(
 )
 
 RULES.rule(
-    "ynnpack.fused_activation",
+    "fused_activation",
     ops=[
         *(Op.ADD, Op.DIV, Op.MUL, Op.SUB, Op.CONCATENATION, Op.FULLY_CONNECTED),
         *(*kinds.CONVOLUTIONS, *kinds.POOLS),
@@ -164,7 +165,7 @@ RULES.rule(
 )(checks.activation_outside(_FUSED))
 
 RULES.rule(
-    "ynnpack.prepare.rank",
+    "prepare.rank",
     requires=f"tensors have rank at most {MAX_RANK}",
     fix=f"Merge adjacent dimensions, to stay within rank {MAX_RANK}.",
     upstream=at("ynnpack_delegate.cc: BuildSubgraphAndRuntime"),

@@ -3,27 +3,28 @@
 from delegatebench.backends import checks
 from delegatebench.backends.checks import EIGHT_BIT, each, inputs, rank_outside
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.ynnpack.rules.operands import data, has_known_types
-from delegatebench.backends.ynnpack.ruleset import CONVOLUTIONS, FLOATS, POOLS, RULES, at
 from delegatebench.model import DType, Node, Op
+
+from ..ops import CONVOLUTIONS, FLOATS, POOLS, RULES, at
+from .operands import data, has_known_types
 
 _CONVOLUTION = at("dot.cc: IsConvSupported, IsDepthwiseConvSupported")
 _POOL = at("pooling.cc: IsPoolingSupported")
 
 RULES.rule(
-    "ynnpack.window.positive",
+    "window.positive",
     ops=[*CONVOLUTIONS, *POOLS],
     requires="strides, dilations and pool sizes are positive",
     fix="Convert the model again, so that these options are stored.",
     upstream=f"{_CONVOLUTION}; {_POOL}",
 )(checks.positive_options(*checks.WINDOW_OPTIONS))
 
-RULES.rule(
-    "ynnpack.pool.rank", ops=POOLS, requires="the input has rank 4", fix=checks.FIXED_SHAPES, upstream=_POOL
-)(each(inputs(input=0), rank_outside(4, 4)))
+RULES.rule("pool.rank", ops=POOLS, requires="the input has rank 4", fix=checks.FIXED_SHAPES, upstream=_POOL)(
+    each(inputs(input=0), rank_outside(4, 4))
+)
 
 RULES.rule(
-    "ynnpack.conv.bias",
+    "conv.bias",
     ops=CONVOLUTIONS,
     requires="the node has an input, a filter and a bias",
     fix="Give the layer a bias of zeros.",
@@ -32,7 +33,7 @@ RULES.rule(
 
 
 @RULES.rule(
-    "ynnpack.conv.types",
+    "conv.types",
     ops=CONVOLUTIONS,
     requires="all tensors have one float type, or 8-bit activations have an int8 filter and an int32 bias",
     fix="Quantize fully to int8, with a representative_dataset, or leave the weights in float. "
@@ -49,7 +50,7 @@ def types(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.conv.rank",
+    "conv.rank",
     ops=CONVOLUTIONS,
     requires="the input and the filter have rank 4, as has the output if its rank is known, "
     "and the bias rank 1",
@@ -65,7 +66,7 @@ def ranks(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "ynnpack.conv.channels",
+    "conv.channels",
     ops=CONVOLUTIONS,
     requires="the channels of the input, the filter, the bias and the output fit one another",
     fix=checks.FIXED_SHAPES,

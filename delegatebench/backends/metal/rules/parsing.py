@@ -1,20 +1,15 @@
 """Nodes that Metal claims and then cannot build. One of them undoes all delegation."""
 
-from collections.abc import Callable, Iterable
+from functools import partial
 
-from delegatebench.backends.checks import (
-    EIGHT_BIT,
-    all_operands,
-)
-from delegatebench.backends.metal.arity import computed_inputs
-from delegatebench.backends.metal.layers import FULL_LSTM, FUSABLE
-from delegatebench.backends.metal.ops import BINARY, PARSERS, RELUS, SELECTS, rule
-from delegatebench.backends.operands import (
-    COMPARISONS,
-    first_fault,
-)
-from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.analysis.op_groups import COMPARISONS
+from delegatebench.backends.checks import EIGHT_BIT, all_operands, first_fault
+from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Activation, Node, Op, OpKind, Shape, Tensor
+
+from ..ops import BINARY, PARSERS, RELUS, SELECTS, rule
+from .arity import computed_inputs
+from .layers import FULL_LSTM, FUSABLE
 
 _HELPERS = "tflite/delegates/gpu/common/model_builder_helper.cc"
 _LSTM_CELL_STATE = 19
@@ -26,14 +21,7 @@ _DATA_POSITION: dict[OpKind, int] = {
     Op.SPLIT: 1,
     Op.TRANSPOSE_CONV: 2,
 }
-
-
-def _parser_rule(
-    name: str, ops: Iterable[OpKind] | None, *, requires: str, fix: str, upstream: str
-) -> Callable[[Check], Check]:
-    return rule(
-        f"metal.parse.{name}", ops=ops, requires=requires, fix=fix, upstream=upstream, fails_later=True
-    )
+_parser_rule = partial(rule, fails_later=True)
 
 
 def _computed(node: Node) -> list[tuple[str, Tensor]]:
@@ -50,8 +38,7 @@ def _is_vector(tensor: Tensor) -> bool:
 
 
 @_parser_rule(
-    "scalar",
-    None,
+    "parse.scalar",
     requires="tensors computed at run time have rank 1 or more",
     fix="Keep an axis of length 1, as keepdims=True does.",
     upstream=f"{_HELPERS}: ExtractTensorShape",
@@ -61,8 +48,7 @@ def scalar(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "quantized",
-    None,
+    "parse.quantized",
     requires="8-bit tensors computed at run time have a single scale",
     fix="Use per-tensor quantized activations, not plain 8-bit integers.",
     upstream=f"{_HELPERS}: PopulateQuantParams",
@@ -79,8 +65,8 @@ def quantized(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "constant_data",
-    _DATA_POSITION,
+    "parse.constant_data",
+    ops=_DATA_POSITION,
     requires="the op's data is computed at run time",
     fix="Let the converter fold the op, or move it out of the model, as for an embedding lookup.",
     upstream="tflite/delegates/gpu/common/object_reader.cc: ReadNonConstantTensor",
@@ -91,8 +77,8 @@ def constant_data(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "same_operand",
-    (*BINARY, *COMPARISONS),
+    "parse.same_operand",
+    ops=(*BINARY, *COMPARISONS),
     requires="the two operands are different tensors",
     fix="Simplify the expression in the source model.",
     upstream=f"{PARSERS}: ElementwiseOperationParser::Parse",
@@ -102,8 +88,8 @@ def same_operand(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "constant_operand",
-    _TWO_OPERANDS,
+    "parse.constant_operand",
+    ops=_TWO_OPERANDS,
     requires="at most one operand is a constant, and a constant of rank 4 has a batch of 1",
     fix="Let the converter fold the op, or share one constant across the batch.",
     upstream=f"{PARSERS}: ParseInputsWithConstTensor",
@@ -119,8 +105,8 @@ def constant_operand(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "activation",
-    (Op.ADD, Op.CONCATENATION, Op.FULLY_CONNECTED),
+    "parse.activation",
+    ops=(Op.ADD, Op.CONCATENATION, Op.FULLY_CONNECTED),
     requires=FUSABLE,
     fix="Apply the activation as an op of its own.",
     upstream=f"{_HELPERS}: MaybeFuseActivation",
@@ -132,8 +118,8 @@ def activation(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "batch_matmul",
-    [Op.BATCH_MATMUL],
+    "parse.batch_matmul",
+    ops=[Op.BATCH_MATMUL],
     requires="a constant right operand has rank 2",
     fix="Share one weight matrix across the batch, or use FULLY_CONNECTED.",
     upstream=f"{PARSERS}: BatchedMatMulOperationParser::Parse",
@@ -144,8 +130,8 @@ def batch_matmul(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "grouped_conv",
-    [Op.CONV_2D],
+    "parse.grouped_conv",
+    ops=[Op.CONV_2D],
     requires="a grouped convolution has constant weights",
     fix="Freeze the weights as float32 or float16, or split the groups into separate convolutions.",
     upstream=f"{PARSERS}: Conv2DOperationParser::Parse",
@@ -158,8 +144,8 @@ def grouped_conv(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "fully_connected",
-    [Op.FULLY_CONNECTED],
+    "parse.fully_connected",
+    ops=[Op.FULLY_CONNECTED],
     requires="the input's channels match the width of constant weights",
     fix="Flatten the input to [batch, features] with a RESHAPE that the converter keeps, or use CONV_2D.",
     upstream=f"{PARSERS}: FullyConnectedOperationParser::Parse",
@@ -172,8 +158,8 @@ def dense_width(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "prelu",
-    [Op.PRELU],
+    "parse.prelu",
+    ops=[Op.PRELU],
     requires="alpha has one value for each channel, or for each element of an image",
     fix="Share alpha over height and width only, or use LEAKY_RELU for a single value.",
     upstream=f"{PARSERS}: PReLUOperationParser::Parse",
@@ -186,8 +172,8 @@ def prelu_alpha(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "reverse_slice",
-    [Op.STRIDED_SLICE],
+    "parse.reverse_slice",
+    ops=[Op.STRIDED_SLICE],
     requires="strides are positive",
     fix="Reverse with GATHER and constant indices.",
     upstream=f"{PARSERS}: StridedSliceOperationParser::Parse",
@@ -200,8 +186,8 @@ def reverse_slice(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "transpose",
-    [Op.TRANSPOSE],
+    "parse.transpose",
+    ops=[Op.TRANSPOSE],
     requires="the input has rank 2 or more",
     fix="Remove the op; it changes nothing.",
     upstream=f"{PARSERS}: TransposeOperationParser::Parse",
@@ -211,8 +197,8 @@ def transpose_rank(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "cumsum",
-    [Op.CUMSUM],
+    "parse.cumsum",
+    ops=[Op.CUMSUM],
     requires="the sum is inclusive and forward, since the parser ignores both attributes",
     fix="Subtract the input for an exclusive sum, or subtract from the total for a reverse one.",
     upstream=f"{PARSERS}: CumsumOperationParser::Parse",
@@ -222,8 +208,8 @@ def cumsum_direction(node: Node, scope: Scope) -> Violation | None:
 
 
 @_parser_rule(
-    "lstm_batch",
-    [Op.LSTM],
+    "parse.lstm_batch",
+    ops=[Op.LSTM],
     requires="a full LSTM has a batch of 1",
     fix="Export with a batch of 1.",
     upstream="tflite/delegates/gpu/common/lstm_parser.cc: ParseLSTMAttributes",

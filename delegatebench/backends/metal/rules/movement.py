@@ -1,18 +1,22 @@
 """Rules on ops that slice, pad, gather and rearrange."""
 
 from delegatebench.backends.checks import (
-    listed,
-)
-from delegatebench.backends.metal.ops import COMPATIBILITY, PADS, rule
-from delegatebench.backends.metal.tensors import rank, tensor_type
-from delegatebench.backends.operands import (
+    RANK_CHANGING_MASKS,
+    dtype_outside,
+    each,
     first_fault,
+    first_of,
+    inputs_at,
+    listed,
     masks_set,
-    mistyped,
-    not_stored,
+    no_options,
+    not_constant,
 )
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import DType, Node, Op
+
+from ..ops import COMPATIBILITY, PADS, rule
+from .tensors import rank, tensor_type
 
 IMAGE_RANKS = (3, 4)
 _REFLECT = 0
@@ -21,7 +25,7 @@ _ONE_HOT = f"{COMPATIBILITY}: CheckOneHotGpuDelegateCompatibility"
 
 
 @rule(
-    "metal.slice.rank",
+    "slice.rank",
     ops=[Op.SLICE, Op.STRIDED_SLICE],
     requires=f"the input has rank {listed(IMAGE_RANKS)}",
     fix=_TO_IMAGE_RANK,
@@ -31,18 +35,16 @@ def slice_rank(node: Node, scope: Scope) -> Violation | None:
     return None if source.rank in IMAGE_RANKS or rank(node, scope) else Violation(f"it is {source.type_text}")
 
 
-@rule(
-    "metal.strided_slice.masks",
+rule(
+    "strided_slice.masks",
     ops=[Op.STRIDED_SLICE],
     requires="there is no ellipsis, and no axis is added or removed",
     fix="Slice every axis with a range (x[:, 0:1] for x[:, 0]), and change the rank with RESHAPE.",
-)
-def strided_slice_masks(node: Node, scope: Scope) -> Violation | None:
-    return masks_set(node, ["ellipsis_mask", "new_axis_mask", "shrink_axis_mask"])
+)(masks_set(*RANK_CHANGING_MASKS))
 
 
 @rule(
-    "metal.pad.table",
+    "pad.table",
     ops=PADS,
     requires=f"the paddings are a table of {listed(IMAGE_RANKS)} pairs",
     fix=_TO_IMAGE_RANK,
@@ -55,19 +57,19 @@ def pad_table(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.mirror_pad.mode",
+    "mirror_pad.mode",
     ops=[Op.MIRROR_PAD],
     requires="the mode is REFLECT",
     fix="Pad with REFLECT or zeros.",
 )
 def mirror_pad_mode(node: Node, scope: Scope) -> Violation | None:
-    if not node.options.stored:
-        return Violation("the file gives none")
+    if absent := no_options(node, scope):
+        return absent
     return None if node.options.mode == _REFLECT else Violation("it is SYMMETRIC")
 
 
 @rule(
-    "metal.block_size",
+    "block_size",
     ops=[Op.DEPTH_TO_SPACE, Op.SPACE_TO_DEPTH],
     requires="the block size is above 1",
     fix="Remove the op; it changes nothing.",
@@ -77,7 +79,7 @@ def block_size(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.resize_bilinear.corners",
+    "resize_bilinear.corners",
     ops=[Op.RESIZE_BILINEAR],
     requires="align_corners and half_pixel_centers exclude each other",
     fix="Choose one of them.",
@@ -89,7 +91,7 @@ def resize_corners(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.gather.indices",
+    "gather.indices",
     ops=[Op.GATHER],
     requires="the indices are an int32 vector",
     fix="Flatten the indices and give them as int32, then reshape the result.",
@@ -102,7 +104,7 @@ def gather_indices(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.one_hot.indices",
+    "one_hot.indices",
     ops=[Op.ONE_HOT],
     requires="the indices are int32, and only their last axis, or the first of four, is longer than 1",
     fix="Flatten the indices and give them as int32, then reshape the result.",
@@ -117,7 +119,7 @@ def one_hot_indices(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.one_hot.axis",
+    "one_hot.axis",
     ops=[Op.ONE_HOT],
     requires="the axis is -1",
     fix="Encode along axis -1, then transpose.",
@@ -130,7 +132,7 @@ def one_hot_axis(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.one_hot.values",
+    "one_hot.values",
     ops=[Op.ONE_HOT],
     requires="the on and off values are float32 scalar constants",
     fix="Give on_value and off_value as float literals, and keep them out of float16 quantization.",
@@ -141,8 +143,6 @@ def one_hot_values(node: Node, scope: Scope) -> Violation | None:
     shaped = (
         f"input {at} is {value.type_text}" for at, value in values.items() if value.rank > 1 or value.size > 1
     )
-    return (
-        mistyped(node, scope, values, [DType.FLOAT32])
-        or not_stored(node, scope, values)
-        or first_fault(shaped)
-    )
+    on_and_off = inputs_at(*values)
+    stored_floats = first_of(each(on_and_off, dtype_outside([DType.FLOAT32])), each(on_and_off, not_constant))
+    return stored_floats(node, scope) or first_fault(shaped)

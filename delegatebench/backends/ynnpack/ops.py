@@ -1,6 +1,6 @@
 """The ops that YNNPACK knows, and the vocabulary of its rules."""
 
-from delegatebench.backends import checks
+from delegatebench.backends import checks, name_of
 from delegatebench.backends.rules import RuleSet, Scope
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
@@ -51,7 +51,7 @@ def at(place: str) -> str:
 
 
 RULES = RuleSet(
-    "ynnpack",
+    name_of(__name__),
     OPS,
     upstream=at("ynnpack_delegate.cc: IsNodeSupportedByDelegate"),
     substitute=substitute_among(OPS),

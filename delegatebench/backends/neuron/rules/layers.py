@@ -2,17 +2,24 @@
 
 import numpy as np
 
-from delegatebench.backends.checks import RELU_FAMILY, activation_outside, listed
-from delegatebench.backends.neuron.ops import EXTREMES, POOLS, RULES, SOURCE, WEIGHTED
-from delegatebench.backends.operands import not_stored
+from delegatebench.backends.checks import (
+    RELU_FAMILY,
+    activation_outside,
+    each,
+    inputs_at,
+    listed,
+    not_constant,
+)
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Activation, DType, Node, Op
+
+from ..ops import EXTREMES, POOLS, RULES, SOURCE, WEIGHTED
 
 _UNFUSE = "Apply the activation as an op of its own."
 
 
 @RULES.rule(
-    "neuron.uint8.scales",
+    "uint8.scales",
     ops=WEIGHTED,
     requires="on uint8, the input's scale times the filter's is below the output's",
     fix="Quantize to int8, which has no such limit.",
@@ -30,7 +37,7 @@ def uint8_scales(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "neuron.conv.bias",
+    "conv.bias",
     ops=[Op.CONV_2D],
     requires="the convolution has a bias slot",
     fix="Give the layer a bias, even of zeros.",
@@ -40,14 +47,14 @@ def conv_bias(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "neuron.activation.none",
+    "activation.none",
     ops=[Op.CONCATENATION, Op.L2_NORMALIZATION],
     requires="no activation is fused",
     fix=_UNFUSE,
 )(activation_outside([Activation.NONE]))
 
 RULES.rule(
-    "neuron.build.activation",
+    "build.activation",
     ops=[*WEIGHTED, *POOLS, Op.L2_POOL_2D, Op.TRANSPOSE_CONV, Op.ADD, Op.DIV, Op.MUL, Op.SUB],
     requires=f"the fused activation is {listed(activation.name for activation in RELU_FAMILY)}, "
     "since Neuron has a code for no other",
@@ -58,17 +65,18 @@ RULES.rule(
 
 
 @RULES.rule(
-    "neuron.extreme.scalar",
+    "extreme.scalar",
     ops=EXTREMES,
     requires="a scalar operand is a constant",
     fix="Give the scalar an axis of length 1, as keepdims=True does, or keep it out of float16 quantization.",
 )
 def scalar_operand(node: Node, scope: Scope) -> Violation | None:
-    return not_stored(node, scope, (position for position in (0, 1) if node.input(position).rank == 0))
+    scalars = [position for position in (0, 1) if node.input(position).rank == 0]
+    return each(inputs_at(*scalars), not_constant)(node, scope)
 
 
 @RULES.rule(
-    "neuron.select.condition",
+    "select.condition",
     ops=[Op.SELECT],
     requires="the condition has the shape of the values",
     fix="Compute the condition on tensors of the full shape.",
@@ -83,7 +91,7 @@ def select_condition(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "neuron.scalar_index",
+    "scalar_index",
     ops=[Op.GATHER, Op.REDUCE_ANY, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.SUM],
     requires="the axes or indices have rank 1 or more",
     fix="Give the axes as a list: axis=[1] rather than axis=1.",

@@ -1,44 +1,47 @@
 """Rules on ranks, and on ops that reshape, pad, split and join."""
 
-from delegatebench.backends.checks import integers, rank_outside
-from delegatebench.backends.neuron.ops import PADS, RULES, SOURCE
-from delegatebench.backends.operands import fault_at, masks_set, not_stored
+from delegatebench.backends.checks import (
+    by_op,
+    each,
+    inputs_at,
+    integers,
+    masks_set,
+    not_constant,
+    rank_outside,
+)
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Node, Op
 
+from ..ops import PADS, RULES, SOURCE
+
 MAX_RANK = 4
-RANK_LIMITED = {Op.CONCATENATION: (0,), Op.SOFTMAX: (0,), Op.SUB: (0, 1)}
+RANK_LIMITED = {Op.CONCATENATION: inputs_at(0), Op.SOFTMAX: inputs_at(0), Op.SUB: inputs_at(0, 1)}
 _CONSTANT_OPERANDS = {
-    **dict.fromkeys((Op.RESHAPE, Op.RESIZE_BILINEAR, Op.TOPK_V2, Op.TRANSPOSE), (1,)),
-    Op.BATCH_TO_SPACE_ND: (2,),
-    Op.SPLIT: (0,),
-    Op.SPLIT_V: (1, 2),
+    **dict.fromkeys((Op.RESHAPE, Op.RESIZE_BILINEAR, Op.TOPK_V2, Op.TRANSPOSE), inputs_at(1)),
+    Op.BATCH_TO_SPACE_ND: inputs_at(2),
+    Op.SPLIT: inputs_at(0),
+    Op.SPLIT_V: inputs_at(1, 2),
 }
 _CROPS_BYTES = 16  # Two pairs of int32.
 
 
-@RULES.rule(
-    "neuron.rank",
+rank = RULES.rule(
+    "rank",
     ops=RANK_LIMITED,
     requires=f"the data has rank at most {MAX_RANK}",
     fix=f"Merge neighbouring axes around the op, so that no more than {MAX_RANK} remain.",
-)
-def rank(node: Node, scope: Scope) -> Violation | None:
-    return fault_at(node, scope, RANK_LIMITED[node.op], rank_outside(0, MAX_RANK))
+)(each(by_op(RANK_LIMITED), rank_outside(0, MAX_RANK)))
 
-
-@RULES.rule(
-    "neuron.constant",
+RULES.rule(
+    "constant",
     ops=_CONSTANT_OPERANDS,
     requires="shapes, sizes, axes, permutations and crops are constants",
     fix="Export with fixed input shapes and literal values, so that the converter stores them.",
-)
-def constant_operands(node: Node, scope: Scope) -> Violation | None:
-    return not_stored(node, scope, _CONSTANT_OPERANDS[node.op])
+)(each(by_op(_CONSTANT_OPERANDS), not_constant))
 
 
 @RULES.rule(
-    "neuron.inputs",
+    "inputs",
     ops=[*PADS, Op.RESIZE_BILINEAR, Op.TRANSPOSE],
     requires="the paddings, size or permutation is an input",
     fix="Convert the model again, with a current converter.",
@@ -48,7 +51,7 @@ def second_input(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "neuron.reshape.scalar",
+    "reshape.scalar",
     ops=[Op.RESHAPE],
     requires="a shape given as an attribute has at least one axis",
     fix="Reshape to [1] instead.",
@@ -62,23 +65,21 @@ def reshape_to_scalar(node: Node, scope: Scope) -> Violation | None:
     )
 
 
-@RULES.rule(
-    "neuron.resize_bilinear.rank",
+RULES.rule(
+    "resize_bilinear.rank",
     ops=[Op.RESIZE_BILINEAR],
     requires="the input has rank 4",
     fix="Reshape to [batch, height, width, channels].",
-)
-def resize_rank(node: Node, scope: Scope) -> Violation | None:
-    return fault_at(node, scope, [0], rank_outside(4, 4))
+)(each(inputs_at(0), rank_outside(4, 4)))
 
 
-@RULES.rule("neuron.pad.empty", ops=PADS, requires="the input has elements", fix="Use a constant instead.")
+@RULES.rule("pad.empty", ops=PADS, requires="the input has elements", fix="Use a constant instead.")
 def pad_empty(node: Node, scope: Scope) -> Violation | None:
     return None if node.input(0).size else Violation(f"it is {node.input(0).type_text}")
 
 
 @RULES.rule(
-    "neuron.batch_to_space.crops",
+    "batch_to_space.crops",
     ops=[Op.BATCH_TO_SPACE_ND],
     requires="the crops are two pairs of zeros",
     fix="Crop with a SLICE afterwards, or make the image's sides multiples of the dilation.",
@@ -91,7 +92,7 @@ def crops(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "neuron.split_v.sizes",
+    "split_v.sizes",
     ops=[Op.SPLIT_V],
     requires="the sizes are a vector, and no piece is empty",
     fix="Leave out the empty piece.",
@@ -110,7 +111,7 @@ def split_sizes(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "neuron.pack.axis",
+    "pack.axis",
     ops=[Op.PACK],
     requires="the new axis is not the last",
     fix="Reshape each input to end in an axis of length 1, and use CONCATENATION.",
@@ -120,13 +121,11 @@ def pack_axis(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"it is {axis}, for {piece.type_text}") if axis in (-1, piece.rank) else None
 
 
-@RULES.rule(
-    "neuron.build.strided_slice",
+RULES.rule(
+    "build.strided_slice",
     ops=[Op.STRIDED_SLICE],
     requires="there is no ellipsis and no new axis, since the delegate does not pass those masks on",
     fix="Spell out every axis in the slice, and add axes with RESHAPE.",
     upstream=f"{SOURCE}/neuron_delegate_kernel.cc: Map",
     fails_later=True,
-)
-def strided_slice_masks(node: Node, scope: Scope) -> Violation | None:
-    return masks_set(node, ["ellipsis_mask", "new_axis_mask"])
+)(masks_set("ellipsis_mask", "new_axis_mask"))

@@ -2,20 +2,23 @@
 
 from collections import Counter
 
+from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends.checks import (
-    listed,
-)
-from delegatebench.backends.metal.ops import COMPATIBILITY, PARSERS, REDUCTIONS, SELECTS, rule
-from delegatebench.backends.metal.tensors import rank, tensor_type
-from delegatebench.backends.operands import (
-    COMPARISONS,
     FLOATS,
+    beta_not_one,
+    dtype_outside,
+    each,
     first_fault,
-    mistyped,
-    not_stored,
+    first_of,
+    inputs_at,
+    listed,
+    not_constant,
 )
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import DType, Node, Op, Shape
+
+from ..ops import COMPATIBILITY, PARSERS, REDUCTIONS, SELECTS, rule
+from .tensors import rank, tensor_type
 
 _NUMBERS = (DType.FLOAT32, DType.INT32)
 _CASTS = (
@@ -41,7 +44,7 @@ def _broadcasts_across_ranks(long: Shape, short: Shape) -> bool:
 
 
 @rule(
-    "metal.broadcast",
+    "broadcast",
     ops=[Op.ADD, Op.MUL],
     requires="operands of unequal ranks above 1 pair [1,h,w,c] with rank 3 or [1,1], or [b,h,w,c] with [b,c]",
     fix="Give both operands the same rank, with leading axes of 1.",
@@ -56,7 +59,7 @@ def broadcast(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.comparison.reader",
+    "comparison.reader",
     ops=COMPARISONS,
     requires=f"a comparison is read once, by a {listed(_COMPARISON_READERS)} with a float output",
     fix="Cast the result to float32 at once, and combine or share the float mask instead.",
@@ -72,7 +75,7 @@ def comparison_reader(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.cast.types",
+    "cast.types",
     ops=[Op.CAST],
     requires="the cast is between bool and float, or among float32 and int32",
     fix="Cast in the app, or quantize the tensor so that the converter emits DEQUANTIZE instead.",
@@ -85,7 +88,7 @@ def cast_types(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.cast.from_bool",
+    "cast.from_bool",
     ops=[Op.CAST],
     requires="a cast from bool to float is the only reader of another node's result, and is itself read once",
     fix="Use SELECT_V2 between constants instead, or share the result of the op that follows the cast.",
@@ -102,7 +105,7 @@ def cast_from_bool(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.dequantize.int16",
+    "dequantize.int16",
     ops=[Op.DEQUANTIZE],
     requires="the input is not int16",
     fix="Quantize to int8 rather than int16.",
@@ -116,7 +119,7 @@ def dequantize_int16(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.select.condition",
+    "select.condition",
     ops=SELECTS,
     requires=f"the condition is {listed(_CONDITION_TYPES)}, and broadcasts to the output",
     fix="Give the condition the output's rank.",
@@ -132,7 +135,7 @@ def select_condition(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.select.branch_shape",
+    "select.branch_shape",
     ops=SELECTS,
     requires="each branch is a scalar or has the output's shape",
     fix="Blend with a float mask instead: mask * a + (1 - mask) * b.",
@@ -147,39 +150,35 @@ def select_branch_shape(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.select.matrix",
+    "select.matrix",
     ops=SELECTS,
     requires="a branch of rank 2 is a constant",
     fix="Reshape the operands to rank 3 or 4 around the op.",
     upstream=_SELECT,
 )
 def select_matrix(node: Node, scope: Scope) -> Violation | None:
-    return not_stored(node, scope, (position for position in (1, 2) if node.input(position).rank == 2))
+    matrices = [position for position in (1, 2) if node.input(position).rank == 2]
+    return each(inputs_at(*matrices), not_constant)(node, scope)
 
 
-@rule(
-    "metal.softmax.beta",
+rule(
+    "softmax.beta",
     ops=[Op.SOFTMAX],
     requires="beta is 1",
     fix="Multiply the logits by beta beforehand.",
-)
-def softmax_beta(node: Node, scope: Scope) -> Violation | None:
-    return None if node.options.beta == 1 else Violation(f"it is {node.options.beta:g}")
+)(beta_not_one)
 
-
-@rule(
-    "metal.axes",
+rule(
+    "axes",
     ops=[*REDUCTIONS, Op.CUMSUM],
     requires="the axes are an int32 constant",
     fix="Give the axes as literal int32 values in the source model.",
     upstream=f"{COMPATIBILITY}: CheckAxesAreInt32Const",
-)
-def axes(node: Node, scope: Scope) -> Violation | None:
-    return not_stored(node, scope, [1]) or mistyped(node, scope, [1], [DType.INT32])
+)(first_of(each(inputs_at(1), not_constant), each(inputs_at(1), dtype_outside([DType.INT32]))))
 
 
 @rule(
-    "metal.cumsum.type",
+    "cumsum.type",
     ops=[Op.CUMSUM],
     requires=f"the input and the output are both {listed(FLOATS)}",
     fix="Accumulate in float32.",

@@ -3,28 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from delegatebench.backends.checks import (
-    listed,
-)
-from delegatebench.backends.metal.ops import (
-    BINARY,
-    CONVOLUTIONS,
-    PADS,
-    POOLS,
-    REDUCTIONS,
-    RESAMPLER,
-    RESIZES,
-    SELECTS,
-    UNARY,
-    rule,
-)
+from delegatebench.backends.checks import listed
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Node, Op, OpKind
-from delegatebench.model.custom_ops import (
-    MAX_POOL_WITH_ARGMAX,
-    MAX_UNPOOL,
-    TRANSPOSE_CONV_BIAS,
-)
+from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MAX_UNPOOL, TRANSPOSE_CONV_BIAS
+
+from ..ops import BINARY, CONVOLUTIONS, PADS, POOLS, REDUCTIONS, RESAMPLER, RESIZES, SELECTS, UNARY, rule
 
 _FOLD = "Export with fixed shapes and frozen values, so that the converter folds what is constant."
 _OTHERS_WITH_ONE_INPUT = (
@@ -65,7 +49,7 @@ def computed_inputs(node: Node) -> list[int]:
 
 
 @rule(
-    "metal.operands",
+    "operands",
     ops=_ARITIES,
     requires="the node has as many inputs and outputs as its parser expects",
     fix="Convert the model again.",
@@ -85,7 +69,7 @@ def operand_counts(node: Node, scope: Scope) -> Violation | None:
 
 def _declare_computed(name: str, counts: tuple[int, ...], ops: Iterable[OpKind]) -> None:
     @rule(
-        f"metal.runtime_inputs.{name}",
+        f"runtime_inputs.{name}",
         ops=ops,
         requires=f"the number of inputs computed at run time is {listed(counts)}",
         fix=_FOLD,

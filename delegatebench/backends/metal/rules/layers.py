@@ -1,23 +1,12 @@
 """Rules on convolutions, pools, dense layers, LSTM and the custom vision ops."""
 
-from delegatebench.backends.checks import (
-    activation_outside,
-    listed,
-)
-from delegatebench.backends.metal.arity import computed_inputs
-from delegatebench.backends.metal.ops import (
-    COMPATIBILITY,
-    CONVOLUTIONS,
-    POOLS,
-    RESAMPLER,
-    rule,
-)
-from delegatebench.backends.operands import (
-    first_fault,
-)
+from delegatebench.backends.checks import activation_outside, first_fault, listed, shuffled_weights
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Activation, Node, Op
 from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MEDIAPIPE_FIELDS, MediaPipeOptions
+
+from ..ops import COMPATIBILITY, CONVOLUTIONS, POOLS, RESAMPLER, rule
+from .arity import computed_inputs
 
 FUSABLE = "a fused activation is of the ReLU family, or TANH"
 FULL_LSTM = 0
@@ -40,7 +29,7 @@ def _attributes(node: Node) -> dict[str, int]:
 
 
 @rule(
-    "metal.custom.options",
+    "custom.options",
     ops=MEDIAPIPE_FIELDS,
     requires="the op carries its padding and strides as a C struct",
     fix="Export the op as MediaPipe does, with its parameter struct as the custom options.",
@@ -53,7 +42,7 @@ def custom_options(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.window",
+    "window",
     ops=[*CONVOLUTIONS, *POOLS, *MEDIAPIPE_FIELDS],
     requires="strides, dilations and filter sizes are positive",
     fix="Convert the model again.",
@@ -65,7 +54,7 @@ def window(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.activation",
+    "activation",
     ops=[Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.MUL, Op.DIV, Op.SUB, *POOLS, MAX_POOL_WITH_ARGMAX],
     requires=FUSABLE,
     fix="Apply the activation as an op of its own.",
@@ -80,7 +69,7 @@ def activation(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.depthwise.shapes",
+    "depthwise.shapes",
     ops=[Op.DEPTHWISE_CONV_2D],
     requires="input, filter and output have rank 4, and agree with each other and the depth multiplier",
     fix="Convert the model again, so that depth_multiplier matches the filter.",
@@ -96,7 +85,7 @@ def depthwise_shapes(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.depthwise.bias",
+    "depthwise.bias",
     ops=[Op.DEPTHWISE_CONV_2D],
     requires="a bias slot holds one value for each output channel",
     fix="Give the layer a bias, even of zeros.",
@@ -111,7 +100,7 @@ def depthwise_bias(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.fully_connected.input",
+    "fully_connected.input",
     ops=[Op.FULLY_CONNECTED],
     requires="the first input is computed at run time",
     fix="Swap the operands and transpose the result, so that the constant becomes the weights.",
@@ -120,18 +109,16 @@ def dense_input(node: Node, scope: Scope) -> Violation | None:
     return Violation("it is a constant") if node.input(0).is_constant and computed_inputs(node) else None
 
 
-@rule(
-    "metal.fully_connected.weights_format",
+rule(
+    "fully_connected.weights_format",
     ops=[Op.FULLY_CONNECTED],
     requires="the weights are in the default format",
     fix="Convert without shuffled weights.",
-)
-def dense_format(node: Node, scope: Scope) -> Violation | None:
-    return Violation("they are shuffled") if node.options.weights_format else None
+)(shuffled_weights)
 
 
 @rule(
-    "metal.fully_connected.keep_num_dims",
+    "fully_connected.keep_num_dims",
     ops=[Op.FULLY_CONNECTED],
     requires="keep_num_dims comes with an output of the input's rank",
     fix="Reshape the input to rank 2 before the layer.",
@@ -143,7 +130,7 @@ def dense_keeps_rank(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.lstm.operands",
+    "lstm.operands",
     ops=[Op.LSTM],
     requires=f"a full LSTM has {listed(FULL_LSTM_SLOTS)} inputs and 1 output, and a basic one "
     "{} computed inputs, {} constants and {} outputs".format(*BASIC_LSTM_OPERANDS),
@@ -162,15 +149,13 @@ def lstm_operands(node: Node, scope: Scope) -> Violation | None:
     )
 
 
-@rule(
-    "metal.lstm.activation", ops=[Op.LSTM], requires="the activation is TANH", fix="Train the cell with tanh."
+rule("lstm.activation", ops=[Op.LSTM], requires="the activation is TANH", fix="Train the cell with tanh.")(
+    activation_outside([Activation.TANH])
 )
-def lstm_activation(node: Node, scope: Scope) -> Violation | None:
-    return activation_outside([Activation.TANH])(node, scope)
 
 
 @rule(
-    "metal.lstm.basic",
+    "lstm.basic",
     ops=[Op.LSTM],
     requires=f"a basic LSTM does not clip, and its gate depth is a multiple of {BASIC_LSTM_DEPTH_MULTIPLE}",
     fix="Use the full LSTM kernel.",
@@ -187,7 +172,7 @@ def basic_lstm(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.resampler.shapes",
+    "resampler.shapes",
     ops=[RESAMPLER],
     requires="the image and the warp have rank 4 and one batch size, and the warp has 2 channels or more",
     fix="Give the warp as [batch, height, width, 2].",

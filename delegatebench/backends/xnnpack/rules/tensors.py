@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from delegatebench.backends.checks import (
+    FLOATS,
     Operands,
     all_operands,
     all_outputs,
@@ -14,8 +15,9 @@ from delegatebench.backends.checks import (
     joined,
 )
 from delegatebench.backends.rules import Scope
-from delegatebench.backends.xnnpack.ruleset import BINARY, FLOATS
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
+
+from ..ops import BINARY
 
 _DATA: dict[OpKind, Operands] = {
     **dict.fromkeys((*BINARY, Op.CONCATENATION), all_operands),

@@ -4,10 +4,13 @@ from delegatebench.backends.checks import (
     RELU_FAMILY,
     activation_outside,
     listed,
+    no_options,
+    shuffled_weights,
 )
-from delegatebench.backends.hexagon.ops import RULES, SOURCE
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Activation, Node, Op, Padding
+
+from ..ops import RULES, SOURCE
 
 MAX_STRIDE = 3
 MIN_DEPTHWISE_FILTER_HEIGHT = 2
@@ -22,28 +25,23 @@ def dilations(node: Node) -> tuple[int, int]:
     return node.options.dilation_h_factor, node.options.dilation_w_factor
 
 
-@RULES.rule(
-    "hexagon.activation",
+RULES.rule(
+    "activation",
     ops=[Op.ADD, Op.SUB, Op.MUL, Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED],
     requires=f"the fused activation is {listed(activation.name for activation in RELU_FAMILY)}",
     fix="Apply the activation as an op of its own.",
-)
-def activation(node: Node, scope: Scope) -> Violation | None:
-    return activation_outside(RELU_FAMILY)(node, scope)
+)(activation_outside(RELU_FAMILY))
 
-
-@RULES.rule(
-    "hexagon.activation.none",
+RULES.rule(
+    "activation.none",
     ops=[Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D, Op.L2_NORMALIZATION],
     requires="no activation is fused",
     fix="Move the activation before the op, where it fuses into the layer that feeds it.",
-)
-def no_activation(node: Node, scope: Scope) -> Violation | None:
-    return activation_outside([Activation.NONE])(node, scope)
+)(activation_outside([Activation.NONE]))
 
 
 @RULES.rule(
-    "hexagon.conv.stride",
+    "conv.stride",
     ops=[Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV],
     requires=f"strides are at most {MAX_STRIDE}",
     fix="Split the stride over two layers, or follow a smaller stride with a pool or a resize.",
@@ -53,7 +51,7 @@ def conv_stride(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "hexagon.conv.dilation",
+    "conv.dilation",
     ops=[Op.CONV_2D],
     requires="the convolution is not dilated",
     fix="Use a dilated DEPTHWISE_CONV_2D followed by a 1x1 CONV_2D.",
@@ -62,18 +60,16 @@ def conv_dilation(node: Node, scope: Scope) -> Violation | None:
     return None if dilations(node) == (1, 1) else Violation(f"dilations are {dilations(node)}")
 
 
-@RULES.rule(
-    "hexagon.transpose_conv.padding",
+RULES.rule(
+    "transpose_conv.padding",
     ops=[Op.TRANSPOSE_CONV],
     requires="the padding is SAME or VALID",
     fix="Convert the model again.",
-)
-def transpose_conv_padding(node: Node, scope: Scope) -> Violation | None:
-    return None if node.options.stored else Violation("the file gives none")
+)(no_options)
 
 
 @RULES.rule(
-    "hexagon.depthwise.dilation",
+    "depthwise.dilation",
     ops=[Op.DEPTHWISE_CONV_2D],
     requires="a dilated depthwise convolution has strides of 1",
     fix="Dilate at stride 1, then subsample with a pool.",
@@ -85,7 +81,7 @@ def depthwise_dilation(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "hexagon.depthwise.multiplier",
+    "depthwise.multiplier",
     ops=[Op.DEPTHWISE_CONV_2D],
     requires="the depth multiplier is 1, unless the input has one channel and there is no dilation",
     fix="Widen with a 1x1 CONV_2D first, then use a depth multiplier of 1.",
@@ -98,7 +94,7 @@ def depth_multiplier(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "hexagon.depthwise.filter_height",
+    "depthwise.filter_height",
     ops=[Op.DEPTHWISE_CONV_2D],
     requires=f"the filter is at least {MIN_DEPTHWISE_FILTER_HEIGHT} rows high",
     fix="Lay a 1-D signal along the height rather than the width, or pad the filter with rows of zeros.",
@@ -111,7 +107,7 @@ def depthwise_filter_height(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "hexagon.build.channel_bias",
+    "build.channel_bias",
     ops=[Op.CONV_2D, Op.DEPTHWISE_CONV_2D],
     requires="per-channel weights have one bias for each scale",
     fix="Give the layer a bias, even of zeros.",
@@ -127,7 +123,7 @@ def channel_bias(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "hexagon.fully_connected.per_tensor",
+    "fully_connected.per_tensor",
     ops=[Op.FULLY_CONNECTED],
     requires="the weights have a single scale",
     fix="Set the converter's _experimental_disable_per_channel_quantization_for_dense_layers, "
@@ -143,7 +139,7 @@ def dense_scales(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "hexagon.fully_connected.keep_num_dims",
+    "fully_connected.keep_num_dims",
     ops=[Op.FULLY_CONNECTED],
     requires="keep_num_dims is off",
     fix="Reshape the input to rank 2 before the layer, or use a 1x1 CONV_2D.",
@@ -152,18 +148,16 @@ def dense_keeps_rank(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"it is on, for {node.input(0).type_text}") if node.options.keep_num_dims else None
 
 
-@RULES.rule(
-    "hexagon.fully_connected.weights_format",
+RULES.rule(
+    "fully_connected.weights_format",
     ops=[Op.FULLY_CONNECTED],
     requires="the weights are in the default format",
     fix="Convert without shuffled weights.",
-)
-def dense_format(node: Node, scope: Scope) -> Violation | None:
-    return Violation("they are shuffled") if node.options.weights_format else None
+)(shuffled_weights)
 
 
 @RULES.rule(
-    "hexagon.max_pool.filter",
+    "max_pool.filter",
     ops=[Op.MAX_POOL_2D],
     requires=f"a filter with SAME padding is at most {MAX_SAME_POOL_FILTER} on each side",
     fix="Chain smaller pools: three 5x5 pools at stride 1 equal one of 13x13.",
@@ -176,7 +170,7 @@ def max_pool_filter(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "hexagon.sum.never",
+    "sum.never",
     ops=[Op.SUM],
     requires="the delegate has the op switched on",
     fix="Use MEAN, and fold the number of elements into the next layer's weights.",

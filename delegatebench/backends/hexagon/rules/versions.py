@@ -1,19 +1,19 @@
 """Rules on op versions."""
 
-from delegatebench.backends.hexagon.layers import dense_keeps_rank
-from delegatebench.backends.hexagon.movement import strided_slice_masks
-from delegatebench.backends.hexagon.ops import FORMS, RULES, SOURCE
-from delegatebench.backends.hexagon.tensors import data_type, input_count, rank, signed_only
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.version_ceilings import declare_ceilings, refusal_among
 from delegatebench.model import Node, Op
+
+from ..ops import FORMS, RULES, SOURCE
+from .layers import dense_keeps_rank
+from .movement import strided_slice_masks
+from .tensors import data_type, input_count, rank, signed_only
 
 _UPSTREAM = f"{SOURCE}/utils.cc: CheckOpVersion"
 MIN_QUANTIZED_VERSION = 2
 
 declare_ceilings(
     RULES,
-    "hexagon.version",
     {
         ceiling: [op for op, form in FORMS.items() if form.version == ceiling]
         for ceiling in sorted({form.version for form in FORMS.values()})
@@ -30,7 +30,7 @@ declare_ceilings(
 
 
 @RULES.rule(
-    f"hexagon.version.at_least_{MIN_QUANTIZED_VERSION}",
+    f"version.at_least_{MIN_QUANTIZED_VERSION}",
     ops=[Op.RELU, Op.RSQRT, Op.SQUARED_DIFFERENCE],
     requires=f"the op's version is at least {MIN_QUANTIZED_VERSION}",
     fix="Convert again with a current converter, which raises the version of the quantized op.",

@@ -2,17 +2,26 @@
 
 from collections.abc import Iterable
 
+from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends.checks import (
     EIGHT_BIT,
+    FLOATS,
     all_operands,
     all_outputs,
+    by_op,
+    dequantizes_fp16_constant,
     dtype_outside,
     each,
     input_and_outputs,
+    inputs_at,
     listed,
     quantization_text,
 )
-from delegatebench.backends.neuron.ops import (
+from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.backends.substitutes import NOT_16X8, NOT_SPARSE
+from delegatebench.model import DType, Node, Op, OpKind, Tensor
+
+from ..ops import (
     ACTIVATIONS,
     ARG_EXTREMES,
     EXTREMES,
@@ -25,16 +34,12 @@ from delegatebench.backends.neuron.ops import (
     SOURCE,
     WEIGHTED,
 )
-from delegatebench.backends.operands import COMPARISONS, FLOATS, dequantizes_fp16_constant, mistyped
-from delegatebench.backends.rules import Check, Scope, Violation
-from delegatebench.backends.substitutes import NOT_16X8, NOT_SPARSE
-from delegatebench.model import DType, Node, Op, OpKind, Tensor
 
 F32, I32 = DType.FLOAT32, DType.INT32
 INT32_OPERANDS = {
-    **dict.fromkeys((*ARG_EXTREMES, Op.GATHER, Op.TOPK_V2), (1,)),
-    **dict.fromkeys((Op.SLICE, Op.SPLIT_V), (1, 2)),
-    Op.SPLIT: (0,),
+    **dict.fromkeys((*ARG_EXTREMES, Op.GATHER, Op.TOPK_V2), inputs_at(1)),
+    **dict.fromkeys((Op.SLICE, Op.SPLIT_V), inputs_at(1, 2)),
+    Op.SPLIT: inputs_at(0),
 }
 _DATA_POSITION = {Op.SELECT: 1, Op.SPLIT: 1}
 CAST_SOURCES = (I32, *EIGHT_BIT)
@@ -55,12 +60,12 @@ def _converter_fix(data: Tensor, scope: Scope, allowed: tuple[DType, ...]) -> st
 
 
 def _declare_data(name: str, allowed: tuple[DType, ...], ops: Iterable[Op], fix: str = _USUAL) -> None:
-    @RULES.rule(f"neuron.type.{name}", ops=ops, requires=f"the data is {listed(allowed)}", fix=fix)
+    @RULES.rule(f"type.{name}", ops=ops, requires=f"the data is {listed(allowed)}", fix=fix)
     def check(node: Node, scope: Scope) -> Violation | None:
-        if dequantizes_fp16_constant(node):
+        if dequantizes_fp16_constant(node, scope):
             return None
         position = _DATA_POSITION.get(node.op, 0)
-        violation = mistyped(node, scope, [position], allowed)
+        violation = each(inputs_at(position), dtype_outside(allowed))(node, scope)
         return violation and Violation(violation.found, _converter_fix(node.input(position), scope, allowed))
 
     DATA_CHECKS.update(dict.fromkeys(ops, check))
@@ -103,19 +108,16 @@ _declare_data(
     "Quantize to int8; a float16 tensor passes only if it is a constant.",
 )
 
-
-@RULES.rule(
-    "neuron.type.int32",
+RULES.rule(
+    "type.int32",
     ops=INT32_OPERANDS,
     requires="axes, indices and sizes are int32",
     fix="Give axes, indices and sizes as int32 in the source model, where they often default to int64.",
-)
-def index_type(node: Node, scope: Scope) -> Violation | None:
-    return mistyped(node, scope, INT32_OPERANDS[node.op], [I32])
+)(each(by_op(INT32_OPERANDS), dtype_outside([I32])))
 
 
 @RULES.rule(
-    "neuron.type.reverse",
+    "type.reverse",
     ops=[Op.REVERSE_V2],
     requires="the data is not int64",
     fix="Cast the data to int32 first.",
@@ -125,7 +127,7 @@ def reverse_type(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "neuron.weights.int4",
+    "weights.int4",
     ops=WEIGHTED,
     requires="the weights are not int4",
     fix="Quantize weights to 8 bits.",
@@ -135,7 +137,7 @@ def weights_type(node: Node, scope: Scope) -> Violation | None:
 
 
 @RULES.rule(
-    "neuron.fully_connected.bias",
+    "fully_connected.bias",
     ops=[Op.FULLY_CONNECTED],
     requires="the bias is not int64",
     fix=NOT_16X8,
@@ -149,15 +151,13 @@ def bias_type(node: Node, scope: Scope) -> Violation | None:
     )
 
 
-@RULES.rule(
-    "neuron.arg.output", ops=ARG_EXTREMES, requires="output_type is int32", fix="Pass output_type=tf.int32."
-)
+@RULES.rule("arg.output", ops=ARG_EXTREMES, requires="output_type is int32", fix="Pass output_type=tf.int32.")
 def arg_output(node: Node, scope: Scope) -> Violation | None:
     return None if node.options.output_type == I32 else Violation(f"the output is {node.output.dtype}")
 
 
 @RULES.rule(
-    "neuron.softmax.output",
+    "softmax.output",
     ops=[Op.SOFTMAX],
     requires="the output is float32",
     fix="Leave SOFTMAX out of quantization, or end the model at the logits.",
@@ -169,14 +169,14 @@ def softmax_output(node: Node, scope: Scope) -> Violation | None:
 
 
 RULES.rule(
-    "neuron.cast.output",
+    "cast.output",
     ops=[Op.CAST],
     requires=f"the output is {listed(_CAST_TARGETS)} (float32 only on runtime version {RUNTIME_VERSION})",
     fix="Keep indices in int32, or cast in the app.",
 )(each(all_outputs, dtype_outside(_CAST_TARGETS)))
 
 RULES.rule(
-    "neuron.quantize.output",
+    "quantize.output",
     ops=[Op.QUANTIZE],
     requires=f"the output is {listed(_QUANTIZED)}",
     fix="Quantize to int8.",
@@ -190,14 +190,14 @@ def _lacks_scale(tensor: Tensor, scope: Scope) -> str | None:
 
 
 quantize_scales = RULES.rule(
-    "neuron.quantize.scale",
+    "quantize.scale",
     ops=[Op.QUANTIZE],
     requires="a quantized input or output has a single, positive scale",
     fix="Quantize activations per tensor.",
 )(each(input_and_outputs, _lacks_scale))
 
 RULES.rule(
-    "neuron.build.type",
+    "build.type",
     requires=f"every tensor is {listed(_BUILDABLE)}",
     fix=_USUAL,
     upstream=f"{SOURCE}/neuron_delegate_builder.h: AddTensor",

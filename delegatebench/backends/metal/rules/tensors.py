@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 
+from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends.checks import (
     EIGHT_BIT,
+    FLOATS,
     all_operands,
+    dequantizes_fp16_constant,
     each,
+    first_fault,
     listed,
     rank_outside,
-)
-from delegatebench.backends.metal.ops import PARSERS, RULES, SELECTS, VERSION_CEILINGS, rule
-from delegatebench.backends.operands import (
-    COMPARISONS,
-    FLOATS,
-    dequantizes_fp16_constant,
-    first_fault,
 )
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.substitutes import MERGE_AXES, NOT_16X8
 from delegatebench.backends.version_ceilings import declare_ceilings
 from delegatebench.model import DType, Node, Op, Tensor
+
+from ..ops import PARSERS, RULES, SELECTS, VERSION_CEILINGS, rule
 
 MAX_RANK = 4
 _UPSTREAM = f"{PARSERS}: GetOpsToReplace, IsAllAllowedTensors"
@@ -60,18 +59,16 @@ def _non_float(node: Node, scope: Scope) -> Iterator[tuple[str, DType]]:
                 yield f"{side} {position}", tensor.dtype
 
 
-@rule(
-    "metal.rank",
+rank = rule(
+    "rank",
     requires=f"every input and output has rank at most {MAX_RANK}",
     fix=MERGE_AXES,
     upstream=_UPSTREAM,
-)
-def rank(node: Node, scope: Scope) -> Violation | None:
-    return each(all_operands, rank_outside(0, MAX_RANK))(node, scope)
+)(each(all_operands, rank_outside(0, MAX_RANK)))
 
 
 @rule(
-    "metal.type",
+    "type",
     requires=f"tensors computed at run time are {listed(FLOATS + EIGHT_BIT)}, but for the bool or int32 ones "
     "of comparisons, LOGICAL_AND, SELECT, CAST, GATHER and ONE_HOT",
     fix="Compute in float32 or int8, and export with fixed shapes so that index arithmetic folds away.",
@@ -85,7 +82,7 @@ def tensor_type(node: Node, scope: Scope) -> Violation | None:
 
 
 @rule(
-    "metal.quantization",
+    "quantization",
     requires="enable_quantization is on, for 8-bit activations, QUANTIZE and DEQUANTIZE",
     fix="Set options.enable_quantization=true.",
     upstream=_UPSTREAM,
@@ -102,8 +99,7 @@ def quantization_enabled(node: Node, scope: Scope) -> Violation | None:
 
 declare_ceilings(
     RULES,
-    "metal.version",
     VERSION_CEILINGS,
-    unless=[tensor_type, rank, lambda node, scope: dequantizes_fp16_constant(node)],
+    unless=[tensor_type, rank, dequantizes_fp16_constant],
     upstream=f"{PARSERS}: each parser's IsSupported",
 )

@@ -1,14 +1,15 @@
 """The ops that XNNPACK knows, and the vocabulary of its rules."""
 
-from delegatebench.backends.checks import EIGHT_BIT
+from delegatebench.backends import name_of
+from delegatebench.backends.checks import EIGHT_BIT, FLOATS
 from delegatebench.backends.rules import RuleSet, Scope
 from delegatebench.backends.substitutes import substitute_among
-from delegatebench.backends.xnnpack.options import Flag
-from delegatebench.model import DType, Op, OpKind
+from delegatebench.model import Op, OpKind
 from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MAX_UNPOOL, TRANSPOSE_CONV_BIAS
 
+from .options import Flag
+
 MAX_RANK = 6
-FLOATS = (DType.FLOAT32, DType.FLOAT16)
 FLOATS_OR_8_BIT = (*FLOATS, *EIGHT_BIT)
 
 FLOAT_UNARY = (
@@ -57,7 +58,7 @@ def observed(function: str) -> str:
     return f"{at(function)}, as ai-edge-litert 2.4.1 behaves"
 
 
-RULES = RuleSet("xnnpack", OPS, upstream=at("Subgraph::VisitNode"), substitute=substitute_among(OPS))
+RULES = RuleSet(name_of(__name__), OPS, upstream=at("Subgraph::VisitNode"), substitute=substitute_among(OPS))
 
 
 def has_flag(scope: Scope, flag: Flag) -> bool:
