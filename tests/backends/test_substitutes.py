@@ -2,11 +2,11 @@ import pytest
 
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import Op
-from tests.support.nodes import T, node
+from tests.support.nodes import f32, node
 
 
 def advice(kind, ops):
-    return substitute_among(ops)(node(kind, [T()]).model().subgraphs[0].nodes[0], None)
+    return substitute_among(ops)(node(kind, [f32]).model().subgraphs[0].nodes[0], None)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from tests.support.reference import assert_matches_reference
 from tests.support.single_ops import (
     BYTES,
     QUANTIZED,
-    OneNode,
+    Operands,
     all_values,
     broadcastable,
     pick,
@@ -46,7 +46,7 @@ def fused(rng, op):
 
 def random_pair(rng, dtype, quantizations=(None, None)):
     """Either operand may be the smaller one, and that one may be constant."""
-    shape, node = random_shape(rng), OneNode(rng)
+    shape, node = random_shape(rng), Operands(rng)
     operands = [(shape, False), (broadcastable(rng, shape), rng.random() < 0.5)][:: pick(rng, [1, -1])]
     for (extents, constant), quantization in zip(operands, quantizations, strict=True):
         node.random(extents, dtype, quantization, constant=constant)
@@ -65,7 +65,7 @@ def test_division(op, dtype):
     for rng in trials(5):
         shape = random_shape(rng)
         divisor = rng.uniform(1, 9, size := broadcastable(rng, shape)) * rng.choice([-1, 1], size)
-        node = OneNode(rng).random(shape, dtype).given(np.asarray(divisor).astype(dtype.numpy))
+        node = Operands(rng).random(shape, dtype).given(np.asarray(divisor).astype(dtype.numpy))
         node.check(op, **fused(rng, op))
 
 
@@ -73,31 +73,31 @@ def test_division(op, dtype):
 def test_infinities_and_nan(op):
     values = np.array([np.inf, -np.inf, 3e38, -3e38, 1, -1, np.nan, 1], np.float32)
     other = np.array([1, 2, 3e38, 3e38, 0, 0, 1, np.nan], np.float32)
-    OneNode().given(values).given(other).check(op, tolerance=0)
+    Operands().given(values).given(other).check(op, tolerance=0)
 
 
 def test_integer_overflow_wraps():
     large = np.array([2**31 - 1, -(2**31), 123456789], np.int32)
     for op in (Op.ADD, Op.SUB, Op.MUL):
-        OneNode().given(large).given(large[::-1].copy()).check(op)
+        Operands().given(large).given(large[::-1].copy()).check(op)
 
 
 def test_powers_angles_and_sums_of_many():
     for rng in trials(5):
         shape = random_shape(rng)
         smaller = broadcastable(rng, shape)
-        OneNode(rng).given(np.float32(rng.uniform(0.1, 3, shape))).random(smaller, F32).check(Op.POW)
-        OneNode().indices(rng.integers(-9, 9, shape), constant=False).indices(
+        Operands(rng).given(np.float32(rng.uniform(0.1, 3, shape))).random(smaller, F32).check(Op.POW)
+        Operands().indices(rng.integers(-9, 9, shape), constant=False).indices(
             rng.integers(0, 9, smaller)
         ).check(Op.POW)
-        OneNode(rng).random(shape, F32).random(shape, F32).check(Op.ATAN2)
+        Operands(rng).random(shape, F32).random(shape, F32).check(Op.ATAN2)
         dtype = pick(rng, [F32, I32])
-        OneNode(rng).random(shape, dtype).random(shape, dtype).random(shape, dtype).check(Op.ADD_N)
+        Operands(rng).random(shape, dtype).random(shape, dtype).random(shape, dtype).check(Op.ADD_N)
 
 
 def test_complex_product():
     values = np.array([1 + 2j, -3j, 0.5], np.complex64)
-    OneNode().given(values).given(values[:, None]).check(Op.MUL, (3, 3))
+    Operands().given(values).given(values[:, None]).check(Op.MUL, (3, 3))
 
 
 QUANTIZED_OPS = {Op.ADD: QUANTIZED, Op.SUB: QUANTIZED, Op.MUL: QUANTIZED, Op.SQUARED_DIFFERENCE: [I8]}
@@ -119,7 +119,7 @@ def test_every_pair_of_bytes(op, dtype):
         first, second, output = (random_quantization(rng, dtype) for _ in range(3))
         values = all_values(dtype)
         others = values[values != second.zero_points[0]]
-        node = OneNode().given(np.repeat(values[:, None], len(others), 1), first).given(others, second)
+        node = Operands().given(np.repeat(values[:, None], len(others), 1), first).given(others, second)
         node.check(op, None, dtype, output, **fused(rng, op))
 
 
@@ -136,7 +136,7 @@ def test_int16_quotient():
     for rng in trials(5):
         first, second = (random_quantization(rng, I16) for _ in range(2))
         divisors = (rng.integers(1, 32767, 500) * rng.choice([-1, 1], 500)).astype(np.int16)
-        node = OneNode(rng).random((500,), I16, first).given(divisors, second)
+        node = Operands(rng).random((500,), I16, first).given(divisors, second)
         node.check(Op.DIV, None, I16, random_quantization(rng, I16, (8, 60)))
 
 
@@ -144,14 +144,14 @@ def test_int16_quotient():
 @pytest.mark.parametrize("exponents", [(-12, -15), (-14, -12), (-12, -12)])
 def test_int16_with_power_of_two_scales(op, exponents):
     first, second = (Quantization.of(2.0**exponent) for exponent in exponents)
-    node = OneNode(np.random.default_rng(0)).random((500,), I16, first).random((500,), I16, second)
+    node = Operands(np.random.default_rng(0)).random((500,), I16, first).random((500,), I16, second)
     node.check(op, None, I16, Quantization.of(2.0**-12), pot_scale_int16=True)
 
 
 @pytest.mark.parametrize("dtype", BYTES, ids=str)
 def test_int16_product_narrowed_to_bytes(dtype):
     rng, unit = np.random.default_rng(0), Quantization.of(2.0**-15)
-    node = OneNode(rng).random((500,), I16, unit).random((500,), I16, unit)
+    node = Operands(rng).random((500,), I16, unit).random((500,), I16, unit)
     node.check(Op.MUL, None, dtype, Quantization.of(2.0**-7, 128 * (dtype is DType.UINT8)))
 
 
@@ -161,11 +161,11 @@ def test_int16_product_narrowed_to_bytes(dtype):
 )
 def test_undefined_integer_results_are_errors(op, value, message):
     with pytest.raises(DelegateBenchError, match=message):
-        OneNode().given(np.int32([4, 5])).given(np.int32([2, value])).run(op)
+        Operands().given(np.int32([4, 5])).given(np.int32([2, value])).run(op)
 
 
 def test_an_output_without_a_scale_is_an_error():
-    node = OneNode(np.random.default_rng(0))
+    node = Operands(np.random.default_rng(0))
     node.random((3,), I8, Quantization.of(0.1)).random((3,), I8, Quantization.of(0.1))
     with pytest.raises(DelegateBenchError, match="positive quantization scale"):
         node.run(Op.MUL, None, I8)

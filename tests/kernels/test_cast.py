@@ -5,7 +5,7 @@ from delegatebench.model import DType, Op, Sparsity
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.sparsity import SparseDimension
 from tests.support.reference import assert_matches_reference
-from tests.support.single_ops import OneNode
+from tests.support.single_ops import Operands
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
 TYPES = [*INTEGERS, "bool", "float16", "float32", "float64", "complex64"]
@@ -16,13 +16,13 @@ def test_every_pair_of_types(source):
     values = np.array([0, 1, -1, 2.5, -2.5, 0.4, 127.9, 128, -129, 255, 256, 40000, -40000])
     given = values.astype(np.int64).astype(source) if source in INTEGERS else values.astype(source)
     for target in TYPES:
-        OneNode().given(given).check(Op.CAST, None, DType.of(target), tolerance=0)
+        Operands().given(given).check(Op.CAST, None, DType.of(target), tolerance=0)
 
 
 @pytest.mark.parametrize("target", INTEGERS)
 def test_floats_beyond_an_integer_type_saturate(target):
     values = np.float32([np.inf, -np.inf, np.nan, 2**31, -(2**31), 2**32, 2**63, -(2**63), 1e30, -1e30])
-    OneNode().given(values).check(Op.CAST, None, DType.of(target))
+    Operands().given(values).check(Op.CAST, None, DType.of(target))
 
 
 @pytest.mark.parametrize("narrow", [DType.BFLOAT16, DType.INT4, DType.UINT4, DType.INT2], ids=str)
@@ -43,7 +43,7 @@ def test_through_a_narrow_type(narrow):
     ],
 )
 def test_bitcast(source, target, shape):
-    OneNode(np.random.default_rng(0)).random((3, 2), DType.of(source)).check(
+    Operands(np.random.default_rng(0)).random((3, 2), DType.of(source)).check(
         Op.BITCAST, shape, DType.of(target)
     )
 

@@ -4,7 +4,7 @@ import pytest
 from delegatebench.model import DType, Op
 from tests.support.single_ops import (
     QUANTIZED,
-    OneNode,
+    Operands,
     broadcastable,
     pick,
     random_quantization,
@@ -21,7 +21,7 @@ COMPARISONS = [Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GR
 )
 def test_comparisons(op, dtype):
     for rng in trials(4):
-        shape, node = random_shape(rng), OneNode()
+        shape, node = random_shape(rng), Operands()
         for extents in (shape, broadcastable(rng, shape)):
             values = np.asarray(rng.integers(0, 12, extents)).astype(dtype.numpy)
             quantization = random_quantization(rng, dtype, (0.05, 2000))
@@ -34,7 +34,7 @@ def test_comparisons(op, dtype):
 @pytest.mark.parametrize("op", COMPARISONS[:2], ids=str)
 def test_strings(op):
     words = np.array([b"a", b"", b"ab"], object)
-    node = OneNode().given(words, constant=True).given(words[:, None], constant=True)
+    node = Operands().given(words, constant=True).given(words[:, None], constant=True)
     node.check(op, (3, 3), DType.BOOL)
 
 
@@ -46,6 +46,6 @@ def test_select(op):
             condition, other = pick(rng, [shape, shape[:1], ()]), shape
         else:
             condition, other = broadcastable(rng, shape), broadcastable(rng, shape)
-        OneNode(rng).random(condition, DType.BOOL).random(shape, dtype).random(other, dtype).check(
+        Operands(rng).random(condition, DType.BOOL).random(shape, dtype).random(other, dtype).check(
             op, shape, dtype
         )

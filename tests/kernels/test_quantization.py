@@ -8,7 +8,7 @@ from tests.support.reference import assert_matches_reference, numpy_session
 from tests.support.single_ops import (
     BYTES,
     QUANTIZED,
-    OneNode,
+    Operands,
     all_values,
     pick,
     random_quantization,
@@ -30,13 +30,13 @@ def test_quantize_around_every_half_step(dtype):
         output = random_quantization(rng, dtype)
         halves = np.arange(-600, 600, dtype=np.float32) / 2 * output.scales
         values = np.stack([np.nextafter(halves, -99), halves, np.nextafter(halves, 99), halves * 200])
-        OneNode().given(values).check(Op.QUANTIZE, None, dtype, output)
+        Operands().given(values).check(Op.QUANTIZE, None, dtype, output)
 
 
 @pytest.mark.parametrize("dtype", QUANTIZED, ids=str)
 def test_dequantize_every_value(dtype):
     for rng in trials(3):
-        OneNode().given(all_values(dtype), random_quantization(rng, dtype)).check(
+        Operands().given(all_values(dtype), random_quantization(rng, dtype)).check(
             Op.DEQUANTIZE, None, F32, tolerance=0
         )
 
@@ -46,8 +46,8 @@ def test_per_channel(dtype):
     for rng in trials(8):
         shape = random_shape(rng, 1)
         quantization = per_channel(rng, shape, (0, 100))
-        OneNode(rng).random(shape, F32).check(Op.QUANTIZE, None, dtype, quantization)
-        OneNode(rng).random(shape, dtype, quantization).check(Op.DEQUANTIZE, None, F32, tolerance=0)
+        Operands(rng).random(shape, F32).check(Op.QUANTIZE, None, dtype, quantization)
+        Operands(rng).random(shape, dtype, quantization).check(Op.DEQUANTIZE, None, F32, tolerance=0)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_requantize(source, target):
     for rng in trials(4):
         values = rng.integers(-(2**17), 2**17, 999, np.int32) if source is I32 else all_values(source)
         given, wanted = (random_quantization(rng, I16 if t is I32 else t) for t in (source, target))
-        OneNode().given(values, given).check(Op.QUANTIZE, None, target, wanted)
+        Operands().given(values, given).check(Op.QUANTIZE, None, target, wanted)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_sub_byte_constants(dtype, low, high):
     for rng in trials(4):
         shape = random_shape(rng, 1)
         quantization = pick(rng, [Quantization.of(0.3, 1), per_channel(rng, shape, (0, 2))])
-        node = OneNode().given(rng.integers(low, high, shape), quantization, constant=True, dtype=dtype)
+        node = Operands().given(rng.integers(low, high, shape), quantization, constant=True, dtype=dtype)
         node.check(Op.DEQUANTIZE, None, F32, tolerance=0)
 
 
@@ -95,13 +95,15 @@ def test_each_block_has_its_own_scale():
 
 
 def test_half_floats_widen():
-    OneNode(np.random.default_rng(0)).random((9,), DType.FLOAT16).check(Op.DEQUANTIZE, None, F32, tolerance=0)
+    Operands(np.random.default_rng(0)).random((9,), DType.FLOAT16).check(
+        Op.DEQUANTIZE, None, F32, tolerance=0
+    )
 
 
 def test_fake_quant():
     for rng in trials(10):
         options = {"min": -rng.uniform(0, 6), "max": rng.uniform(0.1, 6), "num_bits": pick(rng, [2, 8, 16])}
-        OneNode(rng).random((300,), F32).check(Op.FAKE_QUANT, tolerance=0, **options)
+        Operands(rng).random((300,), F32).check(Op.FAKE_QUANT, tolerance=0, **options)
 
 
 def test_the_helpers_saturate_and_keep_the_shape():

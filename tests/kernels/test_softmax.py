@@ -10,14 +10,14 @@ from delegatebench.kernels.fixed_point.rescale import (
 from delegatebench.kernels.fixed_point.softmax import byte_softmax
 from delegatebench.kernels.fixed_point.transcendental import INT32, reciprocal
 from delegatebench.model import DType, Op, Quantization
-from tests.support.single_ops import BYTES, OneNode, pick, random_quantization, random_shape, trials
+from tests.support.single_ops import BYTES, Operands, pick, random_quantization, random_shape, trials
 
 I8, U8, I16 = DType.INT8, DType.UINT8, DType.INT16
 
 
 def random_rows(rng, dtype):
     shape = (*random_shape(rng, 0, 3), pick(rng, [1, 2, 10, 91, 400]))
-    return OneNode(rng).random(shape, dtype, random_quantization(rng, dtype, (0.5, 200)))
+    return Operands(rng).random(shape, dtype, random_quantization(rng, dtype, (0.5, 200)))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_log_softmax(dtype):
 
 
 def test_a_flat_row_too_long_for_the_runtime_is_still_uniform():
-    node = OneNode().given(np.zeros((1, 5000), np.int8), Quantization.of(0.1))
+    node = Operands().given(np.zeros((1, 5000), np.int8), Quantization.of(0.1))
     assert (node.run(Op.SOFTMAX, None, I8, Quantization.of(1 / 256, -128), beta=1.0) == -128).all()
 
 
@@ -60,5 +60,5 @@ def test_the_tables_give_what_the_plain_steps_do():
 
 @pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0)])
 def test_softmax_of_no_bytes(shape):
-    node = OneNode().given(np.zeros(shape, np.int8), Quantization.of(0.1))
+    node = Operands().given(np.zeros(shape, np.int8), Quantization.of(0.1))
     assert node.run(Op.SOFTMAX, shape, DType.INT8, Quantization.of(1 / 256, -128), beta=1.0).shape == shape

@@ -10,7 +10,7 @@ from tests.support.reference import assert_matches_reference, numpy_session, ref
 from tests.support.single_ops import (
     BYTES,
     QUANTIZED,
-    OneNode,
+    Operands,
     all_values,
     broadcastable,
     pick,
@@ -37,24 +37,24 @@ def random_options(rng, op):
 @pytest.mark.parametrize("op", ANY_FLOAT, ids=str)
 def test_floats(op):
     for rng in trials(6):
-        OneNode(rng).random(random_shape(rng), DType.FLOAT32).check(op, **random_options(rng, op))
-    OneNode().given(np.arange(-80, 80, dtype=np.float32) / 2).check(op)
+        Operands(rng).random(random_shape(rng), DType.FLOAT32).check(op, **random_options(rng, op))
+    Operands().given(np.arange(-80, 80, dtype=np.float32) / 2).check(op)
 
 
 @pytest.mark.parametrize("op", [Op.LOG, Op.SQRT, Op.RSQRT], ids=str)
 def test_floats_with_a_domain(op):
-    OneNode().given(np.float32([0, 1e-3, 0.5, 1, 7, 1e4, -1])).check(op)
+    Operands().given(np.float32([0, 1e-3, 0.5, 1, 7, 1e4, -1])).check(op)
 
 
 @pytest.mark.parametrize("op", [Op.LOGISTIC, Op.TANH, Op.SIN, Op.COS, Op.GELU], ids=str)
 def test_half_floats(op):
-    OneNode(np.random.default_rng(0)).random((4, 50), DType.FLOAT16).check(op, tolerance=2e-3)
+    Operands(np.random.default_rng(0)).random((4, 50), DType.FLOAT16).check(op, tolerance=2e-3)
 
 
 def test_gelu_is_near_the_error_function():
     x = np.linspace(-30, 30, 4001, dtype=np.float32)
     exact = [0.5 * value * math.erfc(-value / math.sqrt(2)) for value in x.tolist()]
-    np.testing.assert_allclose(OneNode().given(x).run(Op.GELU), exact, rtol=3e-7, atol=3e-7)
+    np.testing.assert_allclose(Operands().given(x).run(Op.GELU), exact, rtol=3e-7, atol=3e-7)
 
 
 @pytest.mark.parametrize(
@@ -72,19 +72,19 @@ def test_gelu_is_near_the_error_function():
     ],
 )
 def test_other_plain_types(op, dtype):
-    OneNode(np.random.default_rng(0)).random((4, 50), DType.of(dtype)).check(op)
+    Operands(np.random.default_rng(0)).random((4, 50), DType.of(dtype)).check(op)
 
 
 @pytest.mark.parametrize("dtype", SIGNED, ids=str)
 def test_neg_ignores_quantization_as_the_runtime_does(dtype):
-    OneNode().given(all_values(dtype), random_quantization(np.random.default_rng(0), dtype)).check(Op.NEG)
+    Operands().given(all_values(dtype), random_quantization(np.random.default_rng(0), dtype)).check(Op.NEG)
 
 
 @pytest.mark.parametrize("op", [Op.REAL, Op.IMAG, Op.COMPLEX_ABS], ids=str)
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_parts(op, dtype):
     values = np.array([3 - 4j, 1j, -2], dtype)
-    OneNode().given(values).check(op, None, DType.of(values.real.dtype))
+    Operands().given(values).check(op, None, DType.of(values.real.dtype))
 
 
 @pytest.mark.parametrize("dtype", [DType.FLOAT32, *QUANTIZED], ids=str)
@@ -93,7 +93,7 @@ def test_prelu(dtype):
     for rng in trials(10):
         shape = random_shape(rng, 1)
         node, slopes = (
-            OneNode(rng).random(shape, dtype, random_quantization(rng, dtype)),
+            Operands(rng).random(shape, dtype, random_quantization(rng, dtype)),
             broadcastable(rng, shape),
         )
         if dtype is DType.FLOAT32:
@@ -143,7 +143,7 @@ def test_every_quantized_value(op, dtype):
         if op in (Op.SQRT, Op.RSQRT):
             values = values[values >= source.zero_points[0]]
         output = output_quantization(rng, op, dtype)
-        node, options = OneNode().given(values, source), random_options(rng, op)
+        node, options = Operands().given(values, source), random_options(rng, op)
         if dtype is DType.INT16 and op in (Op.EXP, Op.LOG, Op.GELU):
             assert_within_the_last_bit_of_libm(node.model(op, None, dtype, output, **options), values)
         else:
@@ -153,14 +153,14 @@ def test_every_quantized_value(op, dtype):
 @pytest.mark.parametrize("op", [Op.LOGISTIC, Op.TANH], ids=str)
 @pytest.mark.parametrize("exponent", [-13, -12, -11, -10])
 def test_int16_sigmoids_at_power_of_two_scales(op, exponent):
-    node = OneNode().given(all_values(DType.INT16), Quantization.of(2.0**exponent))
+    node = Operands().given(all_values(DType.INT16), Quantization.of(2.0**exponent))
     node.check(op, None, DType.INT16, Quantization.of(2.0**-15))
 
 
 @pytest.mark.parametrize("op", [Op.SQRT, Op.RSQRT], ids=str)
 def test_the_root_of_a_negative_quantized_value_is_an_error(op):
     with pytest.raises(DelegateBenchError, match="-9 is below its zero point -3"):
-        OneNode().given(np.int8([5, -9]), Quantization.of(0.1, -3)).run(op)
+        Operands().given(np.int8([5, -9]), Quantization.of(0.1, -3)).run(op)
 
 
 @pytest.mark.parametrize("op", [Op.LOGISTIC, Op.TANH], ids=str)

@@ -41,3 +41,12 @@ def caller(index, *callees):
     for callee in callees:
         x = graph.op(Op.STABLEHLO_COMPOSITE, [x], decomposition_subgraph_index=callee)
     return graph.subgraph(graph.op(Op.NEG, [x]), index=index)
+
+
+def composite(name, inner):
+    """Of three inputs, around one binary op."""
+    main, body = GraphBuilder(), GraphBuilder("body")
+    inputs, inner_inputs = ([graph.input((1, 4, 4, 4)) for _ in range(3)] for graph in (main, body))
+    y = main.tensor(inputs[0].shape)
+    main.node(Op.STABLEHLO_COMPOSITE, inputs, [y], name=name, decomposition_subgraph_index=1)
+    return assemble([main.subgraph(y), body.subgraph(body.op(inner, inner_inputs[:2]), index=1)])

@@ -1,25 +1,20 @@
-"""Describing a model of one node in a line, to put to a delegate's rules."""
+"""Describing a model of one node in a line: `node(Op.ADD, [i8, i8(4).stored])`."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-import delegatebench as db
-from delegatebench.backends.rules import Scope
 from delegatebench.model import BlockQuantization, DType, Op, Padding, Quantization
 from delegatebench.model.builder import GraphBuilder
-
-F32, F16, I32, I64 = DType.FLOAT32, DType.FLOAT16, DType.INT32, DType.INT64
-I16, I8, U8, I4, I2 = DType.INT16, DType.INT8, DType.UINT8, DType.INT4, DType.INT2
-IMAGE = (1, 4, 4, 4)
+from delegatebench.model.options import absent_options
 
 
 @dataclass(frozen=True)
-class T:
-    """A tensor. With a value it is constant; with `stored_as`, a DEQUANTIZE of one."""
+class Operand:
+    """A tensor. With a value it is constant; with `stored_as` too, a DEQUANTIZE of one."""
 
-    shape: tuple = IMAGE
-    dtype: DType = F32
+    shape: tuple = (1, 8, 8, 4)
+    dtype: DType = DType.FLOAT32
     scale: object = None
     zero: object = 0
     axis: int = 0
@@ -27,83 +22,92 @@ class T:
     stored_as: DType | None = None
     block: int = 0
 
+    def __call__(self, *shape):
+        return self.but(shape=shape)
+
     def but(self, **changes):
         return replace(self, **changes)
 
+    def scaled(self, scale, zero=0, axis=0):
+        """None removes the quantization, and a list makes it per channel."""
+        return self.but(scale=scale, zero=zero, axis=axis)
 
-def q(shape=IMAGE, dtype=I8, scale=0.5, **fields):
-    return T(shape, dtype, scale, **fields)
+    def holding(self, value):
+        return self.but(shape=np.shape(value), value=value)
+
+    @property
+    def stored(self):
+        """A constant of ones."""
+        return self.but(value=1)
+
+    @property
+    def quantization(self):
+        return None if self.scale is None else Quantization.of(self.scale, self.zero, self.axis)
+
+    def add_to(self, graph):
+        if self.value is None:
+            return graph.input(self.shape, self.dtype, self.quantization)
+        value = np.broadcast_to(self.value, self.shape)
+        if self.stored_as is not None:
+            half_steps = None if self.stored_as is DType.FLOAT16 else Quantization.of(0.5)
+            stored = graph.constant(value, self.stored_as, half_steps)
+            return graph.op(Op.DEQUANTIZE, [stored], dtype=self.dtype, quantization=self.quantization)
+        if self.block:
+            scales = graph.constant(np.ones((self.shape[0], self.shape[1] // self.block), np.float16))
+            blocks = BlockQuantization(scales.index, -1, self.block)
+            return graph.constant(value, self.dtype, block_quantization=blocks)
+        return graph.constant(value, self.dtype, self.quantization)
 
 
-def weights(shape, dtype=F32, scale=None, **fields):
-    return T(shape, dtype, scale, value=1, **fields)
-
-
-def ints(value, dtype=I32):
-    return T(np.shape(value), dtype, value=value)
+bf16, f16, f32, f64, i32, i64, boolean = (
+    Operand(dtype=DType[name])
+    for name in ("BFLOAT16", "FLOAT16", "FLOAT32", "FLOAT64", "INT32", "INT64", "BOOL")
+)
+i2, i4, i8, u8, i16 = (
+    Operand(dtype=DType[name], scale=0.5) for name in ("INT2", "INT4", "INT8", "UINT8", "INT16")
+)
+ints = i32.holding
 
 
 @dataclass
-class Case:
+class OneNode:
     kind: object
-    inputs: list
+    inputs: list  # None for an omitted one.
     outputs: list
     options: dict = field(default_factory=dict)
+    no_options: bool = False  # As in a file that stores none, which differs from storing the defaults.
+    settings: dict = field(default_factory=dict)  # The options of the backend that judges it.
+
+    def under(self, **settings):
+        return replace(self, settings=settings)
+
+    def graph(self):
+        """The node is the last."""
+        graph = GraphBuilder()
+        inputs = [operand and operand.add_to(graph) for operand in self.inputs]
+        outputs = [graph.tensor(out.shape, out.dtype, out.quantization) for out in self.outputs]
+        added = graph.node(self.kind, inputs, outputs, **self.options)
+        if self.no_options:
+            graph.nodes[-1] = replace(added, options=absent_options(added.op))
+        return graph
 
     def model(self):
-        graph = GraphBuilder()
-        inputs = [tensor and _input(graph, tensor) for tensor in self.inputs]
-        outputs = [graph.tensor(t.shape, t.dtype, _quantization(t)) for t in self.outputs]
-        graph.node(self.kind, inputs, outputs, **self.options)
-        return graph.model(*outputs)
+        graph = self.graph()
+        return graph.model(*graph.nodes[-1].outputs)
 
 
-def node(kind, inputs, outputs=None, **options):
+def node(kind, inputs, *outputs, no_options=False, **options):
     """Without `outputs`, there is one, like the first input."""
-    return Case(kind, inputs, outputs or [inputs[0].but(value=None)], options)
+    return OneNode(kind, list(inputs), list(outputs) or [inputs[0].but(value=None)], options, no_options)
 
 
 def conv(x, filter, bias, y=None, *, op=Op.CONV_2D, **options):
     defaults = {"stride_h": 1, "stride_w": 1, "padding": Padding.SAME}
     if op is Op.DEPTHWISE_CONV_2D:
         defaults["depth_multiplier"] = 1
-    return node(op, [x, filter, bias], [y or x], **defaults | options)
+    return node(op, [x, filter, bias], y or x, **defaults | options)
 
 
 def pool(op, x, y=None, **options):
     defaults = {"stride_h": 1, "stride_w": 1, "filter_height": 2, "filter_width": 2, "padding": Padding.SAME}
-    return node(op, [x], [y or x], **defaults | options)
-
-
-def verdict(model, backend, **options):
-    """Of the model's last node."""
-    config = db.load_config({"backend": backend, "options": options})
-    graph = model.subgraphs[0]
-    return config.delegate.rules.judge(graph.nodes[-1], Scope(model, graph, config.options))
-
-
-def broken_rules(case, backend, **options):
-    """Refusals, or else cautions, without the backend's prefix."""
-    found = verdict(case.model(), backend, **options)
-    return [reason.rule.removeprefix(f"{backend}.") for reason in found.refusals + found.cautions]
-
-
-def _quantization(tensor):
-    return None if tensor.scale is None else Quantization.of(tensor.scale, tensor.zero, tensor.axis)
-
-
-def _input(graph, tensor):
-    if tensor.value is None:
-        return graph.input(tensor.shape, tensor.dtype, _quantization(tensor))
-    value = np.broadcast_to(tensor.value, tensor.shape)
-    if tensor.stored_as is not None:
-        stored = graph.constant(
-            value, tensor.stored_as, None if tensor.stored_as is F16 else Quantization.of(0.5)
-        )
-        return graph.op(Op.DEQUANTIZE, [stored], dtype=tensor.dtype, quantization=_quantization(tensor))
-    if tensor.block:
-        scales = graph.constant(np.ones((tensor.shape[0], tensor.shape[1] // tensor.block), np.float16))
-        return graph.constant(
-            value, tensor.dtype, block_quantization=BlockQuantization(scales.index, -1, tensor.block)
-        )
-    return graph.constant(value, tensor.dtype, _quantization(tensor))
+    return node(op, [x], y or x, **defaults | options)

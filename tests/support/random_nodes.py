@@ -8,25 +8,11 @@ import numpy as np
 from delegatebench.backends.xnnpack import ops as kinds
 from delegatebench.model import Activation, DType, Op, Padding
 from delegatebench.model.options import default_options
-from tests.support.nodes import (
-    F16,
-    F32,
-    I2,
-    I4,
-    I8,
-    I16,
-    I32,
-    I64,
-    IMAGE,
-    U8,
-    T,
-    conv,
-    ints,
-    node,
-    pool,
-    weights,
-)
+from tests.support.nodes import Operand, conv, ints, node, pool
 
+F32, F16, I32, I64 = DType.FLOAT32, DType.FLOAT16, DType.INT32, DType.INT64
+I16, I8, U8, I4, I2 = DType.INT16, DType.INT8, DType.UINT8, DType.INT4, DType.INT2
+IMAGE = (1, 4, 4, 4)
 _TYPES = [F32, F32, F32, F16, I8, I8, I8, U8, U8, I16, I32, DType.BFLOAT16]
 _SCALES = [2.0**power for power in (-17, -12, -11, -10, -9, -8, -2, 0, 6, 7, 8, 9, 10)]
 
@@ -35,7 +21,7 @@ def random_case(seed):
     rng = random.Random(seed)
     dtype = rng.choice(_TYPES)
     ops, make = rng.choice(_FAMILIES)
-    case = make(rng, rng.choice(ops), T(_shape(rng), dtype, 0.5 if dtype in (I8, U8, I16) else None))
+    case = make(rng, rng.choice(ops), Operand(_shape(rng), dtype, 0.5 if dtype in (I8, U8, I16) else None))
     if "fused_activation_function" in default_options(case.kind).fields and rng.random() < 0.2:
         case.options["fused_activation_function"] = rng.choice(list(Activation))
     for _ in range(rng.choice([0, 1, 1, 2])):
@@ -72,8 +58,8 @@ def _unary(rng, op, x):
     if op is Op.SOFTMAX:
         return node(op, [x], beta=rng.choice([1, 1, 1, 2]))
     other = rng.choice([F32, F16]) if op is Op.DEQUANTIZE else rng.choice([I8, U8])
-    converted = T(x.shape, other, None if op is Op.DEQUANTIZE else 0.5)
-    return node(op, [x], [converted if op in (Op.QUANTIZE, Op.DEQUANTIZE) else x])
+    converted = Operand(x.shape, other, None if op is Op.DEQUANTIZE else 0.5)
+    return node(op, [x], converted if op in (Op.QUANTIZE, Op.DEQUANTIZE) else x)
 
 
 def _binary(rng, op, x):
@@ -85,10 +71,10 @@ def _filter_and_bias(rng, x, shape, axis=0, narrow=()):
     dtype = rng.choice([x.dtype, x.dtype, I8, *narrow])
     scale = rng.choice([0.5, [0.5] * shape[axis]]) if dtype in (I8, I4, I2) else x.scale
     stored_as = rng.choice([None, None, F16, I8]) if dtype is F32 else None
-    filter = weights(shape, dtype, scale, axis=axis * isinstance(scale, list), stored_as=stored_as)
+    filter = Operand(shape, dtype, scale, axis=axis * isinstance(scale, list), stored_as=stored_as).stored
     if x.scale is None:
-        return filter, weights((shape[axis],), x.dtype, stored_as=F16 if stored_as is F16 else None)
-    return filter, weights((shape[axis],), I32, (np.asarray(scale) * x.scale).tolist())
+        return filter, Operand((shape[axis],), x.dtype, stored_as=F16 if stored_as is F16 else None).stored
+    return filter, Operand((shape[axis],), I32, (np.asarray(scale) * x.scale).tolist()).stored
 
 
 def _convolution(rng, op, x):
@@ -102,7 +88,7 @@ def _convolution(rng, op, x):
     if op is Op.TRANSPOSE_CONV:
         extent = 3 * stride + (size if valid else stride) + rng.choice([0, 0, 0, 1])
         y = x.but(shape=(1, extent, extent, 4))
-        return node(op, [ints(y.shape), filter, x, bias][: rng.choice([3, 4])], [y], **window)
+        return node(op, [ints(y.shape), filter, x, bias][: rng.choice([3, 4])], y, **window)
     extent = math.ceil((4 - valid * (size - 1)) / stride)
     if depthwise:
         window["depth_multiplier"] = rng.choice([1, 1, 1, 1, 0, 3])
@@ -118,7 +104,7 @@ def _dense(rng, op, x):
     x = x.but(shape=(*x.shape[1:], depth))
     y = x.but(shape=(*x.shape[:-1], width) if keep else (math.prod(x.shape[:-1]), width))
     return node(
-        op, [x, filter, rng.choice([bias, bias, None])], [y], keep_num_dims=keep, version=rng.randint(1, 12)
+        op, [x, filter, rng.choice([bias, bias, None])], y, keep_num_dims=keep, version=rng.randint(1, 12)
     )
 
 
@@ -132,10 +118,10 @@ def _matmul(rng, op, x):
 def _image(rng, op, x):
     x, size, stride = x.but(shape=IMAGE), rng.choice([1, 2, 2, 4]), rng.choice([1, 2])
     if op is Op.RESIZE_BILINEAR:
-        return node(op, [x, ints([size, size])], [x.but(shape=(1, size, size, 4))], align_corners=stride == 1)
+        return node(op, [x, ints([size, size])], x.but(shape=(1, size, size, 4)), align_corners=stride == 1)
     if op in kinds.BLOCK_MOVES:
         extent = 4 * stride if op is Op.DEPTH_TO_SPACE else 4 // stride
-        return node(op, [x], [x.but(shape=(1, extent, extent, 64 // extent**2))], block_size=stride)
+        return node(op, [x], x.but(shape=(1, extent, extent, 64 // extent**2)), block_size=stride)
     y = x.but(shape=(1, 4 // stride, 4 // stride, 4))
     return pool(op, x, y, filter_height=size, filter_width=size, stride_h=stride, stride_w=stride)
 
@@ -144,7 +130,7 @@ def _reduction(rng, op, x):
     axes, keep = rng.sample(range(len(x.shape)), rng.randint(0, len(x.shape))), rng.random() < 0.5
     shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape) if keep or axis not in axes)
     given = [axis - rng.choice([0, len(x.shape)]) for axis in axes + axes[: rng.choice([0, 0, 1])]]
-    return node(op, [x, ints(given)], [x.but(shape=shape)], keep_dims=keep)
+    return node(op, [x, ints(given)], x.but(shape=shape), keep_dims=keep)
 
 
 def _rearrangement(rng, op, x):
@@ -152,18 +138,18 @@ def _rearrangement(rng, op, x):
     if op is Op.RESHAPE:
         y = x.but(shape=rng.choice([(math.prod(x.shape),), (1, *x.shape), x.shape[::-1]]))
         target = [-1, *y.shape[1:]] if y.shape and 0 not in y.shape and rng.random() < 0.4 else y.shape
-        return rng.choice([node(op, [x, ints(target)], [y]), node(op, [x], [y], new_shape=list(target))])
+        return rng.choice([node(op, [x, ints(target)], y), node(op, [x], y, new_shape=list(target))])
     if op is Op.TRANSPOSE:
         order = [axis - rng.choice([0, 0, rank]) for axis in rng.sample(range(rank), rank)]
-        return node(op, [x, ints(order)], [x.but(shape=tuple(x.shape[axis] for axis in order))])
+        return node(op, [x, ints(order)], x.but(shape=tuple(x.shape[axis] for axis in order)))
     if op is Op.PAD:
         table = np.array([rng.choice([0, 0, 1, 2]) for _ in range(2 * rank)], int).reshape(rank, 2)
-        return node(op, [x, ints(table)], [x.but(shape=tuple(table.sum(1) + x.shape))])
+        return node(op, [x, ints(table)], x.but(shape=tuple(table.sum(1) + x.shape)))
     count, part = rng.randint(1, 7), x.but(shape=x.shape or (2,))
     whole, axis = part.but(shape=(count * part.shape[0], *part.shape[1:])), rng.choice([0, -len(part.shape)])
     if op is Op.SPLIT:
-        return node(op, [ints(axis), whole], [part] * count, num_splits=count)
-    return node(op, [part] * count, [whole], axis=axis)
+        return node(op, [ints(axis), whole], *[part] * count, num_splits=count)
+    return node(op, [part] * count, whole, axis=axis)
 
 
 def _slice(rng, op, x):
@@ -178,11 +164,11 @@ def _slice(rng, op, x):
             for size, end, n in zip(sizes, ends, x.shape, strict=True)
         ]
         dtype = rng.choice([I32, I32, I64])
-        return node(op, [x, ints(begins, dtype), ints(given, dtype)], [y])
+        return node(op, [x, ints(begins).but(dtype=dtype), ints(given).but(dtype=dtype)], y)
     strides = [rng.choice([1] * 12 + [2, -1]) for _ in x.shape]
     masks = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]
     bounds = [ints(values[: rng.choice([len(values)] * 20 + [1])]) for values in (begins, ends, strides)]
-    return node(op, [x, *bounds], [y], **{mask: 1 for mask in masks if rng.random() < 0.1})
+    return node(op, [x, *bounds], y, **{mask: 1 for mask in masks if rng.random() < 0.1})
 
 
 _FAMILIES = [

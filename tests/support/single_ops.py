@@ -1,9 +1,10 @@
-"""Random one-node models, for comparing the arithmetic kernels with the reference."""
+"""Random operands for one node, for comparing the arithmetic kernels with the reference."""
 
 import numpy as np
 
 from delegatebench.model import DType, Quantization
 from delegatebench.model.builder import GraphBuilder
+from tests.support.nodes import Operand, node
 from tests.support.reference import assert_matches_reference, numpy_session, random_value
 
 BYTES = [DType.INT8, DType.UINT8]
@@ -46,19 +47,26 @@ def all_values(dtype):
     return np.arange(limits.min, limits.max + 1).astype(dtype.numpy)
 
 
-class OneNode:
-    """Collects a node's operands together with the values to feed it."""
+def _operand(shape, dtype, quantization):
+    operand = Operand(tuple(shape), dtype)
+    if quantization is None:
+        return operand
+    return operand.scaled(quantization.scales, quantization.zero_points, quantization.axis)
+
+
+class Operands:
+    """A node's inputs, together with the values to feed it."""
 
     def __init__(self, rng=None):
-        self.rng, self.builder, self.operands, self.values = rng, GraphBuilder(), [], []
+        self.rng, self.inputs, self.values = rng, [], []
 
     def given(self, value, quantization=None, *, constant=False, dtype=None):
         value = np.asarray(value)
-        dtype = DType.of(value.dtype) if dtype is None else dtype
+        operand = _operand(value.shape, DType.of(value.dtype) if dtype is None else dtype, quantization)
         if constant:
-            self.operands.append(self.builder.constant(value, dtype, quantization))
+            self.inputs.append(operand.holding(value))
         else:
-            self.operands.append(self.builder.input(value.shape, dtype, quantization))
+            self.inputs.append(operand)
             self.values.append(value)
         return self
 
@@ -72,11 +80,15 @@ class OneNode:
     def indices(self, values, *, constant=True):
         return self.given(np.asarray(values, np.int32), constant=constant)
 
-    def model(self, op, *output, **options):
-        return self.builder.model(self.builder.op(op, self.operands, *output, **options))
+    def model(self, op, shape=None, dtype=None, quantization=None, **options):
+        """The output is like the first input in all that is not given."""
+        first = self.inputs[0]
+        if dtype is None:
+            dtype, quantization = first.dtype, quantization or first.quantization
+        output = _operand(first.shape if shape is None else shape, dtype, quantization)
+        return node(op, self.inputs, output, **options).model()
 
     def check(self, op, *output, tolerance=1e-5, **options):
-        """`output` is the shape, type and quantization, where they are not the first operand's."""
         assert_matches_reference(
             self.model(op, *output, **options), self.values, tolerance=tolerance, calls=1
         )

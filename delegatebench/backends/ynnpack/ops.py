@@ -60,7 +60,7 @@ RULES = RuleSet(
 
 def kind_of(node: Node) -> OpKind:
     """A composite is judged as the custom op of its name."""
-    return str(node.options.name) if node.op is Op.STABLEHLO_COMPOSITE else node.kind
+    return str(node.options.name or "unnamed") if node.op is Op.STABLEHLO_COMPOSITE else node.kind
 
 
 def has_scales(tensor: Tensor) -> bool:

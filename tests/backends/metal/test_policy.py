@@ -4,7 +4,8 @@ import delegatebench as db
 from delegatebench.backends.metal import BACKEND
 from delegatebench.model import DType, Op
 from delegatebench.model.builder import GraphBuilder
-from tests.support.verdicts import f16, f32, islands, notices, placement, reshaped_at_run_time
+from tests.support.nodes import f16, f32
+from tests.support.verdicts import islands, notices, placement, reshaped_at_run_time
 
 
 def with_fp16_weights(last):

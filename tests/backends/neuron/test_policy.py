@@ -2,14 +2,11 @@ import pytest
 
 import delegatebench as db
 from delegatebench.backends.neuron import BACKEND
-from delegatebench.model import DType, Op
-from delegatebench.model.builder import GraphBuilder
-from tests.support.verdicts import f32, i16, i32, islands, notices, placement, reshaped_at_run_time
+from delegatebench.model import Op
+from tests.support.nodes import f32, i8, i16, i32, node
+from tests.support.verdicts import islands, notices, placement, reshaped_at_run_time
 
-
-def one_node(kind=Op.ABS, operand=f32, dtype=DType.FLOAT32):
-    graph = GraphBuilder()
-    return graph.model(graph.op(kind, [operand.add_to(graph)], dtype=dtype))
+ABS = node(Op.ABS, [f32]).model()
 
 
 def test_every_partition_is_kept():
@@ -27,13 +24,13 @@ def test_dynamic_tensor_blocks_the_subgraph():
     "options", [{}, {"inference_deadline_ms": 65535}, {"cache_dir": "cache", "model_token": "a"}]
 )
 def test_sound_options_leave_only_the_runtime_version(options):
-    assert notices(BACKEND, one_node(), **options) == {
+    assert notices(BACKEND, ABS, **options) == {
         "neuron.runtime_version": "Neuron's rules assume runtime version 8."
     }
 
 
 @pytest.mark.parametrize(
-    "model", [one_node(Op.CAST, i32), one_node(Op.QUANTIZE, i16.scaled(0.5, 3), DType.INT8)]
+    "model", [node(Op.CAST, [i32], f32).model(), node(Op.QUANTIZE, [i16.scaled(0.5, 3)], i8).model()]
 )
 def test_node_that_depends_on_the_runtime_version_is_named(model):
     assert "node 0" in notices(BACKEND, model)["neuron.runtime_version"]
@@ -41,7 +38,10 @@ def test_node_that_depends_on_the_runtime_version_is_named(model):
 
 def test_device_decides_on_detection_postprocess():
     assert (
-        "node 0" in notices(BACKEND, one_node("TFLite_Detection_PostProcess"))["neuron.detection_postprocess"]
+        "node 0"
+        in notices(BACKEND, node("TFLite_Detection_PostProcess", [f32]).model())[
+            "neuron.detection_postprocess"
+        ]
     )
 
 
@@ -59,7 +59,7 @@ def test_device_decides_on_detection_postprocess():
     ],
 )
 def test_option_traps_are_called_out(options, code, words):
-    assert words in notices(BACKEND, one_node(), **options)[f"neuron.{code}"]
+    assert words in notices(BACKEND, ABS, **options)[f"neuron.{code}"]
 
 
 @pytest.mark.parametrize(

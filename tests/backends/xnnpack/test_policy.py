@@ -5,9 +5,9 @@ import pytest
 from flatbuffers import flexbuffers
 
 import delegatebench as db
-from delegatebench.model import DType, Op, Quantization, Sparsity
+from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder, assemble
-from delegatebench.model.sparsity import SparseDimension
+from tests.backends.xnnpack.cases import sparse_identity
 from tests.support.xnnpack_oracle import delegated, predicted
 
 
@@ -18,13 +18,6 @@ def assert_placed(model, partitions, refusals):
     assert {node.index: node.reasons[0].rule for node in nodes if node.status != "delegated"} == {
         index: f"xnnpack.{rule}" for index, rule in refusals.items()
     }
-
-
-def sparse_identity(graph, dtype):
-    rows = SparseDimension(2, None, None)
-    columns = SparseDimension(0, np.array([0, 1, 2], np.int32), np.array([0, 1], np.int32))
-    data = memoryview(np.ones(2, dtype.numpy).tobytes())
-    return graph.tensor((2, 2), dtype, sparsity=Sparsity((0, 1), (), (rows, columns)), data=data)
 
 
 @pytest.mark.parametrize(

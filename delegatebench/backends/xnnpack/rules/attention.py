@@ -29,7 +29,7 @@ def _is_attention(node: Node, scope: Scope) -> bool:
     "export without marking it as a composite.",
 )
 def composite_name(node: Node, scope: Scope) -> Violation | None:
-    return None if _is_attention(node, scope) else Violation(f"it is {node.options.name}")
+    return None if _is_attention(node, scope) else Violation(f"it is {node.options.name or 'unnamed'}")
 
 
 _OPERANDS = joined(inputs(query=0, key=1, value=2, mask=3), all_outputs)

@@ -1,0 +1,112 @@
+"""A node on each side of Neuron's rules, with the rules that it breaks."""
+
+from delegatebench.model import Activation, DType, Op
+from tests.support.nodes import boolean, f16, f32, f64, i4, i8, i16, i32, i64, ints, node, u8
+
+BIAS = i32(4).stored
+FILTER = (4, 3, 3, 4)
+CONV = [i8, i8(*FILTER).stored, BIAS]
+UINT8_CONV = [u8, u8(*FILTER).stored, BIAS]
+DENSE = [i8(1, 4), i8(4, 4).stored]
+RANK_5 = f32(1, 2, 2, 2, 4)
+BOUNDS = ints([1, 1, 1, 1])
+BLOCK = ints([2, 2])
+
+CASES = [
+    ("malformed", node(Op.SUM, [f32])),
+    ("op", node(Op.SIN, [f32])),
+    ("op", node(Op.STABLEHLO_COMPOSITE, [f32])),
+    ("op", node("Convolution2DTransposeBias", [f32])),
+    ("", node("cros-mtk-pre-compile", [f32])),
+    ("", node("TFLite_Detection_PostProcess", [f32])),
+    *(
+        ("", node(op, [i16, i16], version=9))
+        for op in (Op.SQUARED_DIFFERENCE, Op.RSQRT, Op.MIRROR_PAD, Op.UNPACK)
+    ),
+    ("", node(Op.ADD, [RANK_5, RANK_5], version=1)),
+    ("", node(Op.ADD, [i8, i8], version=2)),
+    ("version.up_to_2", node(Op.MUL, [i8, i8], version=3)),
+    ("type.arithmetic", node(Op.ADD, [i32, i32])),
+    ("type.arithmetic", node(Op.TANH, [i16], version=3)),
+    ("!build.activation", node(Op.ADD, [f32, f32], fused_activation_function=Activation.TANH)),
+    ("", node(Op.SUB, [i32, i32], version=3)),
+    ("rank", node(Op.SUB, [f32, RANK_5])),
+    ("!build.type", node(Op.SQUEEZE, [f64])),
+    ("", node(Op.EXP, [f16])),
+    ("type.float", node(Op.ABS, [i8], version=2)),
+    ("", node(Op.NEG, [i32])),
+    ("type.neg", node(Op.NEG, [i8])),
+    ("", node(Op.LOGICAL_OR, [boolean, boolean])),
+    ("type.logical", node(Op.LOGICAL_NOT, [i8])),
+    ("", node(Op.EQUAL, [boolean, boolean])),
+    ("type.comparison", node(Op.LESS, [i64, i64], boolean)),
+    ("", node(Op.MAXIMUM, [f32, f32().stored])),
+    ("extreme.scalar", node(Op.MINIMUM, [f32, f32()])),
+    ("", node(Op.SELECT, [boolean, i32, i32], i32)),
+    ("type.selection", node(Op.SELECT, [boolean, i64, i64], i64)),
+    ("select.condition", node(Op.SELECT, [boolean(1), f32, f32], f32)),
+    ("", node(Op.SOFTMAX, [f32])),
+    ("softmax.output", node(Op.SOFTMAX, [i8], version=2)),
+    ("rank", node(Op.SOFTMAX, [RANK_5])),
+    ("", node(Op.CONV_2D, CONV, i8.scaled(0.25), version=3)),
+    ("", node(Op.CONV_2D, [i16, *CONV[1:]])),
+    ("", node(Op.CONV_2D, UINT8_CONV, u8.scaled(0.26))),
+    ("uint8.scales", node(Op.CONV_2D, UINT8_CONV, u8.scaled(0.25))),
+    # Below the output's scale in float64, but equal to it in float32.
+    (
+        "uint8.scales",
+        node(Op.FULLY_CONNECTED, [u8.scaled(0.1), u8.scaled(0.1).stored], u8.scaled(0.010000001)),
+    ),
+    ("conv.bias", node(Op.CONV_2D, CONV[:2])),
+    ("version.up_to_3", node(Op.CONV_2D, [f32, *CONV[1:]], version=5)),
+    ("type.arithmetic", node(Op.DEPTHWISE_CONV_2D, [i16, *CONV[1:]])),
+    ("weights.int4", node(Op.CONV_2D, [i8, i4(*FILTER).stored, BIAS], version=7)),
+    ("", node(Op.FULLY_CONNECTED, [*DENSE, None], version=5)),
+    ("version.up_to_5", node(Op.FULLY_CONNECTED, DENSE, version=6)),
+    ("fully_connected.bias", node(Op.FULLY_CONNECTED, [*DENSE, i64(4).stored], version=7)),
+    ("", node(Op.ARG_MAX, [f32, ints(3)], i32, output_type=DType.INT32)),
+    ("arg.output type.int32", node(Op.ARG_MIN, [f32, i64.holding(3)], i64, output_type=DType.INT64)),
+    ("", node(Op.CAST, [i32], f32)),
+    ("type.cast", node(Op.CAST, [f32], i32)),
+    ("cast.output", node(Op.CAST, [i32], i64)),
+    ("", node(Op.QUANTIZE, [i16.scaled(0.5, 3)], i8, version=2)),
+    ("type.quantize", node(Op.QUANTIZE, [i32], i8)),
+    ("quantize.output", node(Op.QUANTIZE, [i16], i32)),
+    ("quantize.scale", node(Op.QUANTIZE, [f32], i8.scaled([0.5] * 4), version=3)),
+    ("quantize.scale", node(Op.QUANTIZE, [u8.scaled(None)], i8)),
+    ("", node(Op.DEQUANTIZE, [f16.stored], f32, version=3)),
+    ("type.dequantize", node(Op.DEQUANTIZE, [f16], f32, version=3)),
+    ("", node(Op.GATHER, [i8, i32(2)], version=2)),
+    ("type.gather", node(Op.GATHER, [f32, i32(2)])),
+    ("scalar_index", node(Op.GATHER, [i8, ints(0)])),
+    ("", node(Op.SUM, [f32, ints([1])])),
+    ("", node(Op.MEAN, [f32, ints(1)])),
+    ("scalar_index", node(Op.REDUCE_MAX, [f32, ints(1)])),
+    ("version.up_to_1", node(Op.SUM, [i8, ints([1])], version=2)),
+    ("", node(Op.CONCATENATION, [f16, f16])),
+    ("type.float_or_8_bit", node(Op.CONCATENATION, [i32, i32])),
+    ("activation.none", node(Op.CONCATENATION, [f32, f32], fused_activation_function=Activation.RELU)),
+    ("", node(Op.PACK, [i8, i8], axis=3)),
+    ("pack.axis", node(Op.PACK, [i8, i8], axis=4)),
+    ("pack.axis type.pack", node(Op.PACK, [u8, u8], axis=-1)),
+    ("", node(Op.RESHAPE, [i32], new_shape=[256])),
+    ("reshape.scalar", node(Op.RESHAPE, [f32(1)], new_shape=[0])),
+    ("constant", node(Op.RESHAPE, [f32, i32(2)])),
+    ("", node(Op.RESIZE_BILINEAR, [f32, BLOCK])),
+    ("resize_bilinear.rank", node(Op.RESIZE_BILINEAR, [f32(8, 8, 4), BLOCK])),
+    ("inputs", node(Op.TRANSPOSE, [f32])),
+    ("", node(Op.PAD, [f32, i32(4, 2)])),
+    ("pad.empty", node(Op.PAD, [f32(1, 0), i32(2, 2).stored])),
+    ("", node(Op.BATCH_TO_SPACE_ND, [f32, BLOCK, ints([[0, 0], [0, 0]])])),
+    ("batch_to_space.crops", node(Op.BATCH_TO_SPACE_ND, [f32, BLOCK, ints([[0, 0], [0, 1]])])),
+    ("batch_to_space.crops", node(Op.BATCH_TO_SPACE_ND, [f32(2, 4, 4), ints([2]), ints([[0, 0]])])),
+    ("", node(Op.SPLIT, [ints(3), f32], f32, f32)),
+    ("constant", node(Op.TOPK_V2, [f32, i32()])),
+    ("", node(Op.SPLIT_V, [f32, ints([3, -1]), ints(-1)])),
+    ("split_v.sizes", node(Op.SPLIT_V, [f32, ints([4, -1]), ints(-1)])),
+    ("split_v.sizes", node(Op.SPLIT_V, [f32, ints([4, 0]), ints(3)])),
+    ("type.int32", node(Op.SLICE, [f32, BOUNDS, i64.holding([1] * 4)])),
+    ("!build.strided_slice", node(Op.STRIDED_SLICE, [f32, BOUNDS, BOUNDS, BOUNDS], ellipsis_mask=1)),
+    ("", node(Op.REVERSE_V2, [i16, ints([1])])),
+    ("type.reverse", node(Op.REVERSE_V2, [i64, ints([1])])),
+]
