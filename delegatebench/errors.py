@@ -5,8 +5,14 @@ from difflib import get_close_matches
 
 
 class DelegateBenchError(Exception):
+    """`fix` is the next step, where something shows it apart from the problem."""
+
     code = "error"
     exit_status = 2
+
+    def __init__(self, problem: str = "", *, fix: str | None = None) -> None:
+        super().__init__(f"{problem} {fix}" if fix else problem)
+        self.problem, self.fix = problem, fix
 
 
 class UsageError(DelegateBenchError):
@@ -62,6 +68,10 @@ class EngineCrashError(EngineError):
 
 class EngineTimeoutError(EngineError):
     code = "engine_timeout"
+
+
+# After either, the worker is gone, and nothing more can be tried in it.
+WORKER_LOST = (EngineCrashError, EngineTimeoutError)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import delegatebench as db
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind, input_values
 from delegatebench.model import Array
 
 FP16 = {"backend": "xnnpack", "options": {"flags": ["qs8", "qu8", "force_fp16"]}}
@@ -26,7 +26,7 @@ def main() -> None:
     print("| Model | Real fp16 to float32 | Our fp16 to float32 | Our fp16 to real fp16 |\n|---|---|---|---|")
     for path in parser.parse_args().models:
         model = db.load_model(path)
-        inputs = make_workload(model, plain).inputs
+        inputs = input_values(bind(model, plain))
         exact, ours, real = (
             db.Session(model, config, engine=engine).run(inputs)
             for config, engine in ((plain, "numpy"), (fp16, "numpy"), (fp16, "litert"))

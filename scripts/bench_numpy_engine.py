@@ -19,7 +19,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import delegatebench as db
 from delegatebench.analysis.memory import peak_activation_bytes
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind, input_values
 from delegatebench.kernels.linear import scratch
 from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
@@ -36,7 +36,7 @@ KERNEL_SETS = {
 
 
 def inputs_for(model):
-    return make_workload(model, db.load_config("cpu")).inputs
+    return input_values(bind(model, db.load_config("cpu")))
 
 
 def numpy_call(model, inputs, threads=1):

@@ -8,17 +8,16 @@ from contextlib import closing
 from pathlib import Path
 
 import delegatebench as db
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.registry import create_engine
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind, input_values
 
 RUNS, MAX_NODES, MIN_SHARE = 20, 6, 0.9
 
 
 def xnnpack_rows(path):
-    workload = make_workload(db.load_model(path), db.load_config("xnnpack"))
-    with closing(create_engine("litert", EngineRequest(workload.binding, profile=True))) as engine:
-        return [row for row in engine.profile(workload.inputs, RUNS) if row.backend == "xnnpack"]
+    binding = bind(db.load_model(path), db.load_config("xnnpack"))
+    with closing(create_engine("litert", binding, profile=True)) as engine:
+        return [row for row in engine.profile(input_values(binding), RUNS) if row.backend == "xnnpack"]
 
 
 def main(paths):

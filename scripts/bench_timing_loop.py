@@ -12,9 +12,8 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 import delegatebench as db
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.registry import create_engine
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind, input_values
 from delegatebench.targets.timing import Budget, time_invokes
 
 PAIRS, ROUNDS, BLOCK = 8, 20, 10
@@ -34,17 +33,21 @@ def time_bare(interpreter, feeds):
 
 def medians(path):
     """Over several instances of each, since where an instance's weights land in memory moves its speed."""
-    workload = make_workload(db.load_model(path), db.load_config("xnnpack"))
+    binding = bind(db.load_model(path), db.load_config("xnnpack"))
     ours, bare = [], []
     for _ in range(PAIRS):
         interpreter = Interpreter(path, num_threads=1)
         interpreter.allocate_tensors()
         feeds = list(
-            zip((detail["index"] for detail in interpreter.get_input_details()), workload.inputs, strict=True)
+            zip(
+                (detail["index"] for detail in interpreter.get_input_details()),
+                input_values(binding),
+                strict=True,
+            )
         )
-        with closing(create_engine("litert", EngineRequest(workload.binding))) as engine:
+        with closing(create_engine("litert", binding)) as engine:
             for _ in range(ROUNDS):  # A block's first run refills the caches, so it is left out.
-                ours.extend(time_invokes(engine, workload.inputs, Budget(BLOCK))[1:])
+                ours.extend(time_invokes(engine, input_values(binding), Budget(BLOCK))[1:])
                 bare.extend(time_bare(interpreter, feeds)[1:])
     return np.median(ours) / 1e3, np.median(bare) / 1e3
 

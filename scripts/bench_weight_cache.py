@@ -13,7 +13,6 @@ import numpy as np
 
 import delegatebench as db
 from delegatebench.config.binding import Binding
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.registry import create_engine
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
@@ -35,7 +34,7 @@ def dense_model():
 def start(path, cache, status):
     """Init and verification, in milliseconds."""
     config = db.load_config({"backend": "xnnpack", "options": {"weight_cache_file_path": cache}})
-    with closing(create_engine("litert", EngineRequest(Binding(db.load_model(path), config)))) as engine:
+    with closing(create_engine("litert", Binding(db.load_model(path), config))) as engine:
         assert (engine.cache and engine.cache.status) == status, engine.notices
         return engine.init_ms, engine.cache.verify_ms if engine.cache else 0.0
 

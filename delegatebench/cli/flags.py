@@ -15,14 +15,14 @@ from delegatebench.errors import UsageError
 from delegatebench.files import refuse_to_overwrite
 from delegatebench.notices import Notice
 from delegatebench.reports.formats import FORMATS, format_for
-from delegatebench.targets.worker import MAX_TIMEOUT_SECS
+from delegatebench.targets import MAX_TIMEOUT_SECS
 
 if TYPE_CHECKING:
     from delegatebench.config.overrides import Overrides
     from delegatebench.config.schema import Config
     from delegatebench.model import Model
     from delegatebench.results.report import Envelope, Report
-    from delegatebench.targets.target import RunSettings
+    from delegatebench.targets.target import Target
 
 DEFAULT_CONFIG = "xnnpack"
 ENGINES = ("numpy", "litert", "tflite-runtime")
@@ -81,10 +81,11 @@ class Flags:
         config = self.overrides.config(source)
         return self.overrides.for_model(config, model) if model else config
 
-    def run_settings(self, progress: Callable[[str], None]) -> "RunSettings":
-        from delegatebench.targets.target import RunSettings
+    @property
+    def target(self) -> "Target":
+        from delegatebench.targets.target import Target
 
-        return RunSettings(tuple(self.engines), self.timeout, self.allow_library, progress)
+        return Target(tuple(self.engines), self.timeout, self.allow_library)
 
     def without_effect(self, report: Reported) -> Reported:
         """For a command that had only saved results: the report, with a warning if flags asked for more."""

@@ -1,7 +1,8 @@
 """Results go to stdout or a file; progress and errors go to stderr."""
 
+import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from delegatebench.files import write_text
+from delegatebench.progress import ACTIVITIES
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.formats import format_for, render
 
@@ -25,17 +27,26 @@ def complain(message: str) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress() -> Iterator[None]:
     """A status line, on a terminal only."""
     if not sys.stderr.isatty():
-        yield lambda activity: None
+        yield
         return
     from rich.console import Console
     from rich.text import Text
 
+    class StatusLine(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            status.update(Text(printable(record.getMessage())))
+
     # Slow redraws, since this process shares the machine with the one being timed.
     with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
-        yield lambda activity: status.update(Text(printable(activity)))
+        ACTIVITIES.setLevel(logging.INFO)
+        ACTIVITIES.addHandler(handler := StatusLine())
+        try:
+            yield
+        finally:
+            ACTIVITIES.removeHandler(handler)
 
 
 def show(report: "Envelope", format_name: str | None = None, path: Path | None = None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from delegatebench.commands.comparison.changes import changes_between
 from delegatebench.commands.comparison.race import Race, race
-from delegatebench.commands.comparison.sides import Side, live_side, named_engine, saved_sides, with_hosts
+from delegatebench.commands.comparison.sides import Side, live_side, saved_sides, with_hosts
 from delegatebench.config.gate_file import Margins
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
@@ -15,18 +15,19 @@ from delegatebench.notices import Notice
 from delegatebench.results.compare import CompareReport
 from delegatebench.results.report import distinct
 from delegatebench.results.saved import is_saved_result, load_report
+from delegatebench.targets.choice import named_engine
 from delegatebench.targets.host import environment
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.target import Target
 
 
-def compare(a: Side, b: Side, settings: RunSettings, margins: Margins) -> CompareReport:
+def compare(a: Side, b: Side, target: Target, margins: Margins) -> CompareReport:
     """Without a named engine, a backend that this host cannot time is compared in structure only."""
-    named = named_engine(settings)
+    named = named_engine(target)
     try:
         outcome = race(
             a,
             b,
-            settings,
+            target,
             is_clear=lambda ratio: verdict(ratio, margins.threshold) != "inconclusive",
             alpha=ALPHA,
             run_noise=margins.run_noise,
@@ -36,14 +37,12 @@ def compare(a: Side, b: Side, settings: RunSettings, margins: Margins) -> Compar
             raise
         outcome = Race(a, b, why_not=str(error))
     sides = outcome.a, outcome.b
-    warnings = [
-        *[Notice("structure_only", f"Compared in structure only: {outcome.why_not}")] * (not outcome.ratio),
-        *outcome.notices,
-        *(notice for side in sides if side.result.placement for notice in side.result.placement.warnings),
-    ]
+    warnings = [*outcome.notices, *(notice for side in sides for notice in side.result.placement_warnings)]
+    if not outcome.ratio:
+        warnings.insert(0, Notice("structure_only", f"Compared in structure only: {outcome.why_not}"))
     return CompareReport(
         results=tuple(side.result for side in sides),
-        environment=with_hosts(environment(), sides),
+        environment=with_hosts(environment(), [side.host for side in sides]),
         warnings=distinct(warnings),
         ratio=outcome.ratio,
         verdict=verdict(outcome.ratio, margins.threshold),
@@ -53,7 +52,7 @@ def compare(a: Side, b: Side, settings: RunSettings, margins: Margins) -> Compar
 
 
 def open_sides(
-    paths: Sequence[str], sources: Sequence[str], overrides: Overrides, settings: RunSettings
+    paths: Sequence[str], sources: Sequence[str], overrides: Overrides, target: Target
 ) -> tuple[Side, Side]:
     """One path or one config serves both sides. For a saved file, the config picks among its results."""
     if len(paths) > 2 or len(sources) > 2 or (len(paths) == 1 and len(sources) < 2):
@@ -64,7 +63,7 @@ def open_sides(
         if is_saved_result(path):
             return _pick(path, config, is_named=source is not None)
         model = load_model(path)
-        return live_side(model, overrides.for_model(config, model), settings)
+        return live_side(model, overrides.for_model(config, model), target)
 
     first, last = (sources[0], sources[-1]) if sources else (None, None)
     return open_side(paths[0], first), open_side(paths[-1], last)

@@ -9,6 +9,7 @@ from delegatebench.errors import DelegateBenchError
 from delegatebench.model.loader import MEMBER_MARK, SeveralModelsError, load_model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
+from delegatebench.results.building import result_of
 from delegatebench.results.report import ModelInfo, Report, Result, distinct
 from delegatebench.targets.host import environment
 
@@ -16,9 +17,7 @@ from delegatebench.targets.host import environment
 def coverage(paths: Sequence[str], configs: Sequence[Config], overrides: Overrides = NO_OVERRIDES) -> Report:
     """One bad model does not stop the others."""
     results = tuple(result for path in dict.fromkeys(paths) for result in _cover(path, configs, overrides))
-    notices = dict.fromkeys(
-        (r.model.path, notice) for r in results if r.placement for notice in r.placement.warnings
-    )
+    notices = dict.fromkeys((r.model.path, notice) for r in results for notice in r.placement_warnings)
     placed = {result.model.path for result in results}
     everywhere = {notice for _, notice in notices if all((path, notice) in notices for path in placed)}
     warnings = (n if n in everywhere else Notice(n.code, f"{path}: {n.message}") for path, n in notices)
@@ -40,11 +39,7 @@ def _cover(path: str, configs: Sequence[Config], overrides: Overrides) -> Iterat
         return
     for config in configs:
         try:
-            adapted = overrides.for_model(config, model)
-            yield Result(
-                model=ModelInfo.of(model),
-                config=adapted.to_dict(),
-                placement=predict(Binding(model, adapted)),
-            )
+            binding = Binding(model, overrides.for_model(config, model))
+            yield result_of(binding, predict(binding))
         except DelegateBenchError as error:
             yield Result.failed(ModelInfo.of(model), config, error)

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
 
 from delegatebench.commands.comparison.sides import saved_sides, with_hosts
-from delegatebench.commands.gate.conclusion import conclude
+from delegatebench.commands.gate.conclusion import Judged, conclude
 from delegatebench.errors import UsageError
-from delegatebench.results.gate import GateReport
+from delegatebench.results.gate import GateReport, Shard
 from delegatebench.results.merged import MergedReport
 from delegatebench.results.report import Failure, Report, distinct
 
@@ -26,7 +25,7 @@ def merge(reports: Sequence[Report]) -> Report:
     sides = [side for part in parts for side in saved_sides(part)]
     return MergedReport(
         results=tuple(side.result for side in sides),
-        environment=with_hosts({}, sides),
+        environment=with_hosts({}, [side.host for side in sides]),
         warnings=distinct(notice for part in parts for notice in part.warnings),
         parts=tuple(parts),
     )
@@ -40,24 +39,25 @@ def _whole_suite(group: Sequence[GateReport], count: int, has_other_suites: bool
     if twice := [part for part in present if present.count(part) > 1]:
         raise UsageError(f"shard {twice[0]}/{count} was given twice. Give each shard's result once.")
     missing = [f"{part}/{count}" for part in range(1, count + 1) if part not in present]
-    hint = " Shards merge only if their models, configs and limits are the same." * has_other_suites
-    listing = ", ".join(islice(missing, 10)) + ", ..." * (len(missing) > 10)
-    judged = sorted(
-        (
-            (result.position, side, checks)
-            for report in group
-            for side, (result, checks) in zip(saved_sides(report), report.by_result(), strict=True)
-        ),
-        key=lambda entry: entry[0],
-    )
-    merged = conclude(
-        [(side, checks) for _, side, checks in judged],
+    shard = error = None
+    if missing:
+        listing = ", ".join([*missing[:10], "..."] if len(missing) > 10 else missing)
+        hint = (
+            " Shards merge only if their models, configs and limits are the same." if has_other_suites else ""
+        )
+        shard = Shard(suite=first.shard.suite, parts=tuple(present), count=count)
+        error = Failure.of(UsageError(f"the suite is incomplete: it lacks shard {listing}.{hint}"))
+    judged = [
+        Judged(result, side.host, checks)
+        for report in group
+        for side, (result, checks) in zip(saved_sides(report), report.by_result(), strict=True)
+    ]
+    return conclude(
+        sorted(judged, key=lambda each: each.result.position),
         [notice for report in group for notice in report.warnings],
         baseline=first.baseline,
         strict=first.strict,
-        shard=first.shard.model_copy(update={"parts": tuple(present)}) if missing else None,
-        error=Failure.of(UsageError(f"the suite is incomplete: it lacks shard {listing}.{hint}"))
-        if missing
-        else None,
+        shard=shard,
+        error=error,
+        facts=first.environment,
     )
-    return merged.model_copy(update={"environment": with_hosts(first.environment, saved_sides(merged))})

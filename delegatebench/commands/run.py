@@ -1,35 +1,29 @@
 """`run`: partition a model, time it on each engine, and check their outputs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from delegatebench.backends.options import Where
 from delegatebench.config.schema import Config
-from delegatebench.engines.registry import why_unavailable
 from delegatebench.errors import (
-    DelegateBenchError,
     EngineError,
-    EngineUnavailableError,
     MemoryLimitError,
     UnsupportedOpError,
     UsageError,
 )
-from delegatebench.inputs.generating import Workload, make_workload
-from delegatebench.measure.single import measure, profile
+from delegatebench.inputs.values import bind, input_values
+from delegatebench.measure.observation import Observation
+from delegatebench.measure.single import add_profile, time_alone
 from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
-from delegatebench.partitioning.observed import mismatch
 from delegatebench.partitioning.planner import predict
-from delegatebench.results.report import Agreement, Failure, Measurement, ModelInfo, Report, Result, distinct
-from delegatebench.targets.choice import REAL_ENGINE, check_room, headline_engine
+from delegatebench.results.building import mismatches, result_of
+from delegatebench.results.report import Failure, Measurement, Report, distinct
+from delegatebench.targets import MAX_TIMEOUT_SECS
+from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.host import environment
-from delegatebench.targets.target import RunSettings
-from delegatebench.targets.worker import MAX_TIMEOUT_SECS
-from delegatebench.verify.agreement import CONSTANT_OUTPUT, check_agreement, is_constant, reference_outputs
-
-_IS_THE_REFERENCE = Agreement(
-    ok=True, rule="reference", tolerance="none", difference="identical", max_abs_error=0
-)
+from delegatebench.targets.target import Target
+from delegatebench.verify.checker import check_outputs
 
 
 @dataclass(frozen=True)
@@ -50,143 +44,77 @@ def benchmark(
     """What `delegatebench run` does. An engine's failure, crash or timeout is raised."""
     if timeout is not None and not 0 < timeout <= MAX_TIMEOUT_SECS:
         raise UsageError(f"timeout is {timeout}. Give seconds above 0, up to {MAX_TIMEOUT_SECS:,}, or None.")
-    settings = RunSettings((engines,) if isinstance(engines, str) else tuple(engines), timeout, allow_library)
-    report = run_model(model, config, settings, with_profile=profile).report
+    target = Target((engines,) if isinstance(engines, str) else tuple(engines), timeout, allow_library)
+    report = run_model(model, config, target, with_profile=profile).report
     for failure in report.failures:
         raise failure.to_error()
     return report
 
 
-def run_model(model: Model, config: Config, settings: RunSettings, *, with_profile: bool = False) -> Run:
+def run_model(model: Model, config: Config, target: Target, *, with_profile: bool = False) -> Run:
     """Bad input is raised; an engine's failure is recorded in the result."""
-    workload = make_workload(model, config)
-    binding = workload.binding
+    binding = bind(model, config)
+    inputs = input_values(binding)
     predicted = None if config.delegate.observed_only else predict(binding)
-    engines = _Engines(workload, settings)
-    engines.measure_all(with_profile)
-    if not settings.engines or "numpy" in settings.engines:
-        engines.check_outputs()
-    measurements = tuple(engines.measurements.values())
-    observed = [measurement.placement for measurement in measurements if measurement.placement]
-    placement = predicted or next(iter(observed), None)
-    result = Result(
-        model=ModelInfo.of(model),
-        config=binding.config.to_dict(),
-        placement=placement,
-        measurements=measurements,
-        error=None if measurements else engines.why_none_ran(),
-    )
-    warnings = [
-        *filter(None, (mismatch(binding, predicted, plan) for plan in observed if predicted)),
-        *(engines.notices if measurements else ()),
-        *engines.idle_options(),
-        *workload.notices,
-        *(placement.warnings if placement else ()),
-    ]
-    report = Report(results=(result,), environment=environment(), warnings=distinct(warnings))
-    return Run(report, engines.outputs.get(result.headline.engine) if result.headline else None)
-
-
-@dataclass
-class _Engines:
-    workload: Workload
-    settings: RunSettings
-    measurements: dict[str, Measurement] = field(default_factory=dict)
-    outputs: dict[str, list[Array]] = field(default_factory=dict)
-    skipped: dict[str, EngineError] = field(default_factory=dict)
-    notices: list[Notice] = field(default_factory=list)
-
-    def measure_all(self, with_profile: bool) -> None:
-        for engine in self._chosen():
-            try:
-                self._measure(engine, with_profile)
-            except EngineError as error:
-                if self.settings.engines or not isinstance(error, UnsupportedOpError | MemoryLimitError):
-                    emulated = engine == "numpy" and self.workload.binding.config.backend != "cpu"
-                    self.measurements[engine] = Measurement(
-                        engine=engine, emulated=emulated, error=Failure.of(error)
-                    )
-                else:
-                    self.skipped[engine] = error
-                    self.notices.append(Notice("engine_skipped", f"Skipped {engine}: {error}"))
-
-    def idle_options(self) -> Iterator[Notice]:
-        config = self.workload.binding.config
-        for option in config.delegate.changed_options(config.options):
-            if option.acts_on and not {Where.PREDICTION, *self.outputs} & set(option.acts_on):
-                where = " or ".join(option.acts_on)
-                yield Notice("option_unused", f"{option.name} acts on the {where} engine, which did not run.")
-
-    def why_none_ran(self) -> Failure:
-        """In the headline engine's words; the other's would mostly repeat them."""
-        error = list(self.skipped.values())[-1]
-        return Failure(code=error.code, message=f"no engine can run this model: {error}")
-
-    def check_outputs(self) -> None:
-        binding, inputs = self.workload.binding, self.workload.inputs
-        if not self.outputs or ("numpy" in binding.config.delegate.engines and "numpy" not in self.outputs):
-            return
-        self.settings.progress("Checking the outputs")
-        is_reference = binding.config.backend == binding.config.fallback == "cpu"
+    engines, notices = run_engines(target, config)
+    observations, skipped = [], None
+    for observation in (Observation(engine, binding) for engine in engines):
         try:
-            with self.settings.worker("reference", binding.config) as worker:
-                if "numpy" not in self.outputs:
-                    check_room("numpy", binding)
-                expected = worker.run(reference_outputs, binding, inputs)
-                for engine, actual in self.outputs.items():
-                    agreement = _IS_THE_REFERENCE
-                    if not (engine == "numpy" and is_reference):
-                        request = self.settings.request(binding)
-                        agreement = worker.run(check_agreement, engine, request, inputs, actual, expected)
-                    self._record(engine, agreement)
-        except DelegateBenchError as error:
-            self.notices.append(Notice("unchecked_outputs", f"The outputs were not checked: {error}"))
-            return
-        if is_constant(expected):
-            self.notices.append(CONSTANT_OUTPUT)
+            notices += _measure(target, observation, inputs, with_profile)
+        except EngineError as error:
+            if not target.engines and isinstance(error, UnsupportedOpError | MemoryLimitError):
+                skipped = Failure(code=error.code, message=f"no engine can run this model: {error}")
+                notices.append(Notice("engine_skipped", f"Skipped {observation.engine}: {error}"))
+                continue
+            observation.error = error
+        observations.append(observation)
+    ran = {each.engine: each for each in observations if not each.error}
+    has_reference = "numpy" in ran or not (target.engines or "numpy" in engines)
+    if ran and has_reference:
+        notices += check_outputs(target, list(ran.values()), inputs)
+    measurements = [each.measurement() for each in observations]
+    result = result_of(binding, predicted, measurements, None if measurements else skipped)
+    warnings = [
+        *mismatches(binding, result),
+        *_disagreements(reversed(measurements)),
+        *(notices if measurements else ()),
+        *_idle_options(config, ran),
+        *binding.notices,
+        *result.placement_warnings,
+    ]
+    headline = ran.get(result.headline.engine) if result.headline else None
+    report = Report(results=(result,), environment=environment(), warnings=distinct(warnings))
+    return Run(report, headline.first.outputs if headline and headline.first else None)
 
-    def _chosen(self) -> list[str]:
-        config, settings = self.workload.binding.config, self.settings
-        for engine in settings.engines:
-            if reason := why_unavailable(engine, config, settings.allow_library):
-                raise EngineUnavailableError(reason)
-        if settings.engines:
-            return list(dict.fromkeys(settings.engines))
-        headline = headline_engine(config, settings.allow_library)
-        if headline == "numpy" and REAL_ENGINE in config.delegate.engines:
-            reason = why_unavailable(REAL_ENGINE, config, settings.allow_library)
-            self.notices.append(Notice("engine_skipped", f"Skipped {REAL_ENGINE}: {reason}"))
-        return [engine for engine in dict.fromkeys(["numpy", headline]) if engine in config.delegate.engines]
 
-    def _measure(self, engine: str, with_profile: bool) -> None:
-        if not self.settings.engines:
-            check_room(engine, self.workload.binding)
-        measured = measure(engine, self.workload, self.settings)
-        self.measurements[engine], self.outputs[engine] = measured.measurement, measured.outputs
-        self.notices.extend(measured.notices)
-        config = self.workload.binding.config
-        asked = config.delegate.diagnostics(config.options, Where(engine))
-        self.notices.extend(
-            Notice(
-                "host_profile", f"{option} shows the {engine} engine's time on this host, not the device's."
-            )
-            for option in asked
-        )
-        if with_profile or asked:
-            try:
-                self._update(
-                    engine,
-                    profile=profile(engine, self.workload, self.settings, measured.measurement.runs or 1),
-                )
-            except EngineError as error:
-                self.notices.append(Notice("no_profile", f"No profile from {engine}: {error}"))
+def _measure(
+    target: Target, observation: Observation, inputs: list[Array], with_profile: bool
+) -> list[Notice]:
+    engine, config = observation.engine, observation.binding.config
+    if not target.engines:
+        check_room(engine, observation.binding)
+    notices = time_alone(target, observation, inputs)
+    asked = config.delegate.diagnostics(config.options, Where(engine))
+    for option in asked:
+        message = f"{option} shows the {engine} engine's time on this host, not the device's."
+        notices.append(Notice("host_profile", message))
+    if with_profile or asked:
+        try:
+            add_profile(target, observation, inputs)
+        except EngineError as error:
+            notices.append(Notice("no_profile", f"No profile from {engine}: {error}"))
+    return notices
 
-    def _record(self, engine: str, agreement: Agreement) -> None:
-        self._update(engine, agreement=agreement)
-        if not agreement.ok:
-            found = "; ".join(filter(None, [agreement.difference, agreement.detail]))
-            message = f"{engine}'s outputs disagree with the reference: {found}. `diff` finds the cause."
-            self.notices.insert(0, Notice("outputs_disagree", message))
 
-    def _update(self, engine: str, **fields: object) -> None:
-        self.measurements[engine] = self.measurements[engine].model_copy(update=fields)
+def _disagreements(measurements: Iterable[Measurement]) -> Iterator[Notice]:
+    for each in measurements:
+        if each.agreement and not each.agreement.ok:
+            message = f"{each.engine}'s outputs disagree with the reference: {each.agreement.summary}."
+            yield Notice("outputs_disagree", f"{message} `diff` finds the cause.")
+
+
+def _idle_options(config: Config, engines: Iterable[str]) -> Iterator[Notice]:
+    for option in config.delegate.changed_options(config.options):
+        if option.acts_on and not {Where.PREDICTION, *engines} & set(option.acts_on):
+            where = " or ".join(option.acts_on)
+            yield Notice("option_unused", f"{option.name} acts on the {where} engine, which did not run.")

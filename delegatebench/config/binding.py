@@ -1,19 +1,27 @@
 """A config applied to one model: its entry, its inputs' settings and the shapes that follow."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from delegatebench.analysis.prepare import Prepared, prepare
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import ConfigError, UsageError
-from delegatebench.model import Model, Shape
+from delegatebench.model import Array, Model, Shape, Tensor
 from delegatebench.model.entry import Entry
+from delegatebench.notices import Notice
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Binding:
+    """A model under a config. `inputs.values.bind` makes one that has read the config's input files."""
+
     model: Model  # As in the file.
     config: Config
+    _: KW_ONLY
+    given: Mapping[int, Array] = field(default_factory=dict)  # By position; other inputs are generated.
+    notices: tuple[Notice, ...] = ()  # On how those were read.
 
     def __post_init__(self) -> None:
         """The API's callers pass both, and a path or a name in their place is an easy slip."""
@@ -21,9 +29,13 @@ class Binding:
             given = f"{type(self.model).__name__} and {type(self.config).__name__}"
             raise UsageError(f"pass the results of load_model and load_config, in that order; got {given}.")
 
-    def __reduce__(self) -> tuple[type["Binding"], tuple[Model, Config]]:
-        """What is cached here holds views of the file, so a worker derives it again."""
-        return Binding, (self.model, self.config)
+    def at_signature(self, key: str | None) -> "Binding":
+        """Input settings and node indices belong to one signature, so another starts without them."""
+        if Entry.of(self.model, key).subgraph is self.entry.subgraph:
+            return self
+        values: dict[str, Any] = self.config.to_dict() | {"signature": key, "inputs": {}}
+        values["partitioning"]["exclude_nodes"] = ()
+        return Binding(self.model, Config.model_validate(values))
 
     @cached_property
     def entry(self) -> Entry:
@@ -52,6 +64,12 @@ class Binding:
         return [
             self.resized_inputs.get(n, tensor.shape) for n, tensor in enumerate(self.entry.subgraph.inputs)
         ]
+
+    @cached_property
+    def input_tensors(self) -> list[Tensor]:
+        """With the shapes that they run at."""
+        declared = zip(self.entry.subgraph.inputs, self.input_shapes, strict=True)
+        return [replace(tensor, shape=shape) for tensor, shape in declared]
 
     @cached_property
     def prepared(self) -> Prepared:

@@ -1,22 +1,15 @@
 """The interface that every engine has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from delegatebench.config.binding import Binding
 from delegatebench.model import Array
+from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.records import Record
-
-
-@dataclass(frozen=True)
-class EngineRequest:
-    binding: Binding
-    allow_library: bool = False  # Loading a library runs its code, so a config alone never does.
-    profile: bool = False  # Profiling slows a runtime down, so it needs an engine of its own.
 
 
 class ProfileRow(Record):
@@ -40,17 +33,31 @@ class CacheReport(Record):
 
 
 class Engine(ABC):
-    """Constructing one prepares the model. An EngineError says why that cannot be done."""
+    """Holds a whole model. Constructing one prepares it, and an EngineError says why that cannot be done."""
 
     init_ms: float  # Load, delegation and allocation; not imports, observation or cache checks.
     runtime: str  # Package and version.
     invoke: Callable[[], object]  # One whole inference and nothing else; this alone is timed.
 
-    def __init__(self, request: EngineRequest) -> None:
-        self.binding = request.binding
+    def __init__(self, binding: Binding) -> None:
+        self.binding = binding  # Of the selected signature.
+        self._bindings = {binding.entry.subgraph.index: binding}
         self.notices: list[Notice] = []
         self.cache: CacheReport | None = None
         self.device: str | None = None  # The adapter or library that really ran.
+
+    def select(self, signature: str | None) -> None:
+        """The calls that follow go to this signature. Variables keep their values."""
+        index = Entry.of(self.binding.model, signature).subgraph.index
+        if index not in self._bindings:
+            self._bindings[index] = self.binding.at_signature(signature)
+        if self._bindings[index] is not self.binding:
+            self.binding = self._bindings[index]
+            self._enter()
+
+    @abstractmethod
+    def _enter(self) -> None:
+        """Makes the signature of `binding` the one that runs, and prepares it the first time."""
 
     @abstractmethod
     def set_inputs(self, inputs: Sequence[Array]) -> None:
@@ -67,6 +74,10 @@ class Engine(ABC):
     @abstractmethod
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
         """In execution order."""
+
+    def replay(self, inputs: Sequence[Array], observed: Mapping[int, Array]) -> dict[int, Array]:
+        """Only the numpy engine can recompute each node from another engine's tensors."""
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027
         """Release native resources."""

@@ -1,7 +1,6 @@
 """A model prepared on one engine, in this process."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import Engine, EngineRequest
+from delegatebench.engines.engine import Engine
 from delegatebench.engines.registry import create_engine
 from delegatebench.errors import InputError, UsageError
 from delegatebench.inputs.checking import checked_input
 from delegatebench.model import Array, Model
+from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
 
 
@@ -24,18 +24,20 @@ class Session:
         self, model: Model, config: Config, engine: str = "numpy", *, allow_library: bool = False
     ) -> None:
         binding = Binding(model, config)
-        self._entry = binding.entry
-        declared = zip(binding.entry.subgraph.inputs, binding.input_shapes, strict=True)
-        self._inputs = [replace(tensor, shape=shape) for tensor, shape in declared]
-        self._engine: Engine | None = create_engine(engine, EngineRequest(binding, allow_library))
+        self._signature = config.signature
+        self._engine: Engine | None = create_engine(engine, binding, allow_library=allow_library)
         self.warnings: list[Notice] = self._engine.notices
 
-    def run(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> list[Array]:
+    def run(
+        self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike], *, signature: str | None = None
+    ) -> list[Array]:
         """Inputs are a list in graph order, or a dict by name. Outputs are in graph order."""
         if self._engine is None:
             raise UsageError("the session is closed.")
-        pairs = zip(self._in_graph_order(inputs), self._inputs, strict=True)
-        self._engine.set_inputs([checked_input(value, tensor) for value, tensor in pairs])
+        self._engine.select(self._signature if signature is None else signature)
+        binding = self._engine.binding
+        values = _in_graph_order(binding.entry, inputs)
+        self._engine.set_inputs(list(map(checked_input, values, binding.input_tensors)))
         self._engine.invoke()
         return self._engine.outputs()
 
@@ -50,16 +52,17 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _in_graph_order(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> Sequence[ArrayLike]:
-        if isinstance(inputs, np.ndarray):
-            raise InputError("pass a list of inputs, such as session.run([image]), not a bare array.")
-        given = len(inputs)
-        if isinstance(inputs, Mapping):
-            by_position = {self._entry.input_position(str(name)): value for name, value in inputs.items()}
-            inputs = [value for _, value in sorted(by_position.items())]
-        if not given == len(inputs) == len(self._inputs):
-            names = self._entry.input_names
-            raise InputError(
-                f"the model takes {len(names)} inputs, once each ({', '.join(names)}); got {given}."
-            )
-        return inputs
+
+def _in_graph_order(
+    entry: Entry, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]
+) -> Sequence[ArrayLike]:
+    if isinstance(inputs, np.ndarray):
+        raise InputError("pass a list of inputs, such as session.run([image]), not a bare array.")
+    given = len(inputs)
+    if isinstance(inputs, Mapping):
+        by_position = {entry.input_position(str(name)): value for name, value in inputs.items()}
+        inputs = [value for _, value in sorted(by_position.items())]
+    if not given == len(inputs) == len(entry.subgraph.inputs):
+        names = entry.input_names
+        raise InputError(f"the model takes {len(names)} inputs, once each ({', '.join(names)}); got {given}.")
+    return inputs

@@ -1,65 +1,19 @@
-"""A model's inputs: from the user's files, or generated so that the model runs."""
+"""Random values for one input, within the bounds that let the model run."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from delegatebench.analysis.input_domains import input_domain, usual_range
 from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config, InputSpec
-from delegatebench.errors import InputError, MemoryLimitError
-from delegatebench.inputs.files import read_input
-from delegatebench.kernels.allocation import available_bytes
-from delegatebench.model import Array, DType, Model, Tensor
-from delegatebench.notices import Notice
+from delegatebench.config.schema import InputSpec
+from delegatebench.errors import InputError
+from delegatebench.model import Array, DType, Tensor
 
 _WORDS = (b"the", b"quick", b"model", b"runs", b"on", b"a", b"small", b"device")
 
 
-@dataclass(frozen=True)
-class Workload:
-    """`binding` is resized to the files' shapes, where the model allows that."""
-
-    binding: Binding
-    inputs: list[Array]
-    notices: tuple[Notice, ...] = ()
-
-
-def make_workload(model: Model, config: Config, *, sample: int = 0) -> Workload:
-    """Each `sample` draws other values for the generated inputs."""
-    binding = Binding(model, config)
-    entry, specs = binding.entry, dict(config.inputs)
-    names = {entry.input_position(name): name for name in specs}
-    inputs, notices = [], []
-    for position, (declared, shape) in enumerate(
-        zip(entry.subgraph.inputs, binding.input_shapes, strict=True)
-    ):
-        tensor, spec = replace(declared, shape=shape), binding.input_specs.get(position, InputSpec())
-        if tensor.size * max(tensor.dtype.numpy.itemsize, 8) > available_bytes():
-            raise MemoryLimitError(
-                f'input "{tensor.name}" as {tensor.type_text} does not fit in free memory.'
-            )
-        if spec.file is None:
-            rng = np.random.default_rng([config.benchmark.seed, sample, position])
-            inputs.append(_generate(binding, tensor, spec, rng))
-            continue
-        aliases = [
-            entry.input_names[position],
-            tensor.name,
-            *(f"{p}{position}" for p in ("", "input_", "arr_")),
-        ]
-        value, notice = read_input(spec, tensor, aliases, is_only_input=len(entry.subgraph.inputs) == 1)
-        inputs.append(value)
-        notices.extend([notice] if notice else [])
-        if value.shape != tensor.shape:
-            specs[names[position]] = spec.model_copy(update={"shape": value.shape})
-    if specs != config.inputs:
-        binding = Binding(model, config.model_copy(update={"inputs": specs}))
-    return Workload(binding, inputs, tuple(notices))
-
-
-def _generate(binding: Binding, tensor: Tensor, spec: InputSpec, rng: np.random.Generator) -> Array:
+def generate(binding: Binding, tensor: Tensor, spec: InputSpec, rng: np.random.Generator) -> Array:
     dtype = tensor.dtype.numpy
     if tensor.dtype is DType.STRING:
         sentences = [b" ".join(rng.choice(_WORDS, 6).tolist()) for _ in range(tensor.size)]

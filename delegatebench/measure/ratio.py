@@ -53,8 +53,7 @@ def paired_ratio(log_ratios: Sequence[float], alpha: float = ALPHA) -> Ratio:
     winsorized = np.clip(log_ratios, kept[0], kept[-1])
     error = math.sqrt(pairs * winsorized.var() / (len(kept) * (len(kept) - 1)))
     share = next(share for look, share in LOOKS.items() if look >= pairs)
-    around = _around(centre, error * t_critical(alpha * share, len(kept) - 1))
-    return around.model_copy(update={"pairs": pairs, "confidence": 1 - alpha})
+    return _around(centre, error * t_critical(alpha * share, len(kept) - 1), pairs, 1 - alpha)
 
 
 def _trimmed(pairs: int) -> int:
@@ -82,11 +81,12 @@ def _error_of_median(samples: Sequence[float]) -> float:
     return float(np.std(medians, ddof=1)) / math.sqrt(BATCHES)
 
 
-def _around(centre: float, reach: float) -> Ratio:
+def _around(centre: float, reach: float, pairs: int | None = None, confidence: float | None = None) -> Ratio:
     """An interval of a thousandfold either way says nothing, and is left out."""
-    if reach > math.log(1000):
-        return Ratio(estimate=math.exp(centre))
-    return Ratio(estimate=math.exp(centre), low=math.exp(centre - reach), high=math.exp(centre + reach))
+    low, high = (
+        (None, None) if reach > math.log(1000) else (math.exp(centre - reach), math.exp(centre + reach))
+    )
+    return Ratio(estimate=math.exp(centre), low=low, high=high, pairs=pairs, confidence=confidence)
 
 
 def t_critical(alpha: float, freedom: int) -> float:

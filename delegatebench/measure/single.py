@@ -1,62 +1,48 @@
-"""Measuring one workload on one engine, in a worker of its own."""
+"""Timing and profiling one model on one engine, each in a worker of its own."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import EngineTimeoutError
-from delegatebench.inputs.generating import Workload
-from delegatebench.measure.statistics import sampling_notices, steady_state
+from delegatebench.measure.observation import Observation
+from delegatebench.measure.statistics import sampling_notices
 from delegatebench.model import Array
 from delegatebench.notices import Notice
-from delegatebench.results.report import Measurement
-from delegatebench.targets.runner import Runner
-from delegatebench.targets.target import RunSettings
+from delegatebench.progress import announce
+from delegatebench.targets.target import Target
 from delegatebench.targets.timing import Budget
-from delegatebench.targets.worker import Worker
 
 MAX_PROFILE_RUNS = 50
 
 
-@dataclass(frozen=True)
-class Measured:
-    measurement: Measurement
-    outputs: list[Array]  # Of the first inference, before any variable has changed.
-    notices: tuple[Notice, ...]
-
-
-def measure(engine: str, workload: Workload, settings: RunSettings) -> Measured:
-    config = workload.binding.config
+def time_alone(target: Target, observation: Observation, inputs: Sequence[Array]) -> list[Notice]:
+    engine, config = observation.engine, observation.binding.config
     sampling = config.benchmark
-    worker: Worker[Runner]
-    with settings.worker(engine, config) as worker:
-        settings.progress(f"Preparing the model on {engine}")
-        worker.create(Runner, engine, settings.request(workload.binding), workload.inputs)
-        first = worker.call(Runner.first)
-        settings.progress(f"Timing {engine}")
-        worker.expect(sampling.max_secs)
+    with target.start(engine, config) as worker:
+        announce(f"Preparing the model on {engine}")
+        observation.start(worker, inputs)
+        announce(f"Timing {engine}")
         if sampling.warmup:
-            worker.call(Runner.sample, Budget(sampling.warmup, max_secs=sampling.max_secs))
-        if settings.timeout and settings.timeout <= (least := min(sampling.min_secs, sampling.max_secs)):
+            worker.sample(Budget(sampling.warmup, max_secs=sampling.max_secs))
+        if target.timeout and target.timeout <= (least := min(sampling.min_secs, sampling.max_secs)):
             raise EngineTimeoutError(
-                f"timing {engine} takes at least {least:g} s, and --timeout is {settings.timeout:g} s. "
+                f"timing {engine} takes at least {least:g} s, and --timeout is {target.timeout:g} s. "
                 "Raise it, or lower --min-secs."
             )
-        samples = worker.call(Runner.sample, Budget(sampling.runs, sampling.min_secs, sampling.max_secs))
-    notices = [*first.notices, *sampling_notices(engine, samples.nanoseconds, samples.other_cores)]
+        samples = worker.sample(Budget(sampling.runs, sampling.min_secs, sampling.max_secs))
+    observation.processes.append([samples])
+    notices = [*observation.notices, *sampling_notices(engine, samples.nanoseconds, samples.other_cores)]
     if (done := len(samples.nanoseconds)) < sampling.runs:
         cut = f"{engine} reached max_secs ({sampling.max_secs:g}) after {done} of {sampling.runs} runs."
         notices.append(Notice("few_runs", cut))
-    update = {**steady_state(samples.nanoseconds), "peak_rss_mb": samples.peak_rss_mb}
-    return Measured(first.measurement.model_copy(update=update), first.outputs, tuple(notices))
+    return notices
 
 
-def profile(engine: str, workload: Workload, settings: RunSettings, runs: int) -> tuple[ProfileRow, ...]:
-    """In a process of its own, so that the profiler's cost never reaches the latency."""
-    config = workload.binding.config
-    worker: Worker[Runner]
-    with settings.worker(engine, config) as worker:
-        settings.progress(f"Profiling {engine}")
-        worker.create(Runner, engine, settings.request(workload.binding, profile=True), workload.inputs)
-        worker.call(Runner.first)
-        worker.expect(config.benchmark.max_secs)
-        return tuple(worker.call(Runner.profile, min(runs, MAX_PROFILE_RUNS)))
+def add_profile(target: Target, observation: Observation, inputs: Sequence[Array]) -> None:
+    """After timing, and in another process, so that the profiler's cost never reaches the latency."""
+    engine, binding = observation.engine, observation.binding
+    with target.start(engine, binding.config) as worker:
+        announce(f"Profiling {engine}")
+        worker.open(engine, binding, inputs, profile=True)
+        worker.invoke()
+        runs = min(len(observation.nanoseconds), MAX_PROFILE_RUNS)
+        observation.profile = worker.profile(runs, binding.config.benchmark.max_secs)

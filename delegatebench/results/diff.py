@@ -8,6 +8,10 @@ from delegatebench.results.report import Agreement, Report
 CAPTURED = "captured"  # The engine of a measurement whose outputs came from --actual.
 DIFF_FAILED = 1
 
+CauseKind = Literal[
+    "fp16_overflow", "fp16_underflow", "nan", "fusion", "amplification", "quantization", "kernel"
+]
+
 
 class OutputFigures(Record):
     """The worst of each figure over the samples. Errors are in real values, and null beside NaN or Inf."""
@@ -31,9 +35,7 @@ class OutputFigures(Record):
 
 
 class Cause(Record):
-    kind: Literal[
-        "fp16_overflow", "fp16_underflow", "nan", "fusion", "amplification", "quantization", "kernel"
-    ]
+    kind: CauseKind
     message: str
     fix: str  # A change to the model.
     setting: str | None = None  # KEY=VALUE for --set, with which the whole model was run and agreed.

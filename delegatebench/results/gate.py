@@ -4,6 +4,7 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
+from delegatebench.notices import Notice
 from delegatebench.records import Record
 from delegatebench.results.changes import Changes
 from delegatebench.results.compare import Ratio
@@ -34,10 +35,16 @@ class GateResult(Result):
     position: int = 0  # In the whole suite, whatever the shard.
     config_name: str | None = None  # The file or backend, as the gate names it.
     changes: Changes | None = None  # Since the baseline.
+    warnings: tuple[Notice, ...] = ()  # The report's own list has them too, labelled in a suite.
 
     @property
     def label(self) -> str:
         return self.config_name or self.backend
+
+    def labelled(self, notice: Notice, others: int = 0) -> Notice:
+        """With whose it is, and how many others have it too."""
+        more = f", and {others} more" if others else ""
+        return Notice(notice.code, f"{self.model.path} on {self.label}{more}: {notice.message}")
 
 
 class Shard(Record):
@@ -70,15 +77,10 @@ class GateReport(Report):
     @property
     def exit_status(self) -> int:
         has_failed = self.verdict == "fail" or (self.strict and self.verdict == "inconclusive")
-        return max(super().exit_status, GATE_FAILED * has_failed)
+        return max(super().exit_status, GATE_FAILED if has_failed else 0)
 
     def by_result(self) -> list[tuple[GateResult, list[Check]]]:
         grouped: list[list[Check]] = [[] for _ in self.results]
         for check in self.checks:
             grouped[check.result].append(check)
         return list(zip(self.results, grouped, strict=True))
-
-
-def subject_prefix(model: str, config: str) -> str:
-    """How a warning in a suite starts."""
-    return f"{model} on {config}: "

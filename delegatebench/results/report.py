@@ -53,6 +53,10 @@ class Agreement(Record):
     max_abs_error: float | None = None  # In that output's stored values.
     detail: str | None = None  # What the node-by-node check found.
 
+    @property
+    def summary(self) -> str:
+        return "; ".join(filter(None, [self.difference, self.detail]))
+
 
 class Measurement(Record):
     engine: str
@@ -89,6 +93,10 @@ class Result(Record):
     @property
     def backend(self) -> str:
         return str(self.config.get("backend", ""))
+
+    @property
+    def placement_warnings(self) -> tuple[Notice, ...]:
+        return self.placement.warnings if self.placement else ()
 
     @property
     def headline(self) -> Measurement | None:

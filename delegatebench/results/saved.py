@@ -6,14 +6,14 @@ import os
 import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from delegatebench.errors import UsageError
 from delegatebench.files import read_text
 from delegatebench.partitioning.plan import Plan
-from delegatebench.results.report import Measurement, Report, Result
+from delegatebench.results.report import Report, Result
 
 MAX_RESULT_BYTES = 256 << 20
 SCHEMA_VERSION = 1
@@ -30,11 +30,7 @@ _TYPES = {
     "import-log": "device_log:LogReport",
     "report": "merged:MergedReport",
 }
-# A file without `command` is known by the key that only one command adds.
-_TELLTALE_KEYS = {"ratio": "compare", "checks": "gate", "first_divergence": "diff"}
 _WRITE_ONE = "Save one with --output result.json."
-
-Placed = TypeVar("Placed", Result, Measurement)
 
 
 def load_report(path: str | os.PathLike[str], label: str | None = None) -> Report:
@@ -60,19 +56,22 @@ def parse_report(document: Any, label: str) -> Report:
         raise UsageError(
             f"{label}: schema_version is {version}, and we read {SCHEMA_VERSION}. Upgrade delegatebench."
         )
-    implied = next((command for key, command in _TELLTALE_KEYS.items() if key in document), "run")
-    command = str(document.get("command", implied))
+    command = str(document.get("command", "run"))
     if command not in _TYPES:
         raise UsageError(f'{label}: this delegatebench cannot read results of "{command[:40]}". Upgrade it.')
     try:
-        report = _report_type(command).model_validate(document | {"command": command})
+        report = _report_type(command).model_validate(document)
     except ValidationError as cause:
         problem = cause.errors()[0]
         raise _damaged(label, ".".join(map(str, problem["loc"])), problem["msg"].lower()) from cause
     for position, result in enumerate(report.results):
         if not all(map(_is_consistent, _plans(result))):
             raise _damaged(label, f"results.{position}", "a placement names a node or subgraph that it lacks")
-    return report.model_copy(update={"results": tuple(map(_completed, report.results))})
+        if any(
+            plan.subgraphs and "total_nodes" not in plan.coverage.model_fields_set for plan in _plans(result)
+        ):
+            raise _damaged(label, f"results.{position}", "a placement lacks its counts")
+    return report
 
 
 def report_types() -> dict[str, type[Report]]:
@@ -120,27 +119,3 @@ def _is_consistent(plan: Plan) -> bool:
     named = {(at, index) for at, nodes in groups for index in nodes}
     named |= {(node.subgraph, node.index) for advice in plan.advice for node in advice.nodes}
     return plan.subgraph in graphs and declared == known >= named and all(nodes for _, nodes in groups)
-
-
-def _completed(result: Result) -> Result:
-    measurements = tuple(map(_with_counts, result.measurements))
-    return _with_counts(result).model_copy(update={"measurements": measurements})
-
-
-def _with_counts(holder: Placed) -> Placed:
-    """The contract's coverage has only shares. Its counts follow from the nodes; 0 would pass any limit."""
-    plan = holder.placement
-    if plan is None or not plan.subgraphs or "total_nodes" in plan.coverage.model_fields_set:
-        return holder
-    nodes = plan.counted_nodes()
-    counts = {
-        "total_nodes": len(nodes),
-        "delegated_nodes": sum(node.status == "delegated" for _, node in nodes),
-        "partitions": sum(
-            graph.counted and graph.nodes[partition.nodes[0]].status == "delegated"
-            for graph in plan.subgraphs
-            for partition in graph.partitions
-        ),
-    }
-    coverage = plan.coverage.model_copy(update=counts)
-    return holder.model_copy(update={"placement": plan.model_copy(update={"coverage": coverage})})

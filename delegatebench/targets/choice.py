@@ -1,23 +1,56 @@
-"""Which engines a command uses when the user has named none."""
+"""Which engines a command uses."""
 
 from delegatebench.analysis.memory import peak_activation_bytes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.numpy.memory import required_bytes
-from delegatebench.engines.registry import why_unavailable
-from delegatebench.errors import EngineUnavailableError, MemoryLimitError
+from delegatebench.errors import EngineUnavailableError, MemoryLimitError, UsageError
 from delegatebench.kernels.allocation import available_bytes
+from delegatebench.notices import Notice
 from delegatebench.targets.host import MB
+from delegatebench.targets.target import Target
 
 REAL_ENGINE = "litert"
 
 
-def headline_engine(config: Config, allow_library: bool) -> str:
-    """The real engine where this host has the backend; otherwise numpy, where that can stand in."""
-    reason = why_unavailable(REAL_ENGINE, config, allow_library)
-    if reason and config.delegate.observed_only:
-        raise EngineUnavailableError(reason)
-    return "numpy" if reason else REAL_ENGINE
+def named_engine(target: Target) -> str | None:
+    if len(set(target.engines)) > 1:
+        raise UsageError("give one --engine: one engine's time is never compared with another's.")
+    return next(iter(target.engines), None)
+
+
+def checking_engine(target: Target, config: Config) -> str:
+    """The engine that the user named; else the real one; else numpy, where that can emulate the delegate."""
+    named = named_engine(target)
+    reason = target.why_unavailable(named or REAL_ENGINE, config)
+    if reason and (named or config.delegate.observed_only):
+        raise reason
+    return "numpy" if reason else named or REAL_ENGINE
+
+
+def timing_engine(target: Target, config: Config) -> str:
+    """The engine that the user named, or else the real one. numpy's time never stands in for it."""
+    engine = named_engine(target) or REAL_ENGINE
+    if reason := target.why_unavailable(engine, config):
+        why = str(reason)
+        if REAL_ENGINE not in config.delegate.engines and not target.engines:
+            why = "it needs its own hardware. `import-log` brings in a time from the device."
+        raise EngineUnavailableError(f"this host cannot time {config.backend}: {why}")
+    return engine
+
+
+def run_engines(target: Target, config: Config) -> tuple[list[str], list[Notice]]:
+    """Those that the user named, or else numpy and the real one. The notices say which was left out."""
+    for engine in target.engines:
+        if reason := target.why_unavailable(engine, config):
+            raise reason
+    if target.engines:
+        return list(dict.fromkeys(target.engines)), []
+    wanted = [engine for engine in ("numpy", REAL_ENGINE) if engine in config.delegate.engines]
+    if checking_engine(target, config) == REAL_ENGINE or REAL_ENGINE not in wanted:
+        return wanted, []
+    skipped = f"Skipped {REAL_ENGINE}: {target.why_unavailable(REAL_ENGINE, config)}"
+    return ["numpy"], [Notice("engine_skipped", skipped)]
 
 
 def check_room(engine: str, binding: Binding) -> None:

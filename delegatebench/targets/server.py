@@ -1,13 +1,13 @@
-"""The worker process's side: answer requests until the parent goes away."""
+"""The worker process: it answers requests until the command goes away."""
 
 import contextlib
 import os
-import pickle
 import queue
 import threading
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from delegatebench.errors import DelegateBenchError, EngineError, MemoryLimitError
+from delegatebench.targets.protocol import Message, receive, send
+from delegatebench.targets.service import Service
 
 CLEAN_UP_SECS = 1.0
 
@@ -16,35 +16,20 @@ def serve() -> None:
     # Native code prints to descriptor 1, so the pipes move out of its way.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    pending: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(requests, pending), daemon=True).start()
-    held: Any = None
+    pending: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, pending), daemon=True).start()
+    service = Service()
     while (request := pending.get()) is not None:
-        reply: tuple[bool, object]
-        try:
-            kind, function, args, kwargs = pickle.loads(request)
-            value = function(held, *args, **kwargs) if kind == "call" else function(*args, **kwargs)
-            if kind == "create":
-                held, value = value, None
-            reply = True, value
-        except DelegateBenchError as error:
-            reply = False, error
-        except MemoryError:
-            reply = False, MemoryLimitError("the engine ran out of memory.")
-        except Exception as error:
-            reply = False, EngineError(f"the engine failed unexpectedly: {type(error).__name__}: {error}")
-        pickle.dump(reply, replies)
-        replies.flush()
-    if hasattr(held, "close"):
-        held.close()
+        send(replies, service.answer(request))
+    service.close()
     os._exit(0)
 
 
-def _receive(requests: BinaryIO, pending: queue.SimpleQueue[bytes | None]) -> None:
-    """On its own thread, so that the parent's end is noticed even while a model hangs."""
-    with contextlib.suppress(EOFError, pickle.UnpicklingError, OSError):
+def _listen(requests: BinaryIO, pending: queue.SimpleQueue[Message | None]) -> None:
+    """On its own thread, so that the command's end is noticed even while a model hangs."""
+    with contextlib.suppress(EOFError, OSError):
         while True:
-            pending.put(pickle.load(requests))
+            pending.put(receive(requests))
     pending.put(None)
     threading.Event().wait(CLEAN_UP_SECS)
     os._exit(1)

@@ -1,32 +1,36 @@
-"""How a command runs engines, beyond what the config says."""
+"""This host as a place to run engines, with what the user allowed and asked for there."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import EngineRequest
+from delegatebench.engines.registry import why_unavailable
+from delegatebench.errors import EngineUnavailableError
+from delegatebench.targets.process import WorkerProcess
 from delegatebench.targets.worker import Worker
 
 
 @dataclass(frozen=True)
-class RunSettings:
+class Target:
     engines: tuple[str, ...] = ()  # Those that the user named; empty lets the command choose.
     timeout: float | None = None
     allow_library: bool = False
-    progress: Callable[[str], None] = lambda activity: None
 
-    def worker(self, engine: str, config: Config) -> Worker[Any]:
-        name, descriptors = f"the {engine} engine", _cache_descriptors(config)
-        return Worker(name, threads=config.threads, timeout=self.timeout, descriptors=descriptors)
+    def why_unavailable(self, engine: str, config: Config) -> EngineUnavailableError | None:
+        return why_unavailable(engine, config, self.allow_library)
 
-    def request(self, binding: Binding, *, profile: bool = False) -> EngineRequest:
-        return EngineRequest(binding, self.allow_library, profile)
+    def start(self, name: str, config: Config) -> Worker:
+        """A new worker, for the config's threads. Errors call it by `name`."""
+        process = WorkerProcess(
+            f"the {name} engine",
+            threads=config.threads,
+            timeout=self.timeout,
+            descriptors=_descriptors(config),
+        )
+        return Worker(process, self.allow_library)
 
 
-def _cache_descriptors(config: Config) -> list[int]:
+def _descriptors(config: Config) -> list[int]:
     """The weight cache's, if it is open here. The engine warns about one that is not."""
     descriptor = config.options.get("weight_cache_file_descriptor", -1)
     return [descriptor] if os.name == "posix" and descriptor > 2 and os.path.isfile(descriptor) else []

@@ -1,147 +1,126 @@
-"""A child process that runs engines, so that a crash or a hang there is a typed error here."""
+"""A worker, as commands use it: open a model on an engine, feed it, then invoke, sample or profile it."""
 
-import contextlib
-import os
-import pickle
-import queue
-import signal
-import subprocess
-import sys
-import tempfile
-import threading
-from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Protocol, Self
 
-from delegatebench.errors import EngineCrashError, EngineTimeoutError
+import numpy as np
 
-DEFAULT_TIMEOUT_SECS = 120.0
-MAX_TIMEOUT_SECS = 1_000_000
-EXIT_GRACE_SECS = 2.0
-
-Held = TypeVar("Held")
-Reply = TypeVar("Reply")
-Arguments = ParamSpec("Arguments")
-
-_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+from delegatebench.config.binding import Binding
+from delegatebench.engines.engine import CacheReport, ProfileRow
+from delegatebench.errors import error_type
+from delegatebench.model import Array
+from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import Plan
+from delegatebench.records import Record
+from delegatebench.targets.protocol import Message
+from delegatebench.targets.timing import Budget
 
 
-class Worker(Generic[Held]):
-    """Functions, arguments and replies are pickled. `timeout` bounds each request; `name` is for errors."""
-
-    def __init__(
-        self, name: str, *, threads: int = 1, timeout: float | None = None, descriptors: Sequence[int] = ()
-    ) -> None:
-        self.name, self._timeout = name, timeout
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
-        self._expected_secs = 0.0
-        self._is_busy = False
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "delegatebench.targets.server"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={
-                **os.environ,
-                **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
-                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-            },
-            pass_fds=descriptors,
-            start_new_session=True,  # Ctrl-C reaches only us, and we end the worker.
-        )
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+class Channel(Protocol):
+    """Carries requests to a `Service`, wherever that runs."""
 
     @property
-    def pid(self) -> int:
-        return self._process.pid
+    def pid(self) -> int: ...
 
-    def run(
-        self, function: Callable[Arguments, Reply], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Reply:
-        reply: Reply = self._request("run", function, args, kwargs)
-        return reply
+    def request(self, message: Message, expected_secs: float) -> Message: ...
 
-    def create(
-        self, factory: Callable[Arguments, Held], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> None:
-        """Make the object that the worker holds for `call`."""
-        self._request("create", factory, args, kwargs)
+    def close(self) -> None: ...
 
-    def call(
-        self,
-        method: Callable[Concatenate[Held, Arguments], Reply],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Reply:
-        reply: Reply = self._request("call", method, args, kwargs)
-        return reply
 
-    def expect(self, secs: float) -> None:
-        """The requests that follow are meant to take this long; the default timeout starts after it."""
-        self._expected_secs = secs
+class Status(Record):
+    """What an open engine knows of itself."""
 
-    def close(self) -> None:
-        assert self._process.stdin and self._process.stdout
-        if self._is_busy:
-            self._process.kill()
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
-        try:
-            self._process.wait(EXIT_GRACE_SECS)
-        except subprocess.TimeoutExpired:
-            pass
-        finally:
-            self._process.kill()
-            self._process.wait()
-            self._listener.join(EXIT_GRACE_SECS)
-            self._process.stdout.close()
-            self._log.close()
+    runtime: str
+    device: str | None
+    placement: Plan | None
+    init_ms: float
+    idle_rss_mb: float  # The worker's peak before the model was prepared.
+    rss_mb: float
+    cache: CacheReport | None
+    notices: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Inference:
+    outputs: list[Array]
+    ms: float
+
+
+@dataclass(frozen=True)
+class Samples:
+    nanoseconds: Array
+    other_cores: float | None  # Kept busy by other processes meanwhile.
+    peak_rss_mb: float
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The tensors that the reference computes rather than folds, by index."""
+
+    values: dict[int, Array]
+    handles: list[int]  # Of resources and variants, which have no value to send.
+
+
+@dataclass(frozen=True)
+class Worker:
+    channel: Channel
+    allow_library: bool = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        self.channel.close()
 
-    def _request(self, *request: object) -> Any:
-        assert self._process.stdin
-        limit = self._timeout or DEFAULT_TIMEOUT_SECS + self._expected_secs
-        self._is_busy = True
-        with contextlib.suppress(OSError):  # A dead worker is reported below.
-            pickle.dump(pickle.dumps(request), self._process.stdin)
-            self._process.stdin.flush()
-        try:
-            reply = self._replies.get(timeout=limit)
-        except queue.Empty:
-            self._process.kill()
-            raise EngineTimeoutError(
-                f"{self.name} gave no answer in {limit:g} s and was stopped. If the model loops on its "
-                "inputs, pass real ones with --input; otherwise raise --timeout."
-            ) from None
-        if reply is None:
-            self._replies.put(None)
-            raise EngineCrashError(f"{self.name} crashed ({self._cause_of_death()}){self._last_words()}")
-        self._is_busy = False
-        succeeded, value = reply
-        if not succeeded:
-            raise value
-        return value
+    def import_engine(self, engine: str) -> None:
+        """Most of a worker's start. `open` does it too; apart, several workers can do it at once."""
+        self._ask("import", engine=engine)
 
-    def _listen(self) -> None:
-        assert self._process.stdout
-        try:
-            with contextlib.suppress(EOFError, pickle.UnpicklingError, ValueError):
-                while True:
-                    self._replies.put(pickle.load(self._process.stdout))
-        finally:
-            self._replies.put(None)
+    def open(self, engine: str, binding: Binding, inputs: Sequence[Array], *, profile: bool = False) -> None:
+        """Prepares the model in place of any earlier one, and feeds it."""
+        source = binding.model.source
+        file, member = source.bundled_as or (source.file, None)
+        self._ask(
+            "open",
+            () if file else [np.frombuffer(source.content, np.uint8)],
+            engine=engine,
+            source={"file": file, "label": source.label, "member": member},
+            config=binding.config.to_dict(),
+            allow_library=self.allow_library,
+            profile=profile,
+        )
+        self.feed(inputs, binding.config.signature)
 
-    def _cause_of_death(self) -> str:
-        status = self._process.wait()
-        return signal.strsignal(-status) or f"signal {-status}" if status < 0 else f"exit status {status}"
+    def feed(self, inputs: Sequence[Array], signature: str | None) -> None:
+        """The inferences that follow run this signature on these inputs."""
+        self._ask("feed", inputs, signature=signature)
 
-    def _last_words(self) -> str:
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4096))
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        return f". Its last message: {lines[-1][:300]}" if lines else "."
+    def invoke(self) -> Inference:
+        fields, outputs = self._ask("invoke")
+        return Inference(list(outputs), fields["ms"])
+
+    def status(self) -> Status:
+        return Status.model_validate(self._ask("status").fields)
+
+    def sample(self, budget: Budget) -> Samples:
+        secs = budget.max_secs + max(budget.pause_secs, budget.period_secs)
+        fields, (nanoseconds,) = self._ask("sample", expected_secs=secs, budget=asdict(budget))
+        return Samples(nanoseconds, fields["other_cores"], fields["peak_rss_mb"])
+
+    def profile(self, runs: int, expected_secs: float = 0) -> list[ProfileRow]:
+        rows = self._ask("profile", expected_secs=expected_secs, runs=runs).fields["rows"]
+        return [ProfileRow.model_validate(row) for row in rows]
+
+    def replay(self, observed: Mapping[int, Array]) -> Replay:
+        """See `NumpyEngine.replay`."""
+        fields, values = self._ask("replay", list(observed.values()), indices=list(observed))
+        return Replay(dict(zip(fields["indices"], values, strict=True)), fields["handles"])
+
+    def _ask(
+        self, name: str, arrays: Sequence[Array] = (), expected_secs: float = 0, **fields: Any
+    ) -> Message:
+        reply = self.channel.request(Message({"request": name, **fields}, arrays), expected_secs)
+        if error := reply.fields.get("error"):
+            raise error_type(error["code"])(error["problem"], fix=error["fix"])
+        return reply

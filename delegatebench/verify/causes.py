@@ -8,7 +8,7 @@ import numpy as np
 
 from delegatebench.analysis.costs import stored_source, weight_tensors
 from delegatebench.model import Array, Node, Op, Tensor
-from delegatebench.results.diff import Cause
+from delegatebench.results.diff import CauseKind
 from delegatebench.verify.agreement import NodeCheck, may_drift, tensor_difference, uses_fp16
 from delegatebench.verify.tolerance import end_to_end_tolerance
 from delegatebench.verify.trials import Trials
@@ -20,7 +20,14 @@ _SINGULAR_AT_ZERO = (Op.DIV, Op.LOG, Op.POW, Op.RSQRT, Op.SQRT)
 _REPORT = "Report it to the delegate's authors, with the model that --extract writes."
 
 
-def explain(trials: Trials, last: int, smallest: Sequence[int]) -> Cause:
+@dataclass(frozen=True)
+class Explanation:
+    kind: CauseKind
+    message: str
+    fix: str
+
+
+def explain(trials: Trials, last: int, smallest: Sequence[int]) -> Explanation:
     """`smallest` has the nodes of the smallest part that fails."""
     site = _Site(trials, trials.graph.nodes[last], smallest)
     found = (
@@ -37,7 +44,7 @@ class _Site:
 
     @cached_property
     def fp16(self) -> bool:
-        return uses_fp16(self.trials.request.binding)
+        return uses_fp16(self.trials.binding)
 
     @cached_property
     def check(self) -> NodeCheck | None:
@@ -47,7 +54,7 @@ class _Site:
 
     @property
     def is_right_alone(self) -> bool:
-        return self.check is not None and self.check.usage <= 1
+        return self.check is not None and self.check.ok
 
     @cached_property
     def results(self) -> list[tuple[Tensor, Array]]:
@@ -73,10 +80,11 @@ class _Site:
             if value is not None and value.dtype.kind == "f":
                 sizes = np.abs(value[np.isfinite(value) & (value != 0)]).astype(np.float64)
                 role = "its result" if tensor in self.node.outputs else f'its input "{tensor.name}"'
-                yield from [(role, sizes)] if sizes.size else []
+                if sizes.size:
+                    yield role, sizes
 
 
-def _fusion(site: _Site) -> Cause | None:
+def _fusion(site: _Site) -> Explanation | None:
     """Exposed tensors keep nodes apart, so a fault that then goes away is in how they are combined."""
     trials, graph = site.trials, site.trials.graph
     tolerance = end_to_end_tolerance(site.fp16)
@@ -90,12 +98,12 @@ def _fusion(site: _Site) -> Cause | None:
         if node is not site.node and trials.results_of(node)
     ]
     # A cut that may drift, and whose nodes are all right, fails only by differing from the exposed run.
-    goes_away = is_right_exposed or may_drift(trials.cut(site.node.index).request.binding)
+    goes_away = is_right_exposed or may_drift(trials.cut(site.node.index).checker.binding)
     if not (partners and site.is_right_alone and goes_away):
         return None
     others = " and ".join(map(str, partners)) if len(partners) <= 2 else f"{len(partners)} nodes before it"
     between = next((node.output for node in partners if site.node in graph.consumers(node.output)), None)
-    return Cause(
+    return Explanation(
         kind="fusion",
         message=f"The node is right on its own, and wrong when the delegate combines it with {others}.",
         fix=f'Make "{(between or partners[-1].output).name}" an output of the model, which keeps the nodes '
@@ -103,7 +111,7 @@ def _fusion(site: _Site) -> Cause | None:
     )
 
 
-def _overflow(site: _Site) -> Cause | None:
+def _overflow(site: _Site) -> Explanation | None:
     if not site.fp16:
         return None
     fix = "Keep the values in range: scale them down before this node, and up again after it"
@@ -112,17 +120,17 @@ def _overflow(site: _Site) -> Cause | None:
         if (largest := sizes.max()) > FP16_MAX:
             value = f"{largest:,.0f}" if largest < 1e9 else f"{largest:.3g}"
             message = f"In {role}, {value} does not fit fp16, whose largest value is {FP16_MAX:,.0f}."
-            return Cause(kind="fp16_overflow", message=message, fix=fix)
+            return Explanation(kind="fp16_overflow", message=message, fix=fix)
     if site.not_finite and not site.is_right_alone and site.node.op not in _SINGULAR_AT_ZERO:
         message = (
             "Its inputs and result fit fp16, yet it gives Inf or NaN. Most likely a value inside the node, "
             f"such as a running sum, passes fp16's largest value, {FP16_MAX:,.0f}."
         )
-        return Cause(kind="fp16_overflow", message=message, fix=fix)
+        return Explanation(kind="fp16_overflow", message=message, fix=fix)
     return None
 
 
-def _underflow(site: _Site) -> Cause | None:
+def _underflow(site: _Site) -> Explanation | None:
     for role, sizes in site.magnitudes() if site.fp16 else ():
         if sizes.max() < FP16_MIN_NORMAL:
             found = f"even {sizes.max():.3g} is below fp16's smallest normal value, {FP16_MIN_NORMAL:.3g}"
@@ -130,7 +138,7 @@ def _underflow(site: _Site) -> Cause | None:
             found = f"{sizes.min():.3g} is below fp16's smallest normal value, {FP16_MIN_NORMAL:.3g}"
         else:
             continue
-        return Cause(
+        return Explanation(
             kind="fp16_underflow",
             message=f"In {role}, {found}. Such values lose digits, and below {FP16_MIN:.0e} become 0.",
             fix="Scale the values up before this node, or raise an epsilon to at least 1e-4.",
@@ -138,7 +146,7 @@ def _underflow(site: _Site) -> Cause | None:
     return None
 
 
-def _amplification(site: _Site) -> Cause | None:
+def _amplification(site: _Site) -> Explanation | None:
     if not site.is_right_alone:
         return None
     earlier = (
@@ -148,7 +156,7 @@ def _amplification(site: _Site) -> Cause | None:
     )
     source = max(earlier, key=lambda check: check.usage, default=None)
     origin = f" The largest share comes from {source.node}, which is {source.difference}." if source else ""
-    return Cause(
+    return Explanation(
         kind="amplification",
         message=f"The node is right for the inputs that it gets, and magnifies their small errors.{origin}",
         fix="The model is ill-conditioned here. Avoid subtracting near-equal values, dividing by small ones "
@@ -156,10 +164,10 @@ def _amplification(site: _Site) -> Cause | None:
     )
 
 
-def _nan(site: _Site) -> Cause | None:
+def _nan(site: _Site) -> Explanation | None:
     if not (site.not_finite and site.check):
         return None
-    return Cause(
+    return Explanation(
         kind="nan",
         message=f"From the same inputs, its result is {site.check.difference}.",
         fix="Keep its inputs away from 0, Inf and the edge of the op's domain, with a clamp or an epsilon "
@@ -167,7 +175,7 @@ def _nan(site: _Site) -> Cause | None:
     )
 
 
-def _wrong_arithmetic(site: _Site) -> Cause:
+def _wrong_arithmetic(site: _Site) -> Explanation:
     node = site.node
     message = "Its result is wrong, and it could not be checked on its own."
     if check := site.check:
@@ -177,9 +185,9 @@ def _wrong_arithmetic(site: _Site) -> Cause:
         message += f" The fault may be inside subgraph {called}, which is not searched."
     tensors = (*node.present_inputs, *node.outputs, *weight_tensors(site.trials.graph, node))
     if any(tensor.quantization or tensor.block_quantization for tensor in tensors):
-        return Cause(
+        return Explanation(
             kind="quantization",
             message=f"{message} The engine scales or rounds this quantized node in another way.",
             fix=f"Leave this layer in float when converting, or calibrate its ranges again. {_REPORT}",
         )
-    return Cause(kind="kernel", message=message, fix=f"Express this layer with other ops. {_REPORT}")
+    return Explanation(kind="kernel", message=message, fix=f"Express this layer with other ops. {_REPORT}")

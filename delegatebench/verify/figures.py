@@ -84,7 +84,7 @@ def _passing_tolerance(
         return None if max_abs is None else "0"
     if steps is not None:
         whole = math.ceil(round(steps, 2))
-        return f"{whole} step{'s' * (whole != 1)}"
+        return f"{whole} {'step' if whole == 1 else 'steps'}"
     if relative is None or must_be_exact:
         return f"{_rounded_up(max_abs):g} absolute"
     return f"{_rounded_up(relative):g} of the largest value"

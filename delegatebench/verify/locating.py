@@ -1,27 +1,24 @@
 """From a failing sample to the node, the smallest failing model, the cause and a setting that cures it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import asdict, dataclass, replace
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import parse_setting, with_values
 from delegatebench.errors import DelegateBenchError, EngineError
-from delegatebench.model import Array
+from delegatebench.inputs.values import input_values
 from delegatebench.notices import Notice
-from delegatebench.results.diff import Divergence
-from delegatebench.results.report import Agreement
-from delegatebench.targets.target import RunSettings
-from delegatebench.targets.worker import Worker
-from delegatebench.verify.agreement import on_other_model, uses_fp16
+from delegatebench.progress import announce
+from delegatebench.results.diff import Cause, Divergence
+from delegatebench.targets.target import Target
+from delegatebench.verify.agreement import Judged, uses_fp16
 from delegatebench.verify.causes import explain
+from delegatebench.verify.checker import Checker, without_caches
 from delegatebench.verify.remedies import candidate_settings
 from delegatebench.verify.search import earliest_failure
 from delegatebench.verify.shrinking import Failing, smallest_failing
-from delegatebench.verify.trials import Trials, judge
-
-Samples: TypeAlias = Callable[[], Iterator[list[Array]]]  # Every sample's inputs, a failing one's first.
+from delegatebench.verify.trials import Trials
 
 _NO_CUT_FAILS = Notice(
     "not_located",
@@ -30,69 +27,64 @@ _NO_CUT_FAILS = Notice(
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Located:
     divergence: Divergence | None = None
     smallest: Failing | None = None
-    notices: list[Notice] = field(default_factory=list)
+    notices: Sequence[Notice] = ()
 
 
-def locate(engine: str, binding: Binding, samples: Samples, settings: RunSettings) -> Located:
-    """The verdict stands whatever happens here, so a crash is a warning beside what was found by then."""
-    located = Located()
-    worker: Worker[Trials]
-    try:
-        with settings.worker(engine, binding.config) as worker:
-            worker.create(Trials, engine, settings.request(binding), next(samples()))
-            located.divergence = divergence = _first_divergence(worker, binding, settings)
-            if divergence is None:
-                return Located(notices=[_NO_CUT_FAILS])
-            settings.progress("Shrinking the model")
-            located.smallest = smallest = worker.call(smallest_failing, divergence.node)
-            cause = worker.call(explain, divergence.node, smallest.part.nodes if smallest else ())
-        cause = cause.model_copy(update={"setting": _working_setting(engine, binding, samples, settings)})
-        located.divergence = divergence.model_copy(update={"cause": cause})
-    except EngineError as error:
-        located.notices.append(Notice("search_stopped", f"The search for the fault ended early: {error}"))
-    return located
-
-
-def _first_divergence(worker: Worker[Trials], binding: Binding, settings: RunSettings) -> Divergence | None:
-    verdicts: dict[int, Agreement] = {}
+def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int]) -> Located:
+    """`samples` starts with one that fails. A crash here is a warning, beside what was found by then."""
+    checks: dict[int, Judged] = {}
+    found = smallest = cause = None
+    notices = []
 
     def fails(cut: int) -> bool | None:
-        settings.progress(f"Running the model cut after node {cut}")
-        if (verdict := worker.call(Trials.check_cut, cut)) is None:
+        announce(f"Running the model cut after node {cut}")
+        if (check := trials.check_cut(cut)) is None:
             return None
-        verdicts[cut] = verdict
-        return not verdict.ok
+        checks[cut] = check
+        return not check.ok
 
-    found = earliest_failure(worker.call(Trials.cut_points), fails, worker.call(Trials.suspect))
+    try:
+        with target.start(engine, binding.config) as worker:
+            trials = Trials(engine, Checker(worker, binding, input_values(binding, samples[0])))
+            if not (found := earliest_failure(trials.cut_points(), fails, trials.suspect())):
+                return Located(notices=[_NO_CUT_FAILS])
+            announce("Shrinking the model")
+            smallest = smallest_failing(trials, found.cut)
+            why = explain(trials, found.cut, smallest.part.nodes if smallest else ())
+        cause = Cause(**asdict(why), setting=_working_setting(target, engine, binding, samples))
+    except EngineError as error:
+        notices.append(Notice("search_stopped", f"The search for the fault ended early: {error}"))
     if found is None:
-        return None
+        return Located(notices=notices)
     graph = binding.entry.subgraph
-    return Divergence(
+    divergence = Divergence(
         subgraph=graph.index,
         node=found.cut,
         op=graph.nodes[found.cut].op_name,
         name=graph.nodes[found.cut].name,
-        difference=verdicts[found.cut].difference,
+        difference=str(checks[found.cut].difference),
         earlier_cuts=found.earlier,
         earlier_cuts_passed=found.earlier_passed,
+        cause=cause,
     )
+    return Located(divergence, smallest, notices)
 
 
-def _working_setting(engine: str, binding: Binding, samples: Samples, settings: RunSettings) -> str | None:
+def _working_setting(target: Target, engine: str, binding: Binding, samples: Sequence[int]) -> str | None:
     pending = list(candidate_settings(binding.config, engine))
     while pending:  # A setting that the engine cannot take may leave the worker dead.
-        with settings.worker(engine, binding.config) as worker, suppress(DelegateBenchError):
+        with target.start(engine, binding.config) as worker, suppress(DelegateBenchError):
             while pending:
                 setting = pending.pop(0)
-                settings.progress(f"Trying {setting}")
+                announce(f"Trying {setting}")
                 config = with_values(binding.config, dict([parse_setting(setting)]), "--set")
-                request = on_other_model(settings.request(Binding(binding.model, config)), binding.model)
-                if uses_fp16(request.binding) and not uses_fp16(binding):
+                changed = replace(binding, config=without_caches(config))
+                if uses_fp16(changed) and not uses_fp16(binding):
                     continue  # It would pass by widening the tolerance.
-                if all(worker.run(judge, engine, request, inputs).agreement.ok for inputs in samples()):
+                if all(Checker(worker, changed, input_values(changed, n)).check(engine).ok for n in samples):
                     return setting
     return None

@@ -25,7 +25,7 @@ class Difference:
         if self.mismatch or not self.max_abs:
             return self.mismatch or "identical"
         if self.steps is not None:
-            return f"{self.steps:.3g} step{'s' * (round(self.steps, 2) != 1)} apart"
+            return f"{self.steps:.3g} {'step' if round(self.steps, 2) == 1 else 'steps'} apart"
         if self.must_be_exact or math.isinf(self.relative):
             return f"{self.max_abs:.3g} apart"
         return f"{self.max_abs:.2g} apart ({self.relative:.2g} of the largest value)"
@@ -61,7 +61,7 @@ class Tolerance:
     def __str__(self) -> str:
         fp16 = f", or a relative L2 error of {self.relative_l2:g}" if self.relative_l2 else ""
         rounding = f", or the {self.absolute:.2g} of rounding its terms" if self.absolute else ""
-        steps = f"{self.steps} step{'s' * (self.steps > 1)}"
+        steps = f"{self.steps} {'step' if self.steps == 1 else 'steps'}"
         return f"{steps}, or {self.relative:g} of the largest value{fp16}{rounding}"
 
 

@@ -1,76 +1,37 @@
-"""Running a model, and parts of it, against the reference. All of this belongs in a worker."""
+"""Running parts of a model against the reference, on one sample that the whole model fails."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 from delegatebench.config.binding import Binding
-from delegatebench.engines.engine import EngineRequest
-from delegatebench.engines.registry import create_engine
-from delegatebench.errors import DelegateBenchError, EngineError
+from delegatebench.config.schema import Config
+from delegatebench.errors import WORKER_LOST, DelegateBenchError
 from delegatebench.model import Array, Node, Tensor
-from delegatebench.model.editing import Excerpt, excerpt, handed_on, is_data
-from delegatebench.notices import Notice
+from delegatebench.model.editing import Excerpt, excerpt, handed_on
 from delegatebench.partitioning.planner import predict
-from delegatebench.results.report import Agreement, Measurement
-from delegatebench.verify import agreement
-from delegatebench.verify.agreement import NodeCheck, by_index, end_to_end, may_drift, run_once
+from delegatebench.results.report import Agreement
+from delegatebench.verify.agreement import Judged, NodeCheck, by_index, end_to_end, may_drift
+from delegatebench.verify.checker import Checker, without_caches
 
-
-@dataclass(frozen=True)
-class Verdict:
-    agreement: Agreement
-    measurement: Measurement
-    actual: list[Array]
-    expected: list[Array]
-    notices: tuple[Notice, ...]
-
-
-def judge(engine: str, request: EngineRequest, inputs: Sequence[Array]) -> Verdict:
-    """The first inference of a fresh engine, against the reference's."""
-    binding = request.binding
-    try:
-        expected = agreement.reference_outputs(binding, inputs)
-    except EngineError as error:
-        raise type(error)(f"there is no reference to compare with: {error}") from error
-    with closing(create_engine(engine, request)) as created:
-        created.set_inputs(inputs)
-        created.invoke()
-        actual, notices = created.outputs(), tuple(created.notices)
-        measurement = Measurement(
-            engine=engine,
-            emulated=engine == "numpy" and binding.config.backend != "cpu",
-            runtime=created.runtime,
-            device=created.device,
-            placement=created.placement(),
-        )
-    found = agreement.check_agreement(engine, request, inputs, actual, expected)
-    return Verdict(found, measurement, actual, expected, notices)
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
 class Part:
-    """An excerpt, ready to run."""
-
     nodes: tuple[int, ...]  # In the original.
-    request: EngineRequest
-    inputs: list[Array]
+    checker: Checker  # Of the excerpt, with the values that reach it.
 
 
 class Trials:
-    """One sample on which the model fails, and what its parts do with it."""
-
-    def __init__(self, engine: str, request: EngineRequest, inputs: Sequence[Array]) -> None:
-        self.engine, self.request, self.inputs = engine, request, inputs
-        binding = request.binding
-        self.graph = binding.prepared.model.subgraphs[binding.entry.subgraph.index]
-        computed = agreement.replay(binding, inputs, {})
+    def __init__(self, engine: str, checker: Checker) -> None:
+        self.engine, self.checker, self.binding = engine, checker, checker.binding
+        self.graph = self.binding.prepared.model.subgraphs[self.binding.entry.subgraph.index]
+        reference = checker.reference_tensors
         # By tensor index. It lacks what the reference folds, so those nodes travel with their readers.
-        self.expected = {
-            **by_index(self.graph.inputs, inputs),
-            **{index: value for index, value in computed.items() if is_data(self.graph.tensors[index])},
-        }
+        self.expected = by_index(self.graph.inputs, checker.inputs) | reference.values
+        computed = {*reference.values, *reference.handles}
         self._running = [
             node
             for node in self.graph.nodes
@@ -80,10 +41,7 @@ class Trials:
     @cached_property
     def exposure(self) -> tuple[Mapping[int, Array], list[NodeCheck]]:
         """Empty if the engine cannot run the model with every tensor exposed."""
-        try:
-            return agreement.check_nodes(self.engine, self.request, self.inputs)
-        except DelegateBenchError:
-            return {}, []
+        return _if_it_runs(lambda: self.checker.check_nodes(self.engine)) or ({}, [])
 
     def cut_points(self) -> list[int]:
         return [node.index for node in self._running if self.results_of(node)]
@@ -93,71 +51,71 @@ class Trials:
 
     def suspect(self) -> int | None:
         """The first node that is wrong with every tensor exposed, even if later nodes mask that."""
-        return next((check.node.index for check in self.exposure[1] if check.usage > 1), None)
+        return next((check.node.index for check in self.exposure[1] if not check.ok), None)
 
     def cut(self, last: int) -> Part:
         return self.part((node for node in self._running if node.index <= last), self._cut_outputs(last))
 
-    def check_cut(self, last: int) -> Agreement | None:
-        """`check_agreement`'s verdict, reusing the whole model's tensors. None if the cut cannot run."""
-        outputs = self._cut_outputs(last)
-        try:
-            part = self.cut(last)
-            actual = run_once(self.engine, part.request, part.inputs)
-        except DelegateBenchError:
+    def check_cut(self, last: int) -> Judged | None:
+        """The deciding check of the cut model, reusing the whole one's tensors. None if it cannot run."""
+        cut = _if_it_runs(lambda: self.cut(last).checker)
+        if cut is None or (actual := _if_it_runs(lambda: cut.outputs(self.engine))) is None:
             return None
-        binding = part.request.binding
-        observed, checks = self.exposure
+        outputs, (observed, checks) = self._cut_outputs(last), self.exposure
         checks = [check for check in checks if check.node.index <= last]
         # A cut can end on a sum whose terms cancel, which leaves nothing but rounding.
-        rounding = max((check.tolerance.absolute for check in checks if check.usage <= 1), default=0)
-        found = end_to_end(binding, actual, [self.expected[tensor.index] for tensor in outputs], rounding)
-        if found.ok or not may_drift(binding):
+        rounding = max((check.tolerance.absolute for check in checks if check.ok), default=0)
+        found = end_to_end(cut.binding, actual, [self.expected[tensor.index] for tensor in outputs], rounding)
+        if found.ok or not may_drift(cut.binding):
             return found
         if not observed:
             return None
-        if wrong := next((check for check in checks if check.usage > 1), None):
-            return found.model_copy(update={"difference": str(wrong.difference)})
-        return end_to_end(binding, actual, [observed[tensor.index] for tensor in outputs], rounding)
+        if wrong := next((check for check in checks if not check.ok), None):
+            return wrong
+        return end_to_end(cut.binding, actual, [observed[tensor.index] for tensor in outputs], rounding)
 
     def check(self, part: Part) -> Agreement | None:
         """What `diff` would say of the part. None if it cannot run."""
-        try:
-            return judge(self.engine, part.request, part.inputs).agreement
-        except DelegateBenchError:
-            return None
+        return _if_it_runs(lambda: part.checker.check(self.engine))
 
     def part(self, nodes: Iterable[Node], outputs: Sequence[Tensor]) -> Part:
-        model = self.request.binding.prepared.model
-        piece = excerpt(model, self.graph.index, nodes, outputs, self.expected)
-        return Part(
-            tuple(node.index for node in piece.nodes),
-            self._request_for(piece),
-            [self.expected[tensor.index] for tensor in piece.inputs],
-        )
+        piece = excerpt(self.binding.prepared.model, self.graph.index, nodes, outputs, self.expected)
+        inputs = [self.expected[tensor.index] for tensor in piece.inputs]
+        checker = Checker(self.checker.worker, Binding(piece.model, self._config_for(piece)), inputs)
+        return Part(tuple(node.index for node in piece.nodes), checker)
 
     def _cut_outputs(self, last: int) -> list[Tensor]:
         return [tensor for tensor in handed_on(self.graph, last) if tensor.index in self.expected]
 
-    def _request_for(self, piece: Excerpt) -> EngineRequest:
+    def _config_for(self, piece: Excerpt) -> Config:
         """Each node stays where it ran in the whole model, whatever the limits would make of the part."""
-        config = agreement.on_other_model(self.request, piece.model).binding.config
-        ops = {node.op_name for graph in piece.model.subgraphs for node in graph.nodes}
-        changes: dict[str, object] = {
-            "exclude_ops": tuple(name for name in config.partitioning.exclude_ops if name in ops),
-            "exclude_nodes": tuple(n for n, node in enumerate(piece.nodes) if node.index in self._held_back),
+        values: dict[str, Any] = without_caches(self.binding.config).to_dict() | {
+            "signature": None,
+            "inputs": {},
         }
-        if (config.partitioning.min_nodes_per_partition or 0) > 1:
-            changes["min_nodes_per_partition"] = 1
-        partitioning = config.partitioning.model_copy(update=changes)
-        config = config.model_copy(update={"signature": None, "inputs": {}, "partitioning": partitioning})
-        return replace(self.request, binding=Binding(piece.model, config))
+        ops = {node.op_name for graph in piece.model.subgraphs for node in graph.nodes}
+        limits = values["partitioning"]
+        limits["exclude_ops"] = [name for name in limits["exclude_ops"] if name in ops]
+        limits["exclude_nodes"] = [n for n, node in enumerate(piece.nodes) if node.index in self._held_back]
+        if limits["min_nodes_per_partition"]:
+            limits["min_nodes_per_partition"] = 1
+        return Config.model_validate(values)
 
     @cached_property
     def _held_back(self) -> set[int]:
         """Nodes that the rules accept, and that the emulated delegate does not run."""
         if self.engine != "numpy":
             return set()
-        plan = predict(self.request.binding, advise=False)
+        plan = predict(self.binding, advise=False)
         nodes = next(graph.nodes for graph in plan.subgraphs if graph.index == self.graph.index)
         return {node.index for node in nodes if node.status in ("dropped", "blocked", "excluded")}
+
+
+def _if_it_runs(attempt: Callable[[], Outcome]) -> Outcome | None:
+    """An engine may refuse an edited model. A crash or a hang still ends the search."""
+    try:
+        return attempt()
+    except WORKER_LOST:
+        raise
+    except DelegateBenchError:
+        return None

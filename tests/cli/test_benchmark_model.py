@@ -3,9 +3,10 @@ import re
 import numpy as np
 import pytest
 
-from delegatebench.commands.benchmark_model.inputs import upstream_workload
+from delegatebench.commands.benchmark_model.inputs import upstream_binding
 from delegatebench.commands.benchmark_model.request import runnable_config
 from delegatebench.errors import DelegateBenchError, UsageError
+from delegatebench.inputs.values import input_values
 from delegatebench.model import DType, Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.reports.upstream_log import statistics_text
@@ -38,9 +39,9 @@ def benchmark(*arguments, status=0):
     return result
 
 
-def workload(model, *arguments):
+def inputs_of(model, *arguments):
     config, _ = runnable_config(parse_flags(["--graph=m", *arguments]), allow_library=False)
-    return upstream_workload(model, config)
+    return input_values(upstream_binding(model, config))
 
 
 def passing_through(*dtypes, shape=(4000,)):
@@ -196,20 +197,20 @@ def test_the_profile_never_replaces_the_model(graph):
 def test_inputs_have_upstreams_ranges():
     ranges = {DType.UINT8: (0, 254), DType.INT8: (-127, 127), DType.INT64: (0, 99), DType.INT16: (0, 0)}
     ranges |= {DType.BOOL: (0, 1), DType.FLOAT32: (-0.5, 0.5), DType.FLOAT16: (-0.5, 0.5)}
-    inputs = workload(passing_through(*ranges)).inputs
+    inputs = inputs_of(passing_through(*ranges))
     assert [(round(float(x.min()), 2), round(float(x.max()), 2)) for x in inputs] == list(ranges.values())
 
 
 def test_input_flags_go_by_position(tmp_path):
     (tmp_path / "a:b").write_bytes(bytes([1, 2, 3]))
     (tmp_path / "words").write_bytes(b"one\0two\0")
-    ranged, half, raw, words = workload(
+    ranged, half, raw, words = inputs_of(
         passing_through(DType.INT32, DType.FLOAT16, DType.UINT8, DType.STRING, shape=(2,)),
         "--input_layer=a,b,c:0,d",
         "--input_layer_shape=500:500:3:2",
         "--input_layer_value_range=a,-3,3:b,5,9",
         f"--input_layer_value_files=c::0:{tmp_path}/a::b,d:{tmp_path}/words",
-    ).inputs
+    )
     assert (ranged.shape, ranged.min(), ranged.max(), half.max() <= 0.5) == ((500,), -3, 3, True)
     assert (raw.tolist(), words.tolist()) == ([1, 2, 3], [b"one", b"two"])
 
@@ -222,8 +223,8 @@ def test_one_of_several_signatures_must_be_chosen(tmp_path):
     signatures = [Signature(key, index, {"x": 0}, {"y": 1}) for index, key in enumerate(["encode", "decode"])]
     model = assemble(subgraphs, signatures)
     with pytest.raises(DelegateBenchError, match="encode, decode"):
-        workload(model)
-    assert workload(model, "--signature_to_run_for=decode").inputs[0].shape == (2,)
+        inputs_of(model)
+    assert inputs_of(model, "--signature_to_run_for=decode")[0].shape == (2,)
     listing = benchmark(f"--graph={saved(model, tmp_path)}", "--list_signatures=true").stdout
     assert listing.endswith("-> Signature Key: decode\n")
 

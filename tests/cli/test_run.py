@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import delegatebench as db
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind, input_values
 from tests.support import field_cases as cases
 from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 
@@ -35,7 +35,7 @@ def test_both_engines_run_and_the_prediction_is_observed(tmp_path):
     assert litert["latency_ms"]["median"] == sorted(litert["samples_ms"])[1]
     assert min(litert[figure] for figure in ("init_ms", "first_ms", "peak_rss_mb")) > 0
     model, config = db.load_model(SAMPLE), db.load_config("xnnpack")
-    (expected,) = db.Session(model, config, engine="litert").run(make_workload(model, config).inputs)
+    (expected,) = db.Session(model, config, engine="litert").run(input_values(bind(model, config)))
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["output_0"], expected)
 
 

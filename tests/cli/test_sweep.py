@@ -46,7 +46,9 @@ def test_a_fast_config_with_wrong_outputs_is_rejected(model, tmp_path, monkeypat
     inject(monkeypatch, "layer1")
     wrong = litert.create
     monkeypatch.setattr(
-        litert, "create", lambda request: (right, wrong)[request.binding.config.threads > 1](request)
+        litert,
+        "create",
+        lambda binding, profile: (right, wrong)[binding.config.threads > 1](binding, profile),
     )
     Machine(lambda binding: 1 / binding.config.threads).install(monkeypatch)
     report = cli_json("sweep", model, "--vary", "threads=1,2")

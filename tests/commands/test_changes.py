@@ -3,12 +3,12 @@ import pytest
 import delegatebench as db
 from delegatebench.commands.comparison.changes import changes_between
 from delegatebench.commands.comparison.sides import live_side
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.target import Target
 from tests.support.gates import chain
 
 
 def result(model, **config):
-    return live_side(model, db.load_config({"backend": "xnnpack", **config}), RunSettings()).result
+    return live_side(model, db.load_config({"backend": "xnnpack", **config}), Target()).result
 
 
 def lost(before, after):

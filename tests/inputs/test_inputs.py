@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import delegatebench as db
 from delegatebench.config.input_flags import with_input_flags
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind, input_values
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from tests.support import field_cases as cases
@@ -18,7 +20,8 @@ def identity(shape=(1, 4), dtype=DType.FLOAT32, quantization=None, **fields):
 
 def workload(model, *, files=(), shapes=(), ranges=(), **config):
     base = db.load_config({"backend": "cpu", **config})
-    return make_workload(model, with_input_flags(base, model, files=files, shapes=shapes, ranges=ranges))
+    binding = bind(model, with_input_flags(base, model, files=files, shapes=shapes, ranges=ranges))
+    return SimpleNamespace(binding=binding, inputs=input_values(binding), notices=binding.notices)
 
 
 def test_the_seed_decides_the_values():

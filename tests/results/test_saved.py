@@ -12,7 +12,7 @@ PLACEMENT = {
     "backend": "hexagon",
     "source": "predicted",
     "subgraph": 0,
-    "coverage": {"nodes": 0.5, "macs": 0.9},
+    "coverage": {"nodes": 0.5, "macs": 0.9, "delegated_nodes": 1, "total_nodes": 2, "partitions": 1},
     "subgraphs": [
         {
             "index": 0,
@@ -35,17 +35,17 @@ def test_a_result_reads_back_as_it_was_written(tmp_path, encoding):
     assert load_report(tmp_path / "result").to_dict() == document
 
 
-def test_the_contracts_keys_are_enough_and_the_counts_follow(tmp_path):
-    path = write_result(
-        tmp_path / "r.json",
-        placement=PLACEMENT,
-        agreement={"reference": "numpy", "ok": True},
-        init_ms=float("nan"),
-    )
-    (result,) = load_report(path).results
-    coverage = result.placement.coverage
-    assert (coverage.delegated_nodes, coverage.total_nodes, coverage.partitions) == (1, 2, 1)
+def test_a_figure_that_is_not_a_number_is_unknown(tmp_path):
+    (result,) = load_report(
+        write_result(tmp_path / "r.json", placement=PLACEMENT, init_ms=float("nan"))
+    ).results
     assert result.headline.init_ms is None
+
+
+def test_missing_counts_are_refused_and_not_taken_for_zero(tmp_path):
+    placement = PLACEMENT | {"coverage": {"nodes": 0.5, "macs": 0.9}}
+    with pytest.raises(UsageError, match="a placement lacks its counts"):
+        load_report(write_result(tmp_path / "r.json", placement=placement))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A real runtime that computes chosen nodes wrongly, and models to try it on."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -7,52 +8,60 @@ import numpy as np
 from delegatebench.analysis.facts import with_tensors
 from delegatebench.config.binding import Binding
 from delegatebench.engines.litert import engine as litert
+from delegatebench.inputs.values import input_values
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.editing import with_subgraph
 from delegatebench.model.encoding import encode
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets import target
+from delegatebench.targets.protocol import receive, send
+from delegatebench.targets.service import Service
+from delegatebench.targets.worker import Worker
+from delegatebench.verify.checker import Checker
 
 WIDTH = 16
 
 
-class LocalWorker:
-    """A worker in this process, where a test's patches apply."""
+class InProcess:
+    """A worker in this process, where a test's patches apply. Messages still go through the protocol."""
 
-    def __enter__(self):
-        return self
+    pid = None
 
-    def __exit__(self, *exception):
-        pass
+    def __init__(self, *arguments, **settings):
+        self.service = Service()
 
-    def expect(self, secs):
-        pass
+    def request(self, message, expected_secs):
+        return carried(self.service.answer(carried(message)))
 
-    def run(self, function, *args):
-        return function(*args)
+    def close(self):
+        self.service.close()
 
-    def create(self, factory, *args):
-        self.held = factory(*args)
 
-    def call(self, method, *args):
-        return method(self.held, *args)
+def carried(message):
+    pipe = io.BytesIO()
+    send(pipe, message)
+    pipe.seek(0)
+    return receive(pipe)
 
 
 def run_in_process(monkeypatch):
-    monkeypatch.setattr(RunSettings, "worker", lambda *args: LocalWorker())
+    monkeypatch.setattr(target, "WorkerProcess", InProcess)
+
+
+def checker_of(binding):
+    return Checker(Worker(InProcess()), binding, input_values(binding))
 
 
 def inject(monkeypatch, name, factor=1.5, when=lambda graph, node: True):
     """From now on the litert engine scales the weights of the node with this name, in any model."""
     create = litert.create
 
-    def create_faulty(request):
-        model = request.binding.model
-        graph = request.binding.entry.subgraph
+    def create_faulty(binding, profile):
+        model, graph = binding.model, binding.entry.subgraph
         for node in graph.nodes:
             if node.name == name and when(graph, node):
                 model = with_subgraph(model, _with_scaled(graph, node.input(1), factor))
-        return create(replace(request, binding=Binding(model, request.binding.config)))
+        return create(Binding(model, binding.config), profile)
 
     run_in_process(monkeypatch)
     monkeypatch.setattr(litert, "create", create_faulty)

@@ -8,9 +8,9 @@ import numpy as np
 from delegatebench.measure import interleave
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
-from delegatebench.targets.runner import Runner, Samples
-from delegatebench.targets.target import RunSettings
-from tests.support.faults import LocalWorker
+from delegatebench.targets import target
+from delegatebench.targets.protocol import Message
+from tests.support.faults import InProcess
 
 
 def chain(*steps, named=True):
@@ -63,33 +63,25 @@ class Machine:
     workers: int = 0
 
     def install(self, monkeypatch):
-        monkeypatch.setattr(RunSettings, "worker", lambda *arguments: _Worker(self))
+        monkeypatch.setattr(target, "WorkerProcess", lambda *arguments, **settings: _Worker(self))
         monkeypatch.setattr(interleave, "_pin", lambda pids, number: None)
         return self
 
 
-class _Worker(LocalWorker):
-    pid = None
-
+class _Worker(InProcess):
     def __init__(self, machine):
+        super().__init__()
         self.machine, self.offset = machine, np.exp(machine.rng.normal(0, machine.offsets))
         machine.workers += 1
+        self.service.on_sample = self._sample
 
-    def expect(self, secs):
-        pass
-
-    def create(self, factory, engine, request, inputs):
-        self.binding = request.binding
-        super().create(factory, engine, request, inputs)
-
-    def call(self, method, *arguments):
-        if method is not Runner.sample:
-            return super().call(method, *arguments)
-        machine, runs = self.machine, arguments[0].runs
-        machine.turns.append(self.binding.model.source.label)
+    def _sample(self, arrays, budget):
+        machine, binding = self.machine, self.service.engine.binding
+        machine.turns.append(binding.model.source.label)
         drift = 1 + 0.2 * np.sin(len(machine.turns) / 400)
-        ms = machine.cost_ms(self.binding) * self.offset * drift + 4 * (machine.rng.random(runs) < 0.4)
-        return Samples((ms * 1e6).astype(np.int64), None, 80.0)
+        stalls = 4 * (machine.rng.random(budget["runs"]) < 0.4)
+        ms = machine.cost_ms(binding) * self.offset * drift + stalls
+        return Message({"other_cores": None, "peak_rss_mb": 80.0}, [(ms * 1e6).astype(np.int64)])
 
 
 def by_node_count(binding):

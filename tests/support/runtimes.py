@@ -11,7 +11,6 @@ import pytest
 
 import delegatebench as db
 from delegatebench.config.binding import Binding
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.registry import create_engine
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
@@ -21,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 
 def real_engine(model, backend="xnnpack", engine="litert", *, profile=False, allow_library=False, **config):
     binding = Binding(model, db.load_config({"backend": backend, **config}))
-    return create_engine(engine, EngineRequest(binding, allow_library, profile))
+    return create_engine(engine, binding, allow_library=allow_library, profile=profile)
 
 
 def run(engine, *inputs):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from delegatebench.model import DType, Op
+from delegatebench.model import DType, Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 
 
@@ -26,6 +26,26 @@ def handle(graph, name="total"):
     resource = graph.tensor([], DType.RESOURCE)
     graph.node(Op.VAR_HANDLE, [], [resource], shared_name=name)
     return resource
+
+
+def store_and_add():
+    """Signature `store` keeps its input, [7, 7] at first. `add` adds its own to that, and keeps the sum."""
+    store, add, setup = (GraphBuilder(name) for name in ("store", "add", "setup"))
+    for graph in (store, add):
+        graph.input([2])
+        graph.node(Op.CALL_ONCE, [], [], init_subgraph_index=2)
+    kept = store.op(Op.ABS, store.inputs)
+    store.node(Op.ASSIGN_VARIABLE, [handle(store), kept], [])
+    variable = handle(add)
+    total = add.op(Op.ADD, [add.op(Op.READ_VARIABLE, [variable], [2], DType.FLOAT32), add.inputs[0]])
+    add.node(Op.ASSIGN_VARIABLE, [variable, total], [])
+    setup.node(Op.ASSIGN_VARIABLE, [handle(setup), setup.constant(np.float32([7, 7]))], [])
+    graphs = [store.subgraph(kept), add.subgraph(total, index=1), setup.subgraph(index=2)]
+    signatures = [
+        Signature(graph.name, graph.index, {"x": graph.inputs[0].index}, {"y": graph.outputs[0].index})
+        for graph in graphs[:2]
+    ]
+    return assemble(graphs, signatures=signatures)
 
 
 def delay_line(**input_fields):

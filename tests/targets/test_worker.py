@@ -1,16 +1,26 @@
+import math
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 import delegatebench as db
-from delegatebench.targets.worker import Worker
+from delegatebench.config.binding import Binding
+from delegatebench.model import DType
+from delegatebench.targets.protocol import Message
+from delegatebench.targets.target import Target
+from delegatebench.targets.timing import Budget
 from tests.support.cli import cli, saved
+from tests.support.faults import carried
 from tests.support.field_cases import endless_loop
+from tests.support.runtimes import arithmetic
 
 
 def wait_for(condition):
@@ -21,24 +31,56 @@ def wait_for(condition):
     return outcome
 
 
-def test_native_output_does_not_disturb_the_replies():
-    with Worker("the test") as worker:
-        assert worker.run(os.write, 1, b"chatter\n") == 8
-        worker.create(list, [3, 1])
-        assert worker.call(list.pop) == 1
-    assert not psutil.pid_exists(worker.pid)
+def started(model, backend="xnnpack"):
+    binding = Binding(model, db.load_config(backend))
+    return Target().start("litert", binding.config), binding
 
 
-def test_a_typed_error_keeps_its_type():
-    with Worker("the test") as worker, pytest.raises(db.ModelError, match="No such file"):
-        worker.run(db.load_model, "absent.tflite")
+def test_a_worker_runs_one_model_after_another_and_then_ends():
+    worker, binding = started(arithmetic())
+    x = np.arange(4, dtype=np.float32)
+    with worker:
+        for engine in ("litert", "numpy"):
+            worker.open(engine, binding, [x])
+            np.testing.assert_array_equal(worker.invoke().outputs[0], np.cumsum(2 * x * x) - x)
+        assert len(worker.sample(Budget(3)).nanoseconds) == 3
+    assert not psutil.pid_exists(worker.channel.pid)
 
 
-def test_a_crash_is_a_typed_error_with_the_last_message():
-    with Worker("the test") as worker:
-        worker.run(os.write, 2, b"check failed\n")
-        with pytest.raises(db.EngineCrashError, match=r"the test crashed \(Abort.*check failed"):
-            worker.run(os.abort)
+def test_a_typed_error_keeps_its_type_and_its_fix():
+    worker, binding = started(arithmetic(), "external")
+    with worker, pytest.raises(db.EngineUnavailableError) as raised:
+        worker.open("litert", binding, [])
+    assert raised.value.fix == "Set options.library to its path."
+
+
+def test_a_crash_is_a_typed_error():
+    worker, _ = started(arithmetic())
+    with worker, pytest.raises(db.EngineCrashError, match=r"the litert engine crashed \(Abort"):
+        os.kill(worker.channel.pid, signal.SIGABRT)
+        worker.import_engine("litert")
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.numpy.kind != "O"])
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+def test_arrays_of_every_type_cross_unchanged(dtype, shape):
+    array = np.arange(math.prod(shape)).reshape(shape).astype(dtype.numpy).T
+    (received,) = carried(Message({}, [array])).arrays
+    assert (received.dtype, received.shape, received.tobytes()) == (array.dtype, array.shape, array.tobytes())
+
+
+def test_strings_cross_with_their_nul_bytes():
+    strings = np.array([[b"a\0", b""], [b"\xff", b"word"]], dtype=object)
+    fields, arrays = carried(Message({"path": "\udcff"}, [strings, strings[0, 0, ...]]))
+    assert (fields, [array.tolist() for array in arrays]) == ({"path": "\udcff"}, [strings.tolist(), b"a\0"])
+
+
+def test_nothing_is_pickled_and_one_module_starts_workers():
+    sources = {path: path.read_text() for path in Path(db.__file__).parent.rglob("*.py")}
+    assert not [
+        path.name for path, text in sources.items() if re.search(r"import (pickle|multiprocessing)", text)
+    ]
+    assert [path.name for path, text in sources.items() if "Popen(" in text] == ["process.py"]
 
 
 def test_a_hang_is_exit_3_and_leaves_no_process(tmp_path):

@@ -3,23 +3,22 @@ import pytest
 from flatbuffers import flexbuffers
 
 from delegatebench.config.loader import load_config
-from delegatebench.engines.engine import EngineRequest
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
-from delegatebench.verify.agreement import check_nodes, output_differences
+from delegatebench.verify.agreement import output_differences
 from delegatebench.verify.tolerance import difference, end_to_end_tolerance
-from delegatebench.verify.trials import Trials, judge
-from tests.support.faults import dense_chain, drifting_convolutions, inject
+from delegatebench.verify.trials import Trials
+from tests.support.faults import checker_of, dense_chain, drifting_convolutions, inject
 
 
 def on_xnnpack(model, flags=3):
-    workload = make_workload(model, load_config({"backend": "xnnpack", "options": {"flags": flags}}))
-    return "litert", EngineRequest(workload.binding), workload.inputs
+    binding = bind(model, load_config({"backend": "xnnpack", "options": {"flags": flags}}))
+    return checker_of(binding)
 
 
 def test_a_correct_quantized_run_that_drifts_agrees_node_by_node():
-    found = judge(*on_xnnpack(drifting_convolutions())).agreement
+    found = on_xnnpack(drifting_convolutions()).check("litert")
     assert (found.ok, found.rule) == (True, "node_by_node")
     assert found.max_abs_error > 2
 
@@ -27,14 +26,14 @@ def test_a_correct_quantized_run_that_drifts_agrees_node_by_node():
 @pytest.mark.parametrize("layer", [0, 5, 11])
 def test_one_wrongly_scaled_layer_in_a_quantized_model_does_not_agree(monkeypatch, layer):
     inject(monkeypatch, f"layer{layer}", 1.1)
-    found = judge(*on_xnnpack(dense_chain(12, quantized=True))).agreement
+    found = on_xnnpack(dense_chain(12, quantized=True)).check("litert")
     assert (found.ok, found.rule) == (False, "node_by_node")
     assert found.detail.startswith(f"node {layer} ")
 
 
 def test_fp16s_allowance_is_not_for_quantized_nodes(monkeypatch):
     inject(monkeypatch, "layer1", 1.08)
-    _, checks = check_nodes(*on_xnnpack(dense_chain(3, quantized=True), flags=7))
+    _, checks = on_xnnpack(dense_chain(3, quantized=True), flags=7).check_nodes("litert")
     assert [check.node.index for check in checks if check.usage > 1] == [1]
 
 
@@ -47,12 +46,12 @@ def mean_of_centred_values():
 
 
 def test_a_sum_whose_terms_cancel_is_not_a_fault():
-    arguments = on_xnnpack(mean_of_centred_values())
-    _, checks = check_nodes(*arguments)
+    checker = on_xnnpack(mean_of_centred_values())
+    _, checks = checker.check_nodes("litert")
     assert checks[2].difference.relative > 0.01
     assert all(check.usage <= 1 for check in checks)
     assert checks[2].tolerance.absolute < 1e-7
-    assert Trials(*arguments).check_cut(2).ok
+    assert Trials("litert", checker).check_cut(2).ok
 
 
 @pytest.mark.parametrize("has_count", [True, False])

@@ -7,23 +7,22 @@ import pytest
 
 from delegatebench.commands.diff.run import diff_model
 from delegatebench.config.loader import load_config
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.litert import engine as litert
 from delegatebench.errors import EngineCrashError
-from delegatebench.inputs.generating import make_workload
+from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.loader import load_model
 from delegatebench.partitioning.planner import predict
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.target import Target
 from delegatebench.verify.trials import Trials
-from tests.support.faults import dense_chain, inject, is_fused, run_in_process
+from tests.support.faults import checker_of, dense_chain, inject, is_fused, run_in_process
 
 METAL_FP16 = {"backend": "metal", "options": {"allow_precision_loss": True}}
 
 
 def diff(model, config="xnnpack", **arguments):
-    return diff_model(model, load_config(config), RunSettings(), **{"samples": 1, **arguments})
+    return diff_model(model, load_config(config), Target(), **{"samples": 1, **arguments})
 
 
 def between(low, high, config=METAL_FP16):
@@ -127,12 +126,10 @@ def test_every_cut_keeps_the_whole_models_placement():
     for op in (Op.RELU, Op.RELU, Op.ABS, Op.RELU, Op.RELU, Op.RELU, Op.RELU6, Op.RELU):
         value = builder.op(op, [value], version=2)
     limits = {"max_delegated_partitions": 1, "exclude_ops": ["RELU6"], "exclude_nodes": [7]}
-    workload = make_workload(
-        builder.model(value), load_config({"backend": "hexagon", "partitioning": limits})
-    )
-    trials = Trials("numpy", EngineRequest(workload.binding), workload.inputs)
+    binding = bind(builder.model(value), load_config({"backend": "hexagon", "partitioning": limits}))
+    trials = Trials("numpy", checker_of(binding))
     for last in range(8):
-        nodes = predict(trials.cut(last).request.binding).subgraphs[0].nodes
+        nodes = predict(trials.cut(last).checker.binding).subgraphs[0].nodes
         assert [node.index for node in nodes if node.status == "delegated"] == [3, 4, 5][: max(0, last - 2)]
 
 
@@ -153,7 +150,11 @@ def test_a_failure_that_no_cut_repeats_blames_no_node(monkeypatch):
     inject(monkeypatch, "layer2")
     faulty = litert.create
     monkeypatch.setattr(
-        litert, "create", lambda asked: (faulty if asked.binding.model is model else healthy)(asked)
+        litert,
+        "create",
+        lambda binding, profile: (faulty if binding.model.source.sha256 == model.source.sha256 else healthy)(
+            binding, profile
+        ),
     )
     report = diff(model)
     assert (report.exit_status, report.first_divergence) == (1, None)

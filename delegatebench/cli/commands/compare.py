@@ -31,8 +31,7 @@ def command(
     from delegatebench.config.gate_file import Margins
 
     parsed = Margins.from_flags(margins)
-    with progress() as report_progress:
-        settings = flags.run_settings(report_progress)
-        a, b = open_sides(paths, sources, flags.overrides, settings)
-        report = compare(a, b, settings, parsed)
-    flags.finish(report if a.live or b.live else flags.without_effect(report))
+    with progress():
+        a, b = open_sides(paths, sources, flags.overrides, flags.target)
+        report = compare(a, b, flags.target, parsed)
+    flags.finish(report if a.binding or b.binding else flags.without_effect(report))

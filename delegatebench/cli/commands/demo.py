@@ -24,6 +24,6 @@ def command(flags: shared.Flags, source: str | None) -> None:
 
     model = tiny_cnn(quantized=True)
     model = replace(model, source=replace(model.source, label="tiny_cnn_int8 (generated)"))
-    with progress() as report_progress:
-        run = run_model(model, flags.config(source), flags.run_settings(report_progress))
+    with progress():
+        run = run_model(model, flags.config(source), flags.target)
     flags.finish(run.report)

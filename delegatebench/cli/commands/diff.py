@@ -58,9 +58,8 @@ def command(
     config = flags.config(source, model)
     flags.protect(filter(None, [path, source, actual, *config.files]))
     captured = expanded(actual) if actual else None
-    with progress() as report_progress:
-        settings = flags.run_settings(report_progress)
-        report = diff_model(model, config, settings, samples=samples, actual=captured, extract=extract)
+    with progress():
+        report = diff_model(model, config, flags.target, samples=samples, actual=captured, extract=extract)
     if report.extracted:  # On one line, which a report would wrap.
         tell(f"Wrote {extract}. To reproduce the failure:")
         tell(f"  {report.extracted.command}")

@@ -2,6 +2,7 @@ import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli.output import progress
+from delegatebench.progress import announce
 
 
 @click.command("doctor")
@@ -19,7 +20,7 @@ def command(flags: shared.Flags) -> None:
     """
     from delegatebench.commands.doctor import check_host
 
-    with progress() as report_progress:
-        report_progress("Trying each engine")
+    with progress():
+        announce("Trying each engine")
         checkup = check_host()
     flags.finish(checkup)

@@ -78,7 +78,7 @@ def command(
 
     suite = open_suite(target, sources, flags.overrides, GateLimits.from_flags(limits), baseline, strict)
     flags.protect(suite.files())
-    with progress() as report_progress:
-        context = Context(flags.overrides, flags.run_settings(report_progress))
+    with progress():
+        context = Context(flags.overrides, flags.target)
         report = run_gate(suite, context, *shard)
     flags.finish(flags.without_effect(report) if suite.has_only_saved_results else report)

@@ -43,10 +43,8 @@ def command(
 
     model = load_model(path)
     config = flags.config(source, model)
-    with progress() as report_progress:
-        run = run_model(
-            model, config, flags.run_settings(report_progress), with_profile=profile or bool(trace)
-        )
+    with progress():
+        run = run_model(model, config, flags.target, with_profile=profile or bool(trace))
     if save_outputs and run.outputs is not None:
         save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
         tell(f"Wrote {save_outputs}")

@@ -48,8 +48,8 @@ def command(
     margins = Margins.from_flags({"threshold": threshold})
     model = load_model(path)
     config = flags.config(source, model)
-    with progress() as report_progress:
-        found = sweep(model, config, vary, flags.run_settings(report_progress), margins.threshold)
+    with progress():
+        found = sweep(model, config, vary, flags.target, margins.threshold)
     if save_best and found.best:
         write_text(save_best, to_yaml(found.best))
         tell(f"Wrote {save_best}")

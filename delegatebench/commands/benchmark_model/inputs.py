@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import InputError, UsageError
-from delegatebench.inputs.generating import Workload, make_workload
+from delegatebench.inputs.values import bind
 from delegatebench.model import Array, DType, Model, Tensor
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
@@ -23,7 +24,7 @@ _RANGES: dict[DType, tuple[float, float]] = {
 _FIXED_RANGES = {DType.FLOAT16: _HALF, DType.BFLOAT16: _HALF, DType.BOOL: (0, 1)}  # Whatever the flags say.
 
 
-def upstream_workload(model: Model, config: Config) -> Workload:
+def upstream_binding(model: Model, config: Config) -> Binding:
     """The flags describe inputs by position, whatever they call them."""
     if config.signature is None and len(model.signatures) > 1:
         keys = ", ".join(signature.key for signature in model.signatures)
@@ -42,12 +43,14 @@ def upstream_workload(model: Model, config: Config) -> Workload:
             )
         key = str(position) if entry.input_position(str(position)) == position else tensor.name
         specs[key] = _spec(tensor, spec)
-    workload = make_workload(model, config.model_copy(update={"inputs": specs}))
-    inputs = [
-        _strings(Path(spec.file), value) if spec.file and tensor.dtype is DType.STRING else value
-        for tensor, spec, value in zip(tensors, specs.values(), workload.inputs, strict=True)
-    ]
-    return replace(workload, inputs=inputs, notices=(*notices, *workload.notices))
+    binding = bind(model, Config.model_validate(config.to_dict() | {"inputs": specs}))
+    given = {
+        n: _strings(Path(str(binding.input_specs[n].file)), value)
+        if tensors[n].dtype is DType.STRING
+        else value
+        for n, value in binding.given.items()
+    }
+    return replace(binding, given=given, notices=(*notices, *binding.notices))
 
 
 def _spec(tensor: Tensor, given: InputSpec) -> InputSpec:
@@ -58,7 +61,7 @@ def _spec(tensor: Tensor, given: InputSpec) -> InputSpec:
             f'--input_layer_shape gives {list(given.shape)} for "{tensor.name}", of rank {tensor.rank}.'
         )
     span = _FIXED_RANGES.get(tensor.dtype) or given.range or _RANGES.get(tensor.dtype, (0, 0))
-    return given if given.file else given.model_copy(update={"range": span})
+    return given if given.file else InputSpec(shape=given.shape, range=span)
 
 
 def _strings(path: Path, filled: Array) -> Array:

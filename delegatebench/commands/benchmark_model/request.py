@@ -49,7 +49,7 @@ def runnable_config(flags: CommandLine, allow_library: bool) -> tuple[Config, li
         elif owner and owner != flags.delegates[0]:
             raise UsageError(f"{flags.spelled(name)} is not supported after another delegate. Remove it.")
     if reason := why_unavailable(REAL_ENGINE, imported.config, allow_library):
-        raise EngineUnavailableError(reason)
+        raise reason
     return imported.config, notices
 
 

@@ -9,22 +9,20 @@ from typing import TypeAlias
 import numpy as np
 import psutil
 
-from delegatebench.commands.benchmark_model.inputs import upstream_workload
+from delegatebench.commands.benchmark_model.inputs import upstream_binding
 from delegatebench.commands.benchmark_model.request import pointer_to_coverage, runnable_config
 from delegatebench.config.schema import MAX_SECONDS
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import DelegateBenchError, EngineError, EngineUnavailableError
-from delegatebench.inputs.generating import Workload
+from delegatebench.inputs.values import input_values
 from delegatebench.model import Array, Model
 from delegatebench.model.loader import load_model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.targets.choice import REAL_ENGINE
-from delegatebench.targets.host import MB, peak_rss_mb
-from delegatebench.targets.runner import Runner
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.host import MB
+from delegatebench.targets.target import Target
 from delegatebench.targets.timing import Budget
-from delegatebench.targets.worker import Worker
 from delegatebench.upstream.benchmark_flags import FLAGS, CommandLine
 
 PROFILE_RUNS = 20
@@ -79,24 +77,6 @@ class Profiled:
 Step: TypeAlias = Notice | Loaded | Delegated | Initialized | Budget | Phase | Finished | Profiled
 
 
-@dataclass(frozen=True)
-class _Start:
-    plan: Plan
-    init_ms: float
-    idle_rss_mb: float
-    rss_mb: float
-    notices: tuple[Notice, ...]
-
-
-class _Runner(Runner):
-    def start(self) -> _Start:
-        """Before any inference, since the first one belongs to the warm-up."""
-        engine, rss_mb = self._engine, peak_rss_mb()
-        plan = engine.placement()
-        assert plan
-        return _Start(plan, engine.init_ms, self._idle_rss_mb, rss_mb, tuple(engine.notices))
-
-
 def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float | None) -> Iterator[Step]:
     """A library typed on the command line is one that the user chose; one named in a file may not be."""
     allow_library = allow_library or "external_delegate_path" in flags.delegates
@@ -106,19 +86,20 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
     yield Loaded(model)
     if flags["list_signatures"]:
         return
-    workload = upstream_workload(model, config)
-    yield from workload.notices
-    settings = RunSettings(timeout=timeout, allow_library=allow_library)
-    worker: Worker[_Runner]
-    with settings.worker(REAL_ENGINE, config) as worker, _memory_readings(worker.pid, flags) as readings:
+    binding = upstream_binding(model, config)
+    inputs = input_values(binding)
+    yield from binding.notices
+    target = Target(timeout=timeout, allow_library=allow_library)
+    with target.start(REAL_ENGINE, config) as worker, _memory_readings(worker.channel.pid, flags) as readings:
         try:
-            worker.create(_Runner, REAL_ENGINE, settings.request(workload.binding), workload.inputs)
+            worker.open(REAL_ENGINE, binding, inputs)
         except EngineUnavailableError as error:
             raise pointer_to_coverage(str(error), flags, config.backend) from error
-        start = worker.call(_Runner.start)
-        yield Delegated(start.plan)
+        start = worker.status()  # Before any inference, since the first one belongs to the warm-up.
+        assert start.placement
+        yield Delegated(start.placement)
         yield from start.notices
-        _check_delegation(flags, start.plan)
+        _check_delegation(flags, start.placement)
         yield Initialized(len(model.source.content), start.init_ms)
         if flags["dry_run"]:
             return
@@ -130,8 +111,7 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
             yield budget
             phases.append(Phase(np.empty(0, np.int64)))
             if (budget.runs > 0 or budget.min_secs > 0) and budget.max_secs >= 0:
-                worker.expect(budget.max_secs + max(budget.pause_secs, budget.period_secs))
-                samples = worker.call(Runner.sample, budget)
+                samples = worker.sample(budget)
                 phases[-1], rss_mb = Phase(samples.nanoseconds), samples.peak_rss_mb
             yield phases[-1]
     if not len(phases[1].nanoseconds):
@@ -141,7 +121,11 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
     yield Finished(start.init_ms, phases[0], phases[1], growth[0], growth[1], max(readings, default=None))
     if flags["enable_op_profiling"]:
         runs = min(len(phases[1].nanoseconds), PROFILE_RUNS)
-        yield Profiled(start.plan, _profile(workload, settings, runs))
+        with target.start(REAL_ENGINE, config) as worker:
+            worker.open(REAL_ENGINE, binding, inputs, profile=True)
+            # One run at a time, since upstream's table has a first time and a mean where ours has a median.
+            profiles = [worker.profile(1) for _ in range(runs)]
+        yield Profiled(start.placement, profiles)
 
 
 def _check_delegation(flags: CommandLine, plan: Plan) -> None:
@@ -163,14 +147,6 @@ def _budget(flags: CommandLine, runs: str, min_secs: str) -> Budget:
     period = 1 / flags["run_frequency"] if flags["run_frequency"] > 0 else 0.0
     seconds = flags[min_secs], flags["max_secs"], flags["run_delay"], period
     return Budget(flags[runs], *(max(-MAX_SECONDS, min(secs, MAX_SECONDS)) for secs in seconds))
-
-
-def _profile(workload: Workload, settings: RunSettings, runs: int) -> list[list[ProfileRow]]:
-    """One run at a time, since upstream's table has a first time and a mean where ours has a median."""
-    worker: Worker[Runner]
-    with settings.worker(REAL_ENGINE, workload.binding.config) as worker:
-        worker.create(Runner, REAL_ENGINE, settings.request(workload.binding, profile=True), workload.inputs)
-        return [worker.call(Runner.profile, 1) for _ in range(runs)]
 
 
 @contextmanager

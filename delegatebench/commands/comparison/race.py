@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from delegatebench.commands.comparison.sides import Side, numpy_notices, timing_engine
+from delegatebench.commands.comparison.sides import Side, numpy_notices
 from delegatebench.errors import EngineError
-from delegatebench.measure.interleave import Contender, ContenderError, interleave
+from delegatebench.inputs.values import input_values
+from delegatebench.measure.interleave import interleave, ratio_of
+from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import unpaired_ratio
-from delegatebench.measure.single import measure
+from delegatebench.measure.single import time_alone
 from delegatebench.notices import Notice
 from delegatebench.results.compare import Ratio
-from delegatebench.results.report import Failure, Measurement
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.choice import timing_engine
+from delegatebench.targets.target import Target
 
 PLAUSIBLE_MS = (1e-9, 1e12)
 
@@ -30,69 +32,67 @@ class Race:
 def race(
     a: Side,
     b: Side,
-    settings: RunSettings,
+    target: Target,
     *,
     is_clear: Callable[[Ratio], bool],
     alpha: float,
     run_noise: float,
 ) -> Race:
     """Raises EngineUnavailableError if this host cannot time a side that has to be run."""
-    engines = [timing_engine(side.live.config, settings) for side in (a, b) if side.live]
-    if a.live and b.live:
-        first, second = Contender(a.live.workload), Contender(b.live.workload)
+    observations = [
+        Observation(timing_engine(target, s.binding.config), s.binding) for s in (a, b) if s.binding
+    ]
+    if len(observations) == 2:
+        first, second = observations
         try:
-            notices = interleave(
-                engines[0], [first, second], settings, lambda: is_clear(second.over(first, alpha))
-            )
-        except ContenderError as failed:
-            if failed.contender is first:
-                return _unfinished(_failed(a, engines[0], failed.error), b)
-            return _unfinished(a, _failed(b, engines[0], failed.error))
-        notices += [*numpy_notices(engines[0]), *a.live.workload.notices, *b.live.workload.notices]
-        a, b = a.with_measurement(first.measurement()), b.with_measurement(second.measurement())
-        return Race(a, b, second.over(first, alpha), notices=tuple(notices))
-    if why_not := _mismatch(a, b, settings):
+            notices = interleave(target, observations, lambda: is_clear(ratio_of(second, first, alpha)))
+        except EngineError:
+            if not (first.error or second.error):
+                raise
+            a, b = (_with(side, each) if each.error else side for side, each in ((a, first), (b, second)))
+            return Race(a, b, why_not=[*b.result.failures, *a.result.failures][0].message)
+        notices += [*numpy_notices(first.engine), *first.binding.notices, *second.binding.notices]
+        return Race(_with(a, first), _with(b, second), ratio_of(second, first, alpha), notices=tuple(notices))
+    if why_not := _mismatch(a, b, target):
         return Race(a, b, why_not=why_not)
-    a, b = measured(a, settings), measured(b, settings)
-    if why_not := _mismatch(a, b, settings):
+    a, b = measured(a, target), measured(b, target)
+    if why_not := _mismatch(a, b, target):
         return Race(a, b, why_not=why_not)
-    return _from_separate_runs(a, b, settings, alpha, run_noise)
+    return _from_separate_runs(a, b, target, alpha, run_noise)
 
 
-def measured(side: Side, settings: RunSettings) -> Side:
+def measured(side: Side, target: Target) -> Side:
     """A live side timed on its own, as `run` times it, unless it has been already."""
-    if not side.live or side.measurement(settings):
+    if not side.binding or side.measurement(target):
         return side
-    engine = timing_engine(side.live.config, settings)
+    observation = Observation(timing_engine(target, side.binding.config), side.binding)
     try:
-        return side.with_measurement(measure(engine, side.live.workload, settings).measurement)
+        time_alone(target, observation, input_values(side.binding))
     except EngineError as error:
-        return _failed(side, engine, error)
+        observation.error = error
+    return _with(side, observation)
 
 
-def _failed(side: Side, engine: str, error: EngineError) -> Side:
-    failure = Failure(code=error.code, message=f"{side.result.model.path}: {error}")
-    emulated = engine == "numpy" and side.result.backend != "cpu"
-    return side.with_measurement(Measurement(engine=engine, emulated=emulated, error=failure))
+def _with(side: Side, observation: Observation) -> Side:
+    """There are two models, so a failure says whose it is."""
+    if error := observation.error:
+        observation.error = type(error)(f"{side.result.model.path}: {error}")
+    return side.with_measurement(observation.measurement())
 
 
-def _unfinished(a: Side, b: Side) -> Race:
-    return Race(a, b, why_not=[*b.result.failures, *a.result.failures][0].message)
-
-
-def _mismatch(a: Side, b: Side, settings: RunSettings) -> str:
+def _mismatch(a: Side, b: Side, target: Target) -> str:
     """Why the two times cannot be set against each other, from what is known of them so far."""
     engines, runtimes = [], []
     for side in (a, b):
-        if measurement := side.measurement(settings):
+        if measurement := side.measurement(target):
             if measurement.error:
                 return measurement.error.message
             engines.append(measurement.engine)
             runtimes.append(measurement.runtime)
-        elif side.live:
-            engines.append(timing_engine(side.live.config, settings))
+        elif side.binding:
+            engines.append(timing_engine(target, side.binding.config))
         else:
-            wanted = f"the {settings.engines[0]} engine" if settings.engines else "a real engine or a device"
+            wanted = f"the {target.engines[0]} engine" if target.engines else "a real engine or a device"
             return f"the saved result of {side.result.model.path} has no time from {wanted}."
     for what, values in (("engines", engines), ("hosts", [a.host, b.host]), ("runtimes", runtimes)):
         if len(set(filter(None, values))) > 1:
@@ -100,8 +100,8 @@ def _mismatch(a: Side, b: Side, settings: RunSettings) -> str:
     return ""
 
 
-def _from_separate_runs(a: Side, b: Side, settings: RunSettings, alpha: float, run_noise: float) -> Race:
-    old, new = a.measurement(settings), b.measurement(settings)
+def _from_separate_runs(a: Side, b: Side, target: Target, alpha: float, run_noise: float) -> Race:
+    old, new = a.measurement(target), b.measurement(target)
     assert old and new
     for statistic in ("median", "mean"):
         times = [getattr(measurement.latency_ms, statistic, None) or 0 for measurement in (old, new)]

@@ -18,9 +18,9 @@ def inputs_path(path: Path) -> Path:
 
 
 def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
-    request, values = failing.part.request, failing.part.inputs
-    binding = request.binding
-    arrays = dict(zip(binding.entry.input_names, values, strict=True))
+    checker = failing.part.checker
+    binding = checker.binding
+    arrays = dict(zip(binding.entry.input_names, checker.inputs, strict=True))
     if arrays:
         save_arrays(inputs_path(path), arrays)
     with atomic_writer(path) as file:
@@ -28,12 +28,14 @@ def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
     words = ["delegatebench", "diff", _argument(path), "--engine", engine, *_config_words(binding.config)]
     for name in arrays:
         words += ["--input", f"{name}={inputs_path(path)}"]
+    if checker.worker.allow_library:
+        words.append("--allow-library")
     return Extracted(
         model=str(path),
         inputs=str(inputs_path(path)) if arrays else None,
         nodes=failing.part.nodes,
         agreement=failing.agreement,
-        command=shlex.join([*words, *["--allow-library"] * request.allow_library]),
+        command=shlex.join(words),
     )
 
 

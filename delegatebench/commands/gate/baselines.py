@@ -21,7 +21,7 @@ from delegatebench.model import Model
 from delegatebench.model.loader import load_model, map_model, split_member
 from delegatebench.notices import Notice
 from delegatebench.results.saved import is_saved_result, load_report
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Context:
     """The command line's flags, which go over both sides alike."""
 
     overrides: Overrides
-    settings: RunSettings
+    target: Target
 
     def side(self, model: Model, config: Config) -> Side:
-        return live_side(model, self.overrides.for_model(config, model), self.settings)
+        return live_side(model, self.overrides.for_model(config, model), self.target)
 
     def config_of(self, subject: Subject) -> Config:
         """To run a baseline model under. A saved result knows its own, or at least its backend."""
@@ -173,7 +173,7 @@ class _History:
             document = Document.parse(text, f"{self.ref}:{file}", expanded(file).absolute().parent)
             return Former(self.context.side(model, self.context.overrides.config(document.validate(Config))))
         absent = Notice("config_not_in_baseline", f"{self.ref} has no {file}, so both sides use today's.")
-        return Former(self.context.side(model, subject.config), (absent,) * bool(file))
+        return Former(self.context.side(model, subject.config), (absent,) if file else ())
 
     def _copy(self, revision: Revision, path: str) -> Path | None:
         if path not in self.copies:

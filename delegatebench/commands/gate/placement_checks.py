@@ -51,7 +51,7 @@ def relative_checks(before: Result, after: Result, changes: Changes, limits: Gat
 
 
 def _judged(
-    name: str, is_met: bool, message: str, value: float, limit: float, causes: Iterable[str]
+    name: str, is_met: bool, message: str, value: float | None, limit: float, causes: Iterable[str]
 ) -> Check:
     status: Status = "pass" if is_met else "fail"
     details = () if is_met else tuple(causes)
@@ -64,11 +64,17 @@ def _percent(share: float, limit: float) -> str:
     return f"{share * 100:.{places}f}".rstrip("0").rstrip(".") + "%"
 
 
-def _coverage(name: str, plan: Plan, share: float, what: str, limit: float) -> Check:
+def _coverage(
+    name: str, plan: Plan, share: float, what: str, limit: float, *, is_bound: bool = False
+) -> Check:
     message = (
         f"{_percent(share, limit)} of {what} are delegated ({plan.source}); the minimum is {limit * 100:g}%"
     )
-    return _judged(name, share >= limit, message, share, limit, _listed(_left_behind(plan)))
+    if is_bound:
+        message = f"{'at least' if share >= limit else 'at most'} {message}"
+    return _judged(
+        name, share >= limit, message, None if is_bound else share, limit, _listed(_left_behind(plan))
+    )
 
 
 def _node_coverage(plan: Plan, limit: float) -> Check:
@@ -85,9 +91,7 @@ def _mac_coverage(plan: Plan, limit: float) -> Check:
     unknown = [located for located in plan.counted_nodes() if located[1].macs is None]
     taken, known = {node.status == "delegated" for _, node in unknown}, plan.coverage.known_macs
     if known is not None and taken == {known >= limit}:
-        bound = _coverage("min_coverage", plan, known, "MACs", limit)
-        side = "at least" if known >= limit else "at most"
-        return bound.model_copy(update={"message": f"{side} {bound.message}", "value": None})
+        return _coverage("min_coverage", plan, known, "MACs", limit, is_bound=True)
     partial = "" if known is None else f", though {_percent(known, limit)} of the known ones are delegated"
     return Check(
         name="min_coverage",
@@ -178,4 +182,4 @@ def _listed(nodes: Sequence[Located]) -> tuple[str, ...]:
 
 def _at_most(lines: Sequence[str]) -> tuple[str, ...]:
     rest = len(lines) - MOST_NODES
-    return (*lines[:MOST_NODES], *[f"and {rest} more"] * (rest > 0))
+    return (*lines[:MOST_NODES], f"and {rest} more") if rest > 0 else tuple(lines)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 
 from delegatebench.commands.comparison.race import Race, measured, race
-from delegatebench.commands.comparison.sides import Side, named_engine, outputs_checked, timing_engine
+from delegatebench.commands.comparison.sides import Side
 from delegatebench.config.gate_file import DEFAULT_THRESHOLD, GateLimits
 from delegatebench.errors import (
     DelegateBenchError,
@@ -12,6 +12,8 @@ from delegatebench.errors import (
     MemoryLimitError,
     UnsupportedOpError,
 )
+from delegatebench.inputs.values import input_values
+from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import verdict
 from delegatebench.notices import Notice
 from delegatebench.results.changes import Changes
@@ -19,9 +21,15 @@ from delegatebench.results.compare import Ratio
 from delegatebench.results.gate import Check, Status
 from delegatebench.results.report import Agreement, Failure, Measurement
 from delegatebench.results.saved import DEVICE_ENGINE
-from delegatebench.targets.choice import REAL_ENGINE, headline_engine
+from delegatebench.targets.choice import (
+    REAL_ENGINE,
+    checking_engine,
+    named_engine,
+    timing_engine,
+)
 from delegatebench.targets.host import MB
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.target import Target
+from delegatebench.verify.checker import check_outputs
 
 _BUDGETS = ("max_latency_ms", "max_init_ms", "max_memory_mb")
 _CANNOT_MEASURE = EngineUnavailableError | MemoryLimitError
@@ -34,8 +42,9 @@ class Trial:
 
     side: Side
     limits: GateLimits
-    settings: RunSettings
+    target: Target
     notices: list[Notice] = field(default_factory=list)
+    changes: Changes | None = None  # Since the baseline.
 
     def absolute_checks(self) -> list[Check]:
         checks = [self._budget(name) for name in _BUDGETS if name in self.limits.in_force]
@@ -50,27 +59,27 @@ class Trial:
         limit = asked if isinstance(asked, float) else DEFAULT_THRESHOLD
         try:
             for side in (self.side, former):
-                if side.live and self.side.live:
-                    timing_engine(side.live.config, self.settings)
+                if side.binding and self.side.binding:
+                    timing_engine(self.target, side.binding.config)
             if self._is_unchanged(former, changes):
                 message = "timing skipped: the model, config and runtime are identical on both sides"
                 return Check(name=_SLOWDOWN, status="pass", message=message, limit=limit)
-            if asked is None and bool(former.live) != bool(self.side.live):
+            if asked is None and bool(former.binding) != bool(self.side.binding):
                 message = "not timed: a saved result cannot be interleaved. --max-slowdown uses it anyway"
                 return Check(name=_SLOWDOWN, status="skipped", message=message)
             outcome = race(
                 former,
                 self.side,
-                self.settings,
+                self.target,
                 is_clear=lambda ratio: _slowdown_status(ratio, limit) != "inconclusive",
                 alpha=alpha,
                 run_noise=self.limits.run_noise,
             )
         except DelegateBenchError as error:
-            if asked is None and not self.settings.engines and isinstance(error, _CANNOT_MEASURE):
+            if asked is None and not self.target.engines and isinstance(error, _CANNOT_MEASURE):
                 return Check(name=_SLOWDOWN, status="skipped", message=str(error))
             return Check.failed_to_run(_SLOWDOWN, Failure.of(error))
-        if not self.side.measurement(self.settings):  # A budget's own run stays the one on record.
+        if not self.side.measurement(self.target):  # A budget's own run stays the one on record.
             self.side = outcome.b
         self.notices.extend(outcome.notices)
         return self._slowdown_found(outcome, changes, limit) if outcome.ratio else self._untimed(outcome)
@@ -78,25 +87,25 @@ class Trial:
     def _is_unchanged(self, former: Side, changes: Changes) -> bool:
         """A device's firmware can change under the same model, so a new result from it always counts."""
         sides = former, self.side
-        old, new = (side.measurement(self.settings) for side in sides)
+        old, new = (side.measurement(self.target) for side in sides)
         if old and not old.error and old == new and former.host == self.side.host:
             return True
         digests = {side.result.model.sha256 for side in sides}
         if changes.config or len(digests) > 1 or None in digests:
             return False
-        if former.live and self.side.live:
+        if former.binding and self.side.binding:
             return True
         runtimes = {self._runtime(side) for side in sides}
         return len(runtimes) == 1 and None not in runtimes
 
     def _runtime(self, side: Side) -> str | None:
-        if measurement := side.measurement(self.settings):
+        if measurement := side.measurement(self.target):
             return None if measurement.engine == DEVICE_ENGINE else measurement.runtime
-        is_default = side.live and (named_engine(self.settings) or REAL_ENGINE) == REAL_ENGINE
+        is_default = side.binding and (named_engine(self.target) or REAL_ENGINE) == REAL_ENGINE
         return f"ai-edge-litert {version('ai-edge-litert')}" if is_default else None
 
     def _slowdown_found(self, outcome: Race, changes: Changes, limit: float) -> Check:
-        ratio, measurement = outcome.ratio, outcome.b.measurement(self.settings)
+        ratio, measurement = outcome.ratio, outcome.b.measurement(self.target)
         assert ratio and measurement
         status = _slowdown_status(ratio, limit)
         interval = f" ({ratio.low:.3f} to {ratio.high:.3f})" if ratio.low and ratio.high else ""
@@ -120,7 +129,7 @@ class Trial:
         """A crash fails any gate, but the baseline's must not block the change that mends it."""
         is_asked = self.limits.max_slowdown is not None
         for side in (outcome.b, outcome.a):
-            measurement = side.measurement(self.settings)
+            measurement = side.measurement(self.target)
             if not (error := measurement.error if measurement else None):
                 continue
             if is_asked or (side is outcome.b and error.code != UnsupportedOpError.code):
@@ -130,10 +139,10 @@ class Trial:
 
     def _budget(self, name: str) -> Check:
         try:
-            self.side = measured(self.side, self.settings)
+            self.side = measured(self.side, self.target)
         except DelegateBenchError as error:
             return Check.failed_to_run(name, Failure.of(error))
-        if not (measurement := self.side.measurement(self.settings)):
+        if not (measurement := self.side.measurement(self.target)):
             message = "the result has no measurement from a real engine or a device"
             return Check(name=name, status="inconclusive", message=message)
         if measurement.error:
@@ -147,22 +156,22 @@ class Trial:
         return _within(name, f"{what} {_origin(measurement)}", value, getattr(self.limits, name), unit)
 
     def _agreement(self) -> Check:
-        if not (live := self.side.live):
-            measurement = self.side.measurement(self.settings) or self.side.result.headline
+        if not (binding := self.side.binding):
+            measurement = self.side.measurement(self.target) or self.side.result.headline
             if not measurement or not measurement.agreement:
                 return Check(
                     name=_AGREE, status="inconclusive", message="the result has no check of its outputs"
                 )
             return _agrees(measurement.agreement, measurement.engine)
         try:
-            engine = named_engine(self.settings) or headline_engine(live.config, self.settings.allow_library)
-            agreement, notices = outputs_checked(engine, live, self.settings)
+            observation = Observation(checking_engine(self.target, binding.config), binding)
+            notices = check_outputs(self.target, [observation], input_values(binding))
         except DelegateBenchError as error:
             return Check.failed_to_run(_AGREE, Failure.of(error))
-        if agreement is None:
+        if observation.agreement is None:
             return Check(name=_AGREE, status="inconclusive", message=notices[0].message)
         self.notices.extend(notices)
-        return _agrees(agreement, engine)
+        return _agrees(observation.agreement, observation.engine)
 
 
 def _slowdown_status(ratio: Ratio, limit: float) -> Status:
@@ -188,8 +197,9 @@ def _within(name: str, what: str, value: float | None, limit: float, unit: str) 
 
 def _agrees(agreement: Agreement, engine: str) -> Check:
     who = "numpy's emulation, not the delegate," if engine == "numpy" else engine
-    found = "; ".join(filter(None, [agreement.difference, agreement.detail]))
-    message = f"{who} {'agrees' if agreement.ok else 'disagrees'} with the reference: outputs {found}"
+    message = (
+        f"{who} {'agrees' if agreement.ok else 'disagrees'} with the reference: outputs {agreement.summary}"
+    )
     details = (
         ()
         if agreement.ok

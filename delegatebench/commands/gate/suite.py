@@ -98,7 +98,7 @@ def baseline_files(folder: str) -> list[str]:
 
 
 def open_suite(
-    target: str,
+    path: str,
     sources: Sequence[str],
     overrides: Overrides,
     limits: GateLimits,
@@ -106,14 +106,14 @@ def open_suite(
     strict: bool,
 ) -> Suite:
     """Flags beat the file."""
-    if not target.lower().endswith((".yaml", ".yml")):
+    if not path.lower().endswith((".yaml", ".yml")):
         if problem := _why_pointless(limits, baseline):
             raise UsageError(f"this gate {problem}")
-        return Suite(tuple(_subjects([target], sources, overrides, limits)), baseline, strict, is_file=False)
-    document = Document.read(Path(target))
+        return Suite(tuple(_subjects([path], sources, overrides, limits)), baseline, strict, is_file=False)
+    document = Document.read(Path(path))
     if document.data is None:
-        raise ConfigError(f'{target}: the gate file is empty, so it checks nothing. Start with "models:".')
-    file, folder = document.validate(GateFile), os.path.dirname(os.path.expanduser(target))
+        raise ConfigError(f'{path}: the gate file is empty, so it checks nothing. Start with "models:".')
+    file, folder = document.validate(GateFile), os.path.dirname(os.path.expanduser(path))
     if not baseline and file.baseline:
         baseline = file.baseline if file.baseline.startswith(PREFIX) else _beside(folder, file.baseline)
     subjects: list[Subject] = []

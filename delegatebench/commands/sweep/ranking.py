@@ -1,30 +1,28 @@
 """Screening a sweep's variants, timing those that are right, and ranking them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from delegatebench.commands.comparison.sides import (
-    Live,
-    named_engine,
-    numpy_notices,
-    outputs_checked,
-    timing_engine,
-)
+from delegatebench.commands.comparison.sides import numpy_notices
 from delegatebench.commands.sweep.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
+from delegatebench.inputs.values import bind, input_values
 from delegatebench.kernels.allocation import available_bytes
-from delegatebench.measure.interleave import Contender, ContenderError, interleave
+from delegatebench.measure.interleave import interleave, ratio_of
+from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import ALPHA, verdict
 from delegatebench.model import Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
-from delegatebench.results.report import Agreement, Failure, ModelInfo, Result, distinct
+from delegatebench.results.building import result_of
+from delegatebench.results.report import Failure, Result, distinct
 from delegatebench.results.sweep import Standing, SweepReport
-from delegatebench.targets.choice import REAL_ENGINE
+from delegatebench.targets.choice import REAL_ENGINE, named_engine, timing_engine
 from delegatebench.targets.host import MB, environment
-from delegatebench.targets.target import RunSettings
+from delegatebench.targets.target import Target
+from delegatebench.verify.checker import check_outputs
 
 MOST_ROUNDS = 10
 IDLE_WORKER_BYTES = 80 * MB
@@ -36,78 +34,73 @@ class Sweep:
     best: Config | None
 
 
-@dataclass
-class _Entry:
-    position: int
-    label: str
-    live: Live
-    agreement: Agreement | None = None
-    error: EngineError | None = None
-    contender: Contender | None = None  # While it is in the running.
-    notices: list[Notice] = field(default_factory=list)
-
-
-def sweep(
-    model: Model, config: Config, vary: Sequence[str], settings: RunSettings, threshold: float
-) -> Sweep:
-    engine = named_engine(settings) or REAL_ENGINE
+def sweep(model: Model, config: Config, vary: Sequence[str], target: Target, threshold: float) -> Sweep:
+    engine = named_engine(target) or REAL_ENGINE
     axes = parse_axes(vary) or default_axes(model, config, only_threads=engine == "numpy")
     chosen = variants(config, axes)
     if engine == "numpy" and set(axes) != {("threads",)} and any(v.config.backend != "cpu" for v in chosen):
         raise UsageError("numpy's time cannot rank delegates or their options. With it, vary only threads.")
     _check_room(model, chosen)
-    entries = [_Entry(n, variant.label, Live(model, variant.config)) for n, variant in enumerate(chosen)]
-    for entry in entries:
-        _screen(entry, settings)
-    if all(isinstance(entry.error, EngineUnavailableError) for entry in entries):
-        raise EngineUnavailableError(f"{entries[0].error} `coverage` compares configs without timing them.")
+    observations = {variant.label: Observation(engine, bind(model, variant.config)) for variant in chosen}
+    every = list(observations.values())
+    screening = [notice for each in every for notice in _screen(target, each)]
+    if all(isinstance(each.error, EngineUnavailableError) for each in every):
+        raise EngineUnavailableError(f"{every[0].error} `coverage` compares configs without timing them.")
     # The leader is chosen by the data, so any two may end up compared.
-    alpha = ALPHA / max(1, math.comb(sum(bool(entry.contender) for entry in entries), 2))
-    notices = [*numpy_notices(engine), *_time(engine, entries, settings, alpha, threshold)]
-    ranked = rank({entry.position: entry.contender for entry in entries if entry.contender}, alpha, threshold)
-    ranking = [standing.model_copy(update={"variant": entries[standing.result].label}) for standing in ranked]
+    alpha = ALPHA / max(1, math.comb(sum(map(_is_in_the_running, every)), 2))
+    notices = [*numpy_notices(engine), *_time(target, observations, alpha, threshold)]
+    ranked = rank(observations, alpha, threshold)
     if any(standing.status == "unresolved" for standing in ranked):
         notices.append(
             Notice("no_clear_winner", "The best was not shown to beat or match every other config.")
         )
-    ranking += [_unranked(entry) for entry in entries if not entry.contender]
-    nothing = Failure.of(EngineError("no config both ran and gave the right outputs."))
-    results = tuple(_result(entry, is_asked=bool(vary)) for entry in entries)
-    notices += (notice for result in results if result.placement for notice in result.placement.warnings)
+    unranked = [
+        _unranked(position, label, each)
+        for position, (label, each) in enumerate(observations.items())
+        if not _is_in_the_running(each)
+    ]
+    results = tuple(_result(each, is_asked=bool(vary)) for each in every)
+    notices += (notice for result in results for notice in result.placement_warnings)
     report = SweepReport(
         results=results,
         environment=environment(),
-        warnings=distinct([*notices, *(notice for entry in entries for notice in entry.notices)]),
-        ranking=tuple(ranking),
+        warnings=distinct([*notices, *screening]),
+        ranking=(*ranked, *unranked),
         threshold=threshold,
-        error=None if ranked else nothing,
+        error=None if ranked else Failure.of(EngineError("no config both ran and gave the right outputs.")),
     )
     return Sweep(report, chosen[ranked[0].result].config if ranked else None)
 
 
-def rank(contenders: dict[int, Contender], alpha: float, threshold: float) -> list[Standing]:
+def rank(observations: Mapping[str, Observation], alpha: float, threshold: float) -> list[Standing]:
     """Of those shown to be as fast as the fastest, the best has the fewest threads, then was listed first."""
-    if not contenders:
+    labels = list(observations)
+    timed = {n: each for n, each in enumerate(observations.values()) if _is_in_the_running(each)}
+    if not timed:
         return []
-    anchor = next(iter(contenders.values()))
-    order = sorted(contenders, key=lambda position: contenders[position].over(anchor, alpha).estimate)
-    verdicts = {n: verdict(contenders[n].over(contenders[order[0]], alpha), threshold) for n in order}
+    anchor = next(iter(timed.values()))
+    order = sorted(timed, key=lambda n: ratio_of(timed[n], anchor, alpha).estimate)
+    verdicts = {n: verdict(ratio_of(timed[n], timed[order[0]], alpha), threshold) for n in order}
     equals = [order[0], *(n for n in order if verdicts[n] == "same")]
-    best = min(equals, key=lambda n: (contenders[n].workload.binding.config.threads, n))
-    standings = [Standing(result=best, variant="", status="best", rank=1)]
+    best = min(equals, key=lambda n: (timed[n].binding.config.threads, n))
+    standings = [Standing(result=best, variant=labels[best], status="best", rank=1)]
     for n in sorted(order, key=lambda n: verdicts[n] == "slower"):
         if n != best:
             is_slower = verdicts[n] == "slower"
             standings.append(
                 Standing(
                     result=n,
-                    variant="",
+                    variant=labels[n],
                     status="slower" if is_slower else "tied" if n in equals else "unresolved",
                     rank=len(standings) + 1 if is_slower else 1,
-                    ratio=contenders[n].over(contenders[best], alpha),
+                    ratio=ratio_of(timed[n], timed[best], alpha),
                 )
             )
     return standings
+
+
+def _is_in_the_running(observation: Observation) -> bool:
+    return not observation.error and (observation.agreement is None or observation.agreement.ok)
 
 
 def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
@@ -120,56 +113,50 @@ def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
         )
 
 
-def _screen(entry: _Entry, settings: RunSettings) -> None:
+def _screen(target: Target, observation: Observation) -> list[Notice]:
+    inputs = input_values(observation.binding)
     try:
-        engine = timing_engine(entry.live.config, settings)
-        entry.agreement, entry.notices = outputs_checked(engine, entry.live, settings)
+        timing_engine(target, observation.binding.config)
+        return check_outputs(target, [observation], inputs)
     except EngineError as error:
-        entry.error = error
-        return
-    if entry.agreement is None or entry.agreement.ok:
-        entry.contender = Contender(entry.live.workload)
+        observation.error = error
+        return []
 
 
 def _time(
-    engine: str, entries: Sequence[_Entry], settings: RunSettings, alpha: float, threshold: float
+    target: Target, observations: Mapping[str, Observation], alpha: float, threshold: float
 ) -> list[Notice]:
     """One that fails midway drops out, and the rest start again."""
-    running = {entry.position: entry.contender for entry in entries if entry.contender}
 
     def is_clear() -> bool:
-        return all(standing.status != "unresolved" for standing in rank(running, alpha, threshold))
+        return all(standing.status != "unresolved" for standing in rank(observations, alpha, threshold))
 
-    try:
-        return interleave(engine, list(running.values()), settings, is_clear, MOST_ROUNDS) if running else []
-    except ContenderError as failed:
-        for entry in entries:
-            if entry.contender is failed.contender:
-                entry.contender, entry.error = None, failed.error
-            elif entry.contender:
-                entry.contender = Contender(entry.live.workload)
-        return _time(engine, entries, settings, alpha, threshold)
-
-
-def _unranked(entry: _Entry) -> Standing:
-    if entry.error:
-        status = "unavailable" if isinstance(entry.error, EngineUnavailableError) else "failed"
-        return Standing(result=entry.position, variant=entry.label, status=status, message=str(entry.error))
-    assert entry.agreement
-    found = "; ".join(filter(None, [entry.agreement.difference, entry.agreement.detail]))
-    message = f"its outputs disagree with the reference: {found}"
-    return Standing(result=entry.position, variant=entry.label, status="rejected", message=message)
+    while running := list(filter(_is_in_the_running, observations.values())):
+        try:
+            return interleave(target, running, is_clear, MOST_ROUNDS)
+        except EngineError:
+            if all(map(_is_in_the_running, running)):
+                raise
+            for each in running:
+                each.processes.clear()
+    return []
 
 
-def _result(entry: _Entry, *, is_asked: bool) -> Result:
+def _unranked(position: int, label: str, observation: Observation) -> Standing:
+    if error := observation.error:
+        status = "unavailable" if isinstance(error, EngineUnavailableError) else "failed"
+        return Standing(result=position, variant=label, status=status, message=str(error))
+    assert observation.agreement
+    message = f"its outputs disagree with the reference: {observation.agreement.summary}"
+    return Standing(result=position, variant=label, status="rejected", message=message)
+
+
+def _result(observation: Observation, *, is_asked: bool) -> Result:
     """A variant of our own choosing that this host cannot run is no error of the user's."""
-    binding = entry.live.workload.binding
-    measurements = [entry.contender.measurement()] if entry.contender else []
-    observed = measurements[0].placement if measurements else None
-    return Result(
-        model=ModelInfo.of(binding.model),
-        config=binding.config.to_dict(),
-        placement=observed if binding.config.delegate.observed_only else predict(binding, advise=False),
-        measurements=tuple(each.model_copy(update={"agreement": entry.agreement}) for each in measurements),
-        error=Failure.of(entry.error) if entry.error and is_asked else None,
+    binding, error = observation.binding, observation.error
+    return result_of(
+        binding,
+        None if binding.config.delegate.observed_only else predict(binding, advise=False),
+        [observation.measurement()] if _is_in_the_running(observation) else [],
+        Failure.of(error) if error and is_asked else None,
     )

@@ -6,8 +6,9 @@ from importlib.metadata import version
 
 from delegatebench.backends.options import Where
 from delegatebench.backends.rules import Reason
+from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import Engine, EngineRequest, ProfileRow
+from delegatebench.engines.engine import Engine, ProfileRow
 from delegatebench.engines.litert import failures
 from delegatebench.engines.litert.chatter import Chatter
 from delegatebench.engines.litert.observer import Observer
@@ -28,8 +29,8 @@ class RuntimeEngine(Engine):
     operator_log: OperatorLog | None = None
     asynchronous = False  # Whether the delegate's kernels return before their work is done.
 
-    def __init__(self, request: EngineRequest, where: Where) -> None:
-        super().__init__(request)
+    def __init__(self, binding: Binding, where: Where) -> None:
+        super().__init__(binding)
         self.runtime = f"{_PACKAGES[where]} {version(_PACKAGES[where])}"
         self.chatter = Chatter()
         self.notices.extend(_unapplied(self.binding.config, where))

@@ -8,37 +8,39 @@ from ai_edge_litert import interpreter
 
 from delegatebench.backends.options import Where
 from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS
+from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import Engine, EngineRequest
+from delegatebench.engines.engine import Engine
 from delegatebench.engines.litert import linked
 from delegatebench.engines.litert.gpu import GpuEngine
 from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine, NativeDelegate
-from delegatebench.engines.litert.libraries import LIBRARY_BACKENDS, library_delegate, library_unavailable
+from delegatebench.engines.litert.libraries import library_delegate, library_unavailable, uses_library
 from delegatebench.engines.litert.operator_log import OperatorLog
 from delegatebench.engines.litert.weight_cache import load_with_cache
+from delegatebench.errors import EngineUnavailableError
 
 
-def unavailable(config: Config, allow_library: bool) -> str | None:
+def unavailable(config: Config, allow_library: bool) -> EngineUnavailableError | None:
     if config.backend == "ynnpack" and not linked.is_linked("ynnpack"):
-        return (
-            "this ai-edge-litert does not link YNNPACK, and no published wheel does. "
-            "Build LiteRT with --define litert_enable_ynnpack=true."
+        return EngineUnavailableError(
+            "this ai-edge-litert does not link YNNPACK, and no published wheel does.",
+            fix="Build LiteRT with --define litert_enable_ynnpack=true.",
         )
     return library_unavailable(config, allow_library)
 
 
-def create(request: EngineRequest) -> Engine:
-    config = request.binding.config
+def create(binding: Binding, profile: bool) -> Engine:
+    config = binding.config
     if config.backend == "gpu":
-        return GpuEngine(request)
-    engine = InterpreterEngine(request, Where.LITERT, interpreter)
+        return GpuEngine(binding)
+    engine = InterpreterEngine(binding, Where.LITERT, interpreter)
     with engine.chatter.captured():
         linked.warm_up()
-    if request.profile:
-        engine.operator_log = OperatorLog(request.binding.model)
+    if profile:
+        engine.operator_log = OperatorLog(binding.model)
 
     def load(cache: BinaryIO | str | None) -> float:
-        delegates = [library_delegate(engine)] if config.backend in LIBRARY_BACKENDS else []
+        delegates = [library_delegate(engine)] if uses_library(config) else []
         if config.backend == "ynnpack":
             delegates.append(DelegateSource("ynnpack", partial(_ynnpack, config)))
         if "xnnpack" in (config.backend, config.fallback):
@@ -46,7 +48,7 @@ def create(request: EngineRequest) -> Engine:
         return engine.load(delegates)
 
     # A profile does not measure start-up, and must not count as one more session of a shared cache.
-    if config.backend == "xnnpack" and not request.profile:
+    if config.backend == "xnnpack" and not profile:
         load_with_cache(engine, load)
     else:
         engine.init_ms = load(None)

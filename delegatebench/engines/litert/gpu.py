@@ -1,10 +1,10 @@
 """LiteRT's GPU accelerator, which only the C API's compiled model can run."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from ctypes import c_size_t, c_void_p
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
 
@@ -13,14 +13,13 @@ from delegatebench.backends.options import Where
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.litert import c_api, gpu_log
 from delegatebench.engines.litert.base import RuntimeEngine
 from delegatebench.engines.litert.c_api import Handles, Hardware, Settings, StatusError
 from delegatebench.engines.litert.gpu_buffers import Allocator, Buffer
 from delegatebench.engines.litert.observer import Observer
 from delegatebench.errors import EngineError, EngineUnavailableError, UnsupportedOpError
-from delegatebench.model import Array, DType, Model, Shape, Signature
+from delegatebench.model import Array, DType, Model, Op, Shape, Signature
 from delegatebench.model.writer import rebuilt
 from delegatebench.notices import Notice
 
@@ -32,18 +31,23 @@ _HARDWARE = Hardware.GPU | Hardware.CPU
 _NO_FIXED_BUFFER = (DType.STRING, DType.RESOURCE, DType.VARIANT, DType.INT4, DType.UINT4, DType.INT2)
 
 
+@dataclass(frozen=True)
+class _Call:
+    """One signature of the compiled model, with its buffers."""
+
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    run: Callable[[], object]
+
+
 class GpuEngine(RuntimeEngine):
     asynchronous = True
 
-    def __init__(self, request: EngineRequest) -> None:
+    def __init__(self, binding: Binding) -> None:
         self._handles = Handles()
-        super().__init__(request, Where.LITERT)
-        subgraph = self.binding.entry.subgraph
-        for tensor in (*subgraph.inputs, *subgraph.outputs):
-            if tensor.dtype in _NO_FIXED_BUFFER:
-                raise UnsupportedOpError(
-                    f'gpu cannot pass "{tensor.name}", a {tensor.dtype} tensor, in or out. Use xnnpack.'
-                )
+        super().__init__(binding, Where.LITERT)
+        self._shapes: dict[int, list[Shape]] = {}  # Of each entry subgraph that is compiled.
+        self._enter()
         self.init_ms = self._load(self.binding.input_shapes)
         if (adapter := gpu_log.adapter(self.chatter.text)) is None:
             raise EngineUnavailableError(f"{self.runtime} has no GPU accelerator that loads on this host.")
@@ -56,29 +60,39 @@ class GpuEngine(RuntimeEngine):
             self.notices.append(Notice("software_adapter", message))
         self.note_if_idle()
 
+    def _enter(self) -> None:
+        subgraph = self.binding.entry.subgraph
+        for tensor in (*subgraph.inputs, *subgraph.outputs):
+            if tensor.dtype in _NO_FIXED_BUFFER:
+                raise UnsupportedOpError(
+                    f'gpu cannot pass "{tensor.name}", a {tensor.dtype} tensor, in or out. Use xnnpack.'
+                )
+        self._index = subgraph.index
+
     def set_inputs(self, inputs: Sequence[Array]) -> None:
-        if (shapes := [value.shape for value in inputs]) != self._shapes:
+        if (shapes := [value.shape for value in inputs]) != self._shapes.get(self._index):
             self._load(shapes)
         values = dict(zip((t.index for t in self.binding.entry.subgraph.inputs), inputs, strict=True))
         try:
-            for buffer in self._inputs:
+            for buffer in self._call().inputs:
                 buffer.write(values[buffer.tensor.index])
         except StatusError as cause:
             raise self.failure("pass inputs to", cause) from cause
 
     def invoke(self) -> None:
         """A run only queues the work, so reading the outputs is part of it."""
+        call = self._calls[self._index]
         try:
-            self._run()
-            for buffer in self._outputs:
+            call.run()
+            for buffer in call.outputs:
                 buffer.read()
         except StatusError as cause:
             with self.chatter.captured(), suppress(StatusError):
-                self._run()  # Again, to read the reason.
+                call.run()  # Again, to read the reason.
             raise self.failure("run", cause) from cause
 
     def outputs(self) -> list[Array]:
-        values = {buffer.tensor.index: buffer.host for buffer in self._outputs}
+        values = {buffer.tensor.index: buffer.host for buffer in self._call().outputs}
         return [values[tensor.index].copy() for tensor in self.binding.entry.subgraph.outputs]
 
     def refusals(self) -> Mapping[tuple[int, int], Sequence[Reason]]:
@@ -95,10 +109,11 @@ class GpuEngine(RuntimeEngine):
         """The accelerator compiles for fixed shapes, so new ones mean a new model."""
         self.close()
         self._handles = Handles()
-        self._shapes: list[Shape] | None = None
+        self._calls: dict[int, _Call] = {}
+        wanted, self._shapes = {**_sharing_state(self.binding), **self._shapes, self._index: shapes}, {}
         self.observer = Observer(len(self.binding.model.subgraphs), "gpu")
         self._handles.callback(self.observer.detach)
-        self._model = _standalone(self.binding, shapes)
+        self._model = _standalone(self.binding.model, wanted)
         content, self.chatter.text = bytes(self._model.source.content), ""
         try:
             with self.chatter.captured(), Handles() as afterwards:
@@ -109,16 +124,16 @@ class GpuEngine(RuntimeEngine):
                 init_ms = (time.perf_counter_ns() - start) / 1e6
         except StatusError as cause:
             raise self._compile_failure(cause) from cause
-        self._shapes = shapes
+        self._shapes = wanted
         return init_ms
 
     def _compile_failure(self, cause: StatusError) -> EngineError:
         if problem := next((line for line in self.chatter.errors() if "Failed to initialize" in line), None):
-            return EngineUnavailableError(f"found no usable GPU ({problem}). {GET_A_GPU}")
+            return EngineUnavailableError(f"found no usable GPU ({problem}).", fix=GET_A_GPU)
         return self.failure("apply gpu to", cause)
 
     def _compile(self, content: bytes) -> None:
-        handles, subgraph = self._handles, self.binding.entry.subgraph
+        handles = self._handles
         environment = handles.environment(_HARDWARE, verbose=True)
         handles.accelerator(environment, self._wrap_observer)
         model = handles.model(environment, content)
@@ -128,14 +143,23 @@ class GpuEngine(RuntimeEngine):
         except StatusError:
             self.observer.detach()
             raise
-        first = c_size_t(0)
-        allocator = Allocator(
-            handles, environment, compiled, c_api.get("GetModelSignature", model, first), first
-        )
-        self._inputs = allocator.inputs([subgraph.tensors[int(name)] for name in allocator.names("Input")])
-        self._outputs = allocator.outputs([subgraph.tensors[int(name)] for name in allocator.names("Output")])
-        buffers = (*_counted(self._inputs), *_counted(self._outputs))
-        self._run = partial(c_api.call, "RunCompiledModel", compiled, first, *buffers)
+        self._compiled = environment, model, compiled
+        self._call()
+
+    def _call(self) -> _Call:
+        if self._index not in self._calls:
+            environment, model, compiled = self._compiled
+            number = c_size_t([signature.subgraph for signature in self._model.signatures].index(self._index))
+            signature = c_api.get("GetModelSignature", model, number)
+            allocator = Allocator(self._handles, environment, compiled, signature, number)
+            tensors = self.binding.entry.subgraph.tensors
+            inputs = allocator.inputs([tensors[int(name)] for name in allocator.names("Input")])
+            outputs = allocator.outputs([tensors[int(name)] for name in allocator.names("Output")])
+            run = partial(
+                c_api.call, "RunCompiledModel", compiled, number, *_counted(inputs), *_counted(outputs)
+            )
+            self._calls[self._index] = _Call(inputs, outputs, run)
+        return self._calls[self._index]
 
     def _wrap_observer(
         self, context: int, environment: int, accelerator: int, options: int, wrapper: Any
@@ -161,17 +185,27 @@ def _sections(config: Config) -> dict[str, Settings]:
     }
 
 
-def _standalone(binding: Binding, shapes: Sequence[Shape]) -> Model:
-    """The model with these input shapes, and one signature that gives each tensor its index as a name."""
-    entry = binding.entry.subgraph
-    tensors = list(entry.tensors)
-    for tensor, shape in zip(entry.inputs, shapes, strict=True):
-        tensors[tensor.index] = replace(tensor, shape=shape)
-    # The runtime renames tensors after the signature, so its log uses these names.
-    for tensor in (*entry.inputs, *entry.outputs):
-        tensors[tensor.index] = replace(tensors[tensor.index], name=str(tensor.index))
-    fixed = replace(entry, tensors=tuple(replace(tensor, shape_signature=None) for tensor in tensors))
-    inputs, outputs = ({str(t.index): t.index for t in side} for side in (entry.inputs, entry.outputs))
-    subgraphs = tuple(fixed if subgraph is entry else subgraph for subgraph in binding.model.subgraphs)
-    signature = Signature("run", entry.index, inputs, outputs)
-    return rebuilt(replace(binding.model, subgraphs=subgraphs, signatures=(signature,)))
+def _sharing_state(binding: Binding) -> dict[int, list[Shape]]:
+    """Compiling again resets variables, so a model that has them gets all its signatures at once."""
+    model = binding.model
+    if not any(node.op is Op.VAR_HANDLE for graph in model.subgraphs for node in graph.nodes):
+        return {}
+    entries = (model.subgraphs[signature.subgraph] for signature in model.signatures)
+    return {entry.index: [tensor.shape for tensor in entry.inputs] for entry in entries}
+
+
+def _standalone(model: Model, shapes: Mapping[int, Sequence[Shape]]) -> Model:
+    """The model with these entries and input shapes. Its signatures give each tensor its index as a name."""
+    subgraphs, signatures = list(model.subgraphs), []
+    for index, input_shapes in shapes.items():
+        entry = model.subgraphs[index]
+        tensors = list(entry.tensors)
+        for tensor, shape in zip(entry.inputs, input_shapes, strict=True):
+            tensors[tensor.index] = replace(tensor, shape=shape)
+        # The runtime renames tensors after the signature, so its log uses these names.
+        for tensor in (*entry.inputs, *entry.outputs):
+            tensors[tensor.index] = replace(tensors[tensor.index], name=str(tensor.index))
+        subgraphs[index] = replace(entry, tensors=tuple(replace(t, shape_signature=None) for t in tensors))
+        inputs, outputs = ({str(t.index): t.index for t in side} for side in (entry.inputs, entry.outputs))
+        signatures.append(Signature(f"run{index}", index, inputs, outputs))
+    return rebuilt(replace(model, subgraphs=tuple(subgraphs), signatures=tuple(signatures)))

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from delegatebench.backends.options import Where
-from delegatebench.engines.engine import EngineRequest
+from delegatebench.config.binding import Binding
 from delegatebench.engines.litert.base import RuntimeEngine
 from delegatebench.engines.litert.observer import Observer
 from delegatebench.errors import UsageError
@@ -30,14 +30,14 @@ class DelegateSource:
 class InterpreterEngine(RuntimeEngine):
     """It calls the native wrapper, since Interpreter's own methods reach only subgraph 0."""
 
-    def __init__(self, request: EngineRequest, where: Where, module: ModuleType) -> None:
+    def __init__(self, binding: Binding, where: Where, module: ModuleType) -> None:
         self._interpreter: Any = None
         self._destructors: list[Callable[[], object]] = []
-        super().__init__(request, where)
+        super().__init__(binding, where)
         self._module = module
         self._subgraph = self.binding.entry.subgraph
         self._index = self._subgraph.index
-        self._shapes = self.binding.input_shapes
+        self._shapes = {self._index: binding.input_shapes}  # Of each subgraph that is allocated.
         self._native: Any = None
         self._applying: str | None = None
         self.held: list[object] = []  # Released on closing.
@@ -82,6 +82,10 @@ class InterpreterEngine(RuntimeEngine):
             while self._destructors:
                 self._destructors.pop()()
 
+    def _enter(self) -> None:
+        self._subgraph = self.binding.entry.subgraph
+        self._index = self._subgraph.index
+
     def set_inputs(self, inputs: Sequence[Array]) -> None:
         if self._native is None:
             raise UsageError("the engine is closed.")
@@ -89,7 +93,7 @@ class InterpreterEngine(RuntimeEngine):
             self.before_first_run()
             self.before_first_run = None
         try:
-            if (shapes := [value.shape for value in inputs]) != self._shapes:
+            if (shapes := [value.shape for value in inputs]) != self._shapes.get(self._index):
                 self._reshape(shapes)
             for tensor, value in zip(self._subgraph.inputs, inputs, strict=True):
                 if value.size:  # An empty tensor has no buffer, which the wrapper takes for a fault.
@@ -129,12 +133,12 @@ class InterpreterEngine(RuntimeEngine):
         self._native.ResizeInputTensor(tensor, np.array(shape, np.int32), False, self._index)
 
     def _reshape(self, shapes: list[Shape]) -> None:
-        self._shapes = []  # After a failure, the next call must resize whatever its shapes are.
+        self._shapes.pop(self._index, None)  # After a failure, the next call must resize again.
         with self.chatter.captured():
             for position, shape in enumerate(shapes):
                 self._resize(position, shape)
             self._native.AllocateTensors(self._index)
-        self._shapes = shapes
+        self._shapes[self._index] = shapes
 
     def _read(self, tensor: Tensor) -> Array:
         try:

@@ -6,27 +6,29 @@ from importlib.util import find_spec
 import numpy as np
 
 from delegatebench.backends.options import Where
+from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import Engine, EngineRequest
+from delegatebench.engines.engine import Engine
 from delegatebench.engines.litert.interpreter import InterpreterEngine
-from delegatebench.engines.litert.libraries import LIBRARY_BACKENDS, library_delegate, library_unavailable
+from delegatebench.engines.litert.libraries import library_delegate, library_unavailable, uses_library
+from delegatebench.errors import EngineUnavailableError
 
 _INSTALL = "In a checkout, run pip install '.[tflite-runtime]' under Python 3.11, on Linux."
 
 
-def unavailable(config: Config, allow_library: bool) -> str | None:
+def unavailable(config: Config, allow_library: bool) -> EngineUnavailableError | None:
     if find_spec("tflite_runtime") is None:
-        return f"tflite-runtime is not installed. {_INSTALL}"
+        return EngineUnavailableError("tflite-runtime is not installed.", fix=_INSTALL)
     if not np.__version__.startswith("1."):
-        return f"tflite-runtime needs numpy 1, not {np.__version__}. {_INSTALL}"
+        return EngineUnavailableError(f"tflite-runtime needs numpy 1, not {np.__version__}.", fix=_INSTALL)
     return library_unavailable(config, allow_library)
 
 
-def create(request: EngineRequest) -> Engine:
-    config = request.binding.config
+def create(binding: Binding, profile: bool) -> Engine:
+    config = binding.config
     module = importlib.import_module("tflite_runtime.interpreter")
-    engine = InterpreterEngine(request, Where.TFLITE_RUNTIME, module)
-    delegates = [library_delegate(engine)] if config.backend in LIBRARY_BACKENDS else []
+    engine = InterpreterEngine(binding, Where.TFLITE_RUNTIME, module)
+    delegates = [library_delegate(engine)] if uses_library(config) else []
     # Its XNNPACK is reachable only as the default delegate, which takes no options.
     engine.init_ms = engine.load(delegates, default_xnnpack="xnnpack" in (config.backend, config.fallback))
     engine.note_if_idle()

@@ -16,8 +16,6 @@ from delegatebench.config.tflite_settings import Settings, encode_settings, load
 from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine, NativeDelegate
 from delegatebench.errors import ConfigError, EngineUnavailableError
 
-LIBRARY_BACKENDS = ("external", "neuron")
-
 _EXTERNAL_SYMBOLS = ("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate")
 _STABLE_SYMBOL = "TFL_TheStableDelegate"
 _STABLE_ABI_MAJOR = b"1."
@@ -41,21 +39,29 @@ class _Request:
     settings: Settings | None
 
 
-def library_unavailable(config: Config, allow_library: bool) -> str | None:
-    if config.backend not in LIBRARY_BACKENDS:
+def uses_library(config: Config) -> bool:
+    return "library" in config.options
+
+
+def library_unavailable(config: Config, allow_library: bool) -> EngineUnavailableError | None:
+    if not uses_library(config):
         return None
     named = config.options["library"] or config.options.get("settings_file")
     if not named:
-        return f"{config.backend} runs through a delegate library. Set options.library to its path."
+        return EngineUnavailableError(
+            f"{config.backend} runs through a delegate library.", fix="Set options.library to its path."
+        )
     if not allow_library:
-        return f"loading the delegate of {named} runs its code. Pass --allow-library if you trust it."
+        return EngineUnavailableError(
+            f"loading the delegate of {named} runs its code.", fix="Pass --allow-library if you trust it."
+        )
     return None
 
 
 def library_delegate(engine: InterpreterEngine) -> DelegateSource:
     """Loads the library that the engine's config names, and says which in `engine.device`."""
     config = engine.binding.config
-    if config.backend == "neuron":
+    if "settings_file" not in config.options:  # The backend's own options are the settings.
         request = _Request(Path(config.options["library"]).absolute(), {}, to_settings(config))
     else:
         request = _request(config.options)

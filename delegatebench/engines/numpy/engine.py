@@ -10,7 +10,7 @@ import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import CacheReport, Engine, EngineRequest, ProfileRow
+from delegatebench.engines.engine import CacheReport, Engine, ProfileRow
 from delegatebench.engines.numpy.compiler import State, compile_programs
 from delegatebench.engines.numpy.memory import refuse_if_too_large, reuse_freed_memory
 from delegatebench.engines.numpy.profiler import profile_rows
@@ -29,11 +29,11 @@ def unavailable(config: Config, allow_library: bool) -> None:
     return None
 
 
-def create(request: EngineRequest) -> Engine:
-    return NumpyEngine(request)
+def create(binding: Binding, profile: bool) -> Engine:
+    return NumpyEngine(binding, profile)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Resized(Binding):
     """The same model and config, with the shapes of the inputs that were really given."""
 
@@ -50,19 +50,29 @@ def _plan_that_fits(binding: Binding) -> Plan:
     return predict(binding, advise=False)
 
 
+@dataclass(frozen=True)
+class _Compiled:
+    """One signature, for inputs of these shapes."""
+
+    programs: dict[int, Program]
+    plan: Plan
+    shapes: list[Shape]
+
+
 class NumpyEngine(Engine):
-    def __init__(self, request: EngineRequest) -> None:
-        super().__init__(request)
+    def __init__(self, binding: Binding, profile: bool = False) -> None:
+        super().__init__(binding)
         self.runtime = f"numpy {np.__version__}"
         self.invoke = self._invoke
         self._threads = BlasThreads(self.binding.config.threads)
         self._entry = self.binding.entry.subgraph.index
+        self._compiled: dict[int, _Compiled] = {}  # By entry subgraph.
         self._state = State()
         self._inputs: list[Array] = []
         self._outputs: list[Array] | None = None
         reuse_freed_memory()
         declared_kernels()  # Imports are not start-up time.
-        self._start(None if request.profile else cache_path(self.binding.config))
+        self._start(None if profile else cache_path(self.binding.config))
 
     def _start(self, cache: Path | None) -> None:
         started = time.perf_counter()
@@ -70,7 +80,7 @@ class NumpyEngine(Engine):
         planning = time.perf_counter() - started
 
         def load(keep: Keep) -> float:
-            self._programs: dict[int, Program] = {}  # Never two copies of the weights.
+            self._compiled.clear()  # Never two copies of the weights.
             started = time.perf_counter()
             self._compile(self.binding, plan, keep)
             self.init_ms = (planning + time.perf_counter() - started) * 1e3
@@ -87,11 +97,15 @@ class NumpyEngine(Engine):
 
     def _compile(self, binding: Binding, plan: Plan, keep: Keep) -> None:
         with self._threads, np.errstate(all="ignore"):
-            self._programs = compile_programs(binding, plan, self._state, keep)
-        self._plan, self._shapes = plan, binding.input_shapes
+            programs = compile_programs(binding, plan, self._state, keep)
+        self._compiled[self._entry] = _Compiled(programs, plan, binding.input_shapes)
+
+    def _enter(self) -> None:
+        self._entry, self._outputs = self.binding.entry.subgraph.index, None
 
     def set_inputs(self, inputs: Sequence[Array]) -> None:
-        if (shapes := [value.shape for value in inputs]) != self._shapes:
+        shapes, compiled = [value.shape for value in inputs], self._compiled.get(self._entry)
+        if compiled is None or compiled.shapes != shapes:
             resized = _Resized(self.binding.model, self.binding.config, shapes)
             self._compile(resized, _plan_that_fits(resized), keep_nothing)
         self._inputs = [np.asarray(value, order="C") for value in inputs]
@@ -100,7 +114,7 @@ class NumpyEngine(Engine):
         self._outputs = None
         # Overflow and 0/0 give what they give in the runtime, with no warning.
         with self._threads, np.errstate(all="ignore"):
-            self._outputs = self._programs[self._entry](self._inputs)
+            self._outputs = self._compiled[self._entry].programs[self._entry](self._inputs)
 
     def outputs(self) -> list[Array]:
         if self._outputs is None:
@@ -115,15 +129,16 @@ class NumpyEngine(Engine):
         """
         self.set_inputs(inputs)
         with self._threads, np.errstate(all="ignore"):
-            return self._programs[self._entry].replay(self._inputs, observed)
+            return self._compiled[self._entry].programs[self._entry].replay(self._inputs, observed)
 
     def placement(self) -> None:
         return None
 
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
         self.set_inputs(inputs)
-        return profile_rows(self._programs.values(), self._plan, self._invoke, runs)
+        compiled = self._compiled[self._entry]
+        return profile_rows(compiled.programs.values(), compiled.plan, self._invoke, runs)
 
     def close(self) -> None:
         # `invoke` refers back to the engine, so otherwise the weights would wait for a garbage collection.
-        self._programs, self._state = {}, State()
+        self._compiled, self._state = {}, State()

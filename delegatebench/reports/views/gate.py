@@ -8,7 +8,7 @@ from typing import Literal
 from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Case, Heading, Item, Items, Line, Paragraph, Span, Table, Tone
 from delegatebench.reports.views import common, comparison, placement
-from delegatebench.results.gate import Check, GateReport, GateResult, Status, subject_prefix
+from delegatebench.results.gate import Check, GateReport, GateResult, Status
 
 MOST_CHANGED_NODES = 5
 
@@ -114,14 +114,16 @@ def _unexplained_changes(result: GateResult, checks: Sequence[Check]) -> list[It
 
 def _shared_once(report: GateReport) -> Iterator[Notice]:
     """A backend's caveat comes with every model of a suite."""
-    prefixes = {subject_prefix(result.model.path, result.label) for result in report.results}
-    alike: dict[Notice, list[str]] = defaultdict(list)
-    for notice in report.warnings:
-        prefix = next(filter(notice.message.startswith, prefixes), "")
-        alike[Notice(notice.code, notice.message.removeprefix(prefix))].append(prefix)
-    for notice, (first, *others) in alike.items():
-        about = f"{first.removesuffix(': ')}, and {len(others)} more: " if others else first
-        yield Notice(notice.code, about + notice.message)
+    if len(report.results) == 1:
+        yield from report.warnings
+        return
+    owners: dict[Notice, list[GateResult]] = defaultdict(list)
+    for result in sorted(report.results, key=lambda result: (result.model.path, result.label)):
+        for notice in result.warnings:
+            owners[notice].append(result)
+    owned = {result.labelled(notice) for notice, results in owners.items() for result in results}
+    yield from (notice for notice in report.warnings if notice not in owned)
+    yield from (first.labelled(notice, len(others)) for notice, (first, *others) in owners.items())
 
 
 def rows(report: GateReport) -> Iterator[dict[str, object]]:

@@ -8,5 +8,5 @@ from delegatebench.engines.registry import why_unavailable
 def name(request):
     """Each real engine; scripts/test-tflite-runtime has an environment for the second."""
     if reason := why_unavailable(request.param, db.load_config("cpu")):
-        pytest.skip(reason)
+        pytest.skip(str(reason))
     return request.param

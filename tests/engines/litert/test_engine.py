@@ -190,7 +190,7 @@ def test_recovers_from_a_shape_that_does_not_fit():
 
 
 def test_ynnpack_says_why_it_is_unavailable():
-    assert "litert_enable_ynnpack" in why_unavailable("litert", db.load_config("ynnpack"))
+    assert "litert_enable_ynnpack" in why_unavailable("litert", db.load_config("ynnpack")).fix
 
 
 def test_prints_nothing(name):

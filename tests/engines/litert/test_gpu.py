@@ -66,9 +66,9 @@ def test_wait_type_decides_whether_the_run_or_the_read_waits(gpu, wait_type):
     shares = []
     for _ in range(5):
         start = time.perf_counter()
-        engine._run()
+        engine._call().run()
         queued = time.perf_counter()
-        engine._outputs[0].read()
+        engine._call().outputs[0].read()
         shares.append((queued - start) / (time.perf_counter() - start))
     assert (np.median(shares) > 0.5) == (wait_type != "do_not_wait")
 

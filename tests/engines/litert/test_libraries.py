@@ -1,9 +1,10 @@
 import pytest
 
 import delegatebench as db
+from delegatebench.config.binding import Binding
 from delegatebench.engines.registry import why_unavailable
 from delegatebench.errors import ConfigError, EngineCrashError, EngineError, EngineUnavailableError
-from delegatebench.targets.worker import Worker
+from delegatebench.targets.target import Target
 from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 from tests.support.runtimes import (
     arithmetic,
@@ -77,7 +78,7 @@ def test_neuron_gets_its_options_as_settings():
 
 @pytest.mark.parametrize("backend", ["external", "neuron"])
 def test_a_config_alone_loads_nothing(backend):
-    assert "options.library" in why_unavailable("litert", db.load_config(backend), True)
+    assert "options.library" in why_unavailable("litert", db.load_config(backend), True).fix
     with pytest.raises(EngineUnavailableError, match="--allow-library"):
         real_engine(arithmetic(), backend, options={"library": delegate_library("stable")})
 
@@ -118,8 +119,10 @@ def test_a_failing_partition_names_its_nodes():
 
 def test_a_crash_in_a_worker_keeps_its_last_words():
     options = {"library": delegate_library("external"), "library_options": {"ops": "crash"}}
-    with Worker("litert") as worker, pytest.raises(EngineCrashError, match="the driver gave up"):
-        worker.create(real_engine, arithmetic(), "external", allow_library=True, options=options)
+    binding = Binding(arithmetic(), db.load_config({"backend": "external", "options": options}))
+    worker = Target(allow_library=True).start("litert", binding.config)
+    with worker, pytest.raises(EngineCrashError, match="the driver gave up"):
+        worker.open("litert", binding, [])
 
 
 @pytest.mark.parametrize("abi", ["external", "stable"])

@@ -9,7 +9,6 @@ import delegatebench as db
 from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.registry import get_backend
 from delegatebench.config.binding import Binding
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.numpy import compiler
 from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.engines.numpy.memory import required_bytes
@@ -28,7 +27,7 @@ def binding_of(model, **config):
 
 
 def engine_of(model, **config):
-    return NumpyEngine(EngineRequest(binding_of(model, **config)))
+    return NumpyEngine(binding_of(model, **config))
 
 
 def chain(*kinds, shape=(2,), **input_fields):

@@ -3,7 +3,6 @@ import pytest
 
 import delegatebench as db
 from delegatebench.config.binding import Binding
-from delegatebench.engines.engine import EngineRequest
 from delegatebench.engines.numpy import weight_cache
 from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.kernels.registry import Kernel, declared_kernels
@@ -21,9 +20,7 @@ def dense(weight, op=Op.FULLY_CONNECTED):
 
 def run(model, backend="xnnpack", **options):
     """The cache's status, the first output value and the warnings."""
-    engine = NumpyEngine(
-        EngineRequest(Binding(model, db.load_config({"backend": backend, "options": options})))
-    )
+    engine = NumpyEngine(Binding(model, db.load_config({"backend": backend, "options": options})))
     engine.set_inputs([X])
     engine.invoke()
     return (

@@ -1,0 +1,57 @@
+"""All of a model's inputs: those from the user's files, and generated ones for the rest."""
+
+import numpy as np
+
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config, InputSpec
+from delegatebench.errors import MemoryLimitError
+from delegatebench.inputs.files import read_input
+from delegatebench.inputs.generating import generate
+from delegatebench.kernels.allocation import available_bytes
+from delegatebench.model import Array, Model, Tensor
+
+
+def bind(model: Model, config: Config) -> Binding:
+    """Reads the config's input files. A file of another shape resizes its input, where the model allows."""
+    binding = Binding(model, config)
+    entry, values = binding.entry, config.to_dict()
+    given, notices = {}, []
+    for name, spec in config.inputs.items():
+        if spec.file is None:
+            continue
+        position = entry.input_position(name)
+        tensor = _sized_input(binding, position)
+        aliases = [entry.input_names[position], tensor.name]
+        aliases += [f"{prefix}{position}" for prefix in ("", "input_", "arr_")]
+        is_only_input = len(entry.subgraph.inputs) == 1
+        given[position], notice = read_input(spec, tensor, aliases, is_only_input=is_only_input)
+        if notice:
+            notices.append(notice)
+        if given[position].shape != tensor.shape:
+            values["inputs"][name]["shape"] = given[position].shape
+    if not given:
+        return binding
+    return Binding(model, Config.model_validate(values), given=given, notices=tuple(notices))
+
+
+def input_values(binding: Binding, sample: int = 0) -> list[Array]:
+    """In graph order. Each `sample` draws other values for the generated inputs."""
+
+    def generated(position: int) -> Array:
+        rng = np.random.default_rng([binding.config.benchmark.seed, sample, position])
+        spec = binding.input_specs.get(position, InputSpec())
+        return generate(binding, _sized_input(binding, position), spec, rng)
+
+    positions = range(len(binding.entry.subgraph.inputs))
+    return [binding.given[n] if n in binding.given else generated(n) for n in positions]
+
+
+def generates_inputs(binding: Binding) -> bool:
+    return len(binding.given) < len(binding.entry.subgraph.inputs)
+
+
+def _sized_input(binding: Binding, position: int) -> Tensor:
+    tensor = binding.input_tensors[position]
+    if tensor.size * max(tensor.dtype.numpy.itemsize, 8) > available_bytes():
+        raise MemoryLimitError(f'input "{tensor.name}" as {tensor.type_text} does not fit in free memory.')
+    return tensor

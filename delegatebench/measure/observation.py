@@ -1,0 +1,75 @@
+"""What one engine did with one model. It is gathered as it happens, and stored as a Measurement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from delegatebench.config.binding import Binding
+from delegatebench.engines.engine import ProfileRow
+from delegatebench.errors import EngineError
+from delegatebench.measure.statistics import steady_state
+from delegatebench.model import Array
+from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import Plan
+from delegatebench.results.report import Agreement, Failure, Measurement
+from delegatebench.targets.worker import Inference, Samples, Status, Worker
+
+
+@dataclass(eq=False)
+class Observation:
+    engine: str
+    binding: Binding
+    status: Status | None = None
+    first: Inference | None = None  # Before any variable has changed.
+    processes: list[list[Samples]] = field(default_factory=list)  # The turns of each that was timed.
+    agreement: Agreement | None = None
+    profile: list[ProfileRow] | None = None
+    error: EngineError | None = None
+
+    def start(self, worker: Worker, inputs: Sequence[Array]) -> Inference:
+        """Prepares the model in the worker, and runs it once."""
+        worker.open(self.engine, self.binding, inputs)
+        self.first, self.status = worker.invoke(), worker.status()
+        return self.first
+
+    @property
+    def is_emulated(self) -> bool:
+        return self.engine == "numpy" and self.binding.config.backend != "cpu"
+
+    @property
+    def placement(self) -> Plan | None:
+        return self.status.placement if self.status else None
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return self.status.notices if self.status else ()
+
+    @property
+    def nanoseconds(self) -> Array:
+        return np.concatenate([turn.nanoseconds for turns in self.processes for turn in turns])
+
+    def measurement(self) -> Measurement:
+        """Start-up is the first process's; latency is over the samples of all of them."""
+        if self.error:
+            return Measurement(engine=self.engine, emulated=self.is_emulated, error=Failure.of(self.error))
+        fields: dict[str, Any] = {}
+        if status := self.status:
+            fields |= {"runtime": status.runtime, "device": status.device, "placement": status.placement}
+        if status and self.first and self.processes:
+            fields |= {
+                "init_ms": status.init_ms,
+                "first_ms": self.first.ms,
+                "idle_rss_mb": status.idle_rss_mb,
+                "peak_rss_mb": max(turns[-1].peak_rss_mb for turns in self.processes),
+                "cache": status.cache,
+                **steady_state(self.nanoseconds),
+            }
+        return Measurement(
+            engine=self.engine,
+            emulated=self.is_emulated,
+            agreement=self.agreement,
+            profile=self.profile,
+            **fields,
+        )
