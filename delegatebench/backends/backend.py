@@ -1,16 +1,21 @@
 """A backend is static knowledge of one delegate; it needs no hardware."""
 
+import importlib.util
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.backends.policy import Policy
 from delegatebench.backends.rules import RuleSet
+from delegatebench.backends.upstream import Upstream
 from delegatebench.model import Model
 from delegatebench.notices import Notice
 
 LITERT_REVISION = "google-ai-edge/LiteRT f67457790c9c"
+CPU = "cpu"  # The builtin kernels.
+DEFAULT_DELEGATE = "xnnpack"  # The runtime applies it unasked.
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,15 @@ class Backend:
     options: tuple[Option, ...] = ()
     rules: RuleSet | None = None  # None: there is nothing to predict.
     policy: Policy = field(default_factory=Policy)
-    fallback: str = "xnnpack"
+    fallback: str = DEFAULT_DELEGATE
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()
     # Limits of the prediction, and traps in these option values.
     notices: Callable[[Model, OptionValues], Iterable[Notice]] = lambda model, options: ()
+
+    @cached_property
+    def upstream(self) -> Upstream:
+        module = f"{__package__}.{self.name.replace('-', '_')}.upstream"
+        return importlib.import_module(module).UPSTREAM if importlib.util.find_spec(module) else Upstream()
 
     @property
     def observed_only(self) -> bool:

@@ -1,4 +1,4 @@
-"""Finding backends. A delegate's subpackage exports one, as BACKEND."""
+"""Finding backends. A delegate's subpackage exports one, as BACKEND, and spells a hyphen as _."""
 
 import importlib
 import pkgutil
@@ -14,17 +14,19 @@ _SHARED_PACKAGES = ("fp16",)
 @cache
 def backend_names() -> tuple[str, ...]:
     packages = (module.name for module in pkgutil.iter_modules(backends.__path__) if module.ispkg)
-    return tuple(name for name in packages if name not in _SHARED_PACKAGES)
+    return tuple(name.replace("_", "-") for name in packages if name not in _SHARED_PACKAGES)
 
 
 def get_backend(name: str) -> Backend:
     if name not in backend_names():
         raise ConfigError(f'unknown backend "{name}". {suggest(name, backend_names())}')
-    backend: Backend = importlib.import_module(f"{backends.__name__}.{name}").BACKEND
+    backend: Backend = importlib.import_module(f"{backends.__name__}.{name.replace('-', '_')}").BACKEND
     return backend
 
 
+def ranked_backends() -> list[Backend]:
+    return sorted(map(get_backend, backend_names()), key=lambda backend: backend.upstream.rank)
+
+
 def predicted_backends() -> list[Backend]:
-    """Those with rules, the runtime's default delegate first."""
-    every = sorted(map(get_backend, backend_names()), key=lambda backend: backend.name != "xnnpack")
-    return [backend for backend in every if backend.rules]
+    return [backend for backend in ranked_backends() if backend.rules]

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from delegatebench.backends.backend import Backend
 from delegatebench.backends.policy import Limits
-from delegatebench.backends.registry import backend_names, get_backend
+from delegatebench.backends.registry import backend_names, get_backend, ranked_backends
 from delegatebench.config.fields import FilePath, Integer, Listed, Section, choose, key_error, listed
 from delegatebench.config.option_schema import options_schema
 from delegatebench.model import Op
@@ -17,12 +17,13 @@ MAX_THREADS = 256
 MAX_RUNS = 10_000_000
 MAX_SECONDS = 86_400
 
-_UPSTREAM_BACKEND_NAMES = {"mtk_neuron": "neuron", "none": "cpu"}
-
 
 def _backend_name(value: object) -> str:
-    name = choose(value, [*backend_names(), *_UPSTREAM_BACKEND_NAMES])
-    return _UPSTREAM_BACKEND_NAMES.get(name, name)
+    try:
+        return choose(value, backend_names())
+    except ValueError:  # Only now is it worth importing every backend.
+        aliases = {alias: each.name for each in ranked_backends() for alias in each.upstream.aliases}
+        return aliases[choose(value, [*backend_names(), *aliases])]
 
 
 def _op_name(name: str) -> str:
@@ -128,12 +129,11 @@ class Config(Section):
         if "backend" not in info.data:
             return partitioning
         defaults = get_backend(info.data["backend"]).policy.default_limits
-        requested = partitioning.limits
-        return partitioning.model_copy(
-            update={
-                "max_delegated_partitions": requested.max_partitions or defaults.max_partitions,
-                "min_nodes_per_partition": requested.min_nodes or defaults.min_nodes,
-            }
+        return Partitioning(
+            max_delegated_partitions=partitioning.max_delegated_partitions or defaults.max_partitions,
+            min_nodes_per_partition=partitioning.min_nodes_per_partition or defaults.min_nodes,
+            exclude_ops=partitioning.exclude_ops,
+            exclude_nodes=partitioning.exclude_nodes,
         )
 
     def changed_values(self) -> dict[str, Any]:

@@ -53,14 +53,12 @@ def option_choices(option: Option) -> list[str]:
 
 
 def _describe(option: Option) -> str:
-    choices = option_choices(option)
-    return " ".join(
-        [
-            option.doc,
-            *[f"Choose from: {', '.join(choices)}."] * bool(choices),
-            *["It acts only on the device."] * bool(option.device_only and option.changes),
-        ]
-    )
+    text = option.doc
+    if choices := option_choices(option):
+        text += f" Choose from: {', '.join(choices)}."
+    if option.device_only and option.changes:
+        text += " It acts only on the device."
+    return text
 
 
 def _entries(docs: Mapping[str, str], values: Mapping[str, Any]) -> Iterator[str]:

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 
+from delegatebench.backends.backend import CPU
+from delegatebench.backends.registry import get_backend
 from delegatebench.commands.benchmark_model.steps import Delegated, Finished, Initialized, Loaded, Phase, Step
 from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.targets.timing import Budget
-from delegatebench.upstream.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine
+from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES, CommandLine
+from delegatebench.upstream.claims import backend_of
 from delegatebench.upstream.device_log.importer import plan_counts
 
 _MIB = 2**20
@@ -42,7 +45,7 @@ def statistics_text(microseconds: Array) -> str:
         return "count=0"
     first, last, low, high = microseconds[0], microseconds[-1], microseconds.min(), microseconds.max()
     if low == high:
-        return f"count={count} curr={last}{'(all same)' * (count > 1)}"
+        return f"count={count} curr={last}{'(all same)' if count > 1 else ''}"
     spread = f"avg={microseconds.mean():g} std={int(microseconds.std())}"
     return f"count={count} first={first} curr={last} min={low} max={high} {spread}"
 
@@ -77,12 +80,13 @@ def _signatures(model: Model, flags: CommandLine) -> Iterator[str]:
 def _delegation(plan: Plan, flags: CommandLine) -> Iterator[str]:
     graph, counts = plan.subgraphs[plan.subgraph], plan_counts(plan)
     runners = [partition.backend for partition in graph.partitions]
-    created = ["Created TensorFlow Lite XNNPACK delegate for CPU."]
-    titles = {backend: title for title, backend in map(DELEGATE_FLAGS.__getitem__, flags.delegates)}
+    titles = {backend_of(switch): SWITCHES[switch] for switch in flags.delegates}
     for backend in dict.fromkeys([plan.backend, *titles, *runners]):
-        yield from created * (backend == "xnnpack")
-        if backend == plan.backend != "cpu" and counts.delegated_nodes:
-            kernel = "TfLiteXNNPackDelegate" if backend == "xnnpack" else titles[backend]
+        upstream = get_backend(backend).upstream
+        if upstream.announcement:
+            yield f"{upstream.announcement}."
+        if backend == plan.backend != CPU and counts.delegated_nodes:
+            kernel = upstream.kernel or titles[backend]
             yield (
                 f"Replacing {counts.delegated_nodes} out of {counts.total_nodes} node(s) with delegate "
                 f"({kernel}) node, yielding {counts.all_partitions} partitions "

@@ -60,7 +60,7 @@ def _rows(profiled: Profiled) -> list[_Row]:
         for row in run:
             nodes = profiled.plan.subgraphs[row.subgraph].nodes
             name = f"[{nodes[row.nodes[-1]].name}]:{row.nodes[-1]}" if row.nodes else f"[{row.backend}]"
-            where = f" in subgraph {row.subgraph}" * (row.subgraph != profiled.plan.subgraph)
+            where = "" if row.subgraph == profiled.plan.subgraph else f" in subgraph {row.subgraph}"
             times[row.op + where, name].append(row.ms)
     return [
         _Row(op, f"{ms[0]:.3f}", sum(ms) / len(profiled.runs), ("1", name))

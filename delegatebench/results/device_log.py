@@ -17,14 +17,6 @@ class NodeCounts(Record):
     all_partitions: int | None = None  # "yielding N partitions", which includes the CPU's.
     candidate_partitions: int | None = None  # "with N partitions", before the limits drop any.
 
-    def completed(self) -> "NodeCounts":
-        """The delegate's partitions and the CPU's alternate, so an even total splits in half."""
-        if self.partitions is None and self.delegated_nodes == 0:
-            return self.model_copy(update={"partitions": 0})
-        if self.partitions is None and (total := self.all_partitions) and (total == 1 or total % 2 == 0):
-            return self.model_copy(update={"partitions": (total + 1) // 2})
-        return self
-
 
 class LoggedDelegate(Record):
     backend: str  # Ours, or nnapi, coreml or npu.
@@ -36,7 +28,13 @@ class LoggedDelegate(Record):
         if self.is_undone:
             return NodeCounts(delegated_nodes=0, partitions=0)
         own = self.subgraphs.get(subgraph, NodeCounts())
-        return self.counts.model_copy(update=own.model_dump(exclude_none=True)).completed()
+        known = self.counts.model_dump(exclude_none=True) | own.model_dump(exclude_none=True)
+        total = known.get("all_partitions")
+        if known.get("delegated_nodes") == 0:
+            known.setdefault("partitions", 0)
+        elif total and (total == 1 or total % 2 == 0):  # The delegate's partitions and the CPU's alternate.
+            known.setdefault("partitions", (total + 1) // 2)
+        return NodeCounts(**known)
 
 
 class LoggedOp(Record):

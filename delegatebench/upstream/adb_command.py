@@ -7,15 +7,17 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from delegatebench.backends.backend import CPU
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.config.settings_conversion import to_settings
 from delegatebench.config.tflite_settings import Settings, load_settings, parse_settings
 from delegatebench.errors import UsageError
 from delegatebench.model import Model
-from delegatebench.upstream.benchmark_flags import Value, parse_flags, spell
+from delegatebench.upstream.benchmark_flags import SETTINGS_FLAG, Value, parse_flags, spell
+from delegatebench.upstream.claims import ANY_LIBRARY, name_if_shared, switch_of
 from delegatebench.upstream.conversion import Exported, Imported, host_path_notes, losses_between
-from delegatebench.upstream.flag_conversion import SETTINGS_FLAG, import_flags, to_flags
+from delegatebench.upstream.flag_conversion import import_flags, to_flags
 from delegatebench.upstream.settings import missing_library
 
 _SETTINGS_NAME = "delegatebench_settings.json"
@@ -25,7 +27,9 @@ _IS_FLAG = re.compile(r"--\w[\w-]*(=|$)")
 
 def export_command(config: Config, model: Model | None, directory: str) -> Exported:
     """Quoted twice: this shell reads the line first, and then the device's. A model completes the inputs."""
-    notes, device = [], PurePosixPath(directory)
+    notes, device, switch = [], PurePosixPath(directory), switch_of(config.delegate)
+    if switch is None and config.backend != CPU:
+        raise UsageError(f"benchmark_model has no flag for {config.backend}, so no command can run it.")
     if model and config.inputs:
         config = _with_every_input(Binding(model, config))
     elif config.inputs:
@@ -33,20 +37,22 @@ def export_command(config: Config, model: Model | None, directory: str) -> Expor
     name = Path(model.source.label).name if model else "model.tflite"
     flags: dict[str, Value] = {"graph": str(device / name)}
     preamble = ""
-    if config.backend == "neuron":  # It has no flags, so the command first writes its settings.
+    if switch and switch not in config.delegate.upstream.switches:  # The command first writes its settings.
         settings = to_settings(config)
         flags[SETTINGS_FLAG] = file = str(device / _SETTINGS_NAME)
         preamble = (
             f"{shlex.join([*_WRITE, json.dumps(settings, ensure_ascii=False)])} > {shlex.quote(file)} && "
         )
         notes += [f"The command writes {file} on the device.", *missing_library(settings)]
-    if config.backend == "metal":
-        notes.append("adb does not reach Apple devices. Give these flags to upstream's iOS benchmark app.")
+    if config.delegate.upstream.flags_note:
+        notes.append(config.delegate.upstream.flags_note)
     words = [str(device / "benchmark_model"), *(spell(*flag) for flag in (flags | to_flags(config)).items())]
     remote = preamble + shlex.join(words)
     text = f"adb shell {remote if remote == ' '.join(words) else shlex.quote(remote)}\n"
-    read_back = import_command(split_command(text), reads_files=False).config
-    return Exported(text, losses_between(config, read_back), (*notes, *host_path_notes(config, text)))
+    read_back = import_command(
+        split_command(text), backend=name_if_shared(config.delegate), reads_files=False
+    )
+    return Exported(text, losses_between(config, read_back.config), (*notes, *host_path_notes(config, text)))
 
 
 def split_command(text: str) -> list[str]:
@@ -70,7 +76,7 @@ def import_command(words: Sequence[str], *, backend: str | None = None, reads_fi
     file, settings = flags[SETTINGS_FLAG], _written_settings(words)
     if reads_files and settings is None and os.path.isfile(file):
         settings = load_settings(Path(file))
-        if import_flags(flags, backend=backend, settings=settings).config.backend == "external":
+        if import_flags(flags, backend=backend, settings=settings).config.backend == ANY_LIBRARY:
             settings = None  # The config refers to the file, which keeps all of it.
     return import_flags(flags, backend=backend, settings=settings)
 
@@ -95,5 +101,5 @@ def _with_every_input(binding: Binding) -> Config:
         is_usable = re.fullmatch(r"[^:,]+", tensor.name) and tensor.name not in inputs
         spec = binding.input_specs.get(position, InputSpec())
         name = tensor.name if is_usable else str(position)
-        inputs[name] = spec.model_copy(update={"shape": binding.input_shapes[position]})
-    return binding.config.model_copy(update={"inputs": inputs})
+        inputs[name] = InputSpec(shape=binding.input_shapes[position], range=spec.range, file=spec.file)
+    return Config(**dict(binding.config) | {"inputs": inputs})

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeAlias
 
+from delegatebench.backends.registry import ranked_backends
 from delegatebench.errors import UsageError
 
 Value: TypeAlias = bool | int | float | str
 
+SETTINGS_FLAG = "stable_delegate_settings_file"
 INT_MAX = 2**31 - 1
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -155,21 +157,28 @@ _TABLE = (
     *_refused("It is for the Core ML delegate", coreml_version=0),
     _works("external_delegate_path", "", "External delegate path", "Loads the library, which runs its code"),
     _works("external_delegate_options", "", "External delegate options"),
-    _works("stable_delegate_settings_file", "", "Delegate settings file path", "Needs `--allow-library`"),
+    _works(SETTINGS_FLAG, "", "Delegate settings file path", "Needs `--allow-library`"),
 )
 FLAGS = {flag.name: flag for flag in _TABLE}
 
-# The flags that apply a delegate: its name in upstream's log, and the backend that it is.
-DELEGATE_FLAGS = {
-    "use_xnnpack": ("XNNPACK", "xnnpack"),
-    "use_ynnpack": ("YNNPACK", "ynnpack"),
-    "use_gpu": ("GPU", "gpu"),
-    "use_hexagon": ("Hexagon", "hexagon"),
-    "use_nnapi": ("NNAPI", "nnapi"),
-    "use_coreml": ("COREML", "coreml"),
-    "external_delegate_path": ("EXTERNAL", "external"),
-    "stable_delegate_settings_file": ("STABLE_DELEGATE", "external"),
+# The flags that apply a delegate, each with its name in the tool's log.
+SWITCHES = {
+    "use_xnnpack": "XNNPACK",
+    "use_ynnpack": "YNNPACK",
+    "use_gpu": "GPU",
+    "use_hexagon": "Hexagon",
+    "use_nnapi": "NNAPI",
+    "use_coreml": "COREML",
+    "external_delegate_path": "EXTERNAL",
+    SETTINGS_FLAG: "STABLE_DELEGATE",
 }
+
+for _backend in ranked_backends():
+    for _name, _default in _backend.upstream.new_flags.items():
+        if _name in _backend.upstream.switches:
+            FLAGS[_name], SWITCHES[_name] = _device_only(_name, f"Use {_backend.title}"), _backend.title
+        else:
+            FLAGS[_name] = Flag(_name, _default, Support.REFUSED, note=f"It is for {_backend.title}")
 
 
 @dataclass(frozen=True)
@@ -186,7 +195,7 @@ class CommandLine:
 
     @property
     def delegates(self) -> list[str]:
-        return [name for name in self.changed if name in DELEGATE_FLAGS]
+        return [name for name in self.changed if name in SWITCHES]
 
     def spelled(self, name: str) -> str:
         return spell(name, self[name])

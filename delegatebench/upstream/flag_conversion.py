@@ -1,48 +1,26 @@
 """A config to and from benchmark_model's flags."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from delegatebench.backends.registry import backend_names
-from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS, Flag
-from delegatebench.backends.ynnpack.options import OPTIONS as YNNPACK_OPTIONS
+from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
 from delegatebench.config.fields import flattened
 from delegatebench.config.loader import load_config, with_values
 from delegatebench.config.schema import MAX_RUNS, MAX_SECONDS, Config
 from delegatebench.config.tflite_settings import Settings
 from delegatebench.errors import UsageError
-from delegatebench.upstream.benchmark_flags import DELEGATE_FLAGS, FLAGS, CommandLine, Value
+from delegatebench.upstream.benchmark_flags import FLAGS, SETTINGS_FLAG, SWITCHES, CommandLine, Value
+from delegatebench.upstream.claims import DEFAULT_SWITCH, choice_notes, claimants, most_general
 from delegatebench.upstream.conversion import Imported, Loss
 from delegatebench.upstream.input_layers import INPUT_FLAGS, layer_flags, read_layers
 from delegatebench.upstream.settings import import_settings
 
-SETTINGS_FLAG = "stable_delegate_settings_file"
-
+# An absent flag counts with upstream's default.
 _SHARED_KEYS = {
     "signature_to_run_for": "signature",
     "num_runs": "benchmark.runs",
     "min_secs": "benchmark.min_secs",
     "max_secs": "benchmark.max_secs",
-}
-# The flags that are a config's key under another name. An absent one counts with upstream's default.
-_BACKEND_KEYS: Mapping[str, Mapping[str, str]] = {
-    "xnnpack": {
-        "xnnpack_weight_cache_file_path": "options.weight_cache_file_path",
-        "xnnpack_runtime_flags": "options.runtime_flags",
-    },
-    "ynnpack": {f"ynnpack_{option.name}": f"options.{option.name}" for option in YNNPACK_OPTIONS},
-    "hexagon": {
-        "hexagon_profiling": "options.print_graph_profile",
-        "max_delegated_partitions": "partitioning.max_delegated_partitions",
-        "min_nodes_per_partition": "partitioning.min_nodes_per_partition",
-    },
-    "metal": {
-        "gpu_precision_loss_allowed": "options.allow_precision_loss",
-        "gpu_experimental_enable_quant": "options.enable_quantization",
-        "gpu_wait_type": "options.wait_type",
-    },
-    "external": {"external_delegate_path": "options.library", SETTINGS_FLAG: "options.settings_file"},
 }
 # Upstream takes any number; past these, a config's limit means the same.
 _BOUNDS = {
@@ -58,45 +36,25 @@ _BOUNDS = {
 
 def to_flags(config: Config) -> dict[str, Value]:
     """The delegate comes first, since upstream applies delegates in the order of their flags."""
-    backend, options, values = config.backend, config.options, flattened(config.to_dict())
-    switch = "use_gpu" if backend == "metal" else f"use_{backend}"
-    flags: dict[str, Value] = {switch: True} if switch in FLAGS else {}
-    for name, key in {**_BACKEND_KEYS.get(backend, {}), **_SHARED_KEYS}.items():
+    upstream, values = config.delegate.upstream, flattened(config.to_dict())
+    flags: dict[str, Value] = {name: True for name in upstream.switches if name not in upstream.flags}
+    for name, key in {**upstream.flags, **_SHARED_KEYS}.items():
         if values[key] not in (None, FLAGS[name].default):
             flags[name] = values[key]
-    if backend == "xnnpack" and options["flags"] & Flag.FORCE_FP16:
-        flags["xnnpack_force_fp16"] = True
-    if backend == "gpu" and options["precision"] == "fp32":
-        flags["gpu_precision_loss_allowed"] = False
-    if backend == "external":
-        _add_library(flags, options)
-    if config.fallback == "cpu" or backend == "cpu":
-        flags.setdefault("use_xnnpack", False)
+    upstream.write_flags(flags, config.options)
+    if CPU in (config.backend, config.fallback):
+        flags.setdefault(DEFAULT_SWITCH, False)
     flags["num_threads"] = config.threads
     if "warmup" in config.changed_values().get("benchmark", {}):
         flags["warmup_runs"] = config.benchmark.warmup + 1  # Upstream's count includes the first inference.
     return flags | layer_flags(config.inputs)
 
 
-def _add_library(flags: dict[str, Value], options: Mapping[str, Any]) -> None:
-    if SETTINGS_FLAG in flags:
-        flags.pop("external_delegate_path", None)  # Upstream would apply two delegates.
-        return
-    if "external_delegate_path" not in flags:
-        raise UsageError("the config names no delegate. Set options.library or options.settings_file.")
-    pairs = [
-        f"{key}:{str(value).lower() if isinstance(value, bool) else value}"
-        for key, value in options["library_options"].items()
-    ]
-    if kept := [pair for pair in pairs if pair.count(":") == 1 and ";" not in pair]:
-        flags["external_delegate_options"] = ";".join(kept)
-
-
 def import_flags(
     flags: CommandLine, *, backend: str | None = None, settings: Settings | None = None
 ) -> Imported:
     """`settings` is the content of the settings file that the flags name, where that is known."""
-    unread = dict.fromkeys(flags.changed)
+    unread = {name: flags[name] for name in flags.changed}
 
     def read(name: str) -> Any:
         unread.pop(name, None)
@@ -107,29 +65,20 @@ def import_flags(
     first = next(iter(flags.delegates), None)
     if settings is not None and first == SETTINGS_FLAG:
         start = import_settings(settings, str(read(first)), Path.cwd(), backend=backend)
-        keys: Mapping[str, str] = {}
     else:
         start = _start(flags, backend)
-        keys = _BACKEND_KEYS.get(start.config.backend, {})
-    backend, notes = start.config.backend, list(start.notes)
-    if first and DELEGATE_FLAGS[first][1] == ("gpu" if backend == "metal" else backend):
+    backend, upstream, notes = start.config.backend, start.config.delegate.upstream, list(start.notes)
+    keys, values = dict(_SHARED_KEYS), {}
+    is_unasked = backend == DEFAULT_DELEGATE and not flags[DEFAULT_SWITCH]  # Then it ignores its flags.
+    if not is_unasked and (settings is None or first != SETTINGS_FLAG):
+        values = upstream.read_flags(unread, notes)
+        later = set(upstream.switches) - {first} if first in upstream.switches else set()
+        keys = {name: key for name, key in upstream.flags.items() if name not in later} | keys
+    if first in upstream.switches:
         read(first)
-    values: dict[str, Any] = {}
-    if backend == "xnnpack" and not flags["use_xnnpack"]:
-        keys = {}  # The runtime's default XNNPACK reads none of its flags.
-    elif backend == "xnnpack" and read("xnnpack_force_fp16"):
-        values["options.flags"] = int(DEFAULT_FLAGS | Flag.FORCE_FP16)
-    elif backend == "gpu":
-        values["options.precision"] = None if read("gpu_precision_loss_allowed") else "fp32"
-        values["options.wait_type"] = read("gpu_wait_type")
-    elif first == "external_delegate_path":
-        keys = {first: keys[first]} if first in keys else keys
-        values["options.library_options"] = _library_options(read("external_delegate_options") or "", notes)
-    elif first == SETTINGS_FLAG and first in keys:
-        keys = {first: keys[first]}
-    values |= {key: read(name) for name, key in {**keys, **_SHARED_KEYS}.items()}
-    if "use_xnnpack" in flags.given and backend not in ("cpu", "xnnpack"):
-        values["fallback"] = "xnnpack" if read("use_xnnpack") else "cpu"
+    values |= {key: read(name) for name, key in keys.items()}
+    if DEFAULT_SWITCH in flags.given and backend not in (CPU, DEFAULT_DELEGATE):
+        values["fallback"] = DEFAULT_DELEGATE if read(DEFAULT_SWITCH) else CPU
     if "num_threads" in flags.given:
         values["threads"] = read("num_threads")
     if "warmup_runs" in flags.given:
@@ -147,28 +96,14 @@ def import_flags(
 
 
 def _start(flags: CommandLine, backend: str | None) -> Imported:
-    """The first delegate's defaults. Only Metal builds have gpu_wait_type, so that flag tells them apart."""
-    notes = []
-    if backend is None and not flags.delegates:
-        backend = "cpu" if "use_xnnpack" in flags.given else "xnnpack"
-    elif backend is None:
-        title, backend = DELEGATE_FLAGS[flags.delegates[0]]
-        if backend not in backend_names():
-            raise UsageError(f"--{flags.delegates[0]} is for {title}, which has no backend. Remove the flag.")
-        if backend == "gpu":
-            backend, other = ("metal", "gpu") if flags["gpu_wait_type"] else ("gpu", "metal")
-            notes.append(f"--use_gpu was read as {backend}. --backend {other} reads it as {other}.")
-    return Imported(load_config({"backend": backend}), notes=tuple(notes))
-
-
-def _library_options(text: str, notes: list[str]) -> dict[str, str]:
-    options = {}
-    for item in filter(None, text.split(";")):
-        key, *values = item.removesuffix(":").split(":")
-        if len(values) == 1:
-            options[key] = values[0]
-        else:
-            notes.append(
-                f'"{item}" in --external_delegate_options is not KEY:VALUE. As upstream, it is skipped.'
-            )
-    return options
+    """The first delegate's defaults."""
+    if backend or not flags.delegates:
+        unasked = CPU if DEFAULT_SWITCH in flags.given else DEFAULT_DELEGATE
+        return Imported(load_config({"backend": backend or unasked}))
+    switch = flags.delegates[0]
+    if not (backends := claimants(switch)):
+        raise UsageError(f"--{switch} is for {SWITCHES[switch]}, which has no backend. Remove the flag.")
+    told = (each for each in backends if set(each.upstream.telltales) & set(flags.changed))
+    chosen = next(told, most_general(backends))
+    notes = tuple(choice_notes(f"--{switch}", chosen, backends))
+    return Imported(load_config({"backend": chosen.name}), notes=notes)

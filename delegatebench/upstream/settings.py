@@ -4,40 +4,34 @@ import json
 from pathlib import Path
 from typing import Any
 
-from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS
+from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
+from delegatebench.backends.registry import get_backend, ranked_backends
+from delegatebench.backends.upstream import Upstream
 from delegatebench.config.fields import flattened
 from delegatebench.config.loader import load_config, with_values
 from delegatebench.config.schema import Config
-from delegatebench.config.settings_conversion import (
-    _LAYOUTS,
-    _LIBRARY,
-    _MAX_PRECISION,
-    _NO_FALLBACK,
-    _PRECISION_LOSS,
-    _PRIORITY,
-    _kind,
-    to_settings,
-)
+from delegatebench.config.settings_conversion import LIBRARY, NO_FALLBACK, field_keys, to_settings
 from delegatebench.config.tflite_settings import Settings
 from delegatebench.errors import ConfigError, UsageError
+from delegatebench.upstream.claims import ANY_LIBRARY, choice_notes, most_general, name_if_shared
 from delegatebench.upstream.conversion import Exported, Imported, Loss, host_path_notes, losses_between
 
 
 def export_settings(config: Config) -> Exported:
     settings = to_settings(config)
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
-    read_back = import_settings(settings, "the settings", Path.cwd()).config
+    read_back = import_settings(settings, "the settings", Path.cwd(), backend=name_if_shared(config.delegate))
     notes = [*host_path_notes(config, text), *missing_library(settings)]
-    if config.backend == "external" and not config.options["settings_file"]:
+    if config.backend == ANY_LIBRARY and not config.options["settings_file"]:
         notes.append(
             "Only a library with the stable ABI reads settings. For the external ABI, use --to flags."
         )
-    return Exported(text, losses_between(config, read_back), tuple(notes))
+    return Exported(text, losses_between(config, read_back.config), tuple(notes))
 
 
 def missing_library(settings: Settings) -> list[str]:
-    note = f"A stable delegate is chosen by its library, so {_LIBRARY} must be added to load one."
-    return [note] * (_LIBRARY not in flattened(settings))
+    note = f"A stable delegate is chosen by its library, so {LIBRARY} must be added to load one."
+    return [] if LIBRARY in flattened(settings) else [note]
 
 
 def import_settings(
@@ -46,22 +40,19 @@ def import_settings(
     """`file` is where the settings are kept, which lets a config for an unknown delegate refer to them."""
     fields = flattened(settings)
     notes: list[str] = []
-    if backend is None:
-        backend = _backend(settings, label)
-        if other := {"metal": "gpu", "gpu": "metal"}.get(backend):
-            notes.append(f"GPU was read as {backend}. --backend {other} reads it as {other}.")
-    elif backend not in _LAYOUTS:
+    backend = backend or _backend(settings, label, notes)
+    upstream = get_backend(backend).upstream
+    if upstream.delegate is None:
         raise UsageError(f"upstream's settings have no entry for {backend}. Choose another --backend.")
-    layout = _LAYOUTS[backend]
-    if fields.get("delegate") == layout.delegate:
+    if fields.get("delegate") == upstream.delegate:
         del fields["delegate"]
-    values = _traps(backend, settings, fields, notes)
-    for field, key in layout.keys.items():
+    values = upstream.read_settings(fields, _has_table(upstream, settings), notes)
+    for field, key in field_keys(get_backend(backend)).items():
         if field in fields:
             values[key] = _our_value(key, fields.pop(field), base)
-    if fields.pop(_NO_FALLBACK, False):
-        values["fallback"] = "cpu"
-    if backend == "external" and file and fields:
+    if fields.pop(NO_FALLBACK, False):
+        values["fallback"] = CPU
+    if backend == ANY_LIBRARY and file and fields:
         values["options.settings_file"], fields = str(file), {}
     changes = {tuple(key.split(".")): value for key, value in values.items()}
     config = with_values(load_config({"backend": backend}), changes, label)
@@ -70,45 +61,30 @@ def import_settings(
     )
 
 
-def _backend(settings: Settings, label: str) -> str:
+def _has_table(upstream: Upstream, settings: Settings) -> bool:
+    return bool(upstream.tables) and upstream.tables[0] in settings
+
+
+def _backend(settings: Settings, label: str, notes: list[str]) -> str:
     """A stable delegate's settings often leave `delegate` out, and then their one block tells."""
     delegate, fields = settings.get("delegate", "NONE"), flattened(settings)
     named = [
-        name
-        for name, layout in _LAYOUTS.items()
-        if (layout.table in settings if delegate == "NONE" else layout.delegate == delegate)
+        each
+        for each in ranked_backends()
+        if (_has_table(each.upstream, settings) if delegate == "NONE" else each.upstream.delegate == delegate)
     ]
-    if named == ["metal", "gpu"]:
-        beyond_metal = {field for field in fields if field.startswith("gpu_")} - _LAYOUTS["metal"].keys.keys()
-        return "gpu" if beyond_metal or _LIBRARY in fields else "metal"
-    if len(named) == 1:
-        return named[0]
-    if _LIBRARY in fields:
-        return "external"
+    if len({each.upstream.delegate for each in named}) == 1:
+        given = {field for field in fields if field.startswith((*named[0].upstream.tables, LIBRARY))}
+        chosen = next((each for each in named if given <= field_keys(each).keys()), most_general(named))
+        notes.extend(choice_notes(f"{chosen.upstream.delegate}", chosen, named))
+        return chosen.name
+    if LIBRARY in fields:
+        return ANY_LIBRARY
     if delegate == "NONE" and not named:
-        return "cpu" if settings.get(_NO_FALLBACK) else "xnnpack"
-    found = f"has settings for {' and '.join(named)}" if named else f"is for {delegate}, which has no backend"
+        return CPU if settings.get(NO_FALLBACK) else DEFAULT_DELEGATE
+    names = " and ".join(each.name for each in named)
+    found = f"has settings for {names}" if named else f"is for {delegate}, which has no backend"
     raise ConfigError(f"{label} {found}. Choose one with --backend.")
-
-
-def _traps(backend: str, settings: Settings, fields: dict[str, Any], notes: list[str]) -> dict[str, Any]:
-    """The keys that upstream sets by other rules than field to option. Their fields are taken out."""
-    has_table = _LAYOUTS[backend].table in settings
-    if backend == "xnnpack" and (flags := fields.pop("xnnpack_settings.flags", None)) is not None:
-        bits = _kind("xnnpack_settings.flags").values.get(flags, flags)
-        if bits & DEFAULT_FLAGS != DEFAULT_FLAGS:
-            notes.append("Flags replace the default qs8 and qu8." if bits else "Zero flags mean the default.")
-        return {"options.flags": bits or None}
-    if backend == "metal" and not has_table:
-        notes.append("Without a gpu_settings block, Metal turns quantization off.")
-        return {"options.enable_quantization": False}
-    if backend == "hexagon" and not has_table and fields.pop("max_delegated_partitions", 0) > 0:
-        notes.append("Without a hexagon_settings block, Hexagon ignores max_delegated_partitions.")
-    if backend == "gpu":
-        may_lose, priority = fields.pop(_PRECISION_LOSS, False), fields.pop(_PRIORITY, "GPU_PRIORITY_AUTO")
-        is_exact = not may_lose if priority == "GPU_PRIORITY_AUTO" else priority == _MAX_PRECISION
-        return {"options.precision": "fp32" if is_exact else None}
-    return {}
 
 
 def _our_value(key: str, value: Any, base: Path) -> Any:

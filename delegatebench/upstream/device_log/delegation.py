@@ -2,7 +2,9 @@
 
 import re
 
+from delegatebench.backends.registry import ranked_backends
 from delegatebench.results.device_log import LoggedDelegate, NodeCounts
+from delegatebench.upstream.claims import ANY_LIBRARY, backend_of, switch_of
 
 _N = r"\d{1,9}"
 _NAME = r"(?P<name>[\w .-]{1,60}?)"
@@ -20,27 +22,22 @@ _SELECTED = re.compile(
     rf"with (?P<candidate_partitions>{_N}) partitions"
 )
 _GPU_SPLIT = re.compile(
-    rf"\b(?:(?P<gpu>{_N})|No) operations will run on the GPU, "
+    rf"\b(?:(?P<delegated>{_N})|No) operations will run on the GPU, "
     rf"and (?:the remaining|all) (?P<cpu>{_N}) operations"
 )
 _GPU_KERNELS = re.compile(rf"Created (?P<partitions>{_N}) GPU delegate kernels")
-_CREATED = re.compile(r"Created TensorFlow Lite (?:delegate for )?(?P<name>XNNPACK|Metal)\b")
 _UNDONE = "Restored original execution plan after delegate application failure"
 
+_ANNOUNCING = [backend for backend in ranked_backends() if backend.upstream.announcement]
 # By a part of the name that the runtime or the tool gives a delegate. Any other is a library's.
-_BACKENDS = {
-    "xnnpack": "xnnpack",
-    "ynnpack": "ynnpack",
-    "hexagon": "hexagon",
-    "neuron": "neuron",
-    "litert_": "gpu",
-    "metal": "metal",
-    "gpu": "gpu",
-    "nnapi": "nnapi",
-    "coreml": "coreml",
-    "dispatch": "npu",
-    "flex": None,  # It runs TensorFlow's ops on the CPU, and nobody chooses it.
-}
+_OWN_NAMES = [(part, backend.name) for backend in ranked_backends() for part in backend.upstream.log_names]
+_LOG_NAMES = [
+    *sorted(_OWN_NAMES, key=lambda pair: len(pair[0]), reverse=True),
+    *{"nnapi": "nnapi", "coreml": "coreml", "dispatch": "npu"}.items(),
+    ("flex", None),  # It runs TensorFlow's ops on the CPU, and nobody chooses it.
+]
+# A log may name a delegate only by the flag that loaded it.
+ALSO_LOGGED_AS = {each.name: backend_of(switch) for each in ranked_backends() if (switch := switch_of(each))}
 
 
 class Delegation:
@@ -59,13 +56,13 @@ class Delegation:
         elif found := _SELECTED.search(line):
             self._add(_backend(line[: found.start()].rpartition(": ")[2]), _counts(found))
         elif found := _GPU_SPLIT.search(line):
-            delegated = int(found["gpu"] or 0)
+            delegated = int(found["delegated"] or 0)
             counts = {"delegated_nodes": delegated, "total_nodes": delegated + int(found["cpu"])}
-            self._add(self._specific("gpu"), counts)
+            self._add(self._specific(_backend("GPU")), counts)
         elif found := _GPU_KERNELS.search(line):
-            self._add("gpu", _counts(found))
-        elif found := _CREATED.search(line):
-            self._created.add(found["name"].lower())
+            self._add(_backend("GPU"), _counts(found))
+        elif created := [each.name for each in _ANNOUNCING if each.upstream.announcement in line]:
+            self._created.add(created[0])
         elif found := _APPLIED.search(line):
             self._applied(found)
         elif _UNDONE in line:
@@ -93,17 +90,17 @@ class Delegation:
             counts = {"partitions": 0, "delegated_nodes": 0}
         elif found["kernels"]:
             counts = {"partitions": int(found["kernels"])}
-        if backend := _backend(found["name"]):
-            backend = self._specific(backend)
+        if backend := self._specific(_backend(found["name"])):
             self._add(backend, counts)
             self._announced.add(backend)
 
-    def _specific(self, backend: str) -> str:
+    def _specific(self, backend: str | None) -> str | None:
         """The tool says GPU or EXTERNAL just after the runtime has given the delegate's own name."""
         last = next(reversed(self._counts), None)
-        if backend == "external" and last and last not in self._announced:
-            return last
-        return "metal" if backend == "gpu" and (last == "metal" or "metal" in self._created) else backend
+        if backend == ANY_LIBRARY:
+            return last if last and last not in self._announced else backend
+        named = (own for own in (last, *sorted(self._created)) if own and own != backend)
+        return next((own for own in named if ALSO_LOGGED_AS.get(own, own) == backend), backend)
 
     def _add(self, backend: str | None, counts: dict[str, int], subgraph: int | None = None) -> None:
         if backend:
@@ -112,7 +109,7 @@ class Delegation:
 
 
 def _backend(name: str) -> str | None:
-    return next((backend for part, backend in _BACKENDS.items() if part in name.lower()), "external")
+    return next((backend for part, backend in _LOG_NAMES if part in name.lower()), ANY_LIBRARY)
 
 
 def _counts(found: re.Match[str]) -> dict[str, int]:

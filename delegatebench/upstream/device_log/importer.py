@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from delegatebench.backends.registry import backend_names
+from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
+from delegatebench.backends.registry import backend_names, get_backend
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import load_config
 from delegatebench.config.overrides import NO_OVERRIDES, Overrides
@@ -20,10 +21,10 @@ from delegatebench.results.device_log import Evidence, LoggedOp, LoggedRun, LogR
 from delegatebench.results.report import Failure, Latency, Measurement, ModelInfo, Result, distinct
 from delegatebench.results.saved import DEVICE_ENGINE
 from delegatebench.targets.host import MB
+from delegatebench.upstream.claims import ANY_LIBRARY
+from delegatebench.upstream.device_log.delegation import ALSO_LOGGED_AS
 
 UNKNOWN_BACKEND = "unknown"
-# A log may name a delegate only by the flag that loaded it.
-_ALSO_LOGGED_AS = {"metal": "gpu", "neuron": "external"}
 
 
 def import_runs(
@@ -116,7 +117,7 @@ class _Importer:
         if not (model and config):
             return None
         if run.signature in [signature.key for signature in model.signatures] and not config.signature:
-            config = config.model_copy(update={"signature": run.signature})
+            config = Config(**dict(config) | {"signature": run.signature})
         return Binding(model, self.overrides.for_model(config, model))
 
 
@@ -148,16 +149,16 @@ def _logged_backend(run: LoggedRun) -> str:
         return run.delegates[0].backend
     if run.failure and run.requested:
         return run.requested[0]
-    return "cpu" if run.shows_initialization and not run.requested else UNKNOWN_BACKEND
+    return CPU if run.shows_initialization and not run.requested else UNKNOWN_BACKEND
 
 
 def _fits(run: LoggedRun, backend: str) -> bool:
     logged = _logged_backend(run)
     if logged == UNKNOWN_BACKEND:  # Either a fragment, or a delegate that was asked for and never applied.
-        return not run.shows_initialization or backend in ("cpu", "xnnpack")
-    if backend == "external":  # A library can call itself anything.
-        return "external" in (logged, *run.requested) and logged != "xnnpack"
-    return logged in (backend, _ALSO_LOGGED_AS.get(backend)) or (logged, backend) == ("cpu", "xnnpack")
+        return not run.shows_initialization or backend in (CPU, DEFAULT_DELEGATE)
+    if backend == ANY_LIBRARY:  # A library can call itself anything.
+        return ANY_LIBRARY in (logged, *run.requested) and logged != DEFAULT_DELEGATE
+    return logged in (backend, ALSO_LOGGED_AS.get(backend)) or (logged, backend) == (CPU, DEFAULT_DELEGATE)
 
 
 def _logged_config(run: LoggedRun, backend: str) -> dict[str, object]:
@@ -204,15 +205,16 @@ def _profile_row(row: LoggedOp) -> ProfileRow:
 def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCounts) -> Iterator[Notice]:
     if run.failure:
         return
-    applied = {name for d in run.delegates for name in (d.backend, _ALSO_LOGGED_AS.get(d.backend))}
+    applied = {name for d in run.delegates for name in (d.backend, ALSO_LOGGED_AS.get(d.backend))}
     for missing in (name for name in run.requested if name not in applied and run.shows_initialization):
-        if missing != "external" or applied <= {"xnnpack", None}:
+        if missing != ANY_LIBRARY or applied <= {DEFAULT_DELEGATE, None}:
             message = (
                 f"{missing} was asked for, but the log does not show it applied. The time may be the CPU's."
             )
             yield Notice("delegate_not_applied", message)
     if not run.delegates and not run.requested:
-        advice = "XNNPACK announces itself on stderr, so save the log with 2>&1."
+        title = get_backend(DEFAULT_DELEGATE).title
+        advice = f"{title} announces itself on stderr, so save the log with 2>&1."
         yield Notice(
             "no_delegate_named", f"The log names no delegate, and the result says {backend}. {advice}"
         )

@@ -5,7 +5,8 @@ from typing import Any
 
 from delegatebench.errors import InputError
 from delegatebench.results.device_log import LoggedRun
-from delegatebench.upstream.benchmark_flags import DELEGATE_FLAGS, FLAGS
+from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES
+from delegatebench.upstream.claims import backend_of
 from delegatebench.upstream.device_log.delegation import Delegation
 from delegatebench.upstream.device_log.logcat import messages
 from delegatebench.upstream.device_log.op_profile import OpProfile
@@ -70,7 +71,7 @@ _MILESTONES = tuple(
     )
 )
 _LOADED, _INITIALIZED, _SUMMARIZED = range(len(_MILESTONES) - 3, len(_MILESTONES))
-_REQUESTS = {FLAGS[name].label.lower(): backend for name, (_, backend) in DELEGATE_FLAGS.items()}
+_REQUESTS = {FLAGS[switch].label.lower(): backend_of(switch) for switch in SWITCHES}
 
 
 def parse_log(text: str) -> list[LoggedRun]:
