@@ -241,6 +241,19 @@ def test_flags_mean_what_upstream_makes_of_them():
     )
 
 
+def test_an_absent_flag_does_not_undo_a_settings_file():
+    file = written(
+        "{delegate: GPU, gpu_settings: {inference_priority1: GPU_PRIORITY_MAX_PRECISION}}", "s.json"
+    )
+    exact = {"backend": "gpu", "options": {"precision": "fp32"}}
+    assert imported(f"--stable_delegate_settings_file={file}") == (exact, set())
+
+
+def test_another_backends_library_is_a_loss():
+    flag = "--external_delegate_path=a.so"
+    assert imported(flag, "--backend", "hexagon") == ({"backend": "hexagon"}, {flag})
+
+
 def test_the_schemas_take_the_examples_and_catch_mistakes(validators):
     for data in FILES.values():
         validators["config" if "backend" in data else "gates"].validate(data)
