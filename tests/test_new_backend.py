@@ -139,7 +139,7 @@ def test_a_log_names_it(cli, home):
 
 
 def test_sweep_runs_it(cli):
-    options = ("--config", "toy", "--vary", "threads=1,2", "--engine", "numpy", *QUICK)
+    options = ("--config", "toy", "--vary", "threads=1,2", "--engine", "numpy", *QUICK, "--max-secs", "1")
     results = json.loads(cli("sweep", "model.tflite", *options, "--format", "json").stdout)["results"]
     assert sorted(result["config"]["threads"] for result in results) == [1, 2]
     for result in results:
