@@ -1,4 +1,4 @@
-"""The immutable graph of a .tflite file, its reader and its writer."""
+"""The immutable graph of a .tflite file, its reader, its editor and its writer."""
 
 from delegatebench.model.dtypes import Array, DType, Shape
 from delegatebench.model.graph import Model, Node, Signature, Subgraph

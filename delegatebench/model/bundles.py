@@ -1,4 +1,4 @@
-"""Finding the models inside a MediaPipe .task (a zip) or a .litertlm file, without copying them."""
+"""Finding the models inside a MediaPipe .task (a zip) or a .litertlm file, and the zip after a model."""
 
 import io
 import struct
@@ -41,6 +41,35 @@ def bundled_models(content: memoryview) -> dict[str, memoryview]:
 
 def _is_zip(head: bytes) -> bool:
     return b"PK\x03\x04" in head[:8]  # Some bundles start with padding that aligns their first model.
+
+
+def appended_zip(content: memoryview, position: int) -> list[bytes | memoryview]:
+    """The zip of label files at the end of a model, moved to `position`. Empty if there is none."""
+    try:
+        old = zipfile.ZipFile(_MemoryFile(content))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return []
+    start = min((entry.header_offset for entry in old.infolist()), default=old.start_dir)
+    entries = content[start : old.start_dir]
+    directory = _Directory(position + len(entries))  # Only it holds offsets, so only it is written anew.
+    with zipfile.ZipFile(directory, "w") as new:
+        new.comment, new.filelist = old.comment, old.infolist()
+        for entry in new.filelist:
+            entry.header_offset += position - start
+    return [entries, directory.getvalue()]
+
+
+class _Directory(io.BytesIO):
+    """The end of a file whose first `start` bytes are elsewhere."""
+
+    def __init__(self, start: int) -> None:
+        self._start = start
+
+    def tell(self) -> int:
+        return self._start + super().tell()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return super().seek(offset - self._start, whence)
 
 
 class _Unpacker:

@@ -1,12 +1,13 @@
-"""Variants of a model, for looking inside it."""
+"""Variants of a model. Each shares the original's weights, and is written only when its bytes are needed."""
 
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from delegatebench.model.dtypes import Array, DType, Shape
-from delegatebench.model.graph import Model, Node, Signature, Subgraph
+from delegatebench.model.dtypes import Array, DType
+from delegatebench.model.graph import Model, Node, Signature, Source, Subgraph
 from delegatebench.model.tensor import Tensor
-from delegatebench.model.writer import rebuilt
+from delegatebench.model.writer import serialize
 
 # Other metadata refers to nodes and tensors by index, or describes the whole model.
 _PORTABLE_METADATA = ("min_runtime_version", "reduced_precision_support")
@@ -26,18 +27,33 @@ def with_outputs(model: Model, subgraph: int, outputs: Sequence[Tensor]) -> Mode
 
 
 def with_subgraph(model: Model, edited: Subgraph) -> Model:
-    """The subgraph's signatures follow its outputs."""
-    outputs = _by_position("output", edited.outputs)
-    return rebuilt(
-        replace(
-            model,
-            subgraphs=tuple(edited if graph.index == edited.index else graph for graph in model.subgraphs),
-            signatures=tuple(
-                replace(signature, outputs=outputs) if signature.subgraph == edited.index else signature
-                for signature in model.signatures
-            ),
-        )
-    )
+    """Tensors keep their indices. In signatures, outputs that remain keep their names."""
+
+    def following(signature: Signature) -> Signature:
+        indices = {tensor.index for tensor in edited.outputs}
+        outputs = {name: index for name, index in signature.outputs.items() if index in indices}
+        named = set(outputs.values())
+        for name, index in _by_position("output", edited.outputs).items():
+            if index not in named:
+                while name in outputs:
+                    name += "_"
+                outputs[name] = index
+        return replace(signature, outputs=outputs)
+
+    signatures = tuple(following(s) if s.subgraph == edited.index else s for s in model.signatures)
+    return with_graph(replace(model, signatures=signatures), renumbered(edited))
+
+
+def with_graph(model: Model, edited: Subgraph) -> Model:
+    """For a subgraph that is already numbered, and signatures that already fit it."""
+    subgraphs = tuple(edited if graph.index == edited.index else graph for graph in model.subgraphs)
+    return _with_new_source(replace(model, subgraphs=subgraphs))
+
+
+def _with_new_source(model: Model) -> Model:
+    label = model.source.label
+    detached = replace(model, source=Source(label, memoryview(b"")))  # Or it would hold every earlier edit.
+    return replace(model, source=Source(label, partial(serialize, detached)))
 
 
 def handed_on(graph: Subgraph, last: int) -> list[Tensor]:
@@ -72,19 +88,24 @@ def excerpt(
         for tensor in dict.fromkeys(tensor for node in kept for tensor in node.present_inputs)
         if tensor not in written and tensor.index in values
     )
-    entry = _compacted(graph, kept, inputs, outputs, {t.index: values[t.index].shape for t in inputs})
+    tensors = list(graph.tensors)
+    for tensor in inputs:
+        if (shape := values[tensor.index].shape) != tensor.shape:
+            tensors[tensor.index] = replace(tensor, shape=shape, shape_signature=None)
+    entry = Subgraph(graph.index, graph.name, tuple(tensors), kept, inputs, tuple(outputs))
+    entry = renumbered(replace(entry, tensors=used_tensors(entry)))
     called = (index for node in kept for index in node.called_subgraphs)
     callees = dict.fromkeys(other for index in called for other in model.reachable_from(index))
-    renumbered = {other.index: position for position, other in enumerate([entry, *callees])}
+    positions = {other.index: position for position, other in enumerate([entry, *callees])}
     subgraphs = tuple(
-        replace(other, index=position, nodes=tuple(node.with_callees(renumbered) for node in other.nodes))
+        replace(other, index=position, nodes=tuple(node.with_callees(positions) for node in other.nodes))
         for position, other in enumerate([entry, *callees])
     )
     signature = Signature(
         "serving_default", 0, _by_position("input", entry.inputs), _by_position("output", entry.outputs)
     )
     metadata = {name: data for name, data in model.metadata.items() if name in _PORTABLE_METADATA}
-    small = rebuilt(Model(subgraphs, model.source, (signature,), metadata))
+    small = _with_new_source(Model(subgraphs, model.source, (signature,), metadata))
     return Excerpt(small, kept, inputs)
 
 
@@ -101,17 +122,22 @@ def _with_suppliers(graph: Subgraph, nodes: Iterable[Node], values: Container[in
     return tuple(node for node in graph.nodes if node in kept)
 
 
-def _compacted(
-    graph: Subgraph,
-    nodes: Collection[Node],
-    inputs: Sequence[Tensor],
-    outputs: Sequence[Tensor],
-    shapes: Mapping[int, Shape],
-) -> Subgraph:
-    used = {t.index for node in nodes for t in (*node.present_inputs, *node.outputs, *node.intermediates)}
+def used_tensors(graph: Subgraph, signatures: Iterable[Signature] = ()) -> tuple[Tensor, ...]:
+    used = {
+        t.index for node in graph.nodes for t in (*node.present_inputs, *node.outputs, *node.intermediates)
+    }
+    used.update(tensor.index for tensor in (*graph.inputs, *graph.outputs))
+    for signature in signatures:
+        if signature.subgraph == graph.index:
+            used.update(signature.inputs.values(), signature.outputs.values())
     for blocks in filter(None, [graph.tensors[index].block_quantization for index in used]):
-        used |= {blocks.scales_tensor, blocks.zero_points_tensor} - {-1}
-    positions = {index: position for position, index in enumerate(sorted(used))}
+        used |= {blocks.scales_tensor, blocks.zero_points_tensor}
+    return tuple(tensor for tensor in graph.tensors if tensor.index in used)
+
+
+def renumbered(graph: Subgraph) -> Subgraph:
+    """Numbers tensors and nodes by position. References to tensors are followed by their old indices."""
+    positions = {tensor.index: position for position, tensor in enumerate(graph.tensors)}
 
     def moved(tensor: Tensor) -> Tensor:
         if blocks := tensor.block_quantization:
@@ -120,17 +146,14 @@ def _compacted(
                 scales_tensor=positions.get(blocks.scales_tensor, -1),
                 zero_points_tensor=positions.get(blocks.zero_points_tensor, -1),
             )
-        shape = shapes.get(tensor.index, tensor.shape)
-        signature = tensor.shape_signature if shape == tensor.shape else None
-        index = positions[tensor.index]
-        return replace(tensor, index=index, shape=shape, shape_signature=signature, block_quantization=blocks)
+        return replace(tensor, index=positions[tensor.index], block_quantization=blocks)
 
-    tensors = {index: moved(graph.tensors[index]) for index in positions}
+    tensors = {tensor.index: moved(tensor) for tensor in graph.tensors}
 
     def swapped(originals: Iterable[Tensor]) -> tuple[Tensor, ...]:
         return tuple(tensors[tensor.index] for tensor in originals)
 
-    renumbered = tuple(
+    nodes = tuple(
         replace(
             node,
             index=position,
@@ -138,8 +161,7 @@ def _compacted(
             outputs=swapped(node.outputs),
             intermediates=swapped(node.intermediates),
         )
-        for position, node in enumerate(nodes)
+        for position, node in enumerate(graph.nodes)
     )
-    return Subgraph(
-        graph.index, graph.name, tuple(tensors.values()), renumbered, swapped(inputs), swapped(outputs)
-    )
+    inputs, outputs = swapped(graph.inputs), swapped(graph.outputs)
+    return replace(graph, tensors=tuple(tensors.values()), nodes=nodes, inputs=inputs, outputs=outputs)

@@ -12,7 +12,8 @@ def decode(data: bytes | memoryview, dtype: DType) -> Array:
     if dtype is DType.STRING:
         return _decode_strings(data)
     if dtype.bits >= 8:
-        return np.frombuffer(data, dtype.numpy, len(data) // dtype.numpy.itemsize)
+        # A zip may put a model at any offset, and numpy would copy an unaligned array on every use.
+        return np.require(np.frombuffer(data, dtype.numpy, len(data) // dtype.numpy.itemsize), None, "A")
     # Shifting each field to the top of the byte and back extends its sign.
     to_top = np.arange(8 - dtype.bits, -1, -dtype.bits, dtype=np.uint8)
     fields: Array = (np.frombuffer(data, np.uint8)[:, None] << to_top).view(dtype.numpy)

@@ -5,16 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from flatbuffers import flexbuffers
 
 from delegatebench.errors import ModelError
 from delegatebench.model.ops import Op, OpKind
 from delegatebench.model.options import Options
+from delegatebench.model.streaming import joined, streamed
 from delegatebench.model.tensor import Tensor
 
 _SUBGRAPH_FIELDS = ("subgraph_index", "subgraph_indices", "called_computations")
+
+OpCode: TypeAlias = tuple[Op, int, str]  # With its version and custom code.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,6 +31,7 @@ class Node:
     custom_code: str = ""
     custom_options: memoryview | None = field(default=None, repr=False)
     intermediates: tuple[Tensor, ...] = ()
+    stored: Any = field(default=None, repr=False)  # Its table in the file, for the fields not named here.
 
     @property
     def kind(self) -> OpKind:
@@ -102,6 +106,7 @@ class Subgraph:
     nodes: tuple[Node, ...] = field(repr=False)
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    debug_metadata_index: int = -1
 
     def producer(self, tensor: Tensor) -> Node | None:
         return self._producers.get(tensor.index)
@@ -133,19 +138,45 @@ class Signature:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """The bytes that a model was read from."""
+    """The bytes of a model."""
 
     label: str  # What reports call the model: usually the path as the user gave it.
-    content: memoryview = field(repr=False)
+    data: memoryview | Callable[[], bytes] = field(repr=False)  # An edited model is written on first use.
     file: str | None = None  # Absolute; set when `content` is that whole file, mapped.
     bundled_as: tuple[str, str] | None = None  # Or else the bundle's absolute path, and its name there.
 
     @cached_property
+    def content(self) -> memoryview:
+        return self.data if isinstance(self.data, memoryview) else memoryview(self.data())
+
+    @cached_property
     def sha256(self) -> str:
-        if self.file is None:
-            return hashlib.sha256(self.content).hexdigest()
-        with open(self.file, "rb") as file:  # Hashing the mapping would make every page resident.
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        if self.file is not None:
+            with open(self.file, "rb") as file:  # The file as it is now, which is what a runtime would open.
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.sha256()
+        for piece in streamed([self.content]):
+            digest.update(piece)
+        return digest.hexdigest()
+
+    def as_bytes(self) -> bytes:
+        """For a runtime that takes nothing else. At most one copy is ever in memory."""
+        if isinstance(owner := self.content.obj, bytes) and len(owner) == len(self.content):
+            return owner
+        return joined([self.content])
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """What a file holds beside its graph. Only the writer needs it."""
+
+    content: memoryview
+    op_codes: tuple[OpCode, ...]
+    unused_op_codes: frozenset[int]
+    buffers: tuple[memoryview | None, ...]
+    unused_buffers: frozenset[int]
+    outside: frozenset[int]  # The buffers that lie after the flatbuffer.
+    metadata: tuple[tuple[str, memoryview], ...]  # A name may repeat; the runtime takes the last.
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +188,7 @@ class Model:
     signatures: tuple[Signature, ...] = ()
     metadata: Mapping[str, memoryview] = field(default_factory=dict, repr=False)
     description: str = ""
+    stored: Stored | None = field(default=None, repr=False)
 
     def reachable_from(self, index: int) -> tuple[Subgraph, ...]:
         """The subgraph, then every one that it calls, directly or not."""
@@ -178,4 +210,4 @@ class Model:
         if self.source.bundled_as is not None:
             file, member = self.source.bundled_as
             return loader.map_model, (file, self.source.label, member)
-        return reader.read_bytes, (bytes(self.source.content), self.source.label)
+        return reader.read_bytes, (self.source.as_bytes(), self.source.label)

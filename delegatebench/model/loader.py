@@ -9,6 +9,7 @@ from delegatebench.model.bundles import bundled_models, is_model
 from delegatebench.model.graph import Model, Source
 from delegatebench.model.limits import MAX_FILE_BYTES, check_limit
 from delegatebench.model.reader import read_model
+from delegatebench.model.streaming import MappedFile
 
 MEMBER_MARK = "#"
 
@@ -67,6 +68,6 @@ def _mapped(file: str) -> memoryview:
             raise ModelError("the file is empty.")
         check_limit(status.st_size, MAX_FILE_BYTES, "bytes")
         with open(file, "rb") as stream:
-            return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+            return memoryview(MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as cause:
         raise ModelError(f"{cause.strerror}.") from cause

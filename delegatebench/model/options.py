@@ -135,6 +135,8 @@ def _frozen(name: str, value: Any) -> Any:
         return tuple(np.asarray(value).tolist())
     if isinstance(value, bytes):
         return tuple(value)
+    if isinstance(value, float):
+        return float(np.float32(value))  # As the file will hold it.
     if name in _ENUM_FIELDS and isinstance(value, int):
         return _ENUM_FIELDS[name](value)
     return value

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -14,11 +15,11 @@ from delegatebench.model import limits
 from delegatebench.model import options as op_options
 from delegatebench.model.bundles import is_model
 from delegatebench.model.dtypes import DType
-from delegatebench.model.graph import Model, Node, Signature, Source, Subgraph
+from delegatebench.model.graph import Model, Node, OpCode, Signature, Source, Stored, Subgraph
 from delegatebench.model.identify import describe_other_file
 from delegatebench.model.ops import Op
 from delegatebench.model.sparsity import SparseDimension, Sparsity
-from delegatebench.model.tensor import BlockQuantization, Quantization, Tensor, Variant
+from delegatebench.model.tensor import BlockQuantization, Quantization, Tensor
 
 Item = TypeVar("Item")
 
@@ -30,8 +31,15 @@ def read_bytes(content: bytes, label: str) -> Model:
 def read_model(source: Source) -> Model:
     if not is_model(source.content):
         raise ModelError(f"{source.label}: {describe_other_file(bytes(source.content[:64]))}")
-    try:
+    with reading(source):
         return _Reader(source).model()
+
+
+@contextmanager
+def reading(source: Source) -> Iterator[None]:
+    """Turns what the generated accessors raise on a damaged file into an error that names it."""
+    try:
+        yield
     except ModelError as cause:
         raise ModelError(f"{source.label}: {cause}") from cause
     except (struct.error, ValueError, TypeError, IndexError, OverflowError) as cause:
@@ -46,8 +54,11 @@ class _Reader:
         # Offsets can point at one table or vector many times, so a small file could ask for endless work.
         self.allowance = 4 * len(source.content) + 2**16
         self._check_counts()
-        self.buffers = [self._buffer(buffer) for buffer in self._tables(self.root, "Buffers")]
-        self.op_codes = [self._op_code(code) for code in self._tables(self.root, "OperatorCodes")]
+        self.outside: set[int] = set()
+        self.buffers = tuple(self._buffer(*item) for item in enumerate(self._tables(self.root, "Buffers")))
+        self.op_codes = tuple(self._op_code(code) for code in self._tables(self.root, "OperatorCodes"))
+        self.unused_buffers = set(range(len(self.buffers)))
+        self.unused_op_codes = set(range(len(self.op_codes)))
 
     def model(self) -> Model:
         subgraphs = tuple(self._subgraph(*item) for item in enumerate(self._tables(self.root, "Subgraphs")))
@@ -57,15 +68,26 @@ class _Reader:
             for called in node.called_subgraphs:
                 _pick(subgraphs, called, "subgraph")
         limits.check_call_depth(subgraphs)
-        metadata = {
-            self._text(entry.Name()): self._data(entry.Buffer()) or memoryview(b"")
+        metadata = tuple(
+            (self._text(entry.Name()), self._data(entry.Buffer()) or memoryview(b""))
             for entry in self._tables(self.root, "Metadata")
-        }
+        )
         signatures = tuple(
             self._signature(table, subgraphs) for table in self._tables(self.root, "SignatureDefs")
         )
         description = self._text(self.root.Description())
-        return Model(subgraphs, self.source, signatures, MappingProxyType(metadata), description)
+        stored = Stored(
+            self.source.content,
+            self.op_codes,
+            frozenset(self.unused_op_codes),
+            self.buffers,
+            frozenset(self.unused_buffers),
+            frozenset(self.outside),
+            metadata,
+        )
+        return Model(
+            subgraphs, self.source, signatures, MappingProxyType(dict(metadata)), description, stored
+        )
 
     def _check_counts(self) -> None:
         limits.check_limit(self._length(self.root, "Subgraphs"), limits.MAX_SUBGRAPHS, "subgraphs")
@@ -104,12 +126,15 @@ class _Reader:
         return raw.decode(errors="replace") if raw else ""
 
     def _data(self, index: int) -> memoryview | None:
+        self.unused_buffers.discard(index)
         return _pick(self.buffers, index, "buffer")
 
-    def _buffer(self, buffer: Any) -> memoryview | None:
+    def _buffer(self, index: int, buffer: Any) -> memoryview | None:
         if not buffer.DataIsNone():
             return memoryview(buffer.DataAsNumpy())
-        return self._after_flatbuffer(buffer.Offset(), buffer.Size())
+        if data := self._after_flatbuffer(buffer.Offset(), buffer.Size()):
+            self.outside.add(index)
+        return data
 
     def _after_flatbuffer(self, offset: int, size: int) -> memoryview | None:
         if offset <= 1:  # Converters write 1 as a placeholder.
@@ -122,7 +147,9 @@ class _Reader:
         tensors = tuple(self._tensor(*item) for item in enumerate(self._tables(table, "Tensors")))
         nodes = tuple(self._node(*item, tensors) for item in enumerate(self._tables(table, "Operators")))
         inputs, outputs = (self._tensors(table, field, tensors) for field in ("Inputs", "Outputs"))
-        return Subgraph(index, self._text(table.Name()), tensors, nodes, inputs, outputs)
+        return Subgraph(
+            index, self._text(table.Name()), tensors, nodes, inputs, outputs, table.DebugMetadataIndex()
+        )
 
     def _tensor(self, index: int, table: Any) -> Tensor:
         name, shape = self._text(table.Name()), self._numbers(table.ShapeAsNumpy())
@@ -140,14 +167,13 @@ class _Reader:
             _dtype(table.Type()),
             shape,
             shape_signature=self._numbers(table.ShapeSignatureAsNumpy()) or None,
-            quantization=parameters and _quantization(parameters),
+            quantization=parameters and read_quantization(parameters),
             block_quantization=parameters and self._block_quantization(parameters),
             sparsity=sparsity and self._sparsity(sparsity),
             is_variable=table.IsVariable(),
             data=data if data or 0 in shape else None,
             has_rank=table.HasRank(),
-            variants=tuple(self._variant(variant) for variant in self._tables(table, "VariantTensors")),
-            observed_range=parameters and self._observed_range(parameters),
+            stored=table,
         )
         is_plain = not tensor.sparsity and tensor.dtype not in (DType.STRING, DType.VARIANT, DType.RESOURCE)
         if data and is_plain and len(data) < tensor.nbytes:
@@ -155,7 +181,8 @@ class _Reader:
         return tensor
 
     def _node(self, index: int, table: Any, tensors: Sequence[Tensor]) -> Node:
-        op, version, custom_code = _pick(self.op_codes, table.OpcodeIndex(), "operator code")
+        op, version, custom_code = _pick(self.op_codes, code := table.OpcodeIndex(), "operator code")
+        self.unused_op_codes.discard(code)
         custom_options = (
             self._after_flatbuffer(table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
             if table.CustomOptionsIsNone()
@@ -172,6 +199,7 @@ class _Reader:
             custom_code,
             custom_options,
             self._tensors(table, "Intermediates", tensors),
+            table,
         )
 
     def _tensors(self, table: Any, field: str, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -179,7 +207,7 @@ class _Reader:
             _pick(tensors, index, "tensor") for index in self._numbers(getattr(table, f"{field}AsNumpy")())
         )
 
-    def _op_code(self, table: Any) -> tuple[Op, int, str]:
+    def _op_code(self, table: Any) -> OpCode:
         op = Op(max(table.BuiltinCode(), table.DeprecatedBuiltinCode()))
         return op, table.Version(), self._text(table.CustomCode()) if op is Op.CUSTOM else ""
 
@@ -192,13 +220,6 @@ class _Reader:
                 self._spend(sum(len(v) for v in vars(unpacked).values() if isinstance(v, np.ndarray | bytes)))
                 return op_options.from_schema(str(expected), unpacked)
         return op_options.absent_options(op)
-
-    def _observed_range(self, table: Any) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
-        return (
-            (self._numbers(table.MinAsNumpy()), self._numbers(table.MaxAsNumpy()))
-            if table.MinLength()
-            else None
-        )
 
     def _block_quantization(self, table: Any) -> BlockQuantization | None:
         details = schema.QuantizationDetailsCreator(table.DetailsType(), table.Details())
@@ -226,9 +247,6 @@ class _Reader:
         )
         return Sparsity(self._numbers(unpacked.traversalOrder), self._numbers(unpacked.blockMap), dimensions)
 
-    def _variant(self, table: Any) -> Variant:
-        return Variant(_dtype(table.Type()), self._numbers(table.ShapeAsNumpy()), table.HasRank())
-
     def _signature(self, table: Any, subgraphs: Sequence[Subgraph]) -> Signature:
         subgraph = _pick(subgraphs, table.SubgraphIndex(), "subgraph")
         inputs, outputs = (
@@ -255,7 +273,7 @@ def _dtype(code: int) -> DType:
     return DType(code)
 
 
-def _quantization(table: Any) -> Quantization | None:
+def read_quantization(table: Any) -> Quantization | None:
     if not table.ScaleLength():
         return None
     scales = table.ScaleAsNumpy()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from delegatebench.model import encoding
 from delegatebench.model.dtypes import Array, DType, Shape
 from delegatebench.model.sparsity import Sparsity
 
-__all__ = ["BlockQuantization", "Quantization", "Sparsity", "Tensor", "Variant"]
+__all__ = ["BlockQuantization", "Quantization", "Sparsity", "Tensor"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,15 +44,6 @@ class BlockQuantization:
     axes: tuple[int, ...] | None = None  # Set only by the schema's multi-axis form.
 
 
-@dataclass(frozen=True, slots=True)
-class Variant:
-    """The element of a variant tensor, such as a tensor list."""
-
-    dtype: DType
-    shape: Shape
-    has_rank: bool
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Tensor:
     index: int
@@ -65,8 +57,7 @@ class Tensor:
     is_variable: bool = False
     data: memoryview | None = field(default=None, repr=False)  # Tensors that share a buffer share this view.
     has_rank: bool = field(default=False, repr=False)
-    variants: tuple[Variant, ...] = field(default=(), repr=False)
-    observed_range: tuple[tuple[float, ...], tuple[float, ...]] | None = field(default=None, repr=False)
+    stored: Any = field(default=None, repr=False)  # Its table in the file, for the fields not named here.
 
     @property
     def rank(self) -> int:
@@ -101,7 +92,7 @@ class Tensor:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
 
     def value(self) -> Array:
-        """The constant, dense and read-only. Plain types are views of the file."""
+        """The constant, dense and read-only. Plain types are views of the file, where it aligns them."""
         if self.data is None:
             raise ModelError(f'tensor {self.index} ("{self.name}") must be a constant, but has no data.')
         try:

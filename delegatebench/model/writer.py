@@ -1,112 +1,175 @@
-"""From a graph to a .tflite file."""
+"""From a graph to a .tflite file that loses nothing of the one that was read. Weights are never copied."""
 
-import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
+from delegatebench.errors import ModelError
 from delegatebench.files import atomic_writer
+from delegatebench.model.bundles import appended_zip
 from delegatebench.model.dtypes import Array
-from delegatebench.model.graph import Model, Node, Signature, Subgraph
+from delegatebench.model.graph import Model, Node, OpCode, Signature, Source, Stored, Subgraph
 from delegatebench.model.ops import Op
 from delegatebench.model.options import to_schema
-from delegatebench.model.reader import read_bytes
+from delegatebench.model.reader import read_bytes, read_quantization, reading
 from delegatebench.model.sparsity import Sparsity
-from delegatebench.model.tensor import Tensor
+from delegatebench.model.streaming import joined, streamed
+from delegatebench.model.tensor import Quantization, Tensor
 
 SCHEMA_VERSION = 3
 ALIGNMENT = 16
 # A flatbuffer cannot pass 2 GB, so past this size the weights go after it.
 MAX_INLINE_BYTES = 1 << 30
 _INDEX_VECTORS = {"int32": "Int32Vector", "uint16": "Uint16Vector", "uint8": "Uint8Vector"}
+_NOTHING_STORED = Stored(memoryview(b""), (), frozenset(), (), frozenset(), frozenset(), ())
 
 
 def save_model(model: Model, path: Path, *, max_inline_bytes: int = MAX_INLINE_BYTES) -> None:
     with atomic_writer(path) as file:
-        _Writer(model).write(file, max_inline_bytes)
+        file.writelines(streamed(_parts(model, max_inline_bytes)))
 
 
 def serialize(model: Model) -> bytes:
-    stream = io.BytesIO()
-    _Writer(model).write(stream, MAX_INLINE_BYTES)
-    return stream.getvalue()
+    return joined(_parts(model, MAX_INLINE_BYTES))
 
 
 def rebuilt(model: Model) -> Model:
-    """An edited graph with the bytes to match, ready for any engine."""
+    """The graph written and read again, which checks it. Unlike `editing`, this copies the weights."""
     return read_bytes(serialize(model), model.source.label)
 
 
-class _Buffer:
-    """Stands in for the schema's BufferT, which does not align its data."""
+def _parts(model: Model, max_inline_bytes: int) -> list[bytes | memoryview]:
+    stored = model.stored or _NOTHING_STORED
+    with reading(Source(model.source.label, stored.content)):
+        writer = _Writer(model, stored, max_inline_bytes)
+        parts = writer.parts()
+        if writer.outside:  # The first pass found their offsets, and the second stores them.
+            parts = writer.parts()
+        return parts + appended_zip(stored.content, sum(map(len, parts)))
 
-    def __init__(self, data: memoryview | None) -> None:
-        self.data = data
-        self.offset = 0
 
-    def Pack(self, builder: Any) -> Any:
-        vector = None
-        if self.data is not None and not self.offset:
-            builder.Prep(ALIGNMENT, len(self.data))
-            vector = builder.CreateByteVector(bytes(self.data))
-        schema.BufferStart(builder)
-        if vector is not None:
-            schema.BufferAddData(builder, vector)
-        elif self.data is not None:
-            schema.BufferAddOffset(builder, self.offset)
-            schema.BufferAddSize(builder, len(self.data))
-        return schema.BufferEnd(builder)
+class _Builder(flatbuffers.Builder):  # type: ignore[misc]
+    """Leaves byte vectors where they are, to be written after the tables that point to them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.Prep(ALIGNMENT, 0)
+        self.vectors: list[bytes | memoryview] = []
+        self.vector_bytes = 0
+
+    def CreateNumpyVector(self, vector: Array) -> Any:
+        if vector.dtype != np.uint8:
+            return super().CreateNumpyVector(vector)
+        padding = -(self.vector_bytes + 4) % ALIGNMENT
+        start = self.vector_bytes + padding
+        self.vectors += [
+            bytes(padding) + len(vector).to_bytes(4, "little"),
+            np.ascontiguousarray(vector).data,
+        ]
+        self.vector_bytes = start + 4 + len(vector)
+        return -start  # A builder counts backwards from the end of its tables.
 
 
 class _Writer:
-    def __init__(self, model: Model) -> None:
-        self.buffers = [_Buffer(None)]
+    """Each table starts as the one that was read, so fields that the graph does not name survive."""
+
+    def __init__(self, model: Model, stored: Stored, max_inline_bytes: int) -> None:
+        self.stored = stored
+        self.original = schema.Model.GetRootAs(stored.content) if stored.content else None
+        self.buffers = [_table("Buffer")]
         self.buffer_indices: dict[int, int] = {}
-        self.op_codes: dict[tuple[Op, int, str], int] = {}
+        # What goes after the flatbuffer, each with a function that stores its offset.
+        self.outside: list[tuple[memoryview, Callable[[int], object]]] = []
+        self.op_codes: list[Any] = []
+        self.op_code_indices: dict[OpCode, int] = {}
+        self.bytecode: dict[tuple[int, int], memoryview] = {}
+
+        weights = {id(t.data): len(t.data) for graph in model.subgraphs for t in graph.tensors if t.data}
+        self.outside_ids = {id(stored.buffers[index]) for index in stored.outside}
+        if sum(weights.values()) > max_inline_bytes:
+            self.outside_ids.update(weights)
+
+        used = {(n.op, n.version, n.custom_code) for graph in model.subgraphs for n in graph.nodes}
+        for index, (code, table) in enumerate(
+            zip(stored.op_codes, self._vector("OperatorCodes"), strict=True)
+        ):
+            if code in used or index in stored.unused_op_codes:
+                self.op_code_indices.setdefault(code, len(self.op_codes))
+                self.op_codes.append(_table("OperatorCode", table))
+
         self.root = _table(
             "Model",
-            version=SCHEMA_VERSION,
+            version=self.original.Version() if self.original else SCHEMA_VERSION,
             description=model.description or None,
+            operatorCodes=self.op_codes,
             subgraphs=[self._subgraph(subgraph) for subgraph in model.subgraphs],
-            metadata=[
-                _table("Metadata", name=name, buffer=self._buffer(data))
-                for name, data in model.metadata.items()
-            ],
+            metadata=self._metadata(model.metadata),
+            metadataBuffer=[self._buffer(stored.buffers[i]) for i in self._vector("MetadataBuffer")] or None,
             signatureDefs=[_signature(signature) for signature in model.signatures],
+            externalBuffers=[_table("ExternalBuffer", t) for t in self._vector("ExternalBuffers")] or None,
+            externalBufferGroups=[
+                _table("ExternalBufferGroup", t) for t in self._vector("ExternalBufferGroups")
+            ]
+            or None,
             buffers=self.buffers,
         )
-        self.root.operatorCodes = [_op_code(*key) for key in self.op_codes]
+        for index in sorted(stored.unused_buffers):
+            self._buffer(stored.buffers[index])
 
-    def write(self, file: BinaryIO, max_inline_bytes: int) -> None:
-        filled = [(buffer, buffer.data) for buffer in self.buffers if buffer.data]
-        trailing = filled if sum(len(data) for _, data in filled) > max_inline_bytes else []
-        if trailing:
-            for buffer, _ in trailing:
-                buffer.offset = 1  # Any value but the default reserves the field.
-            end = len(self._flatbuffer())
-            for buffer, data in trailing:
-                buffer.offset = end + -end % ALIGNMENT
-                end = buffer.offset + len(data)
-        written = file.write(self._flatbuffer())
-        for buffer, data in trailing:
-            written += file.write(bytes(buffer.offset - written)) + file.write(data)
-
-    def _flatbuffer(self) -> bytes:
-        builder = flatbuffers.Builder()
+    def parts(self) -> list[bytes | memoryview]:
+        builder = _Builder()
         builder.Finish(self.root.Pack(builder), file_identifier=b"TFL3")
-        return bytes(builder.Output())
+        parts: list[bytes | memoryview] = [builder.Output(), *builder.vectors]
+        end = sum(map(len, parts))
+        offsets: dict[int, int] = {}
+        for data, store_offset in self.outside:
+            if id(data) not in offsets:
+                padding = -end % ALIGNMENT
+                parts += [bytes(padding), data]
+                offsets[id(data)] = end + padding
+                end += padding + len(data)
+            if store_offset(offsets[id(data)]) is False:
+                raise ModelError("a node has no room for the new offset of its bytecode.")
+        return parts
+
+    def _vector(self, field: str) -> list[Any]:
+        """The items of one of the original root's vectors."""
+        if self.original is None:
+            return []
+        return list(map(getattr(self.original, field), range(getattr(self.original, f"{field}Length")())))
+
+    def _put_outside(self, data: memoryview, table: Any, offset_field: str, size_field: str) -> None:
+        vars(table).update({offset_field: 1, size_field: len(data)})  # Any offset but 0 reserves the field.
+        self.outside.append((data, partial(setattr, table, offset_field)))
 
     def _buffer(self, data: memoryview | None) -> int:
         if data is None:
             return 0
         if id(data) not in self.buffer_indices:
             self.buffer_indices[id(data)] = len(self.buffers)
-            self.buffers.append(_Buffer(data))
+            self.buffers.append(table := _table("Buffer"))
+            if id(data) in self.outside_ids:
+                self._put_outside(data, table, "offset", "size")
+            else:
+                table.data = np.frombuffer(data, np.uint8)
         return self.buffer_indices[id(data)]
+
+    def _metadata(self, metadata: Mapping[str, memoryview]) -> list[Any]:
+        last = dict(self.stored.metadata)
+        entries = [
+            (name, metadata[name] if data is last[name] else data)
+            for name, data in self.stored.metadata
+            if name in metadata
+        ]
+        entries += [(name, data) for name, data in metadata.items() if name not in last]
+        return [_table("Metadata", name=name, buffer=self._buffer(data)) for name, data in entries]
 
     def _subgraph(self, subgraph: Subgraph) -> Any:
         return _table(
@@ -116,16 +179,13 @@ class _Writer:
             operators=[self._node(node) for node in subgraph.nodes],
             inputs=_indices(subgraph.inputs),
             outputs=_indices(subgraph.outputs),
+            debugMetadataIndex=subgraph.debug_metadata_index,
         )
 
     def _tensor(self, tensor: Tensor) -> Any:
-        variants = [
-            _table("VariantSubType", shape=variant.shape, type=variant.dtype, hasRank=variant.has_rank)
-            for variant in tensor.variants
-        ]
-        return _table(
+        table = _table(
             "Tensor",
-            name=tensor.name,
+            tensor.stored,
             type=tensor.dtype,
             shape=tensor.shape,
             shapeSignature=tensor.shape_signature,
@@ -134,32 +194,60 @@ class _Writer:
             sparsity=tensor.sparsity and _sparsity(tensor.sparsity),
             isVariable=tensor.is_variable,
             hasRank=tensor.has_rank,
-            variantTensors=variants or None,
         )
+        if table.name is None or table.name.decode(errors="replace") != tensor.name:
+            table.name = tensor.name
+        return table
 
     def _node(self, node: Node) -> Any:
+        if (code := (node.op, node.version, node.custom_code)) not in self.op_code_indices:
+            self.op_code_indices[code] = len(self.op_codes)
+            self.op_codes.append(_op_code(*code))
         table = _table(
             "Operator",
-            opcodeIndex=self.op_codes.setdefault(
-                (node.op, node.version, node.custom_code), len(self.op_codes)
-            ),
+            node.stored,
+            opcodeIndex=self.op_code_indices[code],
             inputs=_indices(node.inputs),
             outputs=_indices(node.outputs),
             intermediates=_indices(node.intermediates) or None,
-            customOptions=None
-            if node.custom_options is None
-            else np.frombuffer(node.custom_options, np.uint8),
+            customOptions=None,
         )
+        was_outside = table.largeCustomOptionsOffset > 1
+        table.largeCustomOptionsOffset = table.largeCustomOptionsSize = 0
+        if node.custom_options is not None:
+            data = self._with_bytecode(node.custom_options) if _has_bytecode(node) else node.custom_options
+            if was_outside:
+                self._put_outside(data, table, "largeCustomOptionsOffset", "largeCustomOptionsSize")
+            else:
+                table.customOptions = np.frombuffer(data, np.uint8)
         if node.options.stored and (name := node.options.table):
             suffix = "" if hasattr(schema.BuiltinOptions, name) else "2"
             setattr(table, f"builtinOptions{suffix}", to_schema(node.options))
-            code = getattr(getattr(schema, f"BuiltinOptions{suffix}"), name)
-            setattr(table, f"builtinOptions{suffix}Type", code)
+            union_type = getattr(getattr(schema, f"BuiltinOptions{suffix}"), name)
+            setattr(table, f"builtinOptions{suffix}Type", union_type)
         return table
 
+    def _with_bytecode(self, options: memoryview) -> memoryview:
+        """A node compiled for an NPU holds the offset of its bytecode in the file, so both must move."""
+        moved = bytearray(options)
+        fields = flexbuffers.GetRoot(moved).AsMap
+        start, size = fields["bytecode_offset"].AsInt, fields["bytecode_size"].AsInt
+        bytecode = self.bytecode.setdefault((start, size), self.stored.content[start : start + size])
+        self.outside.append((bytecode, fields["bytecode_offset"].MutateInt))
+        return memoryview(moved)
 
-def _table(table_name: str, /, **fields: object) -> Any:
-    table = getattr(schema, f"{table_name}T")()
+
+def _has_bytecode(node: Node) -> bool:
+    if node.custom_code != "DISPATCH_OP":
+        return False
+    with suppress(ModelError):  # Early compilers wrote options that are no FlexBuffer.
+        return node.attributes().keys() >= {"bytecode_offset", "bytecode_size"}
+    return False
+
+
+def _table(table_name: str, stored: Any = None, /, **fields: object) -> Any:
+    kind = getattr(schema, f"{table_name}T")
+    table = kind.InitFromObj(stored) if stored else kind()
     vars(table).update(fields)
     return table
 
@@ -179,14 +267,14 @@ def _op_code(op: Op, version: int, custom_code: str) -> Any:
 
 
 def _quantization(tensor: Tensor) -> Any:
-    if not (tensor.quantization or tensor.block_quantization or tensor.observed_range):
+    stored, affine = tensor.stored and tensor.stored.Quantization(), tensor.quantization
+    if not (stored or affine or tensor.block_quantization):
         return None
-    table = _table("QuantizationParameters")
-    if tensor.observed_range:
-        table.min, table.max = tensor.observed_range
-    if affine := tensor.quantization:
-        table.scale, table.zeroPoint = affine.scales.tolist(), affine.zero_points.tolist()
-        table.quantizedDimension = affine.axis
+    table = _table("QuantizationParameters", stored)
+    if _values(affine) != _values(stored and read_quantization(stored)):
+        table.scale, table.zeroPoint, table.quantizedDimension = _values(affine)
+    if table.detailsType != schema.QuantizationDetails.CustomQuantization:
+        table.detailsType, table.details = schema.QuantizationDetails.NONE, None
     if blocks := tensor.block_quantization:
         name = "BlockwiseQuantization" if blocks.axes is None else "MultiAxisQuantization"
         table.detailsType, table.quantizedDimension = getattr(schema.QuantizationDetails, name), blocks.axis
@@ -199,6 +287,10 @@ def _quantization(tensor: Tensor) -> Any:
             quantizedDimensions=blocks.axes,
         )
     return table
+
+
+def _values(affine: Quantization | None) -> tuple[list[float] | None, list[int] | None, int]:
+    return (affine.scales.tolist(), affine.zero_points.tolist(), affine.axis) if affine else (None, None, 0)
 
 
 def _sparsity(sparsity: Sparsity) -> Any:

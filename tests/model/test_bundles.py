@@ -1,5 +1,5 @@
+import hashlib
 import io
-import pickle
 import struct
 import zipfile
 
@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import delegatebench as db
+from delegatebench.model.loader import map_model
+from delegatebench.model.streaming import MappedFile
 from delegatebench.model.writer import serialize
 from tests.support import field_cases as cases
 from tests.support.cli import cli, cli_json
@@ -63,7 +65,9 @@ BUNDLES = {
 def test_a_chosen_model_loads_runs_and_reaches_a_worker(tmp_path, kind):
     (tmp_path / "bundle").write_bytes(BUNDLES[kind])
     model = db.load_model(f"{tmp_path}/bundle#b")
-    assert bytes(model.source.content) == SECOND == bytes(pickle.loads(pickle.dumps(model)).source.content)
+    file, member = model.source.bundled_as
+    assert model.source.as_bytes() == SECOND == map_model(file, "label", member).source.content
+    assert model.source.sha256 == hashlib.sha256(SECOND).hexdigest()
     (rows,) = db.Session(model, db.load_config("xnnpack"), engine="litert").run([np.ones((1, 64), np.int32)])
     assert rows[0, 0].tolist() == [4, 5, 6, 7]
 
@@ -90,3 +94,16 @@ def test_commands_list_cover_or_ask(tmp_path):
 def test_a_bundle_of_one_needs_no_choice_and_a_hash_may_be_part_of_a_name(tmp_path):
     (tmp_path / "v#1.task").write_bytes(zipped({"only.tflite": FIRST}))
     assert bytes(db.load_model(tmp_path / "v#1.task").source.content) == FIRST
+
+
+@pytest.mark.parametrize("padding", range(4))
+def test_a_stored_model_is_read_in_place_at_any_offset(tmp_path, padding):
+    (tmp_path / "bundle").write_bytes(zipped({"a" + "_" * padding: SECOND}))
+    model = db.load_model(tmp_path / "bundle")
+    assert isinstance(model.source.content.obj, MappedFile)
+    table = model.subgraphs[0].nodes[0].input(0)
+    assert np.shares_memory(
+        np.frombuffer(table.data, np.uint8), np.frombuffer(model.source.content, np.uint8)
+    )
+    assert table.value().flags.aligned
+    assert table.value()[1].tolist() == [4, 5, 6, 7]

@@ -46,9 +46,9 @@ def test_no_truncated_file_passes_for_the_model(tmp_path, max_inline_bytes):
             db.load_model(path)
 
 
-def test_appended_metadata_is_ignored(tmp_path):
+def test_a_model_with_label_files_is_no_bundle(tmp_path):
     model = tiny_cnn(quantized=True)
     path = saved(model, tmp_path, "modèle 1.tflite")
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("labels.txt", "cat\ndog\n")
-    assert serialize(db.load_model(path)) == serialize(model)
+    assert serialize(db.load_model(path)) == path.read_bytes()

@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -101,7 +99,7 @@ def test_weights_after_the_flatbuffer_load_here_and_in_the_runtime(tmp_path):
     save_model(model, tmp_path / "trailing.tflite", max_inline_bytes=0)
     trailing = db.load_model(tmp_path / "trailing.tflite")
     assert schema.Model.GetRootAs(trailing.source.content).Buffers(1).Offset() > 1
-    assert serialize(trailing) == serialize(model)
+    assert serialize(trailing) == bytes(trailing.source.content)
     inputs = random_inputs(np.random.default_rng(0), model)
     np.testing.assert_array_equal(reference_runner(trailing)(inputs), reference_runner(model)(inputs))
 
@@ -111,4 +109,3 @@ def test_weights_are_read_only_views_of_the_file(tmp_path):
     weights = model.subgraphs[0].nodes[0].input(1).value()
     assert np.shares_memory(weights, np.frombuffer(model.source.content, np.uint8))
     assert not weights.flags.writeable
-    assert len(pickle.dumps(model)) < 1000

@@ -1,0 +1,34 @@
+"""Passing a model's bytes on without holding them all in memory."""
+
+import io
+import mmap
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+PIECE_BYTES = 1 << 22
+
+
+class MappedFile(mmap.mmap):
+    """A read-only mapping, so its pages can be dropped at any time."""
+
+
+def joined(parts: Iterable[bytes | memoryview]) -> bytes:
+    stream = io.BytesIO()
+    stream.writelines(streamed(parts))
+    return stream.getvalue()
+
+
+def streamed(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
+    """The parts in small pieces. A mapped file's pages are dropped on the way, or all would stay resident."""
+    resident = 0
+    for part in parts:
+        owner: Any = part
+        while owner is not None and not isinstance(owner, MappedFile):
+            owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+        for start in range(0, len(part), PIECE_BYTES):
+            yield (piece := memoryview(part)[start : start + PIECE_BYTES])
+            resident += len(piece)
+            if resident >= PIECE_BYTES and owner is not None and sys.platform != "win32":
+                owner.madvise(mmap.MADV_DONTNEED)
+                resident = 0
