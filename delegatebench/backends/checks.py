@@ -7,6 +7,7 @@ the two into a check: `each(inputs(filter=1), not_constant)`.
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from delegatebench.analysis.op_groups import REDUCERS
 from delegatebench.backends.rules import Check, Scope, Violation
 from delegatebench.model import Activation, DType, Node, Op, Tensor
 
@@ -14,6 +15,8 @@ from delegatebench.model import Activation, DType, Node, Op, Tensor
 Operands: TypeAlias = Callable[[Node], Iterable[tuple[str, Tensor]]]
 # What is wrong with a tensor, worded to follow its role: "is int16".
 Fault: TypeAlias = Callable[[Tensor, Scope], str | None]
+# Advice for that tensor, where there is better than the rule's.
+Fix: TypeAlias = Callable[[Tensor, Scope], str | None]
 
 FIXED_SHAPES = "Convert with fixed input shapes, so that every tensor's shape is stored in the file."
 
@@ -89,15 +92,32 @@ def _numbered(noun: str, tensors: tuple[Tensor | None, ...]) -> Iterator[tuple[s
 
 all_operands = joined(all_inputs, all_outputs)
 input_and_outputs = joined(inputs(input=0), all_outputs)
+# The shapes, axes and bounds that steer an op.
+parameters = by_op(
+    {
+        **dict.fromkeys(REDUCERS, inputs(axis_list=1)),
+        Op.EXPAND_DIMS: inputs(axis=1),
+        Op.GATHER: inputs(axis=2),
+        Op.PAD: inputs(padding_table=1),
+        Op.PADV2: inputs(padding_table=1, padding_value=2),
+        Op.RESHAPE: inputs(shape=1),
+        Op.RESIZE_BILINEAR: inputs(size=1),
+        Op.SLICE: inputs(begin=1, size=2),
+        Op.SPLIT: inputs(axis=0),
+        Op.STRIDED_SLICE: inputs(begin=1, end=2, stride=3),
+        Op.TRANSPOSE: inputs(permutation=1),
+        Op.TRANSPOSE_CONV: inputs(output_shape=0),
+    }
+)
 
 
-def each(operands: Operands, fault: Fault) -> Check:
+def each(operands: Operands, fault: Fault, fix: Fix = lambda tensor, scope: None) -> Check:
     """Reports the first tensor at fault: the others would say the same."""
 
     def check(node: Node, scope: Scope) -> Violation | None:
         for role, tensor in operands(node):
             if found := fault(tensor, scope):
-                return Violation(f"{role} {found}")
+                return Violation(f"{role} {found}", fix(tensor, scope))
         return None
 
     return check
@@ -145,18 +165,6 @@ def parameters_text(tensor: Tensor) -> str:
 
 def dtypes_text(operands: Iterable[tuple[str, Tensor]]) -> str:
     return listed((f"{role} is {tensor.dtype}" for role, tensor in operands), "and")
-
-
-def typed(operands: Operands, dtypes: Collection[DType], fixes: Mapping[DType, str]) -> Check:
-    """Like `dtype_outside`, with the fix that suits the type found."""
-
-    def check(node: Node, scope: Scope) -> Violation | None:
-        for role, tensor in operands(node):
-            if tensor.dtype not in dtypes:
-                return Violation(f"{role} is {tensor.dtype}", fixes.get(tensor.dtype))
-        return None
-
-    return check
 
 
 def same_dtype(operands: Operands) -> Check:

@@ -102,13 +102,18 @@ class RuleSet:
         *,
         upstream: str,
         substitute: Callable[[Node, Scope], str | None] = lambda node, scope: None,
+        as_seen: Callable[[Node, Scope], Node | None] = lambda node, scope: node,
     ) -> None:
-        """`substitute` gives the fix for an op that the delegate lacks, where it knows a good one."""
+        """`substitute` gives the fix for an op that the delegate lacks, where it knows a good one.
+
+        `as_seen` gives the node that the rules check in a node's place, or None if it passes them all.
+        """
         self.backend = backend
         self.ops = frozenset(ops)
         self.upstream = upstream
         self.rules: dict[str, Rule] = {}
         self._substitute = substitute
+        self._as_seen = as_seen
         self._checks: dict[OpKind, list[Rule]] = {kind: [] for kind in self.ops}
         self._known_op = self.cited(
             "op",
@@ -150,12 +155,14 @@ class RuleSet:
         if node.kind not in self.ops:
             lacking = Violation(f"it has no {node.op_name}", self._substitute(node, scope))
             return _refused([(self._known_op, lacking)], lacks_op=True)
+        if (seen := self._as_seen(node, scope)) is None:
+            return Verdict()
         broken: list[tuple[Rule, Violation]] = []
         cautions: list[Reason] = []
         unchecked = None
         for rule in self._checks[node.kind]:
             try:
-                violation = rule.check and rule.check(node, scope)
+                violation = rule.check and rule.check(seen, scope)
             except (ModelError, IndexError):  # A missing operand or dimension; usually another rule says so.
                 unchecked = rule
                 continue

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from delegatebench.analysis.op_groups import COMPARISONS, PICKING_OPS
 from delegatebench.backends.checks import listed
 from delegatebench.backends.rules import ConverterFix, Scope
-from delegatebench.model import DType, Node, Op, OpKind
+from delegatebench.model import DType, Node, Op, OpKind, Tensor
 from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
 
 QUANTIZE_FULLY = ConverterFix(
@@ -18,7 +18,7 @@ NOT_SPARSE = ConverterFix(
 )
 MERGE_AXES = "Merge neighbouring axes in the source model, so that no tensor has more than 4."
 
-TYPE_FIXES = {
+_TYPE_FIXES = {
     DType.BOOL: "Keep the mask in float32.",
     DType.INT16: NOT_16X8,
     DType.COMPLEX64: "Compute the spectrum in the app, or keep real and imaginary parts apart in float32.",
@@ -134,6 +134,10 @@ _PRECOMPILED = {
     "vsi-npu": "a VeriSilicon NPU",
     "cros-mtk-pre-compile": "a MediaTek NPU",
 }
+
+
+def fix_for_type(tensor: Tensor, scope: Scope) -> str | None:
+    return _TYPE_FIXES.get(tensor.dtype)
 
 
 def substitute_among(ops: Collection[OpKind]) -> Callable[[Node, Scope], str | None]:

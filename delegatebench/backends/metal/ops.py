@@ -1,14 +1,14 @@
 """The ops that have a parser, and the view of a node that Metal's rules check."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends import name_of
 from delegatebench.backends.checks import dequantizes_fp16_constant
-from delegatebench.backends.rules import Check, RuleSet, Scope, Violation
+from delegatebench.backends.rules import RuleSet, Scope
 from delegatebench.backends.substitutes import substitute_among
-from delegatebench.model import Node, Op, OpKind
+from delegatebench.model import Node, Op, OpKind, Tensor
 from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MAX_UNPOOL, TRANSPOSE_CONV_BIAS
 
 PARSERS = "tflite/delegates/gpu/common/model_builder.cc"
@@ -50,48 +50,27 @@ _ANY_VERSION: tuple[OpKind, ...] = (
 )
 _OPS = {*_ANY_VERSION}.union(*VERSION_CEILINGS.values())
 
-RULES = RuleSet(
-    name_of(__name__), _OPS, upstream=f"{PARSERS}: NewOperationParser", substitute=substitute_among(_OPS)
-)
 
-
-def rule(
-    name: str,
-    *,
-    ops: Iterable[OpKind] | None = None,
-    requires: str,
-    fix: str,
-    upstream: str = f"{COMPATIBILITY}: CheckGpuDelegateCompatibility",
-    fails_later: bool = False,
-) -> Callable[[Check], Check]:
-    """Declare a rule that sees float16 constants in place of their DEQUANTIZE's output.
+def _as_seen(node: Node, scope: Scope) -> Node | None:
+    """Rules see float16 constants in place of their DEQUANTIZE's output.
 
     Such a DEQUANTIZE itself passes every rule: the policy decides where it runs.
     """
-    declare = RULES.rule(
-        name, ops=ops, requires=requires, fix=fix, upstream=upstream, fails_later=fails_later
-    )
 
-    def through_fp16(check: Check) -> Check:
-        def check_as_seen(node: Node, scope: Scope) -> Violation | None:
-            seen = scope.derived(_nodes_as_seen)[node.index]
-            return check(seen, scope) if seen else None
+    def stored(tensor: Tensor | None) -> Tensor | None:
+        producer = tensor and scope.subgraph.producer(tensor)
+        return producer.input(0) if producer and dequantizes_fp16_constant(producer, scope) else tensor
 
-        return declare(check_as_seen)
-
-    return through_fp16
+    if dequantizes_fp16_constant(node, scope):
+        return None
+    return replace(node, inputs=tuple(map(stored, node.inputs)))
 
 
-def fp16_dequantizers(scope: Scope) -> frozenset[int]:
-    return frozenset(node.index for node in scope.subgraph.nodes if dequantizes_fp16_constant(node, scope))
-
-
-def _nodes_as_seen(scope: Scope) -> list[Node | None]:
-    nodes, hidden = scope.subgraph.nodes, scope.derived(fp16_dequantizers)
-    stored = {output.index: nodes[index].inputs[0] for index in hidden for output in nodes[index].outputs}
-
-    def as_seen(node: Node) -> Node:
-        inputs = tuple(tensor and stored.get(tensor.index, tensor) for tensor in node.inputs)
-        return node if inputs == node.inputs else replace(node, inputs=inputs)
-
-    return [None if node.index in hidden else as_seen(node) for node in nodes]
+RULES = RuleSet(
+    name_of(__name__),
+    _OPS,
+    upstream=f"{PARSERS}: NewOperationParser",
+    substitute=substitute_among(_OPS),
+    as_seen=_as_seen,
+)
+rule = partial(RULES.rule, upstream=f"{COMPATIBILITY}: CheckGpuDelegateCompatibility")

@@ -1,9 +1,10 @@
 """Metal takes one partition, and float16 weights only along with the whole graph."""
 
+from delegatebench.backends.checks import dequantizes_fp16_constant
 from delegatebench.backends.policy import Claim, Limits, Policy, Select
 from delegatebench.backends.rules import Scope, Violation
 
-from .ops import RULES, fp16_dequantizers
+from .ops import RULES
 
 _WHOLE_GRAPH = RULES.cited(
     "fp16_dequantize",
@@ -19,6 +20,6 @@ class MetalPolicy(Policy):
     def claim(self, scope: Scope, accepted: frozenset[int], select: Select) -> Claim:
         if len(accepted) == len(scope.subgraph.nodes):
             return Claim(select(accepted))
-        left_behind = accepted & scope.derived(fp16_dequantizers)
+        left_behind = {i for i in accepted if dequantizes_fp16_constant(scope.subgraph.nodes[i], scope)}
         reason = _WHOLE_GRAPH.reason(Violation("it takes only part of this subgraph"))
         return Claim(select(accepted - left_behind), dict.fromkeys(left_behind, reason))

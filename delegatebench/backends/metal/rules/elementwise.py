@@ -111,11 +111,9 @@ def cast_from_bool(node: Node, scope: Scope) -> Violation | None:
     fix="Quantize to int8 rather than int16.",
 )
 def dequantize_int16(node: Node, scope: Scope) -> Violation | None:
-    return (
-        Violation(f"it is {node.input(0).type_text}")
-        if node.input(0).dtype is DType.INT16 and not tensor_type(node, scope)
-        else None
-    )
+    if node.input(0).dtype is DType.INT16 and not tensor_type(node, scope):
+        return Violation(f"it is {node.input(0).type_text}")
+    return None
 
 
 @rule(

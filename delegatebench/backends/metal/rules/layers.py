@@ -36,9 +36,9 @@ def _attributes(node: Node) -> dict[str, int]:
     upstream=_CUSTOM,
 )
 def custom_options(node: Node, scope: Scope) -> Violation | None:
-    return (
-        None if _attributes(node) else Violation(f"its options are {len(node.custom_options or b'')} bytes")
-    )
+    if _attributes(node):
+        return None
+    return Violation(f"its options are {len(node.custom_options or b'')} bytes")
 
 
 @rule(
@@ -60,12 +60,9 @@ def window(node: Node, scope: Scope) -> Violation | None:
     fix="Apply the activation as an op of its own.",
     upstream=f"{COMPATIBILITY}: IsActivationSupported",
 )
-def activation(node: Node, scope: Scope) -> Violation | None:
-    return (
-        Violation("it is SIGN_BIT")
-        if _attributes(node).get("fused_activation_function") == Activation.SIGN_BIT
-        else None
-    )
+def sign_bit(node: Node, scope: Scope) -> Violation | None:
+    fused = _attributes(node).get("fused_activation_function")
+    return Violation("it is SIGN_BIT") if fused == Activation.SIGN_BIT else None
 
 
 @rule(
@@ -142,11 +139,9 @@ def lstm_operands(node: Node, scope: Scope) -> Violation | None:
         fits = len(node.inputs) in FULL_LSTM_SLOTS and outputs == 1
     else:
         fits = (computed, len(node.present_inputs) - computed, outputs) == BASIC_LSTM_OPERANDS
-    return (
-        None
-        if fits
-        else Violation(f"it has {len(node.inputs)} inputs, {computed} computed, and {outputs} outputs")
-    )
+    if fits:
+        return None
+    return Violation(f"it has {len(node.inputs)} inputs, {computed} computed, and {outputs} outputs")
 
 
 rule("lstm.activation", ops=[Op.LSTM], requires="the activation is TANH", fix="Train the cell with tanh.")(

@@ -85,9 +85,9 @@ def block_size(node: Node, scope: Scope) -> Violation | None:
     fix="Choose one of them.",
 )
 def resize_corners(node: Node, scope: Scope) -> Violation | None:
-    return (
-        Violation("both are on") if node.options.align_corners and node.options.half_pixel_centers else None
-    )
+    if node.options.align_corners and node.options.half_pixel_centers:
+        return Violation("both are on")
+    return None
 
 
 @rule(

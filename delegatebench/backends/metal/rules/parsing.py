@@ -5,11 +5,11 @@ from functools import partial
 from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends.checks import EIGHT_BIT, all_operands, first_fault
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.model import Activation, Node, Op, OpKind, Shape, Tensor
+from delegatebench.model import Node, Op, OpKind, Shape, Tensor
 
 from ..ops import BINARY, PARSERS, RELUS, SELECTS, rule
 from .arity import computed_inputs
-from .layers import FULL_LSTM, FUSABLE
+from .layers import FULL_LSTM, FUSABLE, sign_bit
 
 _HELPERS = "tflite/delegates/gpu/common/model_builder_helper.cc"
 _LSTM_CELL_STATE = 19
@@ -104,17 +104,13 @@ def constant_operand(node: Node, scope: Scope) -> Violation | None:
     )
 
 
-@_parser_rule(
+_parser_rule(
     "parse.activation",
     ops=(Op.ADD, Op.CONCATENATION, Op.FULLY_CONNECTED),
     requires=FUSABLE,
     fix="Apply the activation as an op of its own.",
     upstream=f"{_HELPERS}: MaybeFuseActivation",
-)
-def activation(node: Node, scope: Scope) -> Violation | None:
-    return (
-        Violation("it is SIGN_BIT") if node.options.fused_activation_function is Activation.SIGN_BIT else None
-    )
+)(sign_bit)
 
 
 @_parser_rule(

@@ -7,7 +7,6 @@ from delegatebench.backends.checks import (
     EIGHT_BIT,
     FLOATS,
     all_operands,
-    dequantizes_fp16_constant,
     each,
     first_fault,
     listed,
@@ -100,6 +99,6 @@ def quantization_enabled(node: Node, scope: Scope) -> Violation | None:
 declare_ceilings(
     RULES,
     VERSION_CEILINGS,
-    unless=[tensor_type, rank, dequantizes_fp16_constant],
+    unless=[tensor_type, rank],
     upstream=f"{PARSERS}: each parser's IsSupported",
 )

@@ -1,6 +1,7 @@
 """Rules on element types. Mostly, Neuron checks only the type of an op's first data input."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends.checks import (
@@ -64,9 +65,8 @@ def _declare_data(name: str, allowed: tuple[DType, ...], ops: Iterable[Op], fix:
     def check(node: Node, scope: Scope) -> Violation | None:
         if dequantizes_fp16_constant(node, scope):
             return None
-        position = _DATA_POSITION.get(node.op, 0)
-        violation = each(inputs_at(position), dtype_outside(allowed))(node, scope)
-        return violation and Violation(violation.found, _converter_fix(node.input(position), scope, allowed))
+        data = inputs_at(_DATA_POSITION.get(node.op, 0))
+        return each(data, dtype_outside(allowed), partial(_converter_fix, allowed=allowed))(node, scope)
 
     DATA_CHECKS.update(dict.fromkeys(ops, check))
 
@@ -144,11 +144,9 @@ def weights_type(node: Node, scope: Scope) -> Violation | None:
 )
 def bias_type(node: Node, scope: Scope) -> Violation | None:
     bias = node.optional_input(2)
-    return (
-        Violation(f"it is {bias.type_text}")
-        if len(node.inputs) == 3 and bias and bias.dtype is DType.INT64
-        else None
-    )
+    if len(node.inputs) == 3 and bias and bias.dtype is DType.INT64:
+        return Violation(f"it is {bias.type_text}")
+    return None
 
 
 @RULES.rule("arg.output", ops=ARG_EXTREMES, requires="output_type is int32", fix="Pass output_type=tf.int32.")

@@ -29,11 +29,9 @@ def uint8_scales(node: Node, scope: Scope) -> Violation | None:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         product = float(np.float32(node.input(0).scale) * np.float32(node.input(1).scale))
-    return (
-        None
-        if product < node.output.scale
-        else Violation(f"it is {product:.9g}, against {node.output.scale:.9g}")
-    )
+    if product < node.output.scale:
+        return None
+    return Violation(f"it is {product:.9g}, against {node.output.scale:.9g}")
 
 
 @RULES.rule(
@@ -83,11 +81,9 @@ def scalar_operand(node: Node, scope: Scope) -> Violation | None:
 )
 def select_condition(node: Node, scope: Scope) -> Violation | None:
     condition, values = node.input(0), node.input(1)
-    return (
-        None
-        if condition.shape == values.shape
-        else Violation(f"it is {condition.type_text}, for {values.type_text}")
-    )
+    if condition.shape == values.shape:
+        return None
+    return Violation(f"it is {condition.type_text}, for {values.type_text}")
 
 
 @RULES.rule(

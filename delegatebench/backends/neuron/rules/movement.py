@@ -58,11 +58,9 @@ def second_input(node: Node, scope: Scope) -> Violation | None:
 )
 def reshape_to_scalar(node: Node, scope: Scope) -> Violation | None:
     # Old converters wrote [0] for a scalar.
-    return (
-        Violation("it has none")
-        if len(node.inputs) == 1 and node.options.new_shape in (None, (), (0,))
-        else None
-    )
+    if len(node.inputs) == 1 and node.options.new_shape in (None, (), (0,)):
+        return Violation("it has none")
+    return None
 
 
 RULES.rule(

@@ -3,55 +3,46 @@
 from delegatebench.backends import checks
 from delegatebench.backends.checks import (
     EIGHT_BIT,
-    Operands,
-    by_op,
     each,
     inputs,
     integers,
     one_for_each_axis,
+    parameters,
     shape_outside,
     when,
 )
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.model import DType, Node, Op, OpKind
+from delegatebench.model import DType, Node, Op
 
 from ..ops import BLOCK_MOVES, MAX_RANK, REDUCTIONS, RULES, at, observed
 from .tensors import activations, checked_activations
 
 CONCATENATION_INPUTS = range(2, 6)
 SPLIT_OUTPUTS = range(2, 5)
-_PARAMETERS: dict[OpKind, Operands] = {
-    **dict.fromkeys(REDUCTIONS, inputs(axis_list=1)),
-    Op.PAD: inputs(padding_table=1),
-    Op.RESHAPE: inputs(shape=1),
-    Op.RESIZE_BILINEAR: inputs(size=1),
-    Op.SLICE: inputs(begin=1, size=2),
-    Op.SPLIT: inputs(axis=0),
-    Op.STRIDED_SLICE: inputs(begin=1, end=2, stride=3),
-    Op.TRANSPOSE: inputs(permutation=1),
-    Op.TRANSPOSE_CONV: inputs(output_shape=0),
-}
-_parameters = by_op(_PARAMETERS)
+_STEERED = (
+    *(*REDUCTIONS, Op.PAD, Op.RESHAPE, Op.RESIZE_BILINEAR, Op.SLICE, Op.SPLIT, Op.STRIDED_SLICE),
+    *(Op.TRANSPOSE, Op.TRANSPOSE_CONV),
+)
 
 RULES.rule(
     "parameters.constant",
-    ops=_PARAMETERS,
+    ops=_STEERED,
     requires="shapes, axes, paddings and bounds are constant",
     fix="Convert with fixed input shapes, batch size included, so that they fold to constants.",
     upstream=at("CheckTensorStaticAllocation"),
-)(each(_parameters, checks.not_constant))
+)(each(parameters, checks.not_constant))
 
 
 @RULES.rule(
     "parameters.type",
-    ops=[kind for kind in _PARAMETERS if kind is not Op.TRANSPOSE],
+    ops=[kind for kind in _STEERED if kind is not Op.TRANSPOSE],
     requires="shapes, axes, paddings and bounds are int32 (SLICE also takes int64)",
     fix="Cast axes, sizes and bounds to int32 in the source model.",
     upstream=at("CheckTensorType"),
 )
 def parameter_type(node: Node, scope: Scope) -> Violation | None:
     allowed = (DType.INT32, DType.INT64) if node.op is Op.SLICE else (DType.INT32,)
-    return each(_parameters, checks.dtype_outside(allowed))(node, scope)
+    return each(parameters, checks.dtype_outside(allowed))(node, scope)
 
 
 @RULES.rule(
@@ -151,7 +142,7 @@ RULES.rule(
     requires="the bounds are vectors as long as the input's rank",
     fix="Give a bound for every dimension: x[:, 1:, :] rather than x[:, 1:].",
     upstream=observed("VisitSliceNode, VisitStridedSliceNode"),
-)(one_for_each_axis(_parameters))
+)(one_for_each_axis(parameters))
 
 RULES.rule(
     "slice.rank",

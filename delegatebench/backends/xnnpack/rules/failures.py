@@ -1,6 +1,7 @@
 """Nodes that XNNPACK claims and then fails to prepare, which fails the whole model."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from delegatebench.backends import checks
 from delegatebench.backends.checks import EIGHT_BIT, each, when
@@ -21,6 +22,7 @@ _PLAIN = [
     if isinstance(op, Op) and op not in (Op.DENSIFY, Op.STABLEHLO_COMPOSITE, Op.VAR_HANDLE)
 ]
 _SAME_QUANTIZATION = (*kinds.COPIES, Op.MAX_POOL_2D, Op.RESIZE_BILINEAR)
+_prepare_rule = partial(RULES.rule, fails_later=True)
 
 
 def _values(node: Node) -> Iterable[tuple[str, Tensor]]:
@@ -43,13 +45,12 @@ def _reshape_rank(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"the new shape has rank {rank}") if rank > MAX_RANK else None
 
 
-RULES.rule(
+_prepare_rule(
     "prepare.rank",
     ops=_PLAIN,
     requires=f"tensors have rank at most {MAX_RANK}",
     fix=f"Merge leading dimensions with RESHAPE, to stay within rank {MAX_RANK}.",
     upstream=at("DefineXNNPACKValue"),
-    fails_later=True,
 )(
     checks.first_of(
         when(_is_computed, each(_values, checks.rank_outside(0, MAX_RANK))),
@@ -57,32 +58,29 @@ RULES.rule(
     )
 )
 
-RULES.rule(
+_prepare_rule(
     "prepare.datatype",
     ops=_PLAIN,
     requires="integer tensors have positive scales and zero points in range, and only int4 is blockwise",
     fix="Quantize the weights symmetrically, per channel. A scale of zero comes from a tensor of zeros.",
     upstream=at("GetXNNPackDatatype"),
-    fails_later=True,
 )(when(_is_computed, each(_values, undefinable)))
 
-RULES.rule(
+_prepare_rule(
     "prepare.same_quantization",
     ops=_SAME_QUANTIZATION,
     requires="an op that only moves 8-bit values keeps their scale and zero point",
     fix="Requantize with a QUANTIZE op of its own; the current converter does.",
     upstream="XNNPACK src/subgraph/validation.c: xnn_subgraph_check_quantization_parameter_matches",
-    fails_later=True,
 )(when(_moves_8_bit_values, checks.same_quantization(activations)))
 
 
-@RULES.rule(
+@_prepare_rule(
     "prepare.requantization",
     ops=[*kinds.WEIGHTED, Op.BATCH_MATMUL],
     requires=f"the input's scale times the filter's, over the output's, is below {MAX_REQUANTIZATION}",
     fix="Calibrate with data that gives the output a realistic range, or leave this op in float32.",
     upstream="XNNPACK src/operators: convolution-nhwc.c, deconvolution-nhwc.c, fully-connected-nc.c",
-    fails_later=True,
 )
 def requantization(node: Node, scope: Scope) -> Violation | None:
     source, filter, result = input_of(node), node.input(1).quantization, node.output
@@ -94,24 +92,22 @@ def requantization(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"it is {ratio:.4g}") if ratio >= MAX_REQUANTIZATION else None
 
 
-RULES.rule(
+_prepare_rule(
     "prepare.same_type",
     ops=[*kinds.COPIES, Op.BATCH_MATMUL, Op.SOFTMAX],
     requires="the output has the input's type",
     fix="Change the type in an op of its own, with QUANTIZE or DEQUANTIZE.",
     upstream="XNNPACK src/subgraph/validation.c: xnn_subgraph_check_datatype_matches",
-    fails_later=True,
 )(checks.same_dtype(activations))
 
 
-@RULES.rule(
+@_prepare_rule(
     "prepare.bias",
     ops=kinds.WEIGHTED,
     requires="a convolution's bias is quantized per channel exactly when its filter is, "
     "and a dynamic-range op's bias is float32",
     fix="Quantize the filter and the bias together, in one pass of the converter.",
     upstream="XNNPACK src/subgraph: convolution-2d.c, depthwise-convolution-2d.c, fully-connected.c",
-    fails_later=True,
 )
 def bias_kind(node: Node, scope: Scope) -> Violation | None:
     if (bias := bias_of(node)) is None:
@@ -125,34 +121,27 @@ def bias_kind(node: Node, scope: Scope) -> Violation | None:
     return None
 
 
-@RULES.rule(
+@_prepare_rule(
     "prepare.depth_multiplier",
     ops=[Op.DEPTHWISE_CONV_2D],
     requires="depth_multiplier is the filter's channels over the input's",
     fix="Convert again with a current converter, which stores the right multiplier.",
     upstream=at("VisitDepthwiseConv2DNode"),
-    fails_later=True,
 )
 def depth_multiplier(node: Node, scope: Scope) -> Violation | None:
-    given, produced, multiplier = (
-        node.input(0).shape[3],
-        node.input(1).shape[3],
-        node.options.depth_multiplier,
-    )
-    return (
-        None
-        if given * multiplier == produced
-        else Violation(f"it is {multiplier}, for {produced} over {given}")
-    )
+    given, produced = node.input(0).shape[3], node.input(1).shape[3]
+    multiplier = node.options.depth_multiplier
+    if given * multiplier == produced:
+        return None
+    return Violation(f"it is {multiplier}, for {produced} over {given}")
 
 
-@RULES.rule(
+@_prepare_rule(
     "prepare.filter",
     ops=kinds.WEIGHTED,
     requires="an int8 filter has zero point 0, and a blockwise filter has a float input",
     fix="Quantize the weights symmetrically, per channel.",
     upstream="XNNPACK src/subgraph: convolution-2d.c, depthwise-convolution-2d.c, fully-connected.c",
-    fails_later=True,
 )
 def filter_kind(node: Node, scope: Scope) -> Violation | None:
     source, filter = input_of(node), node.input(1)
@@ -165,13 +154,12 @@ def filter_kind(node: Node, scope: Scope) -> Violation | None:
     return None
 
 
-@RULES.rule(
+@_prepare_rule(
     "prepare.permutation",
     ops=[Op.TRANSPOSE],
     requires="the permutation, which is read as int32 whatever its type, lists each axis once",
     fix="Cast the permutation to int32 in the source model.",
     upstream=at("VisitTransposeNode"),
-    fails_later=True,
 )
 def permutation(node: Node, scope: Scope) -> Violation | None:
     given, rank = node.input(1), node.input(0).rank
@@ -183,14 +171,13 @@ def permutation(node: Node, scope: Scope) -> Violation | None:
     return Violation(f"it is {given.dtype} and reads as {axes}")
 
 
-@RULES.rule(
+@_prepare_rule(
     "prepare.fp16_matmul",
     ops=[Op.BATCH_MATMUL],
     requires="under force_fp16, a float32 BATCH_MATMUL has neither adj_x nor a constant operand "
     "(seen on x86-64)",
     fix="Use FULLY_CONNECTED for constant weights and TRANSPOSE for adj_x, or remove force_fp16.",
     upstream=observed("VisitBatchMatMulNode"),
-    fails_later=True,
 )
 def fp16_matmul(node: Node, scope: Scope) -> Violation | None:
     if not has_flag(scope, Flag.FORCE_FP16) or node.input(0).dtype is not DType.FLOAT32:

@@ -48,9 +48,9 @@ def shape(node: Node, scope: Scope) -> Violation | None:
         rank = 1 if tensor is node.optional_input(2) else 4
         if found := shape_outside(rank, rank)(tensor, scope):
             return Violation(f"{role} {found}")
-    return (
-        checks.operand_counts(node, range(1, 2), range(2, 3)) if node.kind == MAX_POOL_WITH_ARGMAX else None
-    )
+    if node.kind == MAX_POOL_WITH_ARGMAX:
+        return checks.operand_counts(node, range(1, 2), range(2, 3))
+    return None
 
 
 RULES.rule(

@@ -12,7 +12,7 @@ from delegatebench.backends.checks import (
     when,
 )
 from delegatebench.backends.rules import Check, Scope, Violation
-from delegatebench.backends.substitutes import TYPE_FIXES
+from delegatebench.backends.substitutes import fix_for_type
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 from delegatebench.model.custom_ops import MAX_UNPOOL, TRANSPOSE_CONV_BIAS
 
@@ -44,7 +44,7 @@ _FLAGS = {
 
 
 def _typed(dtypes: tuple[DType, ...]) -> Check:
-    return checks.typed(checked_activations, dtypes, TYPE_FIXES)
+    return each(checked_activations, dtype_outside(dtypes), fix_for_type)
 
 
 @RULES.rule(

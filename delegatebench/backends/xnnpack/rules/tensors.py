@@ -82,9 +82,9 @@ def bad_parameters(tensor: Tensor, scope: Scope) -> str | None:
     if not is_normal(quantization.scales):
         return f"has scale {next(scale for scale in quantization.scales if not is_normal(scale)):g}"
     if not quantization.per_channel:
-        return (
-            None if tensor.zero_point in _ZERO_POINTS[tensor.dtype] else f"has zero point {tensor.zero_point}"
-        )
+        if tensor.zero_point in _ZERO_POINTS[tensor.dtype]:
+            return None
+        return f"has zero point {tensor.zero_point}"
     allowed = {0, 8} if tensor.dtype is DType.INT4 else {0}
     if wrong := set(np.unique(quantization.zero_points).tolist()) - allowed:
         return f"has per-channel zero point {min(wrong)}"

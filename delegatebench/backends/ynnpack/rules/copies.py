@@ -1,51 +1,39 @@
 """Ops that move or reduce data, and the shapes, axes and bounds that steer them."""
 
 from delegatebench.backends import checks
-from delegatebench.backends.checks import Operands, by_op, each, inputs, integers, listed, one_for_each_axis
+from delegatebench.backends.checks import each, inputs, integers, listed, one_for_each_axis, parameters
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.model import DType, Node, Op, OpKind
+from delegatebench.model import DType, Node, Op
 
 from ..ops import BLOCK_MOVES, GATHERS, MAX_RANK, PADS, REDUCTIONS, RULES, SLICES, at, not_constant
 from .operands import data
 
 _INDEX_TYPES = (DType.INT32, DType.INT8, DType.UINT8)
-_PARAMETERS: dict[OpKind, Operands] = {
-    **dict.fromkeys(REDUCTIONS, inputs(axis_list=1)),
-    Op.EXPAND_DIMS: inputs(axis=1),
-    Op.GATHER: inputs(axis=2),
-    Op.PAD: inputs(padding_table=1),
-    Op.PADV2: inputs(padding_table=1, padding_value=2),
-    Op.RESHAPE: inputs(shape=1),
-    Op.SLICE: inputs(begin=1, size=2),
-    Op.SPLIT: inputs(axis=0),
-    Op.STRIDED_SLICE: inputs(begin=1, end=2, stride=3),
-    Op.TRANSPOSE: inputs(permutation=1),
-}
+_STEERED = (*REDUCTIONS, *PADS, *SLICES, Op.EXPAND_DIMS, Op.GATHER, Op.RESHAPE, Op.SPLIT, Op.TRANSPOSE)
 _EVERYWHERE = at("copy.cc, reduction.cc: each Is...Supported")
 _SLICE = at("copy.cc: IsSliceSupported")
 _PAD = at("copy.cc: IsPadSupported")
-_parameters = by_op(_PARAMETERS)
 
 RULES.rule(
     "parameters.constant",
-    ops=_PARAMETERS,
+    ops=_STEERED,
     requires="shapes, axes, paddings and bounds are constant",
     fix="Convert with fixed input shapes, batch size included, so that they fold to constants.",
     upstream=_EVERYWHERE,
-)(each(_parameters, not_constant))
+)(each(parameters, not_constant))
 
 
 @RULES.rule(
     "parameters.type",
-    ops=_PARAMETERS,
+    ops=_STEERED,
     requires="shapes, axes and bounds are int32, and a padding table is int32 or int64",
     fix="Cast axes, sizes and bounds to int32 in the source model.",
     upstream=_EVERYWHERE,
 )
 def parameter_type(node: Node, scope: Scope) -> Violation | None:
     if node.op in PADS:
-        return each(_PARAMETERS[Op.PAD], checks.dtype_outside([DType.INT32, DType.INT64]))(node, scope)
-    return each(_parameters, checks.dtype_outside([DType.INT32]))(node, scope)
+        return each(inputs(padding_table=1), checks.dtype_outside([DType.INT32, DType.INT64]))(node, scope)
+    return each(parameters, checks.dtype_outside([DType.INT32]))(node, scope)
 
 
 @RULES.rule(
@@ -82,7 +70,7 @@ RULES.rule(
     requires="the axes are a scalar or a vector",
     fix="Flatten the list of axes.",
     upstream=at("reduction.cc: IsReductionSupported"),
-)(each(_parameters, checks.rank_outside(0, 1)))
+)(each(parameters, checks.rank_outside(0, 1)))
 
 
 @RULES.rule(
@@ -163,11 +151,9 @@ def padded_unit_dimension(node: Node, scope: Scope) -> Violation | None:
 )
 def padding_value(node: Node, scope: Scope) -> Violation | None:
     value = node.input(2)
-    return (
-        None
-        if value.size == 1 and value.dtype is node.input(0).dtype
-        else Violation(f"it is {value.type_text}")
-    )
+    if value.size == 1 and value.dtype is node.input(0).dtype:
+        return None
+    return Violation(f"it is {value.type_text}")
 
 
 bounds_shape = RULES.rule(
@@ -176,7 +162,7 @@ bounds_shape = RULES.rule(
     requires="the bounds are vectors as long as the input's rank",
     fix="Give a bound for every dimension: x[:, 1:, :] rather than x[:, 1:].",
     upstream=_SLICE,
-)(one_for_each_axis(_parameters))
+)(one_for_each_axis(parameters))
 
 RULES.rule(
     "strided_slice.masks",

@@ -63,9 +63,9 @@ def cast_of_a_constant(node: Node, scope: Scope) -> Violation | None:
 )
 def cast_to_integer(node: Node, scope: Scope) -> Violation | None:
     source, result = node.input(0).dtype, node.output.dtype
-    return (
-        Violation(f"it casts {source} to {result}") if source in _CAST_FROM and result in _CAST_TO else None
-    )
+    if source in _CAST_FROM and result in _CAST_TO:
+        return Violation(f"it casts {source} to {result}")
+    return None
 
 
 RULES.rule(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from delegatebench.backends import checks
 from delegatebench.backends.checks import Operands, all_operands, all_outputs, each, inputs, joined, listed
 from delegatebench.backends.rules import Scope, Violation
-from delegatebench.backends.substitutes import TYPE_FIXES
+from delegatebench.backends.substitutes import fix_for_type
 from delegatebench.model import Activation, Node, Op, OpKind, Tensor
 
 from .. import ops as kinds
@@ -83,7 +83,7 @@ RULES.rule(
     requires=f"tensors are {listed(TYPES)}",
     fix="Compute this op in float32, or quantize it to int8.",
     upstream=at("utils.cc: IsTensorSupported"),
-)(checks.typed(data, TYPES, TYPE_FIXES))
+)(each(data, checks.dtype_outside(TYPES), fix_for_type))
 
 
 def _part_of_a_byte(tensor: Tensor, scope: Scope) -> str | None:
