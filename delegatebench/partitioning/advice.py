@@ -117,13 +117,11 @@ class _Advisor:
 
     def unblocking(self) -> Iterator[Advice]:
         if self.is_blocked:
-            nodes = [
-                (subgraph, cause.node) for subgraph, cause in self.ledger.binding.prepared.dynamic.items()
-            ]
+            dynamic = self.ledger.binding.prepared.dynamic
+            nodes = [(subgraph, cause.node) for subgraph, cause in dynamic.items()]
             cause = _Cause(nodes, (core_rules.DYNAMIC.id,), core_rules.DYNAMIC.fix)
-            yield self._advice(
-                f"make {self._named(nodes)} static", self.placer.place(WhatIf(static=True)), cause
-            )
+            outcomes = self.placer.place(WhatIf(static=True))
+            yield self._advice(f"make {self._named(nodes)} static", outcomes, cause)
 
     def limits(self) -> Iterator[Advice]:
         policy, current = self.placer.backend.policy, self.placer.limits
@@ -155,9 +153,8 @@ class _Advisor:
                     yield self._setting(f"options.{option.name}={shown}", outcomes)
 
     def _setting(self, setting: str, outcomes: Sequence[Outcome]) -> Advice:
-        return self._advice(
-            f"set {setting}", outcomes, _Cause((), (), f"Try it with --set {setting}."), setting
-        )
+        cause = _Cause((), (), f"Try it with --set {setting}.")
+        return self._advice(f"set {setting}", outcomes, cause, setting)
 
     def _advice(
         self, action: str, outcomes: Sequence[Outcome], cause: _Cause, setting: str | None = None

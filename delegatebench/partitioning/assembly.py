@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Literal
 
 from delegatebench.backends.rules import Violation
+from delegatebench.model import Node, Subgraph
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Standing
@@ -22,20 +23,23 @@ def assemble_plan(
     binding = ledger.binding
     backend = binding.config.backend
     absorbed = ledger.absorbed(schedules)
+
+    def final_standing(subgraph: int, index: int, taker: str | None) -> Standing:
+        """What a delegate claims in a decomposition never runs once another has taken the composite."""
+        if taker == backend:
+            return "delegated", ()
+        status, reasons = standing(subgraph, index)
+        if taker and status == "delegated":
+            return "dropped", (core_rules.BYPASSED.reason(Violation(f"{taker} takes it")),)
+        return status, reasons
+
     subgraphs, boundary_bytes, partitions = [], 0, 0
     for graph in binding.prepared.model.subgraphs:
         steps = schedules.get(graph.index) or [Step.of(node) for node in graph.nodes]
         if (taker := absorbed.get(graph.index)) and steps:
             steps = [Step.fused(taker, steps)]
         nodes = tuple(
-            _node_placement(
-                ledger,
-                graph.index,
-                node.index,
-                _DELEGATED
-                if taker == backend
-                else _unless_bypassed(standing(graph.index, node.index), taker),
-            )
+            _node_placement(ledger, graph, node, final_standing(graph.index, node.index, taker))
             for node in graph.nodes
         )
         groups = _grouped(steps)
@@ -77,31 +81,18 @@ def describe_nodes(ledger: Ledger, nodes: Sequence[NodeId], most: int = 3) -> st
     return ", ".join(named) + (f" and {len(nodes) - most} more" if len(nodes) > most else "")
 
 
-_DELEGATED: Standing = ("delegated", ())
-
-
-def _unless_bypassed(standing: Standing, taker: str | None) -> Standing:
-    """What a delegate claims in a decomposition never runs once another has taken the composite."""
-    if taker is None or standing[0] != "delegated":
-        return standing
-    return "dropped", (core_rules.BYPASSED.reason(Violation(f"{taker} takes it")),)
-
-
-def _node_placement(ledger: Ledger, subgraph: int, index: int, standing: Standing) -> NodePlacement:
-    graph = ledger.binding.prepared.model.subgraphs[subgraph]
-    node = graph.nodes[index]
+def _node_placement(ledger: Ledger, graph: Subgraph, node: Node, standing: Standing) -> NodePlacement:
+    producers = {source.index for source in map(graph.producer, node.present_inputs) if source}
     return NodePlacement(
-        index=index,
+        index=node.index,
         op=node.op_name,
         name=node.name,
         status=standing[0],
         reasons=standing[1],
-        macs=ledger.macs[subgraph][index],
-        counted=index not in ledger.folding[subgraph],
+        macs=ledger.macs[graph.index][node.index],
+        counted=node.index not in ledger.folding[graph.index],
         output=node.output.type_text if node.outputs else "",
-        producers=tuple(
-            sorted({source.index for source in map(graph.producer, node.present_inputs) if source})
-        ),
+        producers=tuple(sorted(producers)),
     )
 
 
@@ -118,11 +109,8 @@ class _Traffic:
     """The activations that pass between one subgraph's partitions."""
 
     def __init__(self, ledger: Ledger, subgraph: int, groups: Sequence[Step]) -> None:
-        self.graph, self.groups, self.macs = (
-            ledger.binding.prepared.model.subgraphs[subgraph],
-            groups,
-            ledger.macs[subgraph],
-        )
+        self.graph = ledger.binding.prepared.model.subgraphs[subgraph]
+        self.groups, self.macs = groups, ledger.macs[subgraph]
         self.folded = {t.index for index in ledger.folding[subgraph] for t in self.graph.nodes[index].outputs}
         self.results = {tensor.index for tensor in self.graph.outputs}
         self.readers = defaultdict(list)

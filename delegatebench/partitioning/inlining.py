@@ -10,6 +10,7 @@ from delegatebench.partitioning.core_rules import INLINED
 
 MAX_DEPTH = 16
 MAX_INLINED_NODES = 1_000_000
+_Path = tuple[tuple[int, int], ...]  # Subgraph and node indices.
 
 
 def judge_inlined(
@@ -53,13 +54,9 @@ class _Flattener:
     verdicts: Sequence[Sequence[Verdict]]
     tensors: list[Tensor]
     nodes: list[Node] = field(default_factory=list)
-    paths: list[tuple[tuple[int, int], ...]] = field(
-        default_factory=list
-    )  # Its callers, then the node itself.
+    paths: list[_Path] = field(default_factory=list)  # Each node's callers, then the node itself.
 
-    def add(
-        self, graph: Subgraph, actual: Mapping[int, Tensor], callers: tuple[tuple[int, int], ...]
-    ) -> None:
+    def add(self, graph: Subgraph, actual: Mapping[int, Tensor], callers: _Path) -> None:
         if len(callers) > MAX_DEPTH or len(self.nodes) > MAX_INLINED_NODES:
             limits = f"{MAX_DEPTH} levels or {MAX_INLINED_NODES:,} nodes"
             raise ModelError(f"the model's composites expand past the limit of {limits}.")

@@ -1,13 +1,13 @@
 """What each node of a model costs, and the share of that which a backend takes."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
 from delegatebench.analysis.costs import call_counts, constant_folding_nodes, node_macs, weight_tensors
 from delegatebench.config.binding import Binding
-from delegatebench.model import Op
+from delegatebench.model import Node, Op
 from delegatebench.partitioning.plan import Coverage
 from delegatebench.partitioning.subsets import Step
 
@@ -32,19 +32,13 @@ class Ledger:
         """Per inference, by subgraph and node."""
         prepared = self.binding.prepared
 
-        def cost(subgraph: int, once: int | None) -> int | None:
-            calls = self.calls.get(subgraph, 1)
+        def cost(subgraph: int, node: Node) -> int | None:
+            if node.index in self.folding[subgraph]:
+                return 0
+            once, calls = node_macs(prepared, subgraph, node), self.calls.get(subgraph, 1)
             return None if once is None or calls is None else once * calls
 
-        return [
-            [
-                0
-                if node.index in self.folding[graph.index]
-                else cost(graph.index, node_macs(prepared, graph.index, node))
-                for node in graph.nodes
-            ]
-            for graph in prepared.model.subgraphs
-        ]
+        return [[cost(graph.index, node) for node in graph.nodes] for graph in prepared.model.subgraphs]
 
     @cached_property
     def counted(self) -> list[tuple[int, int]]:
@@ -78,7 +72,7 @@ class Ledger:
         costs = [(self.macs[subgraph][index], (subgraph, index) in taken) for subgraph, index in self.counted]
         delegated = sum(is_taken for _, is_taken in costs)
         unknown = sum(macs is None for macs, _ in costs)
-        known = _share((macs, is_taken) for macs, is_taken in costs if macs is not None)
+        known = _share([(macs, is_taken) for macs, is_taken in costs if macs is not None])
         nodes = delegated / len(costs) if costs else None
         return Coverage(
             nodes=nodes,
@@ -101,10 +95,6 @@ class Ledger:
         return _share(buffers.values())
 
 
-def _share(amounts: Iterable[tuple[int, bool]]) -> float | None:
-    total = taken = 0
-    for amount, is_taken in amounts:
-        total += amount
-        if is_taken:
-            taken += amount
-    return taken / total if total else None
+def _share(amounts: Collection[tuple[int, bool]]) -> float | None:
+    total = sum(amount for amount, _ in amounts)
+    return sum(amount for amount, is_taken in amounts if is_taken) / total if total else None

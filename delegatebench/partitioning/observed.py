@@ -32,13 +32,13 @@ def observed_plan(
         ]
         for subgraph, plan in steps.items()
     }
-    ours = (
-        (subgraph, step)
-        for subgraph, plan in schedules.items()
-        for step in plan
-        if step.backend == backend.name
-    )
-    taken = {(subgraph, index) for subgraph, step in ours if step.backend != "cpu" for index in step.nodes}
+    taken = {
+        (subgraph, index)
+        for subgraph, plan in steps.items()
+        for who, nodes in plan
+        if who == backend.name and who != "cpu"
+        for index in nodes
+    }
     placer = Placer(binding, backend, binding.config.options)
     not_taken = core_rules.NOT_TAKEN.reason(Violation(f"{backend.title} left it"))
 

@@ -69,19 +69,14 @@ class Placer:
             )
             return [[refused] * len(graph.nodes) for graph in self.binding.model.subgraphs]
         verdicts = [[rules.judge(node, scope) for node in scope.subgraph.nodes] for scope in self.scopes]
-        return (
-            judge_inlined(rules, self.scopes, verdicts)
-            if self.backend.policy.inlines_composites
-            else verdicts
-        )
+        if self.backend.policy.inlines_composites:
+            return judge_inlined(rules, self.scopes, verdicts)
+        return verdicts
 
     @cached_property
     def exclusions(self) -> dict[NodeId, Reason]:
-        wanted, model, entry = (
-            self.binding.config.partitioning,
-            self.binding.model,
-            self.binding.entry.subgraph,
-        )
+        wanted = self.binding.config.partitioning
+        model, entry = self.binding.model, self.binding.entry.subgraph
         present = {node.op_name for graph in model.subgraphs for node in graph.nodes}
         for name in wanted.exclude_ops:
             if name not in present and name not in Op.__members__:
