@@ -200,14 +200,3 @@ class Model:
                 order.update(dict.fromkeys(fresh))
                 pending.extend(fresh)
         return tuple(self.subgraphs[position] for position in order)
-
-    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[object, ...]]:
-        """A worker process maps the file again, rather than receive a copy of it."""
-        from delegatebench.model import loader, reader
-
-        if self.source.file is not None:
-            return loader.map_model, (self.source.file, self.source.label)
-        if self.source.bundled_as is not None:
-            file, member = self.source.bundled_as
-            return loader.map_model, (file, self.source.label, member)
-        return reader.read_bytes, (self.source.as_bytes(), self.source.label)
