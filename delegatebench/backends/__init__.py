@@ -12,4 +12,4 @@ upstream.py   its flags, settings and log names in upstream's tools
 
 def name_of(module: str) -> str:
     """The backend that a module belongs to. A backend's name is its folder's, and is written nowhere else."""
-    return module.removeprefix(f"{__name__}.").partition(".")[0]
+    return module.removeprefix(f"{__name__}.").partition(".")[0].replace("_", "-")

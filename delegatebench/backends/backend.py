@@ -3,7 +3,9 @@
 import importlib.util
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
+from typing import Any
 
 from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
@@ -16,6 +18,14 @@ from delegatebench.notices import Notice
 LITERT_REVISION = "google-ai-edge/LiteRT f67457790c9c"
 CPU = "cpu"  # The builtin kernels.
 DEFAULT_DELEGATE = "xnnpack"  # The runtime applies it unasked.
+
+
+class Attachment(Enum):
+    """How the real delegate gets into the runtime."""
+
+    LINKED = auto()  # It is part of libLiteRt.
+    ACCELERATOR = auto()  # LiteRT loads it, for a compiled model.
+    LIBRARY = auto()  # The user's own library, from `options.library`.
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,12 @@ class Backend:
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()
     # Limits of the prediction, and traps in these option values.
     notices: Callable[[Model, OptionValues], Iterable[Notice]] = lambda model, options: ()
+    attachment: Attachment | None = None
+    takes_every_option: bool = False  # The real delegate is given even those that act only on a device.
+    # Where these options keep packed weights.
+    cache_file: Callable[[OptionValues], str | None] = lambda options: None
+    # What a default sweep tries, given whether the model is float: each option's values, by their labels.
+    sweep_axes: Callable[[OptionValues, bool], dict[str, dict[str, Any]]] = lambda options, is_float: {}
 
     @cached_property
     def upstream(self) -> Upstream:

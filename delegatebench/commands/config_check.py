@@ -49,12 +49,12 @@ def _check_gates(source: str, overrides: Overrides, baseline: str | None) -> Che
     suite = open_suite(source, (), overrides, GateLimits(), baseline, strict=False)
     gates = [
         {
-            "models": subject.path,
-            "configs": subject.config_name,
-            **subject.limits.as_written(),
+            "models": case.path,
+            "configs": case.config_name,
+            **case.limits.as_written(),
         }
-        for subject in suite.subjects
+        for case in suite.cases
     ]
-    files = dict.fromkeys(split_member(subject.path)[0] for subject in suite.subjects)
+    files = dict.fromkeys(split_member(case.path)[0] for case in suite.cases)
     notes = tuple(f"{path} is not there yet." for path in files if not os.path.exists(path))
     return Checked({"baseline": suite.baseline, "strict": suite.strict, "gates": gates}, notes)

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.input_flags import with_input_flags
 from delegatebench.config.loader import load_config, parse_setting, with_values
 from delegatebench.config.schema import Config, Sampling
 from delegatebench.files import refuse_to_overwrite
 from delegatebench.model import Model
-
-DEFAULT_BACKEND = "xnnpack"
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Overrides:
 
     def config(self, source: str | Config | None) -> Config:
         """The config with the flags over it, except those that name inputs."""
-        config = load_config(DEFAULT_BACKEND if source is None else source)
+        config = load_config(DEFAULT_DELEGATE if source is None else source)
         if self.settings:
             config = with_values(config, dict(map(parse_setting, self.settings)), "--set")
         for name, value in self.values.items():

@@ -45,7 +45,8 @@ def describe(node: NodeRef) -> str:
     name = node.name
     if len(name) > LONGEST_NAME and ";" in name:
         name = f"{name.partition(';')[0]};..."
-    return f'node {node.index} ({node.op} "{name}"){f" of subgraph {node.subgraph}" * bool(node.subgraph)}'
+    where = f" of subgraph {node.subgraph}" if node.subgraph else ""
+    return f'node {node.index} ({node.op} "{name}"){where}'
 
 
 def because(reason: Reason | None) -> str:

@@ -95,6 +95,12 @@ def test_fp16_is_tried_only_on_a_float_model(quantized):
     assert {1, 2} <= {variant.config.threads for variant in tried}
 
 
+def test_the_default_on_gpu_is_its_precision_alone():
+    config = db.load_config("gpu")
+    tried = variants(config, default_axes(dense_chain(2), config, only_threads=False))
+    assert [variant.label for variant in tried] == ["options.precision=fp32", "options.precision=fp16"]
+
+
 @pytest.mark.parametrize(
     ("vary", "message"),
     [

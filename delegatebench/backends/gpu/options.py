@@ -32,6 +32,6 @@ OPTIONS = (
 )
 
 
-def sweep_axes(options: OptionValues, is_float: bool) -> dict[str, list[Any]]:
+def sweep_axes(options: OptionValues, is_float: bool) -> dict[str, dict[str, Any]]:
     """The GPU computes quantized nodes in float too, so its precision matters to every model."""
-    return {"precision": ["fp32", "fp16"]}
+    return {"precision": {f"options.precision={value}": value for value in ("fp32", "fp16")}}

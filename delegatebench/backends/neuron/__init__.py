@@ -1,12 +1,12 @@
 """MediaTek NPUs, through ChromiumOS's Neuron delegate. It takes every node that its rules accept."""
 
 from delegatebench.backends import name_of
-from delegatebench.backends.backend import Backend
+from delegatebench.backends.backend import Attachment, Backend
 
 from . import rules  # noqa: F401  Importing it declares the rules.
 from .numerics import numerics
 from .ops import REVISION, RULES
-from .options import OPTIONS, notices
+from .options import OPTIONS, cache_file, notices
 
 BACKEND = Backend(
     name_of(__name__),
@@ -17,4 +17,7 @@ BACKEND = Backend(
     rules=RULES,
     numerics=numerics,
     notices=notices,
+    attachment=Attachment.LIBRARY,
+    takes_every_option=True,
+    cache_file=cache_file,
 )

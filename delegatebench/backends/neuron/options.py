@@ -1,8 +1,10 @@
 """Neuron's options, the traps in their values, and where the device has the last word."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from delegatebench.backends import name_of
 from delegatebench.backends.checks import listed
@@ -152,6 +154,12 @@ OPTIONS = (
         acts_on=(Where.LITERT,),
     ),
 )
+
+
+def cache_file(options: OptionValues) -> str | None:
+    if not (options["cache_dir"] and options["model_token"]):
+        return None
+    return os.path.join(options["cache_dir"], quote(options["model_token"], safe="")[:100])
 
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:

@@ -1,12 +1,12 @@
 """XNNPACK, LiteRT's default CPU delegate."""
 
 from delegatebench.backends import name_of
-from delegatebench.backends.backend import LITERT_REVISION, Backend
+from delegatebench.backends.backend import LITERT_REVISION, Attachment, Backend
 
 from . import rules  # noqa: F401  Importing it declares the rules.
 from .numerics import numerics, precision_notices
 from .ops import RULES
-from .options import OPTIONS, notices
+from .options import OPTIONS, cache_file, notices, sweep_axes
 from .policy import XnnpackPolicy
 
 BACKEND = Backend(
@@ -20,4 +20,7 @@ BACKEND = Backend(
     fallback="cpu",
     numerics=numerics,
     notices=lambda model, options: (*notices(model, options), *precision_notices(model, options)),
+    attachment=Attachment.LINKED,
+    cache_file=cache_file,
+    sweep_axes=sweep_axes,
 )

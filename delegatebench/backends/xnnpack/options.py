@@ -130,17 +130,26 @@ OPTIONS = (
 )
 
 
-def sweep_axes(options: OptionValues, is_float: bool) -> dict[str, list[Any]]:
+def sweep_axes(options: OptionValues, is_float: bool) -> dict[str, dict[str, Any]]:
     """The given flags without and with force_fp16, for a model that could use it."""
     if not is_float:
         return {}
     flags, fp16 = options["flags"], int(Flag.FORCE_FP16)
-    return {"flags": [flags & ~fp16, flags | fp16]}
+    return {"flags": {"fp32": flags & ~fp16, "force_fp16": flags | fp16}}
 
 
 def cache_sources(options: OptionValues) -> list[str]:
     """The options that name a place for packed weights; the first one wins."""
     return [name for name in _CACHE_SOURCES if options[name] not in (None, "", 0, -1)]
+
+
+def cache_file(options: OptionValues) -> str | None:
+    is_in_force = cache_sources(options)[:1] == ["weight_cache_file_path"]
+    return (
+        options["weight_cache_file_path"]
+        if is_in_force and options["weight_cache_file_path"] != IN_MEMORY
+        else None
+    )
 
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:

@@ -1,7 +1,7 @@
 """YNNPACK, LiteRT's experimental CPU delegate."""
 
 from delegatebench.backends import name_of
-from delegatebench.backends.backend import LITERT_REVISION, Backend
+from delegatebench.backends.backend import LITERT_REVISION, Attachment, Backend
 
 from . import rules  # noqa: F401  Importing it declares the rules.
 from .ops import RULES
@@ -17,4 +17,6 @@ BACKEND = Backend(
     rules=RULES,
     policy=YnnpackPolicy(),
     notices=notices,
+    attachment=Attachment.LINKED,
+    takes_every_option=True,
 )

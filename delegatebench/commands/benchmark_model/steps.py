@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import psutil
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.commands.benchmark_model.inputs import upstream_binding
 from delegatebench.commands.benchmark_model.request import pointer_to_coverage, runnable_config
 from delegatebench.config.schema import MAX_SECONDS
@@ -136,7 +137,7 @@ def _check_delegation(flags: CommandLine, plan: Plan) -> None:
         if [partition.backend for partition in partitions] != [plan.backend]:
             raise FallbackError("Disallowed CPU fallback detected. `delegatebench run` names the nodes.")
     has_run = any(part.backend == plan.backend for graph in plan.subgraphs for part in graph.partitions)
-    if plan.backend not in ("cpu", "xnnpack") and not has_run:
+    if plan.backend not in ("cpu", DEFAULT_DELEGATE) and not has_run:
         raise EngineError(
             f"the {plan.backend} delegate took no node, so any time would be the CPU's. "
             "`delegatebench run` and `coverage` say why."

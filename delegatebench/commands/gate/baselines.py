@@ -1,4 +1,4 @@
-"""Finding a subject's former self in a saved result, a model, a directory or a git revision."""
+"""Finding a case's former self in a saved result, a model, a directory or a git revision."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from delegatebench.commands.comparison.changes import config_changes
 from delegatebench.commands.comparison.sides import Side, live_side, saved_sides
 from delegatebench.commands.gate.git import PREFIX, Revision
-from delegatebench.commands.gate.suite import Subject, Suite, baseline_files
+from delegatebench.commands.gate.suite import Case, Suite, baseline_files
 from delegatebench.config.document import MAX_FILE_BYTES, Document
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
@@ -34,11 +34,11 @@ class Context:
     def side(self, model: Model, config: Config) -> Side:
         return live_side(model, self.overrides.for_model(config, model), self.target)
 
-    def config_of(self, subject: Subject) -> Config:
+    def config_of(self, case: Case) -> Config:
         """To run a baseline model under. A saved result knows its own, or at least its backend."""
-        if not subject.saved or subject.source:
-            return subject.config
-        return self.overrides.config(Document(subject.saved.result.config, subject.path).validate(Config))
+        if not case.saved or case.source:
+            return case.config
+        return self.overrides.config(Document(case.saved.result.config, case.path).validate(Config))
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Former:
     notices: tuple[Notice, ...] = ()
 
 
-Finder = Callable[[Subject], Former | None]
+Finder = Callable[[Case], Former | None]
 
 
 @contextmanager
 def open_baseline(name: str, suite: Suite, context: Context) -> Iterator[Finder]:
-    """A baseline that is missing as a whole is raised here. One that lacks a subject finds None."""
+    """A baseline that is missing as a whole is raised here. One that lacks a case finds None."""
     if not name.startswith(PREFIX):
         yield _Files(name, suite, context).find
         return
@@ -80,7 +80,7 @@ class _Files:
         elif not self.is_folder:
             self.models = [load_model(self.name).source.label]
         else:
-            own = {os.path.realpath(subject.path) for subject in self.suite.subjects}
+            own = {os.path.realpath(case.path) for case in self.suite.cases}
             files = [path for path in baseline_files(self.name) if os.path.realpath(path) not in own]
             self.models = [path for path in files if path.lower().endswith(".tflite")]
             results = (load_report(path) for path in files if path.lower().endswith(".json"))
@@ -88,20 +88,20 @@ class _Files:
         if not self.models and not self.sides:
             raise UsageError(f"the baseline {self.name} holds no other .tflite model and no saved result.")
 
-    def find(self, subject: Subject) -> Former | None:
+    def find(self, case: Case) -> Former | None:
         """A model comes before a saved result of it, since it can be timed side by side."""
         is_only_model = not self.is_folder and len(self.suite.model_paths) == 1
-        models = self.models if is_only_model else _same_model(subject, self.models, self.suite)
+        models = self.models if is_only_model else _same_model(case, self.models, self.suite)
         if len(models) > 1:
             raise UsageError(
-                f"the baseline of {subject.model_path} could be {models[0]} or {models[1]}. Keep one."
+                f"the baseline of {case.model_path} could be {models[0]} or {models[1]}. Keep one."
             )
         if models:
-            return Former(self.context.side(load_model(models[0]), self.context.config_of(subject)))
-        return _among_saved(subject, self.sides, self.suite, self.name, any_name=is_only_model)
+            return Former(self.context.side(load_model(models[0]), self.context.config_of(case)))
+        return _among_saved(case, self.sides, self.suite, self.name, any_name=is_only_model)
 
 
-def _same_model(subject: Subject, paths: Sequence[str], suite: Suite) -> list[str]:
+def _same_model(case: Case, paths: Sequence[str], suite: Suite) -> list[str]:
     """Those with its file name and the most of its directories, unless they fit another model better."""
 
     def likeness(one: str, other: str) -> int:
@@ -110,7 +110,7 @@ def _same_model(subject: Subject, paths: Sequence[str], suite: Suite) -> list[st
         )
         return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
-    scores = {path: likeness(subject.model_path, path) for path in paths}
+    scores = {path: likeness(case.model_path, path) for path in paths}
     best = max([1, *scores.values()])
     return [
         path
@@ -120,19 +120,19 @@ def _same_model(subject: Subject, paths: Sequence[str], suite: Suite) -> list[st
 
 
 def _among_saved(
-    subject: Subject, sides: Sequence[Side], suite: Suite, label: str, *, any_name: bool
+    case: Case, sides: Sequence[Side], suite: Suite, label: str, *, any_name: bool
 ) -> Former | None:
     paths = list(dict.fromkeys(side.result.model.path for side in sides))
     if not (any_name and len(paths) == 1):
-        paths = _same_model(subject, paths, suite)
+        paths = _same_model(case, paths, suite)
     found = [side for side in sides if side.result.model.path in paths]
     # One device run against another: if the delegate no longer loads, that is a change and not a new model.
-    is_only_run = subject.saved and sum(each.model_path == subject.model_path for each in suite.subjects) == 1
+    is_only_run = case.saved and sum(each.model_path == case.model_path for each in suite.cases) == 1
     if not (is_only_run and len(found) == 1):
-        found = [side for side in found if side.result.backend == subject.backend]
-    config = subject.saved.result.config if subject.saved else subject.config.to_dict()
+        found = [side for side in found if side.result.backend == case.backend]
+    config = case.saved.result.config if case.saved else case.config.to_dict()
     preferences: list[Callable[[Side], bool]] = [
-        lambda side: PurePath(getattr(side.result, "label", "")).name == PurePath(subject.config_name).name,
+        lambda side: PurePath(getattr(side.result, "label", "")).name == PurePath(case.config_name).name,
         lambda side: not config_changes(side.result.config, config),
         lambda side: bool(side.result.measurements),
     ]
@@ -140,7 +140,7 @@ def _among_saved(
         found = list(filter(is_preferred, found)) or found
     if len({(side.result.model.sha256, str(side.result.config)) for side in found}) > 1:
         raise UsageError(
-            f"{label} has {len(found)} different results for {subject.model_path} on {subject.backend}. "
+            f"{label} has {len(found)} different results for {case.model_path} on {case.backend}. "
             "Keep one, or save the baseline with `gate`, which records each config's name."
         )
     return Former(found[0]) if found else None
@@ -155,25 +155,25 @@ class _History:
     copies: dict[str, Path | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        folders = {_folder(subject.path) for subject in self.suite.subjects}
+        folders = {_folder(case.path) for case in self.suite.cases}
         self.revisions = {folder: Revision.resolve(self.ref, folder) for folder in sorted(folders)}
 
-    def find(self, subject: Subject) -> Former | None:
-        revision, label = self.revisions[_folder(subject.path)], f"{self.ref}:{subject.path}"
-        path, member = split_member(subject.path)
+    def find(self, case: Case) -> Former | None:
+        revision, label = self.revisions[_folder(case.path)], f"{self.ref}:{case.path}"
+        path, member = split_member(case.path)
         if not (copy := self._copy(revision, path)):
             return None
-        if subject.saved:
+        if case.saved:
             sides = saved_sides(load_report(copy, label))
-            return _among_saved(subject, sides, self.suite, label, any_name=self.suite.is_single)
-        model, file = map_model(str(copy), label, member), subject.config_file
+            return _among_saved(case, sides, self.suite, label, any_name=self.suite.is_single)
+        model, file = map_model(str(copy), label, member), case.config_file
         if file and (old := self._copy(revision, file)):
             # Its relative paths resolve where today's do, so that only real changes show.
             text = read_text(old, max_bytes=MAX_FILE_BYTES, error=ConfigError)
             document = Document.parse(text, f"{self.ref}:{file}", expanded(file).absolute().parent)
             return Former(self.context.side(model, self.context.overrides.config(document.validate(Config))))
         absent = Notice("config_not_in_baseline", f"{self.ref} has no {file}, so both sides use today's.")
-        return Former(self.context.side(model, subject.config), (absent,) if file else ())
+        return Former(self.context.side(model, case.config), (absent,) if file else ())
 
     def _copy(self, revision: Revision, path: str) -> Path | None:
         if path not in self.copies:

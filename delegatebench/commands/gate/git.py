@@ -110,8 +110,10 @@ def _why_unknown(ref: str, top: Path) -> str:
             refspec = f"+refs/heads/{name}:refs/remotes/origin/{name}"
         else:
             refspec = name if re.fullmatch(r"[0-9a-f]{40,64}", name) else f"{name}:{name}"
-        command = f"git fetch {f'--depth={steps + 1} ' * is_shallow}origin {shlex.quote(refspec)}"
-    return f"{unknown}{', a shallow clone' * is_shallow}. Check the name, or fetch it with: {command}"
+        depth = f"--depth={steps + 1} " if is_shallow else ""
+        command = f"git fetch {depth}origin {shlex.quote(refspec)}"
+    shallow = ", a shallow clone" if is_shallow else ""
+    return f"{unknown}{shallow}. Check the name, or fetch it with: {command}"
 
 
 def _git(

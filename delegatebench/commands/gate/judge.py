@@ -1,4 +1,4 @@
-"""Running a suite's checks. One subject's failure never stops the others."""
+"""Running a suite's checks. One case's failure never stops the others."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -9,7 +9,7 @@ from delegatebench.commands.gate import placement_checks
 from delegatebench.commands.gate.baselines import Context, Finder, open_baseline
 from delegatebench.commands.gate.conclusion import Judged, conclude
 from delegatebench.commands.gate.run_checks import Trial
-from delegatebench.commands.gate.suite import Subject, Suite
+from delegatebench.commands.gate.suite import Case, Suite
 from delegatebench.errors import DelegateBenchError, UsageError
 from delegatebench.measure.ratio import ALPHA
 from delegatebench.model.loader import load_model
@@ -38,9 +38,9 @@ def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> G
 def alpha_per_timing(suite: Suite, engines: tuple[str, ...] = ()) -> float:
     """Split over all that the whole suite could time, so that neither its size nor sharding matters."""
     timed = sum(
-        subject.limits.max_slowdown != "off"
-        and bool(subject.saved or engines or set(subject.config.delegate.engines) - {"numpy"})
-        for subject in suite.subjects
+        case.limits.max_slowdown != "off"
+        and bool(case.saved or engines or set(case.config.delegate.engines) - {"numpy"})
+        for case in suite.cases
     )
     return ALPHA / max(1, timed)
 
@@ -51,44 +51,44 @@ class _Judge:
         self.alpha = alpha_per_timing(suite, context.target.engines)
 
     def case(self, position: int) -> Judged:
-        subject = self.suite.subjects[position]
-        announce(f"Checking {subject.model_path} on {subject.config_name}")
-        trial = Trial(self._open(subject), subject.limits, self.context.target)
+        case = self.suite.cases[position]
+        announce(f"Checking {case.model_path} on {case.config_name}")
+        trial = Trial(self._open(case), case.limits, self.context.target)
         if error := trial.side.result.error:
             checks = [Check.failed_to_run("model", error)]
         else:
-            trial.notices += [*subject.notices, *trial.side.result.placement_warnings]
+            trial.notices += [*case.notices, *trial.side.result.placement_warnings]
             checks = [
-                *placement_checks.absolute_checks(trial.side.result.placement, subject.limits),
+                *placement_checks.absolute_checks(trial.side.result.placement, case.limits),
                 *trial.absolute_checks(),
-                *self._against_baseline(subject, trial),
+                *self._against_baseline(case, trial),
             ]
         result = GateResult(
             **{name: getattr(trial.side.result, name) for name in Result.model_fields},
             position=position,
-            config_name=subject.config_name,
+            config_name=case.config_name,
             changes=trial.changes,
             warnings=distinct(trial.notices),
         )
         return Judged(result, trial.side.host, checks)
 
-    def _open(self, subject: Subject) -> Side:
-        if subject.saved:
-            return subject.saved
-        info = ModelInfo(path=subject.path)
+    def _open(self, case: Case) -> Side:
+        if case.saved:
+            return case.saved
+        info = ModelInfo(path=case.path)
         try:
-            model = load_model(subject.path)
+            model = load_model(case.path)
             info = ModelInfo.of(model)
-            return self.context.side(model, subject.config)
+            return self.context.side(model, case.config)
         except DelegateBenchError as error:
-            return Side(Result.failed(info, subject.config, error), environment()["host"])
+            return Side(Result.failed(info, case.config, error), environment()["host"])
 
-    def _against_baseline(self, subject: Subject, trial: Trial) -> Iterator[Check]:
+    def _against_baseline(self, case: Case, trial: Trial) -> Iterator[Check]:
         if not self.find:
             return
-        lacking = f"the baseline {self.suite.baseline} has no {subject.model_path} on {subject.backend}"
+        lacking = f"the baseline {self.suite.baseline} has no {case.model_path} on {case.backend}"
         try:
-            former = self.find(subject)
+            former = self.find(case)
             if former is None and self.suite.is_single:
                 raise UsageError(f"{lacking}. Check the path and --config, or choose another baseline.")
         except DelegateBenchError as error:
@@ -100,6 +100,6 @@ class _Judge:
         before, after = former.side.result, trial.side.result
         trial.changes = changes = changes_between(before, after)
         trial.notices.extend(former.notices)
-        yield from placement_checks.relative_checks(before, after, changes, subject.limits)
-        if subject.limits.max_slowdown != "off":
+        yield from placement_checks.relative_checks(before, after, changes, case.limits)
+        if case.limits.max_slowdown != "off":
             yield trial.slowdown(former.side, changes, self.alpha)

@@ -38,7 +38,7 @@ _SLOWDOWN, _AGREE = "max_slowdown", "outputs_agree"
 
 @dataclass
 class Trial:
-    """One subject's checks. `side` gathers the measurements that they take."""
+    """One case's checks. `side` gathers the measurements that they take."""
 
     side: Side
     limits: GateLimits

@@ -20,12 +20,12 @@ from delegatebench.files import expanded
 from delegatebench.notices import Notice
 from delegatebench.results.saved import is_saved_result, load_report
 
-MAX_SUBJECTS = 10_000
+MAX_CASES = 10_000
 
 
 @dataclass(frozen=True)
-class Subject:
-    """One model under one config, or one saved result."""
+class Case:
+    """One line of a suite: a file that is not yet opened, the config for it, and the limits."""
 
     path: str
     source: str | None  # The config's file or backend; None if none was named.
@@ -53,41 +53,41 @@ class Subject:
 
 @dataclass(frozen=True)
 class Suite:
-    subjects: tuple[Subject, ...]
+    cases: tuple[Case, ...]
     baseline: str | None
     strict: bool
     is_file: bool
 
     @property
     def is_single(self) -> bool:
-        return not self.is_file and len(self.subjects) == 1
+        return not self.is_file and len(self.cases) == 1
 
     @cached_property
     def model_paths(self) -> set[str]:
-        return {subject.model_path for subject in self.subjects}
+        return {case.model_path for case in self.cases}
 
     @property
     def has_only_saved_results(self) -> bool:
         """Then nothing is predicted or run. A directory or a revision may hold models."""
         is_saved = not self.baseline or is_saved_result(self.baseline)
-        return is_saved and all(subject.saved for subject in self.subjects)
+        return is_saved and all(case.saved for case in self.cases)
 
     def files(self) -> Iterator[str]:
         """Those that the gate reads."""
-        yield from (name for each in self.subjects for name in (each.path, each.config_file) if name)
+        yield from (name for each in self.cases for name in (each.path, each.config_file) if name)
         if self.baseline:
             yield from (self.baseline, *baseline_files(self.baseline))
 
     def positions(self, part: int, count: int) -> list[int]:
         """Dealt out config by config, so that the ones that are timed spread over the shards."""
-        order = sorted(range(len(self.subjects)), key=lambda position: self.subjects[position].backend)
+        order = sorted(range(len(self.cases)), key=lambda position: self.cases[position].backend)
         return sorted(order[part - 1 :: count])
 
     def digest(self) -> str:
         """Free of directories, which differ between the machines of a CI matrix."""
         facts = [
-            (PurePath(subject.model_path).name, PurePath(subject.config_name).name, subject.limits.to_dict())
-            for subject in self.subjects
+            (PurePath(case.model_path).name, PurePath(case.config_name).name, case.limits.to_dict())
+            for case in self.cases
         ]
         return hashlib.sha256(ascii([facts, bool(self.baseline), self.strict]).encode()).hexdigest()[:16]
 
@@ -109,14 +109,14 @@ def open_suite(
     if not path.lower().endswith((".yaml", ".yml")):
         if problem := _why_pointless(limits, baseline):
             raise UsageError(f"this gate {problem}")
-        return Suite(tuple(_subjects([path], sources, overrides, limits)), baseline, strict, is_file=False)
+        return Suite(tuple(_cases([path], sources, overrides, limits)), baseline, strict, is_file=False)
     document = Document.read(Path(path))
     if document.data is None:
         raise ConfigError(f'{path}: the gate file is empty, so it checks nothing. Start with "models:".')
     file, folder = document.validate(GateFile), os.path.dirname(os.path.expanduser(path))
     if not baseline and file.baseline:
         baseline = file.baseline if file.baseline.startswith(PREFIX) else _beside(folder, file.baseline)
-    subjects: list[Subject] = []
+    cases: list[Case] = []
     for number, gate in enumerate(file.gates or [Gate()]):
         at = ("gates", number) if file.gates else ()
         in_force = limits.over(gate.over(file))
@@ -127,12 +127,12 @@ def open_suite(
         )
         configs = sources or [_config_source(folder, name) for name in gate.configs or file.configs]
         try:
-            subjects.extend(_subjects(paths, configs, overrides, in_force))
+            cases.extend(_cases(paths, configs, overrides, in_force))
         except DelegateBenchError as error:
             raise document.error((*at, "configs") if gate.configs else ("configs",), str(error)) from error
-        if len(subjects) > MAX_SUBJECTS:
-            raise document.error(at, f"the suite is past the limit of {MAX_SUBJECTS:,} models x configs.")
-    return Suite(tuple(subjects), baseline, strict or file.strict, is_file=True)
+        if len(cases) > MAX_CASES:
+            raise document.error(at, f"the suite is past the limit of {MAX_CASES:,} models x configs.")
+    return Suite(tuple(cases), baseline, strict or file.strict, is_file=True)
 
 
 def _why_pointless(limits: GateLimits, baseline: str | None) -> str | None:
@@ -176,15 +176,15 @@ def _models(document: Document, at: Sequence[str | int], patterns: Sequence[str]
     return list(dict.fromkeys(paths))
 
 
-def _subjects(
+def _cases(
     paths: Sequence[str], sources: Sequence[str], overrides: Overrides, limits: GateLimits
-) -> Iterator[Subject]:
+) -> Iterator[Case]:
     """Configs pick among a saved file's results by backend."""
     named: Sequence[str | None] = sources or (None,)
     configs = {source: overrides.config(source) for source in named}
     for path in paths:
         if not is_saved_result(path):
-            yield from (Subject(path, source, config, limits) for source, config in configs.items())
+            yield from (Case(path, source, config, limits) for source, config in configs.items())
             continue
         report = load_report(path)
         sides = saved_sides(report)
@@ -192,5 +192,6 @@ def _subjects(
         for source, config in configs.items():
             chosen = [side for side in sides if source is None or side.result.backend == config.backend]
             if not chosen:
-                raise UsageError(f"{path} has no result{f' for {config.backend}' * bool(source)} to check.")
-            yield from (Subject(path, source, config, limits, side, notices) for side in chosen)
+                wanted = f"result for {config.backend}" if source else "result"
+                raise UsageError(f"{path} has no {wanted} to check.")
+            yield from (Case(path, source, config, limits, side, notices) for side in chosen)

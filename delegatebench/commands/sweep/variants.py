@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import psutil
 
-from delegatebench.backends.xnnpack.options import Flag
+from delegatebench.backends.backend import Attachment
 from delegatebench.config.loader import load_config, parse_setting, with_values
 from delegatebench.config.schema import Config
 from delegatebench.errors import UsageError
@@ -54,15 +54,13 @@ def default_axes(model: Model, config: Config, *, only_threads: bool) -> Axes:
     cores = min(psutil.cpu_count(logical=False) or 1, MOST_DEFAULT_THREADS)
     counts = sorted({config.threads, cores, *(count for count in (1, 2, 4) if count <= max(cores, 2))})
     threads: Axes = {("threads",): {f"threads={count}": count for count in counts}}
-    if config.backend == "gpu":
-        return parse_axes(["options.precision=fp32,fp16"])
     outputs = [tensor for graph in model.subgraphs for node in graph.nodes for tensor in node.outputs]
     is_float = sum(tensor.dtype is DType.FLOAT32 for tensor in outputs) > len(outputs) / 2
-    if only_threads or config.backend != "xnnpack" or not is_float:
-        return threads
-    flags = config.options["flags"]
-    choices = (flags & ~int(Flag.FORCE_FP16), flags | int(Flag.FORCE_FP16))
-    return threads | {("options", "flags"): dict(zip(("fp32", "force_fp16"), choices, strict=True))}
+    own = config.delegate.sweep_axes(config.options, is_float)
+    options: Axes = {("options", name): values for name, values in own.items()}
+    if config.delegate.attachment is Attachment.ACCELERATOR:  # Its speed does not depend on threads.
+        return options
+    return threads if only_threads else threads | options
 
 
 def variants(config: Config, axes: Axes) -> list[Variant]:

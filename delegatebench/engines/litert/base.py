@@ -21,7 +21,6 @@ from delegatebench.partitioning.observed import observed_plan
 from delegatebench.partitioning.plan import Plan
 
 _PACKAGES = {Where.LITERT: "ai-edge-litert", Where.TFLITE_RUNTIME: "tflite-runtime"}
-_GET_EVERY_OPTION = ("neuron", "ynnpack")  # Device-only options, which the real delegate does take.
 
 
 class RuntimeEngine(Engine):
@@ -77,7 +76,7 @@ def _unapplied(config: Config, where: Where) -> Iterator[Notice]:
     changed = config.changed_values()
     for option in config.delegate.options:
         # An option without effects is ignored upstream too, and its backend says so.
-        ignored = option.changes and where not in option.acts_on and config.backend not in _GET_EVERY_OPTION
+        ignored = option.changes and where not in option.acts_on and not config.delegate.takes_every_option
         if ignored and option.name in changed.get("options", {}):
             message = f"The {where} engine cannot apply options.{option.name}, and ran without it."
             yield Notice("option_not_applied", message)

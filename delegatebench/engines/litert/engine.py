@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from ai_edge_litert import interpreter
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE, Attachment
 from delegatebench.backends.options import Where
 from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS
 from delegatebench.config.binding import Binding
@@ -21,17 +22,17 @@ from delegatebench.errors import EngineUnavailableError
 
 
 def unavailable(config: Config, allow_library: bool) -> EngineUnavailableError | None:
-    if config.backend == "ynnpack" and not linked.is_linked("ynnpack"):
+    if _is_optional_part(config) and not linked.is_linked(config.backend):
         return EngineUnavailableError(
-            "this ai-edge-litert does not link YNNPACK, and no published wheel does.",
-            fix="Build LiteRT with --define litert_enable_ynnpack=true.",
+            f"this ai-edge-litert does not link {config.delegate.title}, and no published wheel does.",
+            fix=f"Build LiteRT with --define litert_enable_{config.backend}=true.",
         )
     return library_unavailable(config, allow_library)
 
 
 def create(binding: Binding, profile: bool) -> Engine:
     config = binding.config
-    if config.backend == "gpu":
+    if config.delegate.attachment is Attachment.ACCELERATOR:
         return GpuEngine(binding)
     engine = InterpreterEngine(binding, Where.LITERT, interpreter)
     with engine.chatter.captured():
@@ -41,14 +42,14 @@ def create(binding: Binding, profile: bool) -> Engine:
 
     def load(cache: BinaryIO | str | None) -> float:
         delegates = [library_delegate(engine)] if uses_library(config) else []
-        if config.backend == "ynnpack":
-            delegates.append(DelegateSource("ynnpack", partial(_ynnpack, config)))
-        if "xnnpack" in (config.backend, config.fallback):
-            delegates.append(DelegateSource("xnnpack", partial(_xnnpack, config, cache)))
+        if _is_optional_part(config):
+            delegates.append(DelegateSource(config.backend, partial(_optional_part, config)))
+        if DEFAULT_DELEGATE in (config.backend, config.fallback):
+            delegates.append(DelegateSource(DEFAULT_DELEGATE, partial(_xnnpack, config, cache)))
         return engine.load(delegates)
 
     # A profile does not measure start-up, and must not count as one more session of a shared cache.
-    if config.backend == "xnnpack" and not profile:
+    if config.backend == DEFAULT_DELEGATE and not profile:
         load_with_cache(engine, load)
     else:
         engine.init_ms = load(None)
@@ -57,17 +58,21 @@ def create(binding: Binding, profile: bool) -> Engine:
 
 
 def _xnnpack(config: Config, cache: BinaryIO | str | None) -> NativeDelegate:
-    flags = config.options["flags"] if config.backend == "xnnpack" else int(DEFAULT_FLAGS)
+    flags = config.options["flags"] if config.backend == DEFAULT_DELEGATE else int(DEFAULT_FLAGS)
     settings: dict[str, int | str] = {"num_threads": config.threads, "flags": flags}
     if isinstance(cache, str):
         settings["weight_cache_file_path"] = cache
     elif cache is not None:
         settings["weight_cache_file_descriptor"] = os.dup(cache.fileno())  # The delegate closes it.
-    return linked.linked_delegate("xnnpack", settings)
+    return linked.linked_delegate(DEFAULT_DELEGATE, settings)
 
 
-def _ynnpack(config: Config) -> NativeDelegate:
-    options = {f"ynnpack_{name}": value for name, value in config.options.items()}
-    return linked.linked_delegate(
-        "ynnpack", {"enable_ynnpack": True, "num_threads": config.threads, **options}
-    )
+def _is_optional_part(config: Config) -> bool:
+    """Of libLiteRt: a build may leave it out, and its options carry its name."""
+    return config.delegate.attachment is Attachment.LINKED and config.backend != DEFAULT_DELEGATE
+
+
+def _optional_part(config: Config) -> NativeDelegate:
+    name = config.backend
+    options = {f"{name}_{option}": value for option, value in config.options.items()}
+    return linked.linked_delegate(name, {f"enable_{name}": True, "num_threads": config.threads, **options})

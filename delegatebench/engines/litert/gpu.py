@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.backends.gpu.options import Precision, WaitType
 from delegatebench.backends.options import Where
 from delegatebench.backends.rules import Reason
@@ -111,7 +112,7 @@ class GpuEngine(RuntimeEngine):
         self._handles = Handles()
         self._calls: dict[int, _Call] = {}
         wanted, self._shapes = {**_sharing_state(self.binding), **self._shapes, self._index: shapes}, {}
-        self.observer = Observer(len(self.binding.model.subgraphs), "gpu")
+        self.observer = Observer(len(self.binding.model.subgraphs), self.binding.config.backend)
         self._handles.callback(self.observer.detach)
         self._model = _standalone(self.binding.model, wanted)
         content, self.chatter.text = bytes(self._model.source.content), ""
@@ -180,7 +181,7 @@ def _sections(config: Config) -> dict[str, Settings]:
         },
         "cpu_options": {
             "num_threads": config.threads,
-            "kernel_mode": "delegate" if config.fallback == "xnnpack" else "builtin",
+            "kernel_mode": "delegate" if config.fallback == DEFAULT_DELEGATE else "builtin",
         },
     }
 

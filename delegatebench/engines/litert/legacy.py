@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.backends.options import Where
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -30,6 +31,8 @@ def create(binding: Binding, profile: bool) -> Engine:
     engine = InterpreterEngine(binding, Where.TFLITE_RUNTIME, module)
     delegates = [library_delegate(engine)] if uses_library(config) else []
     # Its XNNPACK is reachable only as the default delegate, which takes no options.
-    engine.init_ms = engine.load(delegates, default_xnnpack="xnnpack" in (config.backend, config.fallback))
+    engine.init_ms = engine.load(
+        delegates, default_xnnpack=DEFAULT_DELEGATE in (config.backend, config.fallback)
+    )
     engine.note_if_idle()
     return engine

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from delegatebench.backends.backend import Attachment
 from delegatebench.backends.options import OptionValues
 from delegatebench.config.schema import Config
 from delegatebench.config.settings_conversion import to_settings
@@ -40,7 +41,7 @@ class _Request:
 
 
 def uses_library(config: Config) -> bool:
-    return "library" in config.options
+    return config.delegate.attachment is Attachment.LIBRARY
 
 
 def library_unavailable(config: Config, allow_library: bool) -> EngineUnavailableError | None:

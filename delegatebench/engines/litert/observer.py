@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from ctypes import POINTER, addressof, byref, c_void_p
 from dataclasses import dataclass
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.engines.litert import abi
 from delegatebench.model import Op
 
@@ -67,7 +68,7 @@ class Observer:
             self._get_node(context, number, byref(node), byref(registration))
             kernel = registration.contents
             if kernel.builtin_code == Op.DELEGATE:
-                by_name = "xnnpack" if kernel.custom_name == _XNNPACK_KERNEL else self._backend
+                by_name = DEFAULT_DELEGATE if kernel.custom_name == _XNNPACK_KERNEL else self._backend
                 backend = self.owners.get(node.contents.delegate, by_name)
                 yield LiveStep(subgraph, number, backend, _replaced_nodes(node.contents), kernel)
             else:

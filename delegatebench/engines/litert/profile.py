@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.engines.litert.attribution import attribute, operator_kind
 from delegatebench.engines.litert.observer import LiveStep
@@ -101,7 +102,7 @@ class Profiler:
 
 def _can_time(step: LiveStep, asynchronous: bool) -> bool:
     """A stable delegate's kernel is behind a private struct."""
-    if step.backend in ("cpu", "xnnpack"):
+    if step.backend in ("cpu", DEFAULT_DELEGATE):
         return bool(step.registration.invoke)
     return not (asynchronous or step.registration.opaque_operator)
 

@@ -7,6 +7,7 @@ from ctypes import c_void_p, cast
 from time import perf_counter_ns
 from typing import Any, TypeAlias
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.engines.litert import abi
 from delegatebench.engines.litert.observer import LiveStep
 from delegatebench.engines.litert.operator_log import OperatorLog
@@ -48,7 +49,7 @@ class StepTimer:
 
     def _wrapper(self, position: int, address: int) -> Any:
         kernel = abi.Callback(address)
-        log = self._operators if self._steps[position].backend == "xnnpack" else None
+        log = self._operators if self._steps[position].backend == DEFAULT_DELEGATE else None
 
         def timed(context: int, node: int) -> int:
             self._inside.append(0)

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
-from urllib.parse import quote
 
 import numpy as np
 from numpy.lib.format import read_array, write_array
 
-from delegatebench.backends.xnnpack.options import IN_MEMORY, cache_sources
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport
@@ -27,13 +25,8 @@ _NOT_STORED = np.empty(0, "S1")
 
 
 def cache_path(config: Config) -> Path | None:
-    options = config.options
-    if config.backend == "xnnpack" and cache_sources(options)[:1] == ["weight_cache_file_path"]:
-        requested = options["weight_cache_file_path"]
-        return None if requested == IN_MEMORY else Path(requested + _SUFFIX)
-    if config.backend == "neuron" and options["cache_dir"] and options["model_token"]:
-        return Path(options["cache_dir"], quote(options["model_token"], safe="")[:100] + _SUFFIX)
-    return None
+    requested = config.delegate.cache_file(config.options)
+    return Path(requested + _SUFFIX) if requested else None
 
 
 def load_through_cache(binding: Binding, path: Path, load: Load) -> CacheReport | Notice:
