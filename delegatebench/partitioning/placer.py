@@ -12,8 +12,8 @@ from delegatebench.backends.rules import Reason, Scope, Verdict, Violation
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ConfigError, suggest
 from delegatebench.model import Op
+from delegatebench.model.control_edges import stored_control_edges
 from delegatebench.partitioning import core_rules
-from delegatebench.partitioning.control_edges import stored_control_edges
 from delegatebench.partitioning.inlining import judge_inlined
 from delegatebench.partitioning.plan import Status
 from delegatebench.partitioning.subsets import Step, independent_subsets, replace_claimed

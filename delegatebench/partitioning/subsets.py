@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node, Op, Tensor
-from delegatebench.partitioning.control_edges import ControlEdges
+from delegatebench.model.control_edges import ControlEdges
 
 _CONTROL_FLOW = (Op.IF, Op.WHILE, Op.CALL_ONCE)
 

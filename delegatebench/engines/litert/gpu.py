@@ -115,7 +115,7 @@ class GpuEngine(RuntimeEngine):
         self.observer = Observer(len(self.binding.model.subgraphs), self.binding.config.backend)
         self._handles.callback(self.observer.detach)
         self._model = _standalone(self.binding.model, wanted)
-        content, self.chatter.text = bytes(self._model.source.content), ""
+        content, self.chatter.text = self._model.source.as_bytes(), ""
         try:
             with self.chatter.captured(), Handles() as afterwards:
                 # The log level is the process's, and each new environment sets it.

@@ -155,4 +155,4 @@ class InterpreterEngine(RuntimeEngine):
 def _source_argument(source: Source) -> dict[str, Any]:
     if source.file is not None and source.file.isprintable():  # The wrapper takes only UTF-8 paths.
         return {"model_path": source.file}
-    return {"model_content": bytes(source.content)}
+    return {"model_content": source.as_bytes()}
