@@ -19,7 +19,8 @@ def render(report: Report) -> str:
             f"{result.model.path} / {variants.get(position) or getattr(result, 'label', result.backend)}"
         )
         seen[subject] += 1
-        subject += f" #{seen[subject]}" * (seen[subject] > 1)
+        if seen[subject] > 1:
+            subject += f" #{seen[subject]}"
         entries += [
             {"name": f"{subject} / {name}", "unit": unit, "value": value, "extra": extra}
             for name, unit, value, extra in _figures(result)
@@ -31,14 +32,9 @@ def render(report: Report) -> str:
 def _figures(result: Result) -> Iterator[tuple[str, str, float | None, str]]:
     yield "size", "bytes", result.model.size_bytes, "the model file"
     if (plan := result.placement) and plan.backend != "cpu":
-        coverage = plan.coverage
         yield "undelegated nodes", "nodes", undelegated_count(plan), plan.source
-        yield (
-            "undelegated MACs",
-            "%",
-            None if coverage.macs is None else 100 * (1 - coverage.macs),
-            plan.source,
-        )
+        if plan.coverage.macs is not None:
+            yield "undelegated MACs", "%", 100 * (1 - plan.coverage.macs), plan.source
         yield "partitions", "partitions", partition_count(plan), plan.source
     for measurement in result.measurements:
         if measurement.emulated:  # On a chart, nothing would say that it is not the delegate's time.

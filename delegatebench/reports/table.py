@@ -80,7 +80,7 @@ def _table(block: Table, width: int) -> Iterator[RenderableType]:
     if sum(least) > room:
         for row in rows:
             pairs = zip(titles, row, strict=False)
-            first, *rest = (Text.assemble(title, ": " * bool(title), cell) for title, cell in pairs)
+            first, *rest = (Text.assemble(title, ": ", cell) if title else cell for title, cell in pairs)
             yield first
             yield from (Padding(line, (0, 0, 0, GAP), expand=False) for line in rest)
         return

@@ -1,6 +1,6 @@
 """Figures as people read them. An unknown one says so."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 UNKNOWN = "unknown"
@@ -34,8 +34,16 @@ def scaled(value: float | None, unit: str = "") -> str:
     return f"{value:g} {unit}".rstrip()
 
 
+def known_macs(macs: int | None, unknown_cost_nodes: int) -> str:
+    return f"over {scaled(macs)}" if macs and unknown_cost_nodes else scaled(macs)
+
+
 def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    return f"1 {noun}" if amount == 1 else f"{amount:,} {noun}s"
+
+
+def first_few(texts: Sequence[str], most: int, separator: str = ", ") -> str:
+    return separator.join([*texts[:most], "..."] if len(texts) > most else texts)
 
 
 def ranges(indices: Iterable[int], most: int = 6) -> str:
@@ -43,8 +51,7 @@ def ranges(indices: Iterable[int], most: int = 6) -> str:
     runs = [
         [index for _, index in run] for _, run in groupby(enumerate(sorted(indices)), lambda p: p[1] - p[0])
     ]
-    shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:most]]
-    return ",".join(shown) + ",..." * (len(runs) > most)
+    return first_few([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs], most, ",")
 
 
 def shortened(name: str, width: int) -> str:

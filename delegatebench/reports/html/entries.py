@@ -30,16 +30,16 @@ def entries_of(report: Report) -> list[Entry]:
     parts = report.parts if isinstance(report, MergedReport) else (report,)
     listed = [(part, *named) for part in parts for named in _named(part)]
     paths = {result.model.path for _, result, *_ in listed}
-    files = {path: os.path.basename(path) for path in paths}
-    are_files_distinct = len(set(files.values())) == len(paths)
+    are_files_distinct = len(set(map(os.path.basename, paths))) == len(paths)
     uses = Counter((result.model.path, side, config) for _, result, side, config, _ in listed)
     entries = []
     for position, (part, result, side, config, is_notable) in enumerate(listed):
-        config += f" #{position + 1}" * (uses[result.model.path, side, config] > 1)
-        model = f"{files[result.model.path] if are_files_distinct else result.model.path} · " * (
-            len(paths) > 1
-        )
-        label = (side + model + config) * (len(listed) > 1)
+        path = result.model.path
+        if uses[path, side, config] > 1:
+            config += f" #{position + 1}"
+        label = side + config if len(listed) > 1 else ""
+        if len(paths) > 1:
+            label = f"{side}{os.path.basename(path) if are_files_distinct else path} · {config}"
         entries.append(Entry(position, result, part, printable(config), printable(label), is_notable))
     return entries
 

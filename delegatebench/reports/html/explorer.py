@@ -10,7 +10,7 @@ from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, Subg
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.html.profile import profiled, time_share
-from delegatebench.reports.units import count, ranges, scaled
+from delegatebench.reports.units import count, first_few, ranges, scaled
 from delegatebench.reports.views.measurement import origin
 from delegatebench.reports.views.placement import ReasonGroup, reason_groups
 from delegatebench.results.diff import DiffReport
@@ -89,9 +89,9 @@ class _Encoder:
 
     def _group(self, group: ReasonGroup) -> dict[str, object]:
         ops = Counter(node.op for _, node in group.nodes)
-        title = ", ".join(f"{amount:,} {op}" for op, amount in ops.most_common(3)) + ", ..." * (len(ops) > 3)
+        title = first_few([f"{amount:,} {op}" for op, amount in ops.most_common()], 3)
         found = {r.message for _, node in group.nodes for r in node.reasons if r.rule == group.reason.rule}
-        example = f"Node {group.nodes[0][1].index}, for one: " * (len(found) > 1)
+        example = f"Node {group.nodes[0][1].index}, for one: " if len(found) > 1 else ""
         return {
             "title": self._text(title),
             "status": group.status,

@@ -77,14 +77,20 @@ def _chart(result: int | None, label: str, measurement: Measurement, low: float,
     samples = np.array(measurement.samples_ms)
     placed = np.interp(samples, axis, range(101))
     median = measurement.latency_ms.median if measurement.latency_ms else None
-    beyond = int((samples > high).sum())
-    slowest = f"; {count(beyond, 'slower sample')} off the scale, up to {number(samples.max())} ms"
+    distribution = f"Distribution{' on a log scale' if is_log else ''}, with the median dashed"
+    if beyond := int((samples > high).sum()):
+        distribution += f"; {count(beyond, 'slower sample')} off the scale, up to {number(samples.max())} ms"
     groups = np.array_split(100 - placed, min(len(samples), MOST_POINTS))
     steps = np.linspace(0, 100, len(groups))
     fastest, middle, worst = (
         np.array([pick(group) for group in groups]) for pick in (np.max, np.median, np.min)
     )
-    is_grouped, is_thinned = len(samples) > MOST_POINTS, (measurement.runs or 0) > len(samples)
+    course, band = "Samples in the order taken", ""
+    if (measurement.runs or 0) > len(samples):
+        course += f", evenly spaced among {measurement.runs:,} runs"
+    if len(samples) > MOST_POINTS:
+        course += "; median and range of each stretch"
+        band = f"{_points(steps, worst)} {_points(steps[::-1], fastest[::-1])}"
     return Chart(
         result=result,
         label=label,
@@ -94,14 +100,11 @@ def _chart(result: int | None, label: str, measurement: Measurement, low: float,
         ticks=[number(tick) for tick in axis[::50]],
         bars=_bars(placed[samples <= high]),
         median=None if median is None else round(float(np.interp(median, axis, range(101))), 2),
-        band=f"{_points(steps, worst)} {_points(steps[::-1], fastest[::-1])}" * is_grouped,
+        band=band,
         line=_points(steps, middle),
         samples=len(samples),
-        distribution_note=f"Distribution{' on a log scale' * is_log}, with the median dashed"
-        + slowest * bool(beyond),
-        course_note="Samples in the order taken"
-        + f", evenly spaced among {measurement.runs or 0:,} runs" * is_thinned
-        + "; median and range of each stretch" * is_grouped,
+        distribution_note=distribution,
+        course_note=course,
     )
 
 

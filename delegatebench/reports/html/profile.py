@@ -70,7 +70,7 @@ def _profile(entry: Entry, measurement: Measurement) -> Profile:
         return Row(
             runs=[[row.subgraph, index, index] for index in row.nodes if (row.subgraph, index) in names],
             nodes=row_nodes(row, plan),
-            op=[row.op, Span(f" on {row.backend}" * is_fallback(row, plan), "warn")],
+            op=[row.op, Span(f" on {row.backend}", "warn")] if is_fallback(row, plan) else row.op,
             name=shortened(names.get((row.subgraph, max(row.nodes, default=-1)), ""), NAME_WIDTH),
             output=row.output or "",
             figures=figures([row], total),

@@ -3,21 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from delegatebench.commands.doctor import Checkup
-from delegatebench.reports.blocks import Block, Heading, Item, Items, Span, Table
+from delegatebench.commands.doctor import Checkup, Finding
+from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span, Table
 
 
 def blocks(report: Checkup) -> Iterator[Block]:
     host = report.environment
     detail = f"  Python {host['python']}, {host['os']}, {host['machine']}"
     yield Heading([f"delegatebench {host['delegatebench']}", Span(detail, "dim")], level=1)
-    yield Table(
-        ["Backend", "Engine", "Works", "With"],
-        [
-            [f.backend, f.engine, Span("yes", "good") if f.works else Span("no", "warn"), f.detail * f.works]
-            for f in report.findings
-        ],
-    )
+    yield Table(["Backend", "Engine", "Works", "With"], [_row(finding) for finding in report.findings])
     affected = defaultdict(list)
     for finding in (finding for finding in report.findings if not finding.works):
         affected[finding.detail, finding.fix].append(f"{finding.backend} on {finding.engine}")
@@ -29,6 +23,12 @@ def blocks(report: Checkup) -> Iterator[Block]:
                 for (why, fix), pairs in affected.items()
             ]
         )
+
+
+def _row(finding: Finding) -> list[Line]:
+    if finding.works:
+        return [finding.backend, finding.engine, Span("yes", "good"), finding.detail]
+    return [finding.backend, finding.engine, Span("no", "warn"), ""]
 
 
 def rows(report: Checkup) -> Iterator[dict[str, object]]:

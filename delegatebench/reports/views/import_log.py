@@ -23,7 +23,9 @@ def blocks(report: LogReport) -> Iterator[Block]:
     for position, (result, evidence) in enumerate(_pairs(report), 1):
         log = evidence.log
         detail = f", {count(log.threads, 'thread')}" if log.threads else ""
-        yield common.title(result, detail + f", run {position}" * (len(report.results) > 1))
+        if len(report.results) > 1:
+            detail += f", run {position}"
+        yield common.title(result, detail)
         yield Facts([("Source", origin(result.measurements[0])), *_facts(log)])
         yield from map(common.failure, result.failures[:1])
         yield from _counts(evidence)

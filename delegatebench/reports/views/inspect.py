@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from delegatebench.analysis.overview import ModelOverview, TensorOverview
 from delegatebench.commands.inspect import Inspection
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table
-from delegatebench.reports.units import count, scaled
+from delegatebench.reports.units import count, known_macs, scaled
 from delegatebench.reports.views import common
 
 
@@ -28,7 +28,7 @@ def blocks(report: Inspection) -> Iterator[Block]:
         rows = [[str(position), *_tensor_row(tensor)] for position, tensor in enumerate(tensors)]
         yield Table([">#", title, "Type", "Shape", "Scale, zero point"], rows)
     ops = [
-        [op.name, str(op.count), ",".join(map(str, op.versions)), _macs(op.macs, op.unknown_cost_nodes)]
+        [op.name, str(op.count), ",".join(map(str, op.versions)), known_macs(op.macs, op.unknown_cost_nodes)]
         for op in model.ops
     ]
     yield Table(["Op", ">Nodes", ">Versions", ">MACs"], ops)
@@ -41,19 +41,18 @@ def _facts(model: ModelOverview) -> Iterator[tuple[str, Line]]:
         count(model.tensor_count, "tensor"),
         count(model.subgraph_count, "subgraph"),
     )
-    yield "Graph", ", ".join(sizes) + f"; showing subgraph {model.subgraph}" * (model.subgraph_count > 1)
+    showing = f"; showing subgraph {model.subgraph}" if model.subgraph_count > 1 else ""
+    yield "Graph", ", ".join(sizes) + showing
     by_type = ", ".join(f"{scaled(weights.bytes, 'B')} of {weights.dtype}" for weights in model.weights)
     yield "Parameters", f"{scaled(model.parameters)}: {by_type}" if by_type else "0"
-    unknown = f" ({count(model.unknown_cost_nodes, 'node')} of unknown cost)" * bool(model.unknown_cost_nodes)
-    yield "MACs", _macs(model.macs, model.unknown_cost_nodes) + unknown
+    macs = known_macs(model.macs, model.unknown_cost_nodes)
+    if model.unknown_cost_nodes:
+        macs += f" ({count(model.unknown_cost_nodes, 'node')} of unknown cost)"
+    yield "MACs", macs
     yield "Activations", f"{scaled(model.peak_activation_bytes, 'B')} at the peak, computed from shapes"
     yield "Dynamic", model.dynamic.message if model.dynamic else ""
     yield "Metadata", ", ".join(model.metadata)
     yield "Description", model.description
-
-
-def _macs(macs: int | None, unknown_cost_nodes: int) -> str:
-    return f"{'over ' * bool(macs and unknown_cost_nodes)}{scaled(macs)}"
 
 
 def _tensor_row(tensor: TensorOverview) -> list[str]:

@@ -52,7 +52,8 @@ def agreement_line(agreement: Agreement) -> Line:
     if agreement.detail:
         text += f"; {agreement.detail}"
     if agreement.max_abs_error != 0:
-        text += f" (allowed{' per node' * (agreement.rule == 'node_by_node')}: {agreement.tolerance})"
+        allowed = "allowed per node" if agreement.rule == "node_by_node" else "allowed"
+        text += f" ({allowed}: {agreement.tolerance})"
     return [verdict, text]
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from delegatebench.backends.rules import Reason
-from delegatebench.partitioning.plan import Coverage, NodePlacement, Plan
+from delegatebench.partitioning.plan import Coverage, NodePlacement, Partition, Plan
 from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span, Table, Tone, excerpt
-from delegatebench.reports.units import count, percent, ranges, scaled, shortened
+from delegatebench.reports.units import count, first_few, known_macs, percent, ranges, scaled, shortened
 
 NAME_WIDTH = 44
 MOST_PARTITION_ROWS = 24
@@ -60,7 +60,7 @@ def coverage_line(coverage: Coverage) -> Line:
 
 def model_line(plan: Plan, size_bytes: int | None) -> str:
     known = sum(node.macs or 0 for _, node in plan.counted_nodes())
-    macs = f", {'over ' * bool(plan.coverage.unknown_cost_nodes)}{scaled(known)} MACs" if known else ""
+    macs = f", {known_macs(known, plan.coverage.unknown_cost_nodes)} MACs" if known else ""
     size = f", {scaled(size_bytes, 'B')}" if size_bytes else ""
     return f"{count(plan.coverage.total_nodes, 'node')}{macs}{size}"
 
@@ -71,23 +71,34 @@ def limits_text(plan: Plan) -> str:
     return ", ".join(filter(None, [most, fewest]))
 
 
+def of_subgraph(plan: Plan, subgraph: int) -> str:
+    """Nothing for the chosen subgraph."""
+    return "" if subgraph == plan.subgraph else f" of subgraph {subgraph}"
+
+
+def _runner_tone(plan: Plan, partition: Partition) -> Tone:
+    return "good" if partition.backend == plan.backend != "cpu" else "warn"
+
+
 def partitions_line(plan: Plan, most: int = 5) -> Line:
     partitions = plan.subgraphs[plan.subgraph].partitions
-    line: list[str | Span] = [f"{plan.coverage.partitions} delegated", ": " * bool(partitions)]
+    line: list[str | Span] = [f"{plan.coverage.partitions} delegated"]
     for position, partition in enumerate(partitions[:most]):
-        is_ours = partition.backend == plan.backend != "cpu"
         text = f"{partition.backend} {ranges(partition.nodes, most=2)}"
-        line.extend([" > " * bool(position), Span(text, "good" if is_ours else "warn")])
-    return [*line, f" > {len(partitions) - most} more" * (len(partitions) > most)]
+        line += [" > " if position else ": ", Span(text, _runner_tone(plan, partition))]
+    if len(partitions) > most:
+        line.append(f" > {len(partitions) - most} more")
+    return line
 
 
 @excerpt
 def partition_table(plan: Plan) -> Iterator[Block]:
     counted = [graph for graph in plan.subgraphs if graph.counted]
+    titles = [">Subgraph", "Runs on", "Nodes", ">Count", ">MACs", ">In", ">Out"]
     rows: list[Sequence[Line]] = [
         [
-            *[str(graph.index)] * (len(counted) > 1),
-            Span(partition.backend, "good" if partition.backend == plan.backend != "cpu" else "warn"),
+            str(graph.index),
+            Span(partition.backend, _runner_tone(plan, partition)),
             ranges(partition.nodes, most=3),
             str(len(partition.nodes)),
             scaled(partition.macs),
@@ -97,9 +108,10 @@ def partition_table(plan: Plan) -> Iterator[Block]:
         for graph in counted
         for partition in graph.partitions
     ]
-    cut = f"; the first {MOST_PARTITION_ROWS} of {len(rows)}" * (len(rows) > MOST_PARTITION_ROWS)
+    if len(counted) <= 1:  # The subgraph's column would say nothing.
+        titles, rows = titles[1:], [row[1:] for row in rows]
+    cut = f"; the first {MOST_PARTITION_ROWS} of {len(rows)}" if len(rows) > MOST_PARTITION_ROWS else ""
     yield Heading(["Partitions", Span(f"  in execution order{cut}", "dim")])
-    titles = [*[">Subgraph"] * (len(counted) > 1), "Runs on", "Nodes", ">Count", ">MACs", ">In", ">Out"]
     yield Table(titles, rows[:MOST_PARTITION_ROWS])
 
 
@@ -110,12 +122,9 @@ def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int =
         return
     items = []
     for group in groups[:most_groups]:
-        ops = ", ".join(
-            f"{amount} {op}" for op, amount in Counter(n.op for _, n in group.nodes).most_common(3)
-        )
-        more_ops = ", ..." * (len({node.op for _, node in group.nodes}) > 3)
+        ops = Counter(node.op for _, node in group.nodes).most_common()
         head: list[str | Span] = [
-            Span(f"{ops}{more_ops}", "strong"),
+            Span(first_few([f"{amount} {op}" for op, amount in ops], 3), "strong"),
             f" {group.status}",
             Span(f" [{group.reason.rule}]", "dim"),
         ]
@@ -141,15 +150,12 @@ def advice(plan: Plan, *, most: int) -> Iterator[Block]:
 
 
 def _node_lines(plan: Plan, nodes: Sequence[tuple[int, NodePlacement]], most: int) -> Iterator[Line]:
-    def of(subgraph: int) -> str:
-        return f" of subgraph {subgraph}" * (subgraph != plan.subgraph)
-
     rest = defaultdict(list)
     for subgraph, node in nodes[most:]:
         rest[subgraph].append(node.index)
-    others = "; ".join(
-        f"{ranges(indices, most=4)}{of(subgraph)}" for subgraph, indices in list(rest.items())[:2]
-    )
+    others = [ranges(indices, most=4) + of_subgraph(plan, subgraph) for subgraph, indices in rest.items()]
     for position, (subgraph, node) in enumerate(nodes[:most], 1):
-        also = f", and {others}{'; ...' * (len(rest) > 2)}" if rest and position == most else ""
-        yield Span(f'node {node.index}{of(subgraph)} "{shortened(node.name, NAME_WIDTH)}"{also}', "dim")
+        text = f'node {node.index}{of_subgraph(plan, subgraph)} "{shortened(node.name, NAME_WIDTH)}"'
+        if others and position == most:
+            text += f", and {first_few(others, 2, '; ')}"
+        yield Span(text, "dim")

@@ -8,6 +8,7 @@ from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table, excerpt
 from delegatebench.reports.units import number, percent, ranges, scaled, shortened
 from delegatebench.reports.views.measurement import origin
+from delegatebench.reports.views.placement import of_subgraph
 from delegatebench.results.report import Measurement
 
 MOST_ROWS = 12
@@ -48,9 +49,8 @@ def _partition_labels(plan: Plan) -> dict[tuple[int, ...], str]:
     """By subgraph and node index."""
     labels: dict[tuple[int, ...], str] = {}
     for graph in plan.subgraphs:
-        where = f" of subgraph {graph.index}" * (graph.index != plan.subgraph)
         for partition in graph.partitions:
-            label = f"{partition.backend} {ranges(partition.nodes, most=2)}{where}"
+            label = f"{partition.backend} {ranges(partition.nodes, most=2)}{of_subgraph(plan, graph.index)}"
             labels.update(((graph.index, index), label) for index in partition.nodes)
     return labels
 
@@ -75,8 +75,8 @@ def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iter
 
 
 def row_nodes(row: ProfileRow, plan: Plan | None) -> str:
-    elsewhere = plan and row.subgraph != plan.subgraph
-    return f"{f'{row.subgraph}:' * bool(elsewhere)}{ranges(row.nodes, most=2)}" if row.nodes else "-"
+    subgraph = f"{row.subgraph}:" if plan and row.subgraph != plan.subgraph else ""
+    return subgraph + ranges(row.nodes, most=2) if row.nodes else "-"
 
 
 def figures(rows: Sequence[ProfileRow], total: float) -> list[str]:

@@ -1,7 +1,7 @@
 """The report of `rules`. The pages under docs/backends/ are drawn from the same blocks."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from delegatebench.commands.rules import BackendEntry, Catalog, OptionEntry, RuleEntry
 from delegatebench.reports.blocks import Block, Facts, Heading, Item, Items, Paragraph, Span, Table
@@ -39,7 +39,7 @@ def _overview(report: Catalog) -> Iterator[Block]:
         ],
     )
     yield Heading("Rules for every delegate")
-    yield _rule_items(report.rules)
+    yield Items([_rule_item(rule) for rule in report.rules])
     yield Paragraph(Span("`delegatebench rules BACKEND` lists its options and rules.", "dim"))
 
 
@@ -57,7 +57,7 @@ def _backend(backend: BackendEntry) -> Iterator[Block]:
         yield Items([_option_item(option) for option in backend.options])
     if backend.rules:
         yield Heading("Rules")
-        yield _rule_items(backend.rules)
+        yield Items([_rule_item(rule) for rule in backend.rules])
 
 
 def _option_item(option: OptionEntry) -> Item:
@@ -73,24 +73,17 @@ def _option_item(option: OptionEntry) -> Item:
     )
 
 
-def _rule_items(rules: Sequence[RuleEntry]) -> Items:
-    return Items(
-        [
-            Item(
-                [Span(rule.id, "strong"), f": requires {_requirement(rule)}"],
-                [
-                    *[f"Ops: {_ops(rule)}"] * bool(rule.ops),
-                    f"Fix: {rule.fix}",
-                    Span(f"Upstream: {rule.upstream}", "dim"),
-                ],
-            )
-            for rule in rules
-        ]
+def _rule_item(rule: RuleEntry) -> Item:
+    ops = [f"Ops: {_ops(rule)}"] if rule.ops else []
+    return Item(
+        [Span(rule.id, "strong"), f": requires {_requirement(rule)}"],
+        [*ops, f"Fix: {rule.fix}", Span(f"Upstream: {rule.upstream}", "dim")],
     )
 
 
 def _requirement(rule: RuleEntry) -> str:
-    return f"that {rule.requires}.{' Otherwise the node is claimed, and fails later.' * rule.fails_later}"
+    otherwise = " Otherwise the node is claimed, and fails later." if rule.fails_later else ""
+    return f"that {rule.requires}.{otherwise}"
 
 
 def _ops(rule: RuleEntry) -> str:
