@@ -11,7 +11,8 @@ from delegatebench.errors import (
     UnsupportedOpError,
     UsageError,
 )
-from delegatebench.inputs.values import bind, input_values
+from delegatebench.inputs.calls import Calls, call_inputs
+from delegatebench.inputs.values import bind
 from delegatebench.measure.observation import Observation
 from delegatebench.measure.single import add_profile, time_alone
 from delegatebench.model import Array, Model
@@ -24,6 +25,7 @@ from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 from delegatebench.verify.checker import check_outputs
+from delegatebench.verify.health import health_of
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,13 @@ def benchmark(
 def run_model(model: Model, config: Config, target: Target, *, with_profile: bool = False) -> Run:
     """Bad input is raised; an engine's failure is recorded in the result."""
     binding = bind(model, config)
-    inputs = input_values(binding)
+    calls = call_inputs(binding)
     predicted = None if config.delegate.observed_only else predict(binding)
     engines, notices = run_engines(target, config)
     observations, skipped = [], None
     for observation in (Observation(engine, binding) for engine in engines):
         try:
-            notices += _measure(target, observation, inputs, with_profile)
+            notices += _measure(target, observation, calls, with_profile)
         except EngineError as error:
             if not target.engines and isinstance(error, UnsupportedOpError | MemoryLimitError):
                 skipped = Failure(code=error.code, message=f"no engine can run this model: {error}")
@@ -71,7 +73,7 @@ def run_model(model: Model, config: Config, target: Target, *, with_profile: boo
     ran = {each.engine: each for each in observations if not each.error}
     has_reference = "numpy" in ran or not (target.engines or "numpy" in engines)
     if ran and has_reference:
-        notices += check_outputs(target, list(ran.values()), inputs)
+        notices += check_outputs(target, list(ran.values()), calls)
     measurements = [each.measurement() for each in observations]
     result = result_of(binding, predicted, measurements, None if measurements else skipped)
     warnings = [
@@ -87,20 +89,19 @@ def run_model(model: Model, config: Config, target: Target, *, with_profile: boo
     return Run(report, headline.first.outputs if headline and headline.first else None)
 
 
-def _measure(
-    target: Target, observation: Observation, inputs: list[Array], with_profile: bool
-) -> list[Notice]:
+def _measure(target: Target, observation: Observation, calls: Calls, with_profile: bool) -> list[Notice]:
     engine, config = observation.engine, observation.binding.config
     if not target.engines:
         check_room(engine, observation.binding)
-    notices = time_alone(target, observation, inputs)
+    notices = time_alone(target, observation, calls)
+    observation.health = health_of(observation.binding, observation.outputs)
     asked = config.delegate.diagnostics(config.options, Where(engine))
     for option in asked:
         message = f"{option} shows the {engine} engine's time on this host, not the device's."
         notices.append(Notice("host_profile", message))
     if with_profile or asked:
         try:
-            add_profile(target, observation, inputs)
+            add_profile(target, observation, calls[0])
         except EngineError as error:
             notices.append(Notice("no_profile", f"No profile from {engine}: {error}"))
     return notices
@@ -109,7 +110,8 @@ def _measure(
 def _disagreements(measurements: Iterable[Measurement]) -> Iterator[Notice]:
     for each in measurements:
         if each.agreement and not each.agreement.ok:
-            message = f"{each.engine}'s outputs disagree with the reference: {each.agreement.summary}."
+            verb = "cannot be compared" if each.agreement.rule == "all_nan" else "disagree"
+            message = f"{each.engine}'s outputs {verb} with the reference: {each.agreement.summary}."
             yield Notice("outputs_disagree", f"{message} `diff` finds the cause.")
 
 

@@ -1,6 +1,6 @@
 """A config applied to one model: its entry, its inputs' settings and the shapes that follow."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from delegatebench.analysis.prepare import Prepared, prepare
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import ConfigError, UsageError
-from delegatebench.model import Array, Model, Shape, Tensor
+from delegatebench.model import Array, Model, Node, Shape, Tensor
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
 
@@ -40,6 +40,12 @@ class Binding:
     @cached_property
     def entry(self) -> Entry:
         return Entry.of(self.model, self.config.signature)
+
+    @property
+    def reachable_nodes(self) -> Iterator[Node]:
+        return (
+            node for graph in self.model.reachable_from(self.entry.subgraph.index) for node in graph.nodes
+        )
 
     @cached_property
     def input_specs(self) -> dict[int, InputSpec]:

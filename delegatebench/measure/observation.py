@@ -9,11 +9,12 @@ import numpy as np
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import EngineError
+from delegatebench.inputs.calls import Calls
 from delegatebench.measure.statistics import steady_state
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
-from delegatebench.results.report import Agreement, Failure, Measurement
+from delegatebench.results.report import Agreement, Failure, Measurement, OutputHealth
 from delegatebench.targets.worker import Inference, Samples, Status, Worker
 
 
@@ -23,15 +24,23 @@ class Observation:
     binding: Binding
     status: Status | None = None
     first: Inference | None = None  # Before any variable has changed.
+    outputs: Calls = ()  # Of the first inference and those that `start` added to it.
     processes: list[list[Samples]] = field(default_factory=list)  # The turns of each that was timed.
     agreement: Agreement | None = None
+    health: tuple[OutputHealth, ...] | None = None
     profile: list[ProfileRow] | None = None
     error: EngineError | None = None
 
-    def start(self, worker: Worker, inputs: Sequence[Array]) -> Inference:
-        """Prepares the model in the worker, and runs it once."""
+    def start(self, worker: Worker, inputs: Sequence[Array], *later: Sequence[Array]) -> Inference:
+        """Prepares the model in the worker and runs it once, then once more on each of `later`."""
         worker.open(self.engine, self.binding, inputs)
         self.first, self.status = worker.invoke(), worker.status()
+        self.outputs = [
+            self.first.outputs,
+            *(worker.call(values, self.binding.config.signature) for values in later),
+        ]
+        if later:
+            worker.feed(inputs, self.binding.config.signature)
         return self.first
 
     @property
@@ -70,6 +79,7 @@ class Observation:
             engine=self.engine,
             emulated=self.is_emulated,
             agreement=self.agreement,
+            outputs=self.health,
             profile=self.profile,
             **fields,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from delegatebench.errors import EngineTimeoutError
+from delegatebench.inputs.calls import Calls
 from delegatebench.measure.observation import Observation
 from delegatebench.measure.statistics import sampling_notices
 from delegatebench.model import Array
@@ -14,12 +15,12 @@ from delegatebench.targets.timing import Budget
 MAX_PROFILE_RUNS = 50
 
 
-def time_alone(target: Target, observation: Observation, inputs: Sequence[Array]) -> list[Notice]:
+def time_alone(target: Target, observation: Observation, calls: Calls) -> list[Notice]:
     engine, config = observation.engine, observation.binding.config
     sampling = config.benchmark
     with target.start(engine, config) as worker:
         announce(f"Preparing the model on {engine}")
-        observation.start(worker, inputs)
+        observation.start(worker, *calls)
         announce(f"Timing {engine}")
         if sampling.warmup:
             worker.sample(Budget(sampling.warmup, max_secs=sampling.max_secs))

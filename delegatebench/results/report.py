@@ -47,15 +47,38 @@ class Latency(Record):
 class Agreement(Record):
     reference: str = "numpy"
     ok: bool
-    rule: Literal["reference", "end_to_end", "node_by_node"] | None = None  # The one that decided.
+    rule: Literal["reference", "end_to_end", "node_by_node", "all_nan"] | None = None  # The one that decided.
     tolerance: str = "not recorded"
     difference: str = "not recorded"  # End to end, in words, for the output that is furthest off.
     max_abs_error: float | None = None  # In that output's stored values.
     detail: str | None = None  # What the node-by-node check found.
+    calls: int = 1  # A model with state is checked over several in a row.
+    call: int = 1  # The one that is described: the first that failed, or else the furthest off.
+
+    @property
+    def verb(self) -> str:
+        return "agrees" if self.ok else "cannot be compared" if self.rule == "all_nan" else "disagrees"
+
+    @property
+    def when(self) -> str:
+        if self.calls == 1:
+            return ""
+        return f" over {self.calls} calls" if self.ok else f" on call {self.call} of {self.calls}"
 
     @property
     def summary(self) -> str:
-        return "; ".join(filter(None, [self.difference, self.detail]))
+        return "; ".join(filter(None, [self.difference + self.when, self.detail]))
+
+
+class OutputHealth(Record):
+    """What one output held, over all the inferences that were looked at."""
+
+    name: str
+    nan: float  # The share of its values.
+    inf: float
+    constant: float | None  # Its one value, if it had no other.
+    varies: bool  # By more than rounding could explain.
+    is_discrete: bool  # Indices, counts and detections, which may rightly stay the same on generated inputs.
 
 
 class Measurement(Record):
@@ -72,6 +95,7 @@ class Measurement(Record):
     latency_ms: Latency | None = None
     samples_ms: tuple[float, ...] = ()
     agreement: Agreement | None = None
+    outputs: tuple[OutputHealth, ...] | None = None
     profile: tuple[ProfileRow, ...] | None = None
     cache: CacheReport | None = None
     error: Failure | None = None

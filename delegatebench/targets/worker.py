@@ -100,6 +100,10 @@ class Worker:
         fields, outputs = self._ask("invoke")
         return Inference(list(outputs), fields["ms"])
 
+    def call(self, inputs: Sequence[Array], signature: str | None) -> list[Array]:
+        self.feed(inputs, signature)
+        return self.invoke().outputs
+
     def status(self) -> Status:
         return Status.model_validate(self._ask("status").fields)
 

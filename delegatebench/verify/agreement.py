@@ -1,7 +1,7 @@
 """The rules by which two sets of outputs agree. Nothing here runs a model."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from delegatebench.analysis.costs import weight_tensors
 from delegatebench.analysis.op_groups import PICKING_OPS
 from delegatebench.config.binding import Binding
+from delegatebench.inputs.calls import Calls
 from delegatebench.model import Array, DType, Node, Subgraph, Tensor
 from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 from delegatebench.notices import Notice
@@ -22,6 +23,7 @@ from delegatebench.verify.tolerance import (
     rounding_of_terms,
 )
 
+_ALL_NAN = Difference(math.inf, math.inf, math.inf, mismatch="NaN throughout, in the reference too")
 CONSTANT_OUTPUT = Notice(
     "constant_output",
     "The reference's output is constant, so agreement proves little. "
@@ -52,8 +54,9 @@ def uses_fp16(binding: Binding) -> bool:
     return binding.config.delegate.numerics(binding.model, binding.config.options).fp16
 
 
-def is_constant(outputs: Sequence[Array]) -> bool:
+def is_constant(calls: Calls) -> bool:
     """Agreement on such outputs proves nothing."""
+    outputs = [np.concatenate([value.ravel() for value in values]) for values in zip(*calls, strict=True)]
     return any(output.size > 1 for output in outputs) and all(
         output.dtype.kind not in "OSU" and len(np.unique(output.astype(np.complex128))) <= 1
         for output in outputs
@@ -97,18 +100,25 @@ def defined_values(
     return actual[:, written], wanted[:, written]
 
 
+@dataclass(frozen=True)
 class EndToEnd(Judged):
     """Of the output that is furthest off."""
 
-    def agreement(self, detail: str | None = None, by_node: NodeCheck | None = None) -> Agreement:
-        """With `by_node`, the check of that node decides."""
+    is_all_nan: bool = False  # An output is, on both sides, so there was nothing to compare.
+
+    def agreement(
+        self, detail: str | None = None, by_node: NodeCheck | None = None, *, call: int = 0, calls: int = 1
+    ) -> Agreement:
+        """With `by_node`, the check of that node decides. `call` counts from 0."""
         return Agreement(
             ok=(by_node or self).ok,
-            rule="node_by_node" if by_node else "end_to_end",
+            rule="all_nan" if self.is_all_nan else "node_by_node" if by_node else "end_to_end",
             tolerance=str((by_node or self).tolerance),
             difference=str(self.difference),
             max_abs_error=self.difference.max_abs if math.isfinite(self.difference.max_abs) else None,
             detail=detail,
+            calls=calls,
+            call=call + 1,
         )
 
 
@@ -116,8 +126,14 @@ def end_to_end(
     binding: Binding, actual: Sequence[Array], expected: Sequence[Array], rounding: float = 0
 ) -> EndToEnd:
     tolerance = replace(end_to_end_tolerance(uses_fp16(binding)), absolute=rounding)
+    if any(is_all_nan(got) and is_all_nan(wanted) for got, wanted in zip(actual, expected, strict=True)):
+        return EndToEnd(_ALL_NAN, tolerance, is_all_nan=True)
     differences = output_differences(binding.entry.subgraph, actual, expected)
     return EndToEnd(max(differences, key=tolerance.usage, default=Difference(0, 0, 0)), tolerance)
+
+
+def is_all_nan(values: Array) -> bool:
+    return values.size > 0 and values.dtype.kind not in "OSU" and bool(np.isnan(values).all())
 
 
 def node_checks(
@@ -147,16 +163,10 @@ def may_drift(binding: Binding) -> bool:
     return any(
         node.kind in PICKING_OPS
         or any(t.quantization or t.block_quantization for t in (*node.present_inputs, *node.outputs))
-        for node in reachable_nodes(binding)
+        for node in binding.reachable_nodes
     )
 
 
 def _is_dynamic_range(graph: Subgraph, node: Node) -> bool:
     has_integer_weights = any(t.quantization or t.block_quantization for t in weight_tensors(graph, node))
     return has_integer_weights and node.output.dtype is DType.FLOAT32
-
-
-def reachable_nodes(binding: Binding) -> Iterator[Node]:
-    return (
-        node for graph in binding.model.reachable_from(binding.entry.subgraph.index) for node in graph.nodes
-    )

@@ -9,7 +9,7 @@ import numpy as np
 from delegatebench.analysis.costs import stored_source, weight_tensors
 from delegatebench.model import Array, Node, Op, Tensor
 from delegatebench.results.diff import CauseKind
-from delegatebench.verify.agreement import NodeCheck, may_drift, tensor_difference, uses_fp16
+from delegatebench.verify.agreement import NodeCheck, is_all_nan, may_drift, tensor_difference, uses_fp16
 from delegatebench.verify.tolerance import end_to_end_tolerance
 from delegatebench.verify.trials import Trials
 
@@ -31,7 +31,9 @@ def explain(trials: Trials, last: int, smallest: Sequence[int]) -> Explanation:
     """`smallest` has the nodes of the smallest part that fails."""
     site = _Site(trials, trials.graph.nodes[last], smallest)
     found = (
-        cause for find in (_fusion, _overflow, _underflow, _amplification, _nan) if (cause := find(site))
+        cause
+        for find in (_own_nan, _fusion, _overflow, _underflow, _amplification, _nan)
+        if (cause := find(site))
     )
     return next(found, None) or _wrong_arithmetic(site)
 
@@ -49,7 +51,7 @@ class _Site:
     @cached_property
     def check(self) -> NodeCheck | None:
         """The node on its own: against the reference, from the engine's inputs to it."""
-        checks = (check for check in self.trials.exposure[1] if check.node.index == self.node.index)
+        checks = (check for check in self.trials.exposure.checks if check.node.index == self.node.index)
         return max(checks, key=lambda check: check.usage, default=None)
 
     @property
@@ -59,7 +61,7 @@ class _Site:
     @cached_property
     def results(self) -> list[tuple[Tensor, Array]]:
         """The engine's, with every tensor exposed."""
-        observed = self.trials.exposure[0]
+        observed = self.trials.exposure.observed
         return [(tensor, observed[tensor.index]) for tensor in self.node.outputs if tensor.index in observed]
 
     @cached_property
@@ -82,6 +84,18 @@ class _Site:
                 role = "its result" if tensor in self.node.outputs else f'its input "{tensor.name}"'
                 if sizes.size:
                     yield role, sizes
+
+
+def _own_nan(site: _Site) -> Explanation | None:
+    if not any(
+        is_all_nan(site.trials.expected[tensor.index]) for tensor in site.trials.results_of(site.node)
+    ):
+        return None
+    return Explanation(
+        kind="nan",
+        message="Its result is NaN in the reference too, so the model or its inputs are at fault.",
+        fix="Check the node's weights for NaN, and pass real inputs with --input or another --range.",
+    )
 
 
 def _fusion(site: _Site) -> Explanation | None:
@@ -151,7 +165,7 @@ def _amplification(site: _Site) -> Explanation | None:
         return None
     earlier = (
         check
-        for check in site.trials.exposure[1]
+        for check in site.trials.exposure.checks
         if check.node.index < site.node.index and check.node.index in site.smallest and check.usage
     )
     source = max(earlier, key=lambda check: check.usage, default=None)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from delegatebench.backends.options import Effect
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpError
+from delegatebench.inputs.calls import Calls
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Array, Op
 from delegatebench.model.editing import with_outputs
@@ -25,8 +27,8 @@ from delegatebench.verify.agreement import (
     is_constant,
     may_drift,
     node_checks,
-    reachable_nodes,
 )
+from delegatebench.verify.health import probed_health
 
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
 _IS_THE_REFERENCE = Agreement(
@@ -34,92 +36,120 @@ _IS_THE_REFERENCE = Agreement(
 )
 
 
-def check_outputs(
-    target: Target, observations: Sequence[Observation], inputs: Sequence[Array]
-) -> list[Notice]:
+def check_outputs(target: Target, observations: Sequence[Observation], calls: Calls) -> list[Notice]:
     """Gives each observation of one binding its agreement. An engine that has not run yet runs here.
 
     That engine's failure is raised. Without a reference, the agreements stay None and a notice says why.
     """
-    binding, waiting = observations[0].binding, [each for each in observations if each.first is None]
+    binding, waiting = observations[0].binding, [each for each in observations if not each.outputs]
     announce("Checking the outputs")
     with target.start(waiting[0].engine if waiting else "reference", binding.config) as worker:
-        outputs = [(each.first or each.start(worker, inputs)).outputs for each in observations]
-        checker = Checker(worker, binding, inputs)
+        for each in waiting:
+            each.start(worker, *calls)
+            each.health = probed_health(worker, binding, each.outputs)
+        checker = Checker(worker, binding, calls)
         try:
             if waiting or all(each.engine != "numpy" for each in observations):
                 check_room("numpy", binding)
             are_constant = is_constant(checker.expected)
-            for each, actual in zip(observations, outputs, strict=True):
+            for each in observations:
+                found = checker.agreement(each.engine, each.outputs)
                 is_reference = (
                     each.engine == "numpy" and binding.config.backend == binding.config.fallback == "cpu"
                 )
-                each.agreement = _IS_THE_REFERENCE if is_reference else checker.agreement(each.engine, actual)
+                each.agreement = _IS_THE_REFERENCE if is_reference and found.ok else found
         except DelegateBenchError as error:
             return [Notice("unchecked_outputs", f"The outputs were not checked: {error}")]
-    return [CONSTANT_OUTPUT] if are_constant else []
+    if are_constant and any(each.agreement and each.agreement.ok for each in observations):
+        return [CONSTANT_OUTPUT]
+    return []
+
+
+class Exposure(NamedTuple):
+    """One call with every tensor exposed."""
+
+    observed: Mapping[int, Array]  # The engine's tensors, by index.
+    checks: Sequence[NodeCheck]  # Each node, recomputed from those.
 
 
 @dataclass
 class Checker:
-    """One set of inputs. Each run is on a fresh engine in the worker, so variables always start alike."""
+    """Each run of the calls is on a fresh engine in the worker, so variables always start alike."""
 
     worker: Worker
     binding: Binding
-    inputs: Sequence[Array]
+    calls: Calls
 
     @cached_property
-    def expected(self) -> list[Array]:
-        for node in reachable_nodes(self.binding):
+    def expected(self) -> Calls:
+        for node in self.binding.reachable_nodes:
             if node.op in _RANDOM and not (node.options.seed or node.options.seed2):
                 raise UnsupportedOpError(f"{node} draws unseeded random numbers.")
         return self.outputs("numpy", self._reference)
 
-    def outputs(self, engine: str, binding: Binding | None = None) -> list[Array]:
-        self.worker.open(engine, binding or self.binding, self.inputs)
-        return self.worker.invoke().outputs
+    def outputs(self, engine: str, binding: Binding | None = None) -> Calls:
+        self.worker.open(engine, binding or self.binding, self.calls[0])
+        return [self.worker.call(inputs, self.binding.config.signature) for inputs in self.calls]
 
     def check(self, engine: str) -> Agreement:
         return self.agreement(engine, self.outputs(engine))
 
-    def agreement(self, engine: str, actual: Sequence[Array]) -> Agreement:
+    def agreement(self, engine: str, actual: Calls) -> Agreement:
         """End to end; failing that, node by node where rounding or picking lets correct outputs drift."""
-        found = end_to_end(self.binding, actual, self.expected)
-        if found.ok or not may_drift(self.binding):
-            return found.agreement()
+        found = [end_to_end(self.binding, *pair) for pair in zip(actual, self.expected, strict=True)]
+
+        def of_call(call: int, detail: str | None = None, by_node: NodeCheck | None = None) -> Agreement:
+            return found[call].agreement(detail, by_node, call=call, calls=len(found))
+
+        worst = max(range(len(found)), key=lambda call: found[call].usage)
+        first_off = next((call for call, each in enumerate(found) if not each.ok), worst)
+        if found[worst].ok or not may_drift(self.binding):
+            return of_call(first_off)
+        if any(each.is_all_nan for each in found):
+            return of_call([each.is_all_nan for each in found].index(True))
         try:
-            observed, checks = self.check_nodes(engine)
+            exposures = self.check_nodes(engine)
         except WORKER_LOST:
             raise
         except DelegateBenchError as error:
-            return found.agreement(f"the node-by-node check could not run: {error}")
-        if failed := next((check for check in checks if not check.ok), None):
-            return found.agreement(f"{failed.node} is {failed.difference}", failed)
-        exposed = [observed[tensor.index] for tensor in self.binding.entry.subgraph.outputs]
-        if not checks or not end_to_end(self.binding, exposed, actual).ok:
-            return found.agreement("exposing the nodes' outputs changes the engine's result")
-        worst = max(checks, key=lambda check: check.usage)
-        return found.agreement(f"the worst node is {worst.difference}", worst)
+            return of_call(first_off, f"the node-by-node check could not run: {error}")
+        for call, (observed, checks) in enumerate(exposures):
+            if failed := next((check for check in checks if not check.ok), None):
+                return of_call(call, f"{failed.node} is {failed.difference}", failed)
+            exposed = [observed[tensor.index] for tensor in self.binding.entry.subgraph.outputs]
+            if not checks or not end_to_end(self.binding, exposed, actual[call]).ok:
+                return of_call(
+                    max(call, first_off), "exposing the nodes' outputs changes the engine's result"
+                )
+        furthest = max((check for each in exposures for check in each.checks), key=lambda check: check.usage)
+        return of_call(worst, f"the worst node is {furthest.difference}", furthest)
 
-    def check_nodes(self, engine: str) -> tuple[dict[int, Array], list[NodeCheck]]:
-        """The engine's tensors with all of them exposed, by index, and each node recomputed from those."""
+    def check_nodes(self, engine: str) -> list[Exposure]:
         graph = self.binding.entry.subgraph
-        inner = (graph.tensors[index] for index in self.reference_tensors.values)
+        inner = (graph.tensors[index] for index in self.reference_tensors[0].values)
         exposed = [*graph.outputs, *(tensor for tensor in inner if tensor not in graph.outputs)]
         edited = Binding(
             with_outputs(self.binding.model, graph.index, exposed), without_caches(self.binding.config)
         )
-        observed = by_index(exposed, self.outputs(engine, edited))
-        operands = by_index(graph.inputs, self.inputs) | observed
-        return observed, node_checks(self.binding, operands, self._replay(observed).values)
+        observed = [by_index(exposed, values) for values in self.outputs(engine, edited)]
+        return [
+            Exposure(
+                seen, node_checks(self.binding, by_index(graph.inputs, inputs) | seen, recomputed.values)
+            )
+            for inputs, seen, recomputed in zip(self.calls, observed, self._replay(observed), strict=True)
+        ]
 
     @cached_property
-    def reference_tensors(self) -> Replay:
-        return self._replay({})
+    def reference_tensors(self) -> list[Replay]:
+        return self._replay([{} for _ in self.calls])
 
-    def _replay(self, observed: Mapping[int, Array]) -> Replay:
-        self.worker.open("numpy", self._reference, self.inputs)
-        return self.worker.replay(observed)
+    def _replay(self, observed: Sequence[Mapping[int, Array]]) -> list[Replay]:
+        self.worker.open("numpy", self._reference, self.calls[0])
+        replays = []
+        for inputs, seen in zip(self.calls, observed, strict=True):
+            self.worker.feed(inputs, self.binding.config.signature)
+            replays.append(self.worker.replay(seen))
+        return replays
 
     @cached_property
     def _reference(self) -> Binding:

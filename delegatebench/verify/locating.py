@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import parse_setting, with_values
 from delegatebench.errors import DelegateBenchError, EngineError
-from delegatebench.inputs.values import input_values
+from delegatebench.inputs.calls import call_inputs
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.results.diff import Cause, Divergence
@@ -23,7 +23,7 @@ from delegatebench.verify.trials import Trials
 _NO_CUT_FAILS = Notice(
     "not_located",
     "No cut-down model was seen to fail. Those run without the config's caches, so try without them; "
-    "otherwise the engine's results may vary from run to run.",
+    "otherwise the fault is in how state is kept, or the engine's results vary from run to run.",
 )
 
 
@@ -34,8 +34,8 @@ class Located:
     notices: Sequence[Notice] = ()
 
 
-def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int]) -> Located:
-    """`samples` starts with one that fails. A crash here is a warning, beside what was found by then."""
+def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int], call: int) -> Located:
+    """`samples` starts with one that fails, on that call. A crash is a warning beside what was found."""
     checks: dict[int, Judged] = {}
     found = smallest = cause = None
     notices = []
@@ -49,7 +49,7 @@ def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int]
 
     try:
         with target.start(engine, binding.config) as worker:
-            trials = Trials(engine, Checker(worker, binding, input_values(binding, samples[0])))
+            trials = Trials(engine, Checker(worker, binding, call_inputs(binding, samples[0])), call)
             if not (found := earliest_failure(trials.cut_points(), fails, trials.suspect())):
                 return Located(notices=[_NO_CUT_FAILS])
             announce("Shrinking the model")
@@ -85,6 +85,6 @@ def _working_setting(target: Target, engine: str, binding: Binding, samples: Seq
                 changed = replace(binding, config=without_caches(config))
                 if uses_fp16(changed) and not uses_fp16(binding):
                     continue  # It would pass by widening the tolerance.
-                if all(Checker(worker, changed, input_values(changed, n)).check(engine).ok for n in samples):
+                if all(Checker(worker, changed, call_inputs(changed, n)).check(engine).ok for n in samples):
                     return setting
     return None

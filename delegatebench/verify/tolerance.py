@@ -100,7 +100,7 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
         other = "as many, of other signs or in other places" if found == wanted else wanted
         return _mismatch(f"off by NaN or Inf ({found}, where the reference has {other})")
     error, size = np.abs(got[finite] - want[finite]), np.abs(want[finite])
-    max_abs, step = float(error.max(initial=0)), _step(graph, tensor)
+    max_abs, step = float(error.max(initial=0)), quantization_step(graph, tensor)
     return Difference(
         max_abs,
         _ratio(max_abs, float(size.max(initial=0))),
@@ -123,7 +123,7 @@ def _ratio(error: float, size: float) -> float:
     return error / size if size else math.inf if error else 0.0
 
 
-def _step(graph: Subgraph, tensor: Tensor) -> float | None:
+def quantization_step(graph: Subgraph, tensor: Tensor) -> float | None:
     """One quantization step in the tensor's own values; a dequantized output inherits its source's."""
     if tensor.dtype.numpy.kind in "iu":
         return 1.0 if tensor.quantization and tensor.quantization.scales.any() else None

@@ -1,6 +1,6 @@
 """Running parts of a model against the reference, on one sample that the whole model fails."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -8,14 +8,16 @@ from typing import Any, TypeVar
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError
-from delegatebench.model import Array, Node, Tensor
+from delegatebench.model import Node, Op, Tensor
 from delegatebench.model.editing import Excerpt, excerpt, handed_on
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.report import Agreement
-from delegatebench.verify.agreement import Judged, NodeCheck, by_index, end_to_end, may_drift
-from delegatebench.verify.checker import Checker, without_caches
+from delegatebench.verify.agreement import Judged, by_index, end_to_end, may_drift
+from delegatebench.verify.checker import Checker, Exposure, without_caches
 
 Outcome = TypeVar("Outcome")
+
+_VARIABLE_OPS = (Op.CALL_ONCE, Op.VAR_HANDLE, Op.READ_VARIABLE, Op.ASSIGN_VARIABLE)
 
 
 @dataclass(frozen=True)
@@ -25,23 +27,26 @@ class Part:
 
 
 class Trials:
-    def __init__(self, engine: str, checker: Checker) -> None:
-        self.engine, self.checker, self.binding = engine, checker, checker.binding
+    """After the first call, variables have changed, so what is read from them is an input of each part."""
+
+    def __init__(self, engine: str, checker: Checker, call: int = 0) -> None:
+        self.engine, self.checker, self.binding, self._call = engine, checker, checker.binding, call
         self.graph = self.binding.prepared.model.subgraphs[self.binding.entry.subgraph.index]
-        reference = checker.reference_tensors
+        reference = checker.reference_tensors[call]
         # By tensor index. It lacks what the reference folds, so those nodes travel with their readers.
-        self.expected = by_index(self.graph.inputs, checker.inputs) | reference.values
+        self.expected = by_index(self.graph.inputs, checker.calls[call]) | reference.values
         computed = {*reference.values, *reference.handles}
         self._running = [
             node
             for node in self.graph.nodes
-            if not node.outputs or any(tensor.index in computed for tensor in node.outputs)
+            if (not node.outputs or any(tensor.index in computed for tensor in node.outputs))
+            and not (call and node.op in _VARIABLE_OPS)
         ]
 
     @cached_property
-    def exposure(self) -> tuple[Mapping[int, Array], list[NodeCheck]]:
+    def exposure(self) -> Exposure:
         """Empty if the engine cannot run the model with every tensor exposed."""
-        return _if_it_runs(lambda: self.checker.check_nodes(self.engine)) or ({}, [])
+        return _if_it_runs(lambda: self.checker.check_nodes(self.engine)[self._call]) or Exposure({}, [])
 
     def cut_points(self) -> list[int]:
         return [node.index for node in self._running if self.results_of(node)]
@@ -51,7 +56,7 @@ class Trials:
 
     def suspect(self) -> int | None:
         """The first node that is wrong with every tensor exposed, even if later nodes mask that."""
-        return next((check.node.index for check in self.exposure[1] if not check.ok), None)
+        return next((check.node.index for check in self.exposure.checks if not check.ok), None)
 
     def cut(self, last: int) -> Part:
         return self.part((node for node in self._running if node.index <= last), self._cut_outputs(last))
@@ -59,14 +64,14 @@ class Trials:
     def check_cut(self, last: int) -> Judged | None:
         """The deciding check of the cut model, reusing the whole one's tensors. None if it cannot run."""
         cut = _if_it_runs(lambda: self.cut(last).checker)
-        if cut is None or (actual := _if_it_runs(lambda: cut.outputs(self.engine))) is None:
+        if cut is None or (actual := _if_it_runs(lambda: cut.outputs(self.engine)[0])) is None:
             return None
         outputs, (observed, checks) = self._cut_outputs(last), self.exposure
         checks = [check for check in checks if check.node.index <= last]
         # A cut can end on a sum whose terms cancel, which leaves nothing but rounding.
         rounding = max((check.tolerance.absolute for check in checks if check.ok), default=0)
         found = end_to_end(cut.binding, actual, [self.expected[tensor.index] for tensor in outputs], rounding)
-        if found.ok or not may_drift(cut.binding):
+        if found.ok or found.is_all_nan or not may_drift(cut.binding):
             return found
         if not observed:
             return None
@@ -81,11 +86,12 @@ class Trials:
     def part(self, nodes: Iterable[Node], outputs: Sequence[Tensor]) -> Part:
         piece = excerpt(self.binding.prepared.model, self.graph.index, nodes, outputs, self.expected)
         inputs = [self.expected[tensor.index] for tensor in piece.inputs]
-        checker = Checker(self.checker.worker, Binding(piece.model, self._config_for(piece)), inputs)
+        checker = Checker(self.checker.worker, Binding(piece.model, self._config_for(piece)), [inputs])
         return Part(tuple(node.index for node in piece.nodes), checker)
 
     def _cut_outputs(self, last: int) -> list[Tensor]:
-        return [tensor for tensor in handed_on(self.graph, last) if tensor.index in self.expected]
+        results = {tensor for node in self._running for tensor in self.results_of(node)}
+        return [tensor for tensor in handed_on(self.graph, last) if tensor in results]
 
     def _config_for(self, piece: Excerpt) -> Config:
         """Each node stays where it ran in the whole model, whatever the limits would make of the part."""

@@ -8,7 +8,7 @@ import numpy as np
 from delegatebench.analysis.facts import with_tensors
 from delegatebench.config.binding import Binding
 from delegatebench.engines.litert import engine as litert
-from delegatebench.inputs.values import input_values
+from delegatebench.inputs.calls import call_inputs
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.editing import with_subgraph
@@ -49,7 +49,7 @@ def run_in_process(monkeypatch):
 
 
 def checker_of(binding):
-    return Checker(Worker(InProcess()), binding, input_values(binding))
+    return Checker(Worker(InProcess()), binding, call_inputs(binding))
 
 
 def inject(monkeypatch, name, factor=1.5, when=lambda graph, node: True):

@@ -48,6 +48,19 @@ def store_and_add():
     return assemble(graphs, signatures=signatures)
 
 
+def accumulator(step=35_000):
+    """Adds `step` and its input to a total on each call. The second call's total does not fit fp16."""
+    main, setup = GraphBuilder(), GraphBuilder("setup")
+    x = main.input([1, 8])
+    main.node(Op.CALL_ONCE, [], [], init_subgraph_index=1)
+    variable = handle(main)
+    before = main.op(Op.READ_VARIABLE, [variable], [1, 8], DType.FLOAT32)
+    total = main.op(Op.ADD, [before, main.op(Op.ADD, [x, main.constant([float(step)])])], name="total")
+    main.node(Op.ASSIGN_VARIABLE, [variable, total], [])
+    setup.node(Op.ASSIGN_VARIABLE, [handle(setup), setup.constant(np.zeros((1, 8), np.float32))], [])
+    return assemble([main.subgraph(main.op(Op.ABS, [total])), setup.subgraph(index=1)])
+
+
 def delay_line(**input_fields):
     """Returns the input of the call before, and [7, 7] at first."""
     main, setup = GraphBuilder(), GraphBuilder("setup")

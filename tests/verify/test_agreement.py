@@ -33,7 +33,7 @@ def test_one_wrongly_scaled_layer_in_a_quantized_model_does_not_agree(monkeypatc
 
 def test_fp16s_allowance_is_not_for_quantized_nodes(monkeypatch):
     inject(monkeypatch, "layer1", 1.08)
-    _, checks = on_xnnpack(dense_chain(3, quantized=True), flags=7).check_nodes("litert")
+    checks = on_xnnpack(dense_chain(3, quantized=True), flags=7).check_nodes("litert")[0].checks
     assert [check.node.index for check in checks if check.usage > 1] == [1]
 
 
@@ -47,7 +47,7 @@ def mean_of_centred_values():
 
 def test_a_sum_whose_terms_cancel_is_not_a_fault():
     checker = on_xnnpack(mean_of_centred_values())
-    _, checks = checker.check_nodes("litert")
+    checks = checker.check_nodes("litert")[0].checks
     assert checks[2].difference.relative > 0.01
     assert all(check.usage <= 1 for check in checks)
     assert checks[2].tolerance.absolute < 1e-7

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from delegatebench.commands.comparison.sides import Side, numpy_notices
 from delegatebench.errors import EngineError
-from delegatebench.inputs.values import input_values
+from delegatebench.inputs.calls import call_inputs
 from delegatebench.measure.interleave import interleave, ratio_of
 from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import unpaired_ratio
@@ -67,7 +67,7 @@ def measured(side: Side, target: Target) -> Side:
         return side
     observation = Observation(timing_engine(target, side.binding.config), side.binding)
     try:
-        time_alone(target, observation, input_values(side.binding))
+        time_alone(target, observation, call_inputs(side.binding))
     except EngineError as error:
         observation.error = error
     return _with(side, observation)

@@ -20,7 +20,7 @@ def inputs_path(path: Path) -> Path:
 def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
     checker = failing.part.checker
     binding = checker.binding
-    arrays = dict(zip(binding.entry.input_names, checker.inputs, strict=True))
+    arrays = dict(zip(binding.entry.input_names, checker.calls[0], strict=True))
     if arrays:
         save_arrays(inputs_path(path), arrays)
     with atomic_writer(path) as file:

@@ -1,6 +1,6 @@
 """Comparing a config's outputs with the reference's, and following a failure to its node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from delegatebench.commands.diff.extraction import write_extract
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, UsageError
+from delegatebench.inputs.calls import Calls, call_inputs
 from delegatebench.inputs.values import bind, generates_inputs, input_values
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Array, Model
@@ -56,7 +57,7 @@ def diff_model(
     located, extracted, failed = Located(), None, findings.failed
     if failed and findings.engine:
         passed = [sample for sample in range(count) if sample not in failed]
-        located = locate(target, findings.engine, binding, [*failed, *passed])
+        located = locate(target, findings.engine, binding, [*failed, *passed], findings.failed_call)
     if extract and findings.engine and located.smallest:
         extracted = write_extract(extract, located.smallest, findings.engine)
     elif extract:
@@ -68,7 +69,7 @@ def diff_model(
         results=(result,),
         environment=environment(),
         warnings=distinct([*warnings, *result.placement_warnings]),
-        samples=len(findings.compared),
+        samples=findings.samples,
         failed_samples=tuple(failed),
         outputs=tuple(output_figures(binding, findings.compared)) if findings.compared else (),
         first_divergence=located.divergence,
@@ -92,6 +93,8 @@ class _Findings:
     engine: str | None = None  # Set once it is known to show what is being judged.
     compared: list[list[Compared]] = field(default_factory=list)
     failed: list[int] = field(default_factory=list)
+    failed_call: int = 0  # Of the first sample that failed.
+    samples: int = 0
     notices: list[Notice] = field(default_factory=list)
 
     def of_engine(self, count: int) -> Measurement:
@@ -100,9 +103,10 @@ class _Findings:
             with self.target.start(observation.engine, self.binding.config) as worker:
                 for sample in range(count):
                     announce(f"Comparing sample {sample + 1} of {count}")
-                    checker = Checker(worker, self.binding, input_values(self.binding, sample))
+                    checker = Checker(worker, self.binding, call_inputs(self.binding, sample))
                     expected = _reference_outputs(checker)
-                    actual = observation.start(worker, checker.inputs).outputs
+                    observation.start(worker, *checker.calls)
+                    actual = observation.outputs
                     agreements.append(checker.agreement(observation.engine, actual))
                     self._record(agreements[-1], actual, expected)
                     self.notices.extend(observation.notices)
@@ -120,13 +124,13 @@ class _Findings:
     def of_capture(self, actual: list[Array]) -> Measurement:
         try:
             with self.target.start("reference", self.binding.config) as worker:
-                checker = Checker(worker, self.binding, input_values(self.binding))
-                agreement = end_to_end(self.binding, actual, checker.expected).agreement()
+                checker = Checker(worker, self.binding, [input_values(self.binding)])
+                agreement = end_to_end(self.binding, actual, checker.expected[0]).agreement()
                 if not agreement.ok:
                     agreement = self._explain_capture(checker, agreement, actual)
         except EngineError as error:
             return Measurement(engine=CAPTURED, error=Failure.of(error))
-        self._record(agreement, actual, checker.expected)
+        self._record(agreement, [actual], checker.expected)
         if agreement.ok and is_constant(checker.expected):
             self.notices.append(CONSTANT_OUTPUT)
         return Measurement(engine=CAPTURED, agreement=agreement)
@@ -145,7 +149,7 @@ class _Findings:
             return captured
         exact = Binding(binding.model, Config(backend="cpu", signature=binding.config.signature))
         # fp16's allowance is for rounding, and must not be granted twice on the way to a pass.
-        if not end_to_end(exact if local.ok else binding, actual, outputs).ok:
+        if not end_to_end(exact if local.ok else binding, actual, outputs[0]).ok:
             verb = "agrees with the reference" if local.ok else "fails in another way"
             self.notices.extend(_limits_of_a_capture(binding, f"the {engine} engine here {verb}."))
             return captured
@@ -167,13 +171,18 @@ class _Findings:
             check_room(engine, self.binding)
         return engine
 
-    def _record(self, agreement: Agreement, actual: Sequence[Array], expected: Sequence[Array]) -> None:
+    def _record(self, agreement: Agreement, actual: Calls, expected: Calls) -> None:
         if not agreement.ok:
-            self.failed.append(len(self.compared))
-        self.compared.append(list(compare_outputs(self.binding, actual, expected)))
+            if not self.failed:
+                self.failed_call = agreement.call - 1
+            self.failed.append(self.samples)
+        self.samples += 1
+        self.compared += (
+            list(compare_outputs(self.binding, *pair)) for pair in zip(actual, expected, strict=True)
+        )
 
 
-def _reference_outputs(checker: Checker) -> list[Array]:
+def _reference_outputs(checker: Checker) -> Calls:
     try:
         return checker.expected
     except EngineError as error:

@@ -12,7 +12,7 @@ from delegatebench.errors import (
     MemoryLimitError,
     UnsupportedOpError,
 )
-from delegatebench.inputs.values import input_values
+from delegatebench.inputs.calls import call_inputs
 from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import verdict
 from delegatebench.notices import Notice
@@ -165,7 +165,7 @@ class Trial:
             return _agrees(measurement.agreement, measurement.engine)
         try:
             observation = Observation(checking_engine(self.target, binding.config), binding)
-            notices = check_outputs(self.target, [observation], input_values(binding))
+            notices = check_outputs(self.target, [observation], call_inputs(binding))
         except DelegateBenchError as error:
             return Check.failed_to_run(_AGREE, Failure.of(error))
         if observation.agreement is None:

@@ -8,7 +8,8 @@ from delegatebench.commands.comparison.sides import numpy_notices
 from delegatebench.commands.sweep.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
-from delegatebench.inputs.values import bind, input_values
+from delegatebench.inputs.calls import call_inputs
+from delegatebench.inputs.values import bind
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.measure.interleave import interleave, ratio_of
 from delegatebench.measure.observation import Observation
@@ -114,7 +115,7 @@ def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
 
 
 def _screen(target: Target, observation: Observation) -> list[Notice]:
-    inputs = input_values(observation.binding)
+    inputs = call_inputs(observation.binding)
     try:
         timing_engine(target, observation.binding.config)
         return check_outputs(target, [observation], inputs)

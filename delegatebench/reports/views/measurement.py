@@ -47,11 +47,11 @@ def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
 
 
 def agreement_line(agreement: Agreement) -> Line:
-    verdict = Span("agrees", "good") if agreement.ok else Span("disagrees", "bad")
-    text = f" with the numpy reference: outputs {agreement.difference}"
+    verdict = Span(agreement.verb, "good" if agreement.ok else "bad")
+    text = f" with the numpy reference: outputs {agreement.difference}{agreement.when}"
     if agreement.detail:
         text += f"; {agreement.detail}"
-    if agreement.max_abs_error != 0:
+    if agreement.max_abs_error != 0 and agreement.rule != "all_nan":
         allowed = "allowed per node" if agreement.rule == "node_by_node" else "allowed"
         text += f" ({allowed}: {agreement.tolerance})"
     return [verdict, text]

@@ -1,0 +1,26 @@
+"""The consecutive calls over which a model's outputs are checked."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from delegatebench.config.binding import Binding
+from delegatebench.inputs.values import input_values
+from delegatebench.model import Array, Op
+
+Calls: TypeAlias = Sequence[Sequence[Array]]  # The inputs, or the outputs, of each call in turn.
+
+STATEFUL_CALLS = 5
+MAX_SAMPLES = 1000
+
+
+def call_inputs(binding: Binding, sample: int = 0) -> Calls:
+    """One call, or several for a model with state. Generated inputs differ from call to call."""
+    count = STATEFUL_CALLS if is_stateful(binding) else 1
+    return [input_values(binding, sample + call * MAX_SAMPLES) for call in range(count)]
+
+
+def is_stateful(binding: Binding) -> bool:
+    return any(
+        node.op is Op.ASSIGN_VARIABLE or any(tensor.is_variable for tensor in node.present_inputs)
+        for node in binding.reachable_nodes
+    )
