@@ -1,11 +1,11 @@
 """From execution plans, predicted or observed, to a Plan."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Literal
 
-from delegatebench.backends.rules import Violation
+from delegatebench.backends.rules import Reason, Violation
 from delegatebench.model import Node, Subgraph
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.ledger import Ledger, Schedules
@@ -19,6 +19,7 @@ def assemble_plan(
     schedules: Schedules,
     standing: Callable[[int, int], Standing],
     source: Literal["predicted", "observed"],
+    later_failures: Mapping[NodeId, tuple[Reason, ...]],
 ) -> Plan:
     binding = ledger.binding
     backend = binding.config.backend
@@ -39,7 +40,13 @@ def assemble_plan(
         if (taker := absorbed.get(graph.index)) and steps:
             steps = [Step.fused(taker, steps)]
         nodes = tuple(
-            _node_placement(ledger, graph, node, final_standing(graph.index, node.index, taker))
+            _node_placement(
+                ledger,
+                graph,
+                node,
+                final_standing(graph.index, node.index, taker),
+                later_failures.get((graph.index, node.index), ()),
+            )
             for node in graph.nodes
         )
         groups = _grouped(steps)
@@ -81,7 +88,9 @@ def describe_nodes(ledger: Ledger, nodes: Sequence[NodeId], most: int = 3) -> st
     return ", ".join(named) + (f" and {len(nodes) - most} more" if len(nodes) > most else "")
 
 
-def _node_placement(ledger: Ledger, graph: Subgraph, node: Node, standing: Standing) -> NodePlacement:
+def _node_placement(
+    ledger: Ledger, graph: Subgraph, node: Node, standing: Standing, later_failures: tuple[Reason, ...]
+) -> NodePlacement:
     producers = {source.index for source in map(graph.producer, node.present_inputs) if source}
     return NodePlacement(
         index=node.index,
@@ -93,6 +102,7 @@ def _node_placement(ledger: Ledger, graph: Subgraph, node: Node, standing: Stand
         counted=node.index not in ledger.folding[graph.index],
         output=node.output.type_text if node.outputs else "",
         producers=tuple(sorted(producers)),
+        later_failures=later_failures,
     )
 
 

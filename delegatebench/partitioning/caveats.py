@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
+from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
 from delegatebench.notices import Notice
@@ -16,7 +17,7 @@ from delegatebench.partitioning.plan import Plan
 
 
 def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outcome]) -> Iterator[Notice]:
-    yield from _late_failures(plan, placer, ledger)
+    yield from _later_failures(plan, ledger)
     yield from general_caveats(ledger)
     yield from _what_ifs(placer)
     for option in placer.backend.diagnostics(placer.options, Where.PREDICTION):
@@ -62,17 +63,19 @@ def _other_signatures(binding: Binding) -> Iterator[Notice]:
         )
 
 
-def _late_failures(plan: Plan, placer: Placer, ledger: Ledger) -> Iterator[Notice]:
-    by_rule: defaultdict[str, list[tuple[NodeId, Reason]]] = defaultdict(list)
+def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
+    by_rule: defaultdict[tuple[str, str], list[tuple[NodeId, Reason]]] = defaultdict(list)
     for graph in plan.subgraphs:
-        for node in (node for node in graph.nodes if node.status == "delegated"):
-            for caution in placer.verdicts[graph.index][node.index].cautions:
-                by_rule[caution.rule].append(((graph.index, node.index), caution))
-    for found in by_rule.values():
+        for node in graph.nodes:
+            taker = plan.backend if node.status == "delegated" else ledger.binding.config.fallback
+            for reason in node.later_failures:
+                by_rule[taker, reason.rule].append(((graph.index, node.index), reason))
+    for (taker, _), found in by_rule.items():
         nodes, reason = describe_nodes(ledger, [node for node, _ in found]), found[0][1]
         yield Notice(
             "fails_later",
-            f"{placer.backend.title} claims {nodes}, then fails to prepare. {reason.message} {reason.fix}",
+            f"{get_backend(taker).title} claims {nodes}, then fails to prepare. "
+            f"{reason.message} {reason.fix}",
         )
 
 

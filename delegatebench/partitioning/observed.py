@@ -57,7 +57,7 @@ def observed_plan(
                 return status, why
         return "unknown", (not_taken,)
 
-    plan = assemble_plan(ledger, schedules, standing, "observed")
+    plan = assemble_plan(ledger, schedules, standing, "observed", later_failures={})
     return plan.model_copy(update={"revision": revision, "warnings": tuple(general_caveats(ledger))})
 
 

@@ -130,18 +130,20 @@ class Placer:
             return "unknown" if verdict.undecided else "unsupported", verdict.refusals
         return "dropped", (outcome.dropped[index],)
 
-    def offer_rest(self, subgraph: int, steps: Sequence[Step]) -> list[Step]:
-        """As the fallback: take what this delegate can of the nodes that another left."""
+    def offer_rest(self, subgraph: int, steps: Sequence[Step]) -> tuple[list[Step], dict[int, Verdict]]:
+        """As the fallback: the plan once it takes what it can of the rest, and its verdicts on those."""
         scope, rules = self.scopes[subgraph], self.backend.rules
         left = {step.nodes[0] for step in steps if step.backend == "cpu"}
         if rules is None or not left:
-            return list(steps)
+            return list(steps), {}
         nodes = tuple(
             node if node.index in left else replace(node, op=Op.DELEGATE) for node in scope.subgraph.nodes
         )
         scope = Scope(scope.model, replace(scope.subgraph, nodes=nodes), self.options)
-        accepted = frozenset(index for index in left if not rules.judge(nodes[index], scope).refusals)
-        return self._replace(subgraph, steps, self.backend.policy.claim(scope, accepted, lambda every: every))
+        verdicts = {index: rules.judge(nodes[index], scope) for index in left}
+        accepted = frozenset(index for index in left if not verdicts[index].refusals)
+        claim = self.backend.policy.claim(scope, accepted, lambda every: every)
+        return self._replace(subgraph, steps, claim), {index: verdicts[index] for index in claim.nodes}
 
     def _place(self, subgraph: int, what_if: WhatIf) -> Outcome:
         accepted = frozenset(

@@ -23,6 +23,7 @@ class NodePlacement(Record):
     counted: bool = True  # False for constant DEQUANTIZE and DENSIFY, which coverage leaves out.
     output: str = ""  # The first output's type and shape.
     producers: tuple[int, ...] = ()  # The nodes whose outputs it reads.
+    later_failures: tuple[Reason, ...] = ()  # Why the delegate that claims it, or the fallback, will fail.
 
 
 class Partition(Record):
@@ -104,3 +105,8 @@ class Plan(Record):
         """The nodes that coverage counts, each with its subgraph's index."""
         counted = (subgraph for subgraph in self.subgraphs if subgraph.counted)
         return [(subgraph.index, node) for subgraph in counted for node in subgraph.nodes if node.counted]
+
+    def later_failures(self) -> list[tuple[int, NodePlacement]]:
+        """The nodes that a delegate claims and then fails to prepare, each with its subgraph's index."""
+        counted = (subgraph for subgraph in self.subgraphs if subgraph.counted)
+        return [(graph.index, node) for graph in counted for node in graph.nodes if node.later_failures]

@@ -1,8 +1,9 @@
 """Predicting a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from delegatebench.backends.registry import get_backend
+from delegatebench.backends.rules import Reason, Verdict
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import UsageError
@@ -11,7 +12,7 @@ from delegatebench.partitioning.advice import advise_on
 from delegatebench.partitioning.assembly import assemble_plan
 from delegatebench.partitioning.caveats import caveats
 from delegatebench.partitioning.ledger import Ledger, Schedules
-from delegatebench.partitioning.placer import Outcome, Placer
+from delegatebench.partitioning.placer import NodeId, Outcome, Placer
 from delegatebench.partitioning.plan import Plan
 
 
@@ -28,12 +29,13 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
         )
     placer, ledger = Placer(binding, backend, binding.config.options), Ledger(binding)
     outcomes = placer.place()
-    schedules = _with_fallback(binding, outcomes)
+    schedules, verdicts = _with_fallback(placer, outcomes)
     plan = assemble_plan(
         ledger,
         schedules,
         lambda subgraph, index: placer.standing(outcomes[subgraph], subgraph, index),
         "predicted",
+        _later_failures(ledger, schedules, verdicts),
     )
     return plan.model_copy(
         update={
@@ -46,12 +48,27 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
     )
 
 
-def _with_fallback(binding: Binding, outcomes: Sequence[Outcome]) -> Schedules:
+def _with_fallback(placer: Placer, outcomes: Sequence[Outcome]) -> tuple[Schedules, dict[NodeId, Verdict]]:
+    """The execution plans, and for each delegated node the verdict of the delegate that took it."""
+    binding = placer.binding
     fallback = get_backend(binding.config.fallback)
-    placer = Placer(binding, fallback, fallback.default_options())
-    return {
-        graph.index: outcome.steps
-        if graph.name.startswith("VALIDATION:")
-        else placer.offer_rest(graph.index, outcome.steps)
-        for graph, outcome in zip(binding.model.subgraphs, outcomes, strict=True)
-    }
+    second = Placer(binding, fallback, fallback.default_options())
+    schedules = {}
+    verdicts: dict[NodeId, Verdict] = {}
+    for graph, outcome in zip(binding.model.subgraphs, outcomes, strict=True):
+        schedules[graph.index] = outcome.steps
+        taken = {index: placer.verdicts[graph.index][index] for index in outcome.claim.nodes}
+        if not graph.name.startswith("VALIDATION:"):
+            schedules[graph.index], rest = second.offer_rest(graph.index, outcome.steps)
+            taken |= rest
+        verdicts |= {(graph.index, index): verdict for index, verdict in taken.items()}
+    return schedules, verdicts
+
+
+def _later_failures(
+    ledger: Ledger, schedules: Schedules, verdicts: Mapping[NodeId, Verdict]
+) -> dict[NodeId, tuple[Reason, ...]]:
+    """The decomposition of a composite that a delegate runs whole is never prepared."""
+    absorbed = ledger.absorbed(schedules)
+    unused = {index for index, taker in absorbed.items() if not get_backend(taker).policy.inlines_composites}
+    return {node: verdict.cautions for node, verdict in verdicts.items() if node[0] not in unused}

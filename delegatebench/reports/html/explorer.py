@@ -129,11 +129,13 @@ class _Encoder:
         }
 
     def _standing(self, node: NodePlacement) -> int:
+        status = "fails" if node.later_failures else node.status
+        shown = (*node.later_failures, *node.reasons)
         reasons = [
             {"rule": self._text(r.rule), "message": self._text(r.message), "fix": self._text(r.fix)}
-            for r in node.reasons
+            for r in shown
         ]
-        return self._share({"status": node.status, "reasons": reasons}, key=(node.status, node.reasons))
+        return self._share({"status": status, "reasons": reasons}, key=(status, shown))
 
     def _profile(self, measurement: Measurement) -> dict[str, object]:
         rows = measurement.profile or ()

@@ -20,6 +20,7 @@ class Row:
     is_partial: bool = False  # Its share of the MACs leaves out nodes of unknown cost.
     strip: Sequence[tuple[str, str]] = ()  # A role and its SVG path, over a width of 100.
     best_fix: str = ""
+    later_failure: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,18 +55,21 @@ def _row(entry: Entry) -> Row:
         is_partial=plan.coverage.macs is None and plan.coverage.known_macs is not None,
         strip=_strip(plan),
         best_fix=plan.advice[0].summary if plan.advice else "",
+        later_failure=placement.later_failure_text(plan),
     )
 
 
 def _strip(plan: Plan) -> list[tuple[str, str]]:
     """The partitions that coverage counts, a subgraph at a time, each as wide as its share of the nodes."""
     counted = {(subgraph, node.index) for subgraph, node in plan.counted_nodes()}
-    paths, left = dict.fromkeys(("delegate", "fallback", "cpu"), ""), 0.0
+    paths, left = dict.fromkeys(("delegate", "fallback", "cpu", "fails"), ""), 0.0
     for graph in plan.subgraphs:
         for partition in graph.partitions:
             if members := sum((graph.index, index) in counted for index in partition.nodes):
                 width = 100 * members / len(counted)
                 role = {plan.backend: "delegate", "cpu": "cpu"}.get(partition.backend, "fallback")
+                if any(graph.nodes[index].later_failures for index in partition.nodes):
+                    role = "fails"
                 # The delegate's are taller, so that the strip reads without colour.
                 top, height = (0, 10) if role == "delegate" else (3, 4)
                 paths[role] += f"M{left:.2f} {top}h{width:.2f}v{height}h-{width:.2f}z"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from delegatebench.backends.registry import backend_names, get_backend
 from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Heading, Item, Items, Paragraph, Span
+from delegatebench.reports.views.placement import later_failure_text
 from delegatebench.results.report import Failure, Result
 
 
@@ -41,4 +42,5 @@ def summary_row(result: Result) -> dict[str, object]:
         "placement_source": plan and plan.source,
         **{column: plan and getattr(plan.coverage, field) for column, field in figures.items()},
         "error": result.error and result.error.message,
+        "later_failure": plan and later_failure_text(plan),
     }

@@ -78,7 +78,7 @@ def _figures(result: Result, *, is_timed: bool) -> dict[str, Line]:
             "Nodes delegated": counts
             if coverage.total_nodes and coverage.nodes is not None
             else percent(coverage.nodes),
-            "MACs delegated": placement.mac_share(coverage),
+            "MACs delegated": placement.mac_share(plan),
             "Partitions": comparison.partitions(plan),
         }
     if result.model.size_bytes:

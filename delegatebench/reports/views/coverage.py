@@ -39,7 +39,7 @@ def _in_depth(result: Result) -> Iterator[Block]:
         return
     facts: list[tuple[str, Line]] = [
         ("Model", placement.model_line(plan, result.model.size_bytes)),
-        ("Coverage", placement.coverage_line(plan.coverage)),
+        ("Coverage", placement.coverage_line(plan)),
         (
             "Partitions",
             f"{plan.coverage.partitions}, with {scaled(plan.coverage.boundary_bytes, 'B')} crossing over",
@@ -68,6 +68,10 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
         yield Table(titles, [side_by_side_row(label, plan) for label, plan in placed])
     if any(plan.coverage.macs is None and plan.coverage.known_macs is not None for _, plan in placed):
         yield Facts([("?", Span("a share of the MACs that are known", "dim"))])
+    if failing := [
+        (label, Span(text, "bad")) for label, plan in placed if (text := placement.later_failure_text(plan))
+    ]:
+        yield Facts(failing)
     if best := [
         Item([Span(f"{label}: ", "strong"), plan.advice[0].summary]) for label, plan in placed if plan.advice
     ]:
@@ -82,7 +86,7 @@ def side_by_side_row(label: str, plan: Plan) -> list[Line]:
         label,
         f"{coverage.delegated_nodes}/{coverage.total_nodes}",
         percent(coverage.nodes),
-        placement.mac_share(coverage),
+        placement.mac_share(plan),
         "-" if coverage.weight_bytes is None else percent(coverage.weight_bytes),
         str(coverage.partitions),
         scaled(coverage.boundary_bytes, "B"),
@@ -99,6 +103,8 @@ def cases(report: Report) -> Iterator[Case]:
     for result in report.results:
         if result.error:
             yield Case(result.model.path, result.backend, "error", result.error.message)
-        elif plan := result.placement:
-            text = plain(placement.coverage_line(plan.coverage))
+        elif (plan := result.placement) and plan.later_failures():
+            yield from placement.later_failure_cases(result.model.path, plan)
+        elif plan:
+            text = plain(placement.coverage_line(plan))
             yield Case(result.model.path, result.backend, "pass", f"{plan.source}: {text}")

@@ -17,7 +17,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
             plan = measurement.placement or result.placement
             facts: list[tuple[str, Line]] = [("Checked", _origin(measurement))]
             if plan and plan.backend != "cpu":
-                facts.append((f"Coverage ({plan.source})", placement.coverage_line(plan.coverage)))
+                facts.append((f"Coverage ({plan.source})", placement.coverage_line(plan)))
             if measurement.agreement:
                 facts += [("Samples", _samples(report)), ("Verdict", agreement_line(measurement.agreement))]
             yield Facts(facts)

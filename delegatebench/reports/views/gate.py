@@ -78,7 +78,7 @@ def _row(result: GateResult, checks: Sequence[Check], folder: str) -> list[Line]
     return [
         result.model.path.removeprefix(folder),
         result.label,
-        [placement.mac_share(plan.coverage), "*" * (plan.source == "observed")] if plan else "-",
+        [placement.mac_share(plan), "*" * (plan.source == "observed")] if plan else "-",
         comparison.partitions(plan) if plan else "-",
         next((_time(check) for check in checks if check.name == "max_slowdown"), "-"),
         _status(worst),

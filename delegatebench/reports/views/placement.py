@@ -5,8 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from delegatebench.backends.rules import Reason
-from delegatebench.partitioning.plan import Coverage, NodePlacement, Partition, Plan
-from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span, Table, Tone, excerpt
+from delegatebench.partitioning.plan import NodePlacement, Partition, Plan
+from delegatebench.reports.blocks import (
+    Block,
+    Case,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Span,
+    Table,
+    Tone,
+    excerpt,
+    plain,
+)
 from delegatebench.reports.units import count, first_few, known_macs, percent, ranges, scaled, shortened
 
 NAME_WIDTH = 44
@@ -38,24 +50,47 @@ def share_tone(share: float | None) -> Tone:
     return "warn" if share is None else "good" if share >= 0.95 else "warn" if share >= 0.5 else "bad"
 
 
-def mac_share(coverage: Coverage) -> Span:
+def mac_share(plan: Plan) -> Span:
     """With a question mark when it leaves out nodes of unknown cost."""
+    coverage = plan.coverage
+    if plan.later_failures():
+        return Span(
+            f"{percent(coverage.known_macs if coverage.macs is None else coverage.macs)}, fails", "bad"
+        )
     if coverage.macs is None and coverage.known_macs is not None:
         return Span(f"{percent(coverage.known_macs)}?", "warn")
     return Span(percent(coverage.macs), share_tone(coverage.macs))
 
 
-def coverage_line(coverage: Coverage) -> Line:
+def coverage_line(plan: Plan) -> Line:
+    coverage, failing = plan.coverage, later_failure_text(plan)
     if coverage.nodes is None and not coverage.total_nodes and not coverage.delegated_nodes:
         return "no nodes to count"
     macs: list[str | Span] = ["MACs unknown"]
     if coverage.macs is not None:
-        macs = [Span(percent(coverage.macs), share_tone(coverage.macs)), " of MACs"]
+        macs = [Span(percent(coverage.macs), "bad" if failing else share_tone(coverage.macs)), " of MACs"]
     elif coverage.known_macs is not None:
         macs = [Span(percent(coverage.known_macs), "warn"), " of known MACs"]
     weights = "" if coverage.weight_bytes is None else f", {percent(coverage.weight_bytes)} of weights"
     nodes = f"{percent(coverage.nodes)} of nodes ({coverage.delegated_nodes}/{coverage.total_nodes}), "
-    return [nodes, *macs, weights]
+    return [nodes, *macs, weights, Span(f"; {failing}" if failing else "", "bad")]
+
+
+def later_failure_text(plan: Plan) -> str:
+    """Empty if no node is known to fail."""
+    if not (failing := plan.later_failures()):
+        return ""
+    subgraph, node = failing[0]
+    where = "" if subgraph == plan.subgraph else f" of subgraph {subgraph}"
+    others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
+    return f"fails to prepare node {node.index} ({node.op}){where}{others}"
+
+
+def later_failure_cases(suite: str, plan: Plan) -> Iterator[Case]:
+    if failing := plan.later_failures():
+        reason = failing[0][1].later_failures[0]
+        message = f"{plan.source}: {plain(coverage_line(plan))}. {reason.message} {reason.fix}"
+        yield Case(suite, plan.backend, "failure", message)
 
 
 def model_line(plan: Plan, size_bytes: int | None) -> str:

@@ -42,9 +42,9 @@ def _is_worthwhile(advice: Advice) -> bool:
 
 def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
     yield "Model", placement.model_line(plan, result.model.size_bytes)
-    if plan.backend == "cpu":
+    if plan.backend == "cpu" and not plan.later_failures():
         return
-    yield "Coverage", placement.coverage_line(plan.coverage)
+    yield "Coverage", placement.coverage_line(plan)
     yield "Partitions", placement.partitions_line(plan)
     if limits := placement.limits_text(plan):
         yield "Limits", limits
@@ -58,7 +58,7 @@ def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
         yield "Placement", ["predicted, and ", Span("observed the same", "good"), " in the real delegate"]
     else:
         yield "Placement", ["predicted; the real delegate ", Span("differs", "bad")]
-        yield "Observed", placement.coverage_line(observed.coverage)
+        yield "Observed", placement.coverage_line(observed)
         yield "", placement.partitions_line(observed)
 
 
@@ -75,6 +75,9 @@ def cases(report: Report) -> Iterator[Case]:
     for result in report.results:
         if result.error:
             yield Case(result.model.path, result.backend, "error", result.error.message)
+        # A real engine's own outcome is a case below, and outranks the prediction.
+        if result.placement and all(each.engine == "numpy" for each in result.measurements):
+            yield from placement.later_failure_cases(result.model.path, result.placement)
         for measurement in result.measurements:
             name, latency = f"{result.backend} on {measurement.engine}", measurement.latency_ms
             if measurement.error:

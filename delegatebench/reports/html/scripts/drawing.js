@@ -3,7 +3,7 @@
 const READABLE_SCALE = 0.3;
 const CAPTION_SCALE = 0.68; // Below it a box holds only its op, in letters that do not shrink.
 const BRIEF_FONT = { size: 9.5, advance: 5.8 };
-const STATUS_MARKS = { delegated: "✓", unsupported: "✕", dropped: "↓", blocked: "■", excluded: "−", unknown: "?" };
+const STATUS_MARKS = { delegated: "✓", fails: "!", unsupported: "✕", dropped: "↓", blocked: "■", excluded: "−", unknown: "?" };
 
 /** `scene` has the nodes, the selected one, the highlighted ones, and `colour(node)`, a class name. */
 function draw(element, scene, camera) {

@@ -11,7 +11,10 @@ let isDrawPending = false;
 
 /** Each gives a node's class name, and its words in the legend. */
 const COLOURINGS = {
-  runner: { of: (node) => [role(node.runner, plan), node.runner ?? "not run"] },
+  runner: {
+    of: (node) =>
+      node.status === "fails" ? ["fails", "fails to prepare"] : [role(node.runner, plan), node.runner ?? "not run"],
+  },
   status: { of: ({ status }) => [status, `${STATUS_MARKS[status]} ${status}`] },
   time: {
     of(node) {
