@@ -14,9 +14,8 @@ from delegatebench.analysis.shapes import output_shapes
 from delegatebench.analysis.shapes.site import ContradictionError, Site
 from delegatebench.model import Array, Node, Op, Padding, Shape, Tensor
 
-Bounds: TypeAlias = tuple[
-    ArrayLike, ArrayLike
-]  # Inclusive, on stored values; each broadcasts to the operand.
+# Inclusive, on stored values; each broadcasts to the operand.
+Bounds: TypeAlias = tuple[ArrayLike, ArrayLike]
 
 _SMALLEST_POSITIVE_FLOAT = 1 / 16  # Far enough from zero that quotients and logarithms stay moderate.
 _MAX_CANDIDATES = 720

@@ -80,15 +80,13 @@ def _passes(model: Model, entry: int, input_shapes: Mapping[int, Shape]) -> dict
 
 
 def _failures(model: Model, passes: Mapping[int, list[Pass]]) -> dict[tuple[int, int], str]:
-    return {
-        (
-            index,
-            node,
-        ): f"{f'in subgraph {index}, ' if index else ''}{model.subgraphs[index].nodes[node]} {why}"
-        for index in sorted(passes)
-        for one in passes[index]
-        for node, why in one.failures.items()
-    }
+    failures = {}
+    for index in sorted(passes):
+        where = f"in subgraph {index}, " if index else ""
+        for one in passes[index]:
+            for node, why in one.failures.items():
+                failures[index, node] = f"{where}{model.subgraphs[index].nodes[node]} {why}"
+    return failures
 
 
 def _notices(failures: list[str]) -> tuple[Notice, ...]:

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from delegatebench.analysis.facts import with_tensor_table
+from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.model import DType, Node, Op, OpKind, Subgraph, Tensor
-from delegatebench.model.custom_ops import (
-    DETECTION_POSTPROCESS,
-)
+from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 
 # Where the operand is whose type the first output takes.
 _LIKE_OPERAND: dict[OpKind, int] = {
@@ -22,8 +21,7 @@ _LIKE_OPERAND: dict[OpKind, int] = {
 }
 _ALL_LIKE_OPERAND: dict[OpKind, int] = {Op.SPLIT: 1, Op.SPLIT_V: 0}
 _FIXED: dict[OpKind, tuple[DType, ...]] = {
-    **dict.fromkeys((Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL), (DType.BOOL,)),
-    **dict.fromkeys((Op.GREATER, Op.GREATER_EQUAL), (DType.BOOL,)),
+    **dict.fromkeys(COMPARISONS, (DType.BOOL,)),
     **dict.fromkeys((Op.BUCKETIZE, Op.RANK), (DType.INT32,)),
     **dict.fromkeys((Op.DEQUANTIZE, "NumericVerify"), (DType.FLOAT32,)),
     Op.NON_MAX_SUPPRESSION_V4: (DType.INT32, DType.INT32),

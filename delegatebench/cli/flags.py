@@ -119,7 +119,7 @@ def _shared(*names: str, **attributes: Any) -> Callable[[Command], Command]:
     return click.option(*names, callback=keep, expose_value=False, **attributes)
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -144,7 +144,7 @@ def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Comm
                 f"this command cannot write {format_for(path)}. Choose a --format: {', '.join(formats)}."
             )
 
-    return _together(
+    return together(
         _shared(
             "--format",
             type=click.Choice(formats, case_sensitive=False),
@@ -162,18 +162,18 @@ def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Comm
     )
 
 
-entry_options = _together(
+entry_options = together(
     _shared("--signature", metavar="KEY", help="The signature to use.  [default: subgraph 0]"),
     _shared("--shape", multiple=True, metavar="NAME=1,224,224,3", help="Resize an input."),
 )
-config_options = _together(
+config_options = together(
     _shared(
         "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the config: options.flags=7."
     ),
     _shared("--threads", metavar="N", help="Threads for every engine.  [default: 1]"),
     entry_options,
 )
-input_options = _together(
+input_options = together(
     _shared(
         "--input",
         multiple=True,
@@ -185,13 +185,13 @@ input_options = _together(
     ),
     _shared("--seed", metavar="N", help="Seed for generated inputs.  [default: 0]"),
 )
-sampling_options = _together(
+sampling_options = together(
     _shared("--runs", metavar="N", help="Time at least this many runs.  [default: 50]"),
     _shared("--warmup", metavar="N", help="Untimed runs after the first inference.  [default: 1]"),
     _shared("--min-secs", metavar="S", help="Time for at least this long.  [default: 1]"),
     _shared("--max-secs", metavar="S", help="Start no run after this long.  [default: 150]"),
 )
-engine_options = _together(
+engine_options = together(
     _shared(
         "--engine",
         "engines",

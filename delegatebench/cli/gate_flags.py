@@ -12,8 +12,10 @@ threshold_option = click.option(
 run_noise_option = click.option(
     "--run-noise", metavar="P%", help="How far two saved runs may differ by chance.  [default: 10%]"
 )
-
-
-def timing_options(command: shared.Command) -> shared.Command:
-    command = shared.input_options(shared.sampling_options(output_options(command)))
-    return shared.engine_options(shared.config_options(command))
+timing_options = shared.together(
+    shared.engine_options,
+    shared.config_options,
+    shared.input_options,
+    shared.sampling_options,
+    output_options,
+)

@@ -26,6 +26,11 @@ def complain(message: str) -> None:
     tell(f"error: {message}")
 
 
+def save(path: Path, text: str) -> None:
+    write_text(path, text)
+    tell(f"Wrote {path}")
+
+
 @contextmanager
 def progress() -> Iterator[None]:
     """A status line, on a terminal only."""
@@ -52,8 +57,7 @@ def progress() -> Iterator[None]:
 def show(report: "Envelope", format_name: str | None = None, path: Path | None = None) -> None:
     name = format_name or format_for(path)
     if path:
-        write_text(path, render(report, name))
-        tell(f"Wrote {path}")
+        save(path, render(report, name))
     elif name == "table":
         from rich.console import Console
 

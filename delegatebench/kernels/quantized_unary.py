@@ -102,10 +102,7 @@ def relu(node: Node, context: Context) -> Invoke:
 @kernel(Op.LEAKY_RELU, dtypes=QUANTIZED)
 def leaky_relu(node: Node, context: Context) -> Invoke:
     alpha = node.options.alpha
-    positive, negative = (
-        rescaler(_ratio(node)),
-        rescaler(_ratio(node) * abs(alpha)),
-    )
+    positive, negative = rescaler(_ratio(node)), rescaler(_ratio(node) * abs(alpha))
     sign = -1 if alpha < 0 else 1
     return _on_centred(lambda x: np.where(x >= 0, positive(x), sign * negative(x)), node)
 

@@ -6,7 +6,7 @@ Every string is plain text: a renderer escapes it, and never reads markup in it.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from typing import Literal, ParamSpec, TypeAlias
+from typing import Literal, ParamSpec, Self, TypeAlias
 
 Tone: TypeAlias = Literal["plain", "strong", "dim", "good", "warn", "bad"]
 
@@ -29,6 +29,11 @@ class _Block:
 class Heading(_Block):
     text: Line
     level: Literal[1, 2] = 2
+
+    @classmethod
+    def of(cls, name: str, detail: str, level: Literal[1, 2] = 2) -> Self:
+        """A name, with a dimmed detail beside it."""
+        return cls([name, Span(f"  {detail}", "dim")], level)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from delegatebench.results.report import Envelope
 
 
 def render(report: Envelope) -> str:
-    rows = list(views.rows(report))
+    rows = views.rows(report)
     stream = io.StringIO()
     writer = csv.DictWriter(
         stream, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n"

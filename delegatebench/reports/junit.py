@@ -10,7 +10,7 @@ from delegatebench.results.report import Envelope
 
 
 def render(report: Envelope) -> str:
-    cases = list(views.cases(report))
+    cases = views.cases(report)
     by_suite = defaultdict(list)
     for case in cases:
         by_suite[printable(case.suite)].append(case)

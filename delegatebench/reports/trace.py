@@ -19,12 +19,8 @@ def render(report: Report) -> str:
 def _events(track: int, measurement: Measurement) -> Iterator[dict[str, Any]]:
     """One typical inference: each row's time, laid end to end in execution order."""
     where = {"pid": track, "tid": track}
-    yield {
-        "ph": "M",
-        "name": "process_name",
-        **where,
-        "args": {"name": f"{measurement.engine}: {origin(measurement)}"},
-    }
+    title = f"{measurement.engine}: {origin(measurement)}"
+    yield {"ph": "M", "name": "process_name", **where, "args": {"name": title}}
     yield {"ph": "M", "name": "thread_name", **where, "args": {"name": "typical times, end to end"}}
     start_ns = 0
     for row in measurement.profile or ():

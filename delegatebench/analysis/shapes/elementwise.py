@@ -2,7 +2,7 @@
 
 from math import prod
 
-from delegatebench.analysis.op_groups import REDUCERS
+from delegatebench.analysis.op_groups import COMPARISONS, REDUCERS
 from delegatebench.analysis.shapes.site import (
     ContradictionError,
     Rule,
@@ -18,20 +18,8 @@ from delegatebench.model import Op, OpKind, Shape
 _SAME_SHAPE = (
     *(Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.RELU_0_TO_1, Op.LEAKY_RELU, Op.ELU, Op.GELU, Op.HARD_SWISH),
     *(Op.LOGISTIC, Op.TANH, Op.SOFTMAX, Op.LOG_SOFTMAX, Op.L2_NORMALIZATION, Op.LOCAL_RESPONSE_NORMALIZATION),
-    *(
-        Op.ABS,
-        Op.NEG,
-        Op.SIGN,
-        Op.CEIL,
-        Op.FLOOR,
-        Op.ROUND,
-        Op.EXP,
-        Op.LOG,
-        Op.SIN,
-        Op.COS,
-        Op.SQRT,
-        Op.RSQRT,
-    ),
+    *(Op.ABS, Op.NEG, Op.SIGN, Op.CEIL, Op.FLOOR, Op.ROUND),
+    *(Op.EXP, Op.LOG, Op.SIN, Op.COS, Op.SQRT, Op.RSQRT),
     *(Op.SQUARE, Op.LOGICAL_NOT, Op.REAL, Op.IMAG, Op.COMPLEX_ABS, Op.ZEROS_LIKE, Op.BUCKETIZE, Op.CUMSUM),
     *(Op.CAST, Op.QUANTIZE, Op.DEQUANTIZE, Op.FAKE_QUANT, Op.DENSIFY),
     *(Op.REVERSE_V2, Op.REVERSE_SEQUENCE, Op.MATRIX_SET_DIAG),
@@ -39,7 +27,7 @@ _SAME_SHAPE = (
 _BROADCASTING = (
     *(Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.POW, Op.SQUARED_DIFFERENCE, Op.PRELU),
     *(Op.MAXIMUM, Op.MINIMUM, Op.LOGICAL_AND, Op.LOGICAL_OR, Op.BITWISE_XOR, Op.RIGHT_SHIFT),
-    *(Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL),
+    *COMPARISONS,
 )
 
 

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.output import tell
+from delegatebench.cli.output import save, tell
 from delegatebench.cli.paths import InputPath, OutputPath
 from delegatebench.errors import ConfigError, UsageError
-from delegatebench.files import is_stream, read_text, write_text
+from delegatebench.files import is_stream, read_text
 
 if TYPE_CHECKING:
     from delegatebench.upstream.conversion import Imported, Loss
 
-_output = click.option("--output", "-o", type=OutputPath(), help="Write here, not to stdout.")
-_force = click.option("--force", is_flag=True, help="Replace the output file if it exists.")
+_output_options = shared.together(
+    click.option("--output", "-o", type=OutputPath(), help="Write here, not to stdout."),
+    click.option("--force", is_flag=True, help="Replace the output file if it exists."),
+)
 
 
 @click.group("config")
@@ -35,8 +37,7 @@ def command() -> None:
 
 @command.command("init")
 @click.argument("backend", default=shared.DEFAULT_CONFIG)
-@_output
-@_force
+@_output_options
 def init(backend: str, output: Path | None, force: bool) -> None:
     """Write a commented config with a backend's defaults.
 
@@ -104,8 +105,7 @@ def check(flags: shared.Flags, sources: Sequence[str], baseline: str | None, for
     help="Where the device has benchmark_model and the model.",
 )
 @shared.config_options
-@_output
-@_force
+@_output_options
 @shared.pass_flags
 def export(
     flags: shared.Flags,
@@ -145,8 +145,7 @@ def export(
 @click.option(
     "--backend", metavar="NAME", help="Read it as this backend, where upstream's name is ambiguous."
 )
-@_output
-@_force
+@_output_options
 def import_(words: Sequence[str], backend: str | None, output: Path | None, force: bool) -> None:
     """Convert settings JSON or benchmark_model's flags to a config.
 
@@ -167,8 +166,7 @@ def import_(words: Sequence[str], backend: str | None, output: Path | None, forc
 
 @command.command("schema")
 @click.argument("kind", type=click.Choice(["config", "gates", "result"], case_sensitive=False))
-@_output
-@_force
+@_output_options
 def schema(kind: str, output: Path | None, force: bool) -> None:
     """Print a JSON Schema, with which editors complete and check a file.
 
@@ -211,8 +209,7 @@ def _write(text: str, path: Path | None, force: bool) -> None:
         return
     if os.path.isfile(path) and not (force or is_stream(path)):
         raise UsageError(f"{path} exists. Pass --force to replace it.")
-    write_text(path, text)
-    tell(f"Wrote {path}")
+    save(path, text)
 
 
 def _tell_losses(losses: Sequence["Loss"], notes: Sequence[str]) -> None:

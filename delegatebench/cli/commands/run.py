@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.output import progress, tell
+from delegatebench.cli.output import progress, save, tell
 from delegatebench.cli.paths import InputPath, OutputPath
 
 
@@ -36,7 +36,6 @@ def command(
       delegatebench run model.tflite --input image=cat.npy --output result.json
     """
     from delegatebench.commands.run import run_model
-    from delegatebench.files import write_text
     from delegatebench.inputs.files import save_arrays
     from delegatebench.model.loader import load_model
     from delegatebench.reports import trace as chrome_trace
@@ -49,6 +48,5 @@ def command(
         save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
         tell(f"Wrote {save_outputs}")
     if trace:
-        write_text(trace, chrome_trace.render(run.report))
-        tell(f"Wrote {trace}")
+        save(trace, chrome_trace.render(run.report))
     flags.finish(run.report)

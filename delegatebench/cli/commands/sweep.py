@@ -4,7 +4,7 @@ import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
-from delegatebench.cli.output import progress, tell
+from delegatebench.cli.output import progress, save
 from delegatebench.cli.paths import InputPath, OutputPath
 
 
@@ -42,7 +42,6 @@ def command(
     from delegatebench.commands.sweep.ranking import sweep
     from delegatebench.config.gate_file import Margins
     from delegatebench.config.loader import to_yaml
-    from delegatebench.files import write_text
     from delegatebench.model.loader import load_model
 
     margins = Margins.from_flags({"threshold": threshold})
@@ -51,6 +50,5 @@ def command(
     with progress():
         found = sweep(model, config, vary, flags.target, margins.threshold)
     if save_best and found.best:
-        write_text(save_best, to_yaml(found.best))
-        tell(f"Wrote {save_best}")
+        save(save_best, to_yaml(found.best))
     flags.finish(found.report)

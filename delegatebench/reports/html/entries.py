@@ -3,10 +3,10 @@
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from delegatebench.config.fields import flattened
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.views.common import backend_title
 from delegatebench.results.compare import CompareReport
@@ -64,7 +64,7 @@ def _named(part: Report) -> Iterator[tuple[Result, str, str, bool]]:
 
 def _configs(results: Sequence[Result]) -> Iterator[str]:
     """The backend, and the settings in which a result differs from others of that model and backend."""
-    settings = [dict(_flattened(result.config)) for result in results]
+    settings = [_settings(result) for result in results]
     peers = defaultdict(list)
     for result, own in zip(results, settings, strict=True):
         peers[result.model.path, result.backend].append(own)
@@ -74,9 +74,5 @@ def _configs(results: Sequence[Result]) -> Iterator[str]:
         yield ", ".join([backend_title(result.backend), *differing])
 
 
-def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
+def _settings(result: Result) -> dict[str, str]:
+    return {k: v if isinstance(v, str) else json.dumps(v) for k, v in flattened(result.config).items()}

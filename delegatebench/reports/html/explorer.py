@@ -9,10 +9,11 @@ from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.html.entries import Entry
-from delegatebench.reports.html.profile import profiled, time_share
+from delegatebench.reports.html.profile import profiled
 from delegatebench.reports.units import count, first_few, ranges, scaled
 from delegatebench.reports.views.measurement import origin
 from delegatebench.reports.views.placement import ReasonGroup, reason_groups
+from delegatebench.reports.views.profile import time_share
 from delegatebench.results.diff import DiffReport
 from delegatebench.results.report import Measurement, Result
 

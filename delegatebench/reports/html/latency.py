@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.units import count, number
-from delegatebench.reports.views.measurement import origin
+from delegatebench.reports.views.measurement import origin, real_first
 from delegatebench.results.compare import CompareReport
 from delegatebench.results.report import Measurement
 from delegatebench.results.sweep import SweepReport
@@ -42,7 +42,7 @@ def latency_charts(entries: Sequence[Entry], *, has_graph: bool) -> list[Chart]:
     series = [
         (entry, measurement)
         for entry in entries
-        for measurement in sorted(entry.result.measurements, key=lambda m: m.engine == "numpy")
+        for measurement in real_first(entry.result.measurements)
         if len(measurement.samples_ms) > 1
     ]
     axes: dict[tuple[int, str], list[float]] = defaultdict(list)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.reports.blocks import Block, Line, Span, Table
 from delegatebench.reports.html.entries import Entry
-from delegatebench.reports.units import number, percent, shortened
+from delegatebench.reports.units import shortened
+from delegatebench.reports.views.measurement import real_first
 from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes
 from delegatebench.results.report import Measurement, Result
 from delegatebench.results.saved import DEVICE_ENGINE
@@ -38,13 +39,7 @@ class Profile:
 
 
 def profiled(result: Result) -> list[Measurement]:
-    """The real engine's first."""
-    timed = (m for m in result.measurements if any(row.ms for row in m.profile or ()))
-    return sorted(timed, key=lambda measurement: measurement.engine == "numpy")
-
-
-def time_share(ms: float, total: float) -> str:
-    return f"{number(ms)} ms, {percent(min(ms / total, 1))}"
+    return [m for m in real_first(result.measurements) if any(row.ms for row in m.profile or ())]
 
 
 def profiles(entries: Sequence[Entry]) -> list[Profile]:

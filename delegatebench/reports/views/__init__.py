@@ -1,7 +1,7 @@
 """What each command's report shows. The module named after the command has `blocks`, `rows` and `cases`."""
 
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from delegatebench.reports.blocks import Block, Case
@@ -12,11 +12,11 @@ def blocks(report: Envelope) -> list[Block]:
     return list(_view(report).blocks(report))
 
 
-def rows(report: Envelope) -> Iterable[Mapping[str, object]]:
+def rows(report: Envelope) -> list[Mapping[str, object]]:
     return list(_view(report).rows(report))
 
 
-def cases(report: Envelope) -> Iterable[Case]:
+def cases(report: Envelope) -> list[Case]:
     return list(_view(report).cases(report))
 
 

@@ -14,7 +14,7 @@ def backend_title(name: str) -> str:
 
 
 def title(result: Result, detail: str = "") -> Heading:
-    return Heading([result.model.path, Span(f"  {backend_title(result.backend)}{detail}", "dim")], level=1)
+    return Heading.of(result.model.path, backend_title(result.backend) + detail, level=1)
 
 
 def failure(error: Failure) -> Paragraph:
@@ -30,17 +30,15 @@ def warnings(notices: Sequence[Notice]) -> Iterator[Block]:
 def summary_row(result: Result) -> dict[str, object]:
     """The CSV columns that name a result and give its coverage."""
     plan = result.placement
-    figures = {
-        "node_coverage": "nodes",
-        "mac_coverage": "macs",
-        "weight_coverage": "weight_bytes",
-        **{name: name for name in ("delegated_nodes", "total_nodes", "partitions", "boundary_bytes")},
-    }
+    counts = ("delegated_nodes", "total_nodes", "partitions", "boundary_bytes")
     return {
         "model": result.model.path,
         "backend": result.backend,
         "placement_source": plan and plan.source,
-        **{column: plan and getattr(plan.coverage, field) for column, field in figures.items()},
+        "node_coverage": plan and plan.coverage.nodes,
+        "mac_coverage": plan and plan.coverage.macs,
+        "weight_coverage": plan and plan.coverage.weight_bytes,
+        **{name: plan and getattr(plan.coverage, name) for name in counts},
         "error": result.error and result.error.message,
         "later_failure": plan and later_failure_text(plan),
     }

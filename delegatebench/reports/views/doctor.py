@@ -9,8 +9,8 @@ from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span
 
 def blocks(report: Checkup) -> Iterator[Block]:
     host = report.environment
-    detail = f"  Python {host['python']}, {host['os']}, {host['machine']}"
-    yield Heading([f"delegatebench {host['delegatebench']}", Span(detail, "dim")], level=1)
+    detail = f"Python {host['python']}, {host['os']}, {host['machine']}"
+    yield Heading.of(f"delegatebench {host['delegatebench']}", detail, level=1)
     yield Table(["Backend", "Engine", "Works", "With"], [_row(finding) for finding in report.findings])
     affected = defaultdict(list)
     for finding in (finding for finding in report.findings if not finding.works):

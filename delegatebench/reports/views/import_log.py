@@ -93,9 +93,7 @@ def _counts(evidence: Evidence) -> Iterator[Block]:
 def _profile(log: LoggedRun) -> Iterator[Block]:
     if not (total := sum(row.ms for row in log.profile)):
         return
-    yield Heading(
-        ["Profile", Span(f"  on the device: {number(total)} ms in {count(len(log.profile), 'row')}", "dim")]
-    )
+    yield Heading.of("Profile", f"on the device: {number(total)} ms in {count(len(log.profile), 'row')}")
     slowest = sorted(log.profile, key=lambda row: row.ms, reverse=True)[:MOST_ROWS]
     yield Table(
         ["Op", "Name", ">ms", ">Share"],

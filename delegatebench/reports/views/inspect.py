@@ -1,28 +1,20 @@
 """The report of `inspect`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from delegatebench.analysis.overview import ModelOverview, TensorOverview
 from delegatebench.commands.inspect import Inspection
-from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table
+from delegatebench.reports.blocks import Block, Facts, Heading, Line, Table
 from delegatebench.reports.units import count, known_macs, scaled
 from delegatebench.reports.views import common
 
 
 def blocks(report: Inspection) -> Iterator[Block]:
     model = report.overview
-    yield Heading([report.model.path, Span(f"  {scaled(report.model.size_bytes, 'B')}", "dim")], level=1)
+    yield Heading.of(report.model.path, scaled(report.model.size_bytes, "B"), level=1)
     yield Facts([(label, value) for label, value in _facts(model) if value])
     if model.signatures:
-        signatures = [
-            [
-                s.key,
-                str(s.subgraph),
-                ", ".join(t.name for t in s.inputs),
-                ", ".join(t.name for t in s.outputs),
-            ]
-            for s in model.signatures
-        ]
+        signatures = [[s.key, str(s.subgraph), _names(s.inputs), _names(s.outputs)] for s in model.signatures]
         yield Table(["Signature", ">Subgraph", "Inputs", "Outputs"], signatures)
     for title, tensors in (("Input", model.inputs), ("Output", model.outputs)):
         rows = [[str(position), *_tensor_row(tensor)] for position, tensor in enumerate(tensors)]
@@ -53,6 +45,10 @@ def _facts(model: ModelOverview) -> Iterator[tuple[str, Line]]:
     yield "Dynamic", model.dynamic.message if model.dynamic else ""
     yield "Metadata", ", ".join(model.metadata)
     yield "Description", model.description
+
+
+def _names(tensors: Iterable[TensorOverview]) -> str:
+    return ", ".join(tensor.name for tensor in tensors)
 
 
 def _tensor_row(tensor: TensorOverview) -> list[str]:

@@ -11,11 +11,8 @@ from delegatebench.results.saved import DEVICE_ENGINE
 
 def origin(measurement: Measurement) -> str:
     if measurement.engine == "numpy":
-        return (
-            "host time of our kernels, not the delegate's"
-            if measurement.emulated
-            else "host time of our kernels"
-        )
+        caveat = ", not the delegate's" if measurement.emulated else ""
+        return f"host time of our kernels{caveat}"
     if measurement.engine == DEVICE_ENGINE:
         return f"measured on {measurement.device or 'a device'}, imported from a {measurement.runtime} log"
     runtime = ", ".join(filter(None, [measurement.runtime, measurement.device]))
@@ -27,8 +24,12 @@ def origin(measurement: Measurement) -> str:
     )
 
 
+def real_first(measurements: Sequence[Measurement]) -> list[Measurement]:
+    return sorted(measurements, key=lambda measurement: measurement.engine == "numpy")
+
+
 def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
-    ordered = sorted(measurements, key=lambda measurement: measurement.engine == "numpy")
+    ordered = real_first(measurements)
     if timed := [measurement for measurement in ordered if not measurement.error]:
         titles = ["Engine", ">Median ms", ">p90", ">Init", ">First", ">RSS MB", ">Runs"]
         yield Table(titles, [_latency_row(measurement) for measurement in timed])
@@ -76,16 +77,11 @@ def _latency_row(measurement: Measurement) -> list[Line]:
     if latency and latency.median is None and latency.mean is not None:
         median = f"mean {number(latency.mean)}"
     is_stand_in = measurement.emulated
-    figures = [
-        latency.p90 if latency else None,
-        measurement.init_ms,
-        measurement.first_ms,
-        measurement.peak_rss_mb,
-    ]
     return [
         f"{measurement.engine} (not the delegate)" if is_stand_in else measurement.engine,
         Span(median, "dim" if is_stand_in else "strong"),
-        *map(number, figures),
+        number(latency.p90 if latency else None),
+        *map(number, (measurement.init_ms, measurement.first_ms, measurement.peak_rss_mb)),
         f"{measurement.runs:,}" if measurement.runs else "-",
     ]
 

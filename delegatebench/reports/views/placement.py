@@ -146,7 +146,7 @@ def partition_table(plan: Plan) -> Iterator[Block]:
     if len(counted) <= 1:  # The subgraph's column would say nothing.
         titles, rows = titles[1:], [row[1:] for row in rows]
     cut = f"; the first {MOST_PARTITION_ROWS} of {len(rows)}" if len(rows) > MOST_PARTITION_ROWS else ""
-    yield Heading(["Partitions", Span(f"  in execution order{cut}", "dim")])
+    yield Heading.of("Partitions", f"in execution order{cut}")
     yield Table(titles, rows[:MOST_PARTITION_ROWS])
 
 
@@ -176,7 +176,7 @@ def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int =
 @excerpt
 def advice(plan: Plan, *, most: int) -> Iterator[Block]:
     if plan.advice:
-        yield Heading(["Advice", Span("  predicted by partitioning again", "dim")])
+        yield Heading.of("Advice", "predicted by partitioning again")
         items = []
         for entry in plan.advice[:most]:
             nodes = [(ref.subgraph, plan.subgraphs[ref.subgraph].nodes[ref.index]) for ref in entry.nodes]

@@ -22,7 +22,7 @@ def profile_blocks(measurement: Measurement, predicted: Plan | None) -> Iterator
     total = sum(row.ms for row in rows)
     if not total:
         return
-    yield Heading([f"Profile of {measurement.engine}", Span(f"  {origin(measurement)}", "dim")])
+    yield Heading.of(f"Profile of {measurement.engine}", origin(measurement))
     yield Facts(list(_totals(rows, plan, total)))
     slowest = sorted(rows, key=lambda row: row.ms, reverse=True)[:MOST_ROWS]
     yield Table(
@@ -68,10 +68,11 @@ def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iter
     }
     for label, members in parts.items():
         if ms := sum(row.ms for row in members):
-            yield (
-                label,
-                Span(f"{number(ms)} ms, {percent(ms / total)}", "warn" if ms > 0.05 * total else "plain"),
-            )
+            yield label, Span(time_share(ms, total), "warn" if ms > 0.05 * total else "plain")
+
+
+def time_share(ms: float, total: float) -> str:
+    return f"{number(ms)} ms, {percent(min(ms / total, 1))}"
 
 
 def row_nodes(row: ProfileRow, plan: Plan | None) -> str:

@@ -14,11 +14,11 @@ from delegatebench.results.report import Report, Result
 
 def blocks(report: Report) -> Iterator[Block]:
     for result in report.results:
-        yield from result_blocks(result)
+        yield from _result_blocks(result)
     yield from common.warnings(report.warnings)
 
 
-def result_blocks(result: Result) -> Iterator[Block]:
+def _result_blocks(result: Result) -> Iterator[Block]:
     threads = result.config.get("threads")
     yield common.title(result, f", {count(threads, 'thread')}" if isinstance(threads, int) else "")
     if plan := result.placement:
@@ -49,11 +49,10 @@ def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
     if limits := placement.limits_text(plan):
         yield "Limits", limits
     observed = result.headline and result.headline.placement
-    if plan.source == "observed" or not observed:
-        yield (
-            "Placement",
-            "observed in the real delegate" if plan.source == "observed" else "predicted, not observed",
-        )
+    if plan.source == "observed":
+        yield "Placement", "observed in the real delegate"
+    elif not observed:
+        yield "Placement", "predicted, not observed"
     elif same_partitions(plan, observed):
         yield "Placement", ["predicted, and ", Span("observed the same", "good"), " in the real delegate"]
     else:
@@ -65,9 +64,9 @@ def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
 def rows(report: Report) -> Iterator[dict[str, object]]:
     for result in report.results:
         summary = common.summary_row(result)
-        yield from [summary | measurement_row(measurement) for measurement in result.measurements] or [
-            summary
-        ]
+        if not result.measurements:
+            yield summary
+        yield from (summary | measurement_row(measurement) for measurement in result.measurements)
 
 
 def cases(report: Report) -> Iterator[Case]:

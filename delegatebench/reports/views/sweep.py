@@ -13,9 +13,7 @@ _TONES: dict[str, Tone] = {"best": "good", "tied": "good", "unresolved": "warn",
 
 
 def blocks(report: SweepReport) -> Iterator[Block]:
-    yield Heading(
-        [report.results[0].model.path, Span(f"  {count(len(report.results), 'config')}", "dim")], level=1
-    )
+    yield Heading.of(report.results[0].model.path, count(len(report.results), "config"), level=1)
     if ranked := [standing for standing in report.ranking if standing.rank]:
         titles = [">#", "Config", ">Min ms", ">Median", ">Over the best", ""]
         yield Table(titles, [_row(report, standing) for standing in ranked])

@@ -102,10 +102,11 @@ class _Importer:
                 Notice("other_model", f"The logged model has {sizes}, so they are not one file.")
             )
         self.notices.extend([*objections, *_doubts(run, backend, named, counts)])
+        logged_config = {"backend": backend, "threads": run.threads, "signature": run.signature}
         measurement = _measurement(run, self.device, observed)
         result = Result(
             model=info,
-            config=config.to_dict() if config else _logged_config(run, backend),
+            config=config.to_dict() if config else logged_config,
             # Gates judge this one, so the device has the last word.
             placement=observed if objections or not predicted else predicted,
             measurements=(measurement,),
@@ -159,10 +160,6 @@ def _fits(run: LoggedRun, backend: str) -> bool:
     if backend == ANY_LIBRARY:  # A library can call itself anything.
         return ANY_LIBRARY in (logged, *run.requested) and logged != DEFAULT_DELEGATE
     return logged in (backend, ALSO_LOGGED_AS.get(backend)) or (logged, backend) == (CPU, DEFAULT_DELEGATE)
-
-
-def _logged_config(run: LoggedRun, backend: str) -> dict[str, object]:
-    return {"backend": backend, "threads": run.threads, "signature": run.signature}
 
 
 def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
