@@ -7,3 +7,8 @@ ACTIVITIES = logging.getLogger(__name__)
 
 def announce(activity: str) -> None:
     ACTIVITIES.info(activity)
+
+
+def advance(activity: str, done: int, total: int) -> None:
+    """For work that can be counted, which the command line shows with a bar."""
+    ACTIVITIES.info(f"{activity}: {done:,} of {total:,}", extra={"share_done": done / total})

@@ -178,7 +178,7 @@ input_options = together(
         "--input",
         multiple=True,
         metavar="NAME=FILE",
-        help="Read an input from .npy, .npz, an image or raw bytes.",
+        help="Read an input from .npy, .npz, an image, a WAV or raw bytes.",
     ),
     _shared(
         "--range", multiple=True, metavar="NAME=LO,HI", help="Generate an input between these stored values."

@@ -14,7 +14,7 @@ import click
 
 from delegatebench.cli import commands
 from delegatebench.cli.output import complain
-from delegatebench.errors import DelegateBenchError, UsageError, suggest
+from delegatebench.errors import DelegateBenchError, MemoryLimitError, UsageError, suggest
 from delegatebench.reports.blocks import printable
 
 INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
@@ -64,6 +64,9 @@ def _one_line_errors(ctx: click.Context) -> Iterator[None]:
     except DelegateBenchError as error:
         complain(str(error))
         ctx.exit(error.exit_status)
+    except MemoryError:
+        complain("this ran out of memory. If you gave a --shape, try a smaller one.")
+        ctx.exit(MemoryLimitError.exit_status)
     except KeyboardInterrupt:
         complain("interrupted.")
         ctx.exit(INTERRUPTED)

@@ -38,11 +38,19 @@ def progress() -> Iterator[None]:
         yield
         return
     from rich.console import Console
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
     from rich.text import Text
 
     class StatusLine(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            status.update(Text(printable(record.getMessage())))
+            text = Text(printable(record.getMessage()))
+            if (share := getattr(record, "share_done", None)) is None:
+                status.update(text)
+                return
+            line = Table.grid(padding=(0, 1))
+            line.add_row(ProgressBar(total=1, completed=share, width=24), text)
+            status.update(line)
 
     # Slow redraws, since this process shares the machine with the one being timed.
     with Console(stderr=True).status("Starting", refresh_per_second=2) as status:

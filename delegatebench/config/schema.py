@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
@@ -48,6 +48,8 @@ def _pair(value: object) -> object:
 Count = Annotated[Integer, Field(ge=0, lt=2**31)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 OpNames = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
+PerChannel = Annotated[tuple[float, ...], Listed, Field(min_length=1, max_length=4)]
+Resize = Literal["stretch", "crop", "pad"]
 
 
 class Partitioning(Section):
@@ -76,12 +78,20 @@ class InputSpec(Section):
     range: Annotated[tuple[float, float], BeforeValidator(_pair)] | None = Field(
         None, description="Lowest and highest value."
     )
-    file: FilePath | None = Field(None, description="Read it from .npy, .npz, an image or raw bytes.")
+    file: FilePath | None = Field(None, description="Read it from .npy, .npz, an image, a WAV or raw bytes.")
+    resize: Annotated[Resize, BeforeValidator(lambda name: choose(name, get_args(Resize)))] | None = Field(
+        None, description="How an image gets the input's size. With crop, a long WAV is cut."
+    )
+    mean: PerChannel | None = Field(None, description="A pixel of 0..255 becomes (pixel - mean) / std.")
+    std: PerChannel | None = Field(None, description="Like mean, one value or one for each channel.")
+    sample_rate: Integer | None = Field(None, ge=1, description="Refuse a WAV that has another, in Hz.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.range and self.range[0] > self.range[1]:
             raise key_error(f"the range {list(self.range)} is reversed. Put the lowest value first.", "range")
+        if self.std and min(self.std) <= 0:
+            raise key_error(f"std is {list(self.std)}, and each value must be above 0.", "std")
         return self
 
 

@@ -1,4 +1,4 @@
-"""Reading one input from a .npy, .npz, image or raw file."""
+"""Reading one input from a .npy, .npz, image, WAV or raw file."""
 
 import zipfile
 import zlib
@@ -13,11 +13,12 @@ from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
 from delegatebench.errors import InputError
 from delegatebench.files import atomic_writer
+from delegatebench.inputs.audio import read_wav
 from delegatebench.inputs.checking import checked_input
+from delegatebench.inputs.images import Normalisation, read_pixels, usual_pixel_range
+from delegatebench.inputs.real_values import is_quantized, real_range, to_stored
 from delegatebench.model import Array, DType, Tensor
 from delegatebench.notices import Notice
-
-_IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def read_input(
@@ -26,13 +27,21 @@ def read_input(
     """`aliases` are the keys that the input may have in an .npz file."""
     path = Path(str(spec.file))
     suffix, notice = path.suffix.lower(), None
-    with _blaming(path):
+    with blaming(path):
         if suffix in IMAGE_SUFFIXES:
-            value, notice = _read_image(path, tensor, spec.range)
+            value, how = _read_image(path, tensor, spec)
+            notice = Notice("image_input", f"{path.name} {how}.")
         elif spec.range:
             raise InputError("a range scales only images. Remove the range or the file.")
+        elif suffix == ".wav" and tensor.dtype is not DType.STRING:
+            sound = read_wav(path, tensor, spec)
+            value = to_stored(sound.values, tensor)
+            notice = Notice("audio_input", f"{path.name} was {', '.join(sound.steps)}.")
         elif suffix in (".npy", ".npz"):
             value = pick_array(read_arrays(path), aliases, may_take_any=is_only_input or suffix == ".npy")
+            if value.dtype.kind == "f" and is_quantized(tensor):
+                value, how = _quantized(value, tensor)
+                notice = Notice("quantized_input", f"{path.name} {how}.")
         else:
             value = _read_raw(path, tensor)
         native = np.asarray(value, value.dtype.newbyteorder("="), order="C")
@@ -43,7 +52,7 @@ def read_input(
 
 def read_arrays(path: Path) -> dict[str, Array]:
     """The arrays of an .npz file, or an .npy file's one. Nothing is unpickled."""
-    with _blaming(path):
+    with blaming(path):
         loaded = np.load(path, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return {"arr_0": loaded}
@@ -52,14 +61,17 @@ def read_arrays(path: Path) -> dict[str, Array]:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path | str) -> Iterator[None]:
+    """Whatever goes wrong inside becomes an InputError that names the file."""
     try:
         yield
     except InputError as cause:
         raise InputError(f"{path}: {str(cause).removeprefix(f'{path}: ')}") from cause
     except OSError as cause:
         raise InputError(f"{path}: {cause.strerror or 'it is not a readable image'}.") from cause
-    except (ValueError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as cause:
+    except MemoryError as cause:
+        raise InputError(f"{path}: as the model's input, it does not fit in free memory.") from cause
+    except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as cause:
         problem = (
             "it is not a plain numpy array file" if "pickle" in str(cause) else f"it is damaged: {cause}"
         )
@@ -77,7 +89,9 @@ def pick_array(arrays: dict[str, Array], aliases: Sequence[str], *, may_take_any
 
 def _read_raw(path: Path, tensor: Tensor) -> Array:
     if tensor.dtype is DType.STRING:
-        return np.full(tensor.shape, path.read_bytes(), dtype=object)
+        strings = np.empty(tensor.shape, dtype=object)
+        strings.fill(path.read_bytes())  # np.full would drop the zero bytes at its end.
+        return strings
     needed = tensor.size * tensor.dtype.numpy.itemsize
     with path.open("rb") as file:
         data = file.read(needed + 1)
@@ -89,36 +103,30 @@ def _read_raw(path: Path, tensor: Tensor) -> Array:
     return np.frombuffer(data, tensor.dtype.numpy).reshape(tensor.shape)
 
 
-def _read_image(path: Path, tensor: Tensor, span: tuple[float, float] | None) -> tuple[Array, Notice]:
-    try:
-        from PIL import Image, ImageOps
-    except ImportError as cause:
-        raise InputError("reading an image needs Pillow: install the extra [images].") from cause
-    plane = tensor.shape[-3:]
-    if tensor.rank not in (3, 4) or not {plane[0], plane[2]} & _IMAGE_MODES.keys():
-        raise InputError(f'input "{tensor.name}" is {tensor.type_text}, which is not the shape of an image.')
-    channels_last = plane[2] in _IMAGE_MODES
-    height, width, channels = plane if channels_last else (*plane[1:], plane[0])
-    try:
-        with Image.open(path) as image:
-            upright = ImageOps.exif_transpose(image)
-    except Image.DecompressionBombError as cause:
-        raise InputError(str(cause)) from cause
-    if upright.mode.startswith("I;16"):  # Pillow would clip these to 8 bits rather than scale them.
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    resized = upright.convert(_IMAGE_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
-    pixels = np.asarray(resized).reshape(height, width, channels)
+def _read_image(path: Path, tensor: Tensor, spec: InputSpec) -> tuple[Array, str]:
+    """A range is in stored values here, as it is for a generated input."""
+    pixels, resizing = read_pixels(path, tensor, spec.resize)
+    if spec.mean or spec.std:
+        scaling = Normalisation.stated(spec)
+        return to_stored(scaling.apply(pixels, tensor), tensor), f"was {resizing} and {scaling}"
     dtype = tensor.dtype.numpy
-    is_integer = dtype.kind in "iu"
-    low, high = span or ((-128, 127) if dtype == np.int8 else (0, 255) if is_integer else (0, 1))
-    if is_integer and not np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max:
-        raise InputError(f'the range {low:g},{high:g} does not fit input "{tensor.name}", which is {dtype}.')
-    values = low + (pixels if channels_last else pixels.transpose(2, 0, 1)) * ((high - low) / 255)
-    scaling = (
-        f"{path.name} was resized to {width}x{height} and scaled to {low:g}..{high:g}; --range changes that."
-    )
-    batch = np.broadcast_to(values.round() if is_integer else values, tensor.shape)
-    return batch.astype(dtype), Notice("image_input", scaling)
+    low, high = spec.range or usual_pixel_range(tensor)
+    values = Normalisation.onto(low, high).apply(pixels, tensor)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        if not limits.min <= low <= high <= limits.max:
+            raise InputError(
+                f'the range {low:g},{high:g} does not fit input "{tensor.name}", which is {dtype}.'
+            )
+        values = values.round().clip(limits.min, limits.max)
+    return values.astype(dtype), f"was {resizing} and scaled to {low:g}..{high:g}; --range changes that"
+
+
+def _quantized(real: Array, tensor: Tensor) -> tuple[Array, str]:
+    stored, (low, high) = to_stored(real, tensor), real_range(tensor)
+    clipped = np.count_nonzero((real < low - tensor.scale) | (real > high + tensor.scale))
+    loss = f"; {clipped:,} of {real.size:,} lay outside and were clipped" if clipped else ""
+    return stored, f"has real values, which were quantized to the input's {low:.3g}..{high:.3g}{loss}"
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

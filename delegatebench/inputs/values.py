@@ -9,6 +9,7 @@ from delegatebench.inputs.files import read_input
 from delegatebench.inputs.generating import generate
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.model import Array, Model, Tensor
+from delegatebench.model.entry import Entry
 
 
 def bind(model: Model, config: Config) -> Binding:
@@ -20,9 +21,8 @@ def bind(model: Model, config: Config) -> Binding:
         if spec.file is None:
             continue
         position = entry.input_position(name)
-        tensor = _sized_input(binding, position)
-        aliases = [entry.input_names[position], tensor.name]
-        aliases += [f"{prefix}{position}" for prefix in ("", "input_", "arr_")]
+        tensor = sized_input(binding, position)
+        aliases = input_aliases(entry, position)
         is_only_input = len(entry.subgraph.inputs) == 1
         given[position], notice = read_input(spec, tensor, aliases, is_only_input=is_only_input)
         if notice:
@@ -40,18 +40,34 @@ def input_values(binding: Binding, sample: int = 0) -> list[Array]:
     def generated(position: int) -> Array:
         rng = np.random.default_rng([binding.config.benchmark.seed, sample, position])
         spec = binding.input_specs.get(position, InputSpec())
-        return generate(binding, _sized_input(binding, position), spec, rng)
+        tensor = sized_input(binding, position)
+        try:
+            return generate(binding, tensor, spec, rng)
+        except MemoryError as cause:  # Under a limit on this process, such as `ulimit -v`.
+            raise _too_large(tensor) from cause
 
     positions = range(len(binding.entry.subgraph.inputs))
     return [binding.given[n] if n in binding.given else generated(n) for n in positions]
+
+
+def input_aliases(entry: Entry, position: int) -> list[str]:
+    """The keys that the input may have in an .npz file."""
+    numbered = (f"{prefix}{position}" for prefix in ("", "input_", "arr_"))
+    return [entry.input_names[position], entry.subgraph.inputs[position].name, *numbered]
 
 
 def generates_inputs(binding: Binding) -> bool:
     return len(binding.given) < len(binding.entry.subgraph.inputs)
 
 
-def _sized_input(binding: Binding, position: int) -> Tensor:
+def sized_input(binding: Binding, position: int) -> Tensor:
     tensor = binding.input_tensors[position]
-    if tensor.size * max(tensor.dtype.numpy.itemsize, 8) > available_bytes():
-        raise MemoryLimitError(f'input "{tensor.name}" as {tensor.type_text} does not fit in free memory.')
+    if tensor.size * (tensor.dtype.numpy.itemsize + 8) > available_bytes():  # It starts as float64.
+        raise _too_large(tensor)
     return tensor
+
+
+def _too_large(tensor: Tensor) -> MemoryLimitError:
+    return MemoryLimitError(
+        f'input "{tensor.name}" as {tensor.type_text} does not fit in free memory. Give a smaller --shape.'
+    )

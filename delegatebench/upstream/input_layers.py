@@ -11,7 +11,7 @@ from delegatebench.upstream.benchmark_flags import CommandLine
 
 INPUT_FLAGS = ("input_layer", "input_layer_shape", "input_layer_value_range", "input_layer_value_files")
 
-_NOT_RAW = (".npy", ".npz", *IMAGE_SUFFIXES)
+_NOT_RAW = (".npy", ".npz", ".wav", *IMAGE_SUFFIXES)
 _INTEGER = r"\s*([+-]?[0-9]{1,10})\s*"
 _NAME_AND_FILE = re.compile(r"((?:[^:]|::)*+):(.+)")  # A colon within a name is written twice.
 

@@ -10,6 +10,8 @@ from delegatebench.inputs.values import bind, input_values
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from tests.support import field_cases as cases
+from tests.support.cli import cli, saved
+from tests.support.media import write_wav
 from tests.support.reference import reference_runner
 
 
@@ -115,3 +117,70 @@ def test_an_image_is_resized_and_scaled_and_the_report_says_how(tmp_path, model,
 def test_an_absurd_shape_is_refused_before_allocation():
     with pytest.raises(db.EngineError, match="does not fit in free memory"):
         workload(identity(), shapes=["x=1000000000,1000000"])
+
+
+@pytest.mark.parametrize("place", ["inputs.values.generate", "commands.run.bind"])
+def test_running_out_of_memory_is_not_called_a_fault(tmp_path, monkeypatch, place):
+    def exhaust(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr(f"delegatebench.{place}", exhaust)
+    assert "--shape" in cli("run", saved(identity(), tmp_path), status=3).output
+
+
+@pytest.mark.parametrize(
+    ("name", "grey"), [("a.tif", np.float32(0.5)), ("a.png", np.uint16(32768)), ("a.tif", np.int32(32768))]
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_deep_image_is_scaled_and_not_cut(tmp_path, name, grey, channels):
+    Image.fromarray(np.full((4, 4), grey)).save(tmp_path / name)
+    (value,) = workload(identity((1, 2, 2, channels)), files=[str(tmp_path / name)]).inputs
+    assert value == pytest.approx(0.5, abs=1e-4)
+
+
+def test_an_image_is_cropped_and_normalised_in_real_values(tmp_path):
+    pixels = np.zeros((4, 40, 3), np.uint8)
+    pixels[:, 10:30] = (200, 100, 0)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    spec = {"file": str(tmp_path / "a.png"), "resize": "crop", "mean": 100, "std": [100, 1, 50]}
+    (value,) = workload(identity((1, 2, 2, 3), *cases.INT8), inputs={"x": spec}).inputs
+    assert value.reshape(4, 3).tolist() == [[10, 0, -20]] * 4
+
+
+def test_a_float_array_is_quantized_for_the_input(tmp_path):
+    np.save(tmp_path / "x.npy", [[0.5, -1, 0, 99]])
+    loaded = workload(identity((1, 4), *cases.INT8), files=[str(tmp_path / "x.npy")])
+    assert loaded.inputs[0].tolist() == [[5, -10, 0, 127]]
+    assert "1 of 4 lay outside" in loaded.notices[0].message
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{"bits": bits} for bits in (8, 16, 24, 32)]
+    + [{"bits": 32, "is_float": True}, {"bits": 24, "is_extensible": True}],
+)
+def test_a_wav_is_decoded_mixed_and_padded(tmp_path, form):
+    path = write_wav(tmp_path / "a.WAV", [[0.5, 0.5], [-1, 0], [0.25, 0.25]], **form)
+    assert workload(identity(), files=[str(path)]).inputs[0].tolist() == [[0.5, -0.5, 0.25, 0]]
+    pcm = workload(identity((4,), DType.INT16), files=[str(path)]).inputs[0]
+    assert pcm.tolist() == [16384, -16384, 8192, 0]
+
+
+def test_a_wav_that_does_not_fit_is_refused(tmp_path):
+    path = write_wav(tmp_path / "a.wav", np.zeros(9))
+    with pytest.raises(db.InputError, match=r"a\.wav: it has 9 samples.*takes 4"):
+        workload(identity(), files=[str(path)])
+    with pytest.raises(db.InputError, match="sample_rate is 8,000"):
+        workload(identity(), inputs={"x": {"file": str(path), "sample_rate": 8000}})
+    path.write_bytes(path.read_bytes()[:-3])
+    with pytest.raises(db.InputError, match="cut short"):
+        workload(identity(), files=[str(path)])
+
+
+@pytest.mark.parametrize("text", [b"hello", b"", b"a\0b\0"])
+@pytest.mark.parametrize("engine", ["litert", "numpy"])
+def test_a_scalar_string_arrives_intact(engine, text):
+    graph = GraphBuilder()
+    model = graph.model(graph.op(Op.RESHAPE, [graph.input((), DType.STRING), graph.constant([1])], (1,)))
+    with db.Session(model, db.load_config("cpu"), engine) as session:
+        assert session.run([np.array(text, dtype=object)])[0].tolist() == [text]

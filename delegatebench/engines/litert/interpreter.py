@@ -97,7 +97,7 @@ class InterpreterEngine(RuntimeEngine):
                 self._reshape(shapes)
             for tensor, value in zip(self._subgraph.inputs, inputs, strict=True):
                 if value.size:  # An empty tensor has no buffer, which the wrapper takes for a fault.
-                    self._native.SetTensor(tensor.index, value, self._index)
+                    self._native.SetTensor(tensor.index, value if value.ndim else _scalar(value), self._index)
         except _RUNTIME_ERRORS as cause:
             raise self.failure("prepare", cause) from cause
 
@@ -150,6 +150,14 @@ class InterpreterEngine(RuntimeEngine):
             raise self.failure(
                 f'read "{tensor.name}", which {source} writes, after running', cause
             ) from cause
+
+
+def _scalar(value: Array) -> Array:
+    """The wrapper takes the memory of a scalar string as its text. An object array holds only a pointer."""
+    if value.dtype != object:
+        return value
+    text = value.item()
+    return np.ndarray((), f"S{len(text)}", text)
 
 
 def _source_argument(source: Source) -> dict[str, Any]:
