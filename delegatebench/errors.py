@@ -50,6 +50,12 @@ class EngineUnavailableError(EngineError):
     code = "engine_unavailable"
 
 
+class OptionNotAppliedError(EngineUnavailableError):
+    """The engine has no way to apply part of the config, so what it measured would be another config's."""
+
+    code = "option_not_applied"
+
+
 class UnsupportedOpError(EngineError):
     """The engine lacks an op, or a type of it, that the model uses."""
 

@@ -20,10 +20,12 @@ def observed_plan(
     steps: Mapping[int, Sequence[tuple[str, Sequence[int]]]],
     revision: str,
     reasons: Mapping[NodeId, Sequence[Reason]] | None = None,
+    withheld: Mapping[NodeId, Standing] | None = None,
 ) -> Plan:
     """`steps` is each subgraph's execution plan, as who runs which nodes; `reasons` are the delegate's own.
 
     Where the delegate gave none for a node that it left, our rules explain it if they refuse it too.
+    It was never offered those in `withheld`.
     """
     backend, graphs, ledger = binding.config.delegate, binding.model.subgraphs, Ledger(binding)
     schedules = {
@@ -49,6 +51,8 @@ def observed_plan(
     def standing(subgraph: int, index: int) -> Standing:
         if (subgraph, index) in taken:
             return "delegated", ()
+        if kept_back := (withheld or {}).get((subgraph, index)):
+            return kept_back
         if given := (reasons or {}).get((subgraph, index)):
             return "unsupported", tuple(given)
         if not backend.observed_only:

@@ -130,6 +130,12 @@ class Placer:
             return "unknown" if verdict.undecided else "unsupported", verdict.refusals
         return "dropped", (outcome.dropped[index],)
 
+    def over_limits(self, subgraph: int, taken: frozenset[int]) -> dict[int, Reason]:
+        """Of the nodes that a real delegate took, those that the partition limits drop."""
+        selection = _Selection(self._steps[subgraph], self.control_edges[subgraph], self.limits)
+        selection.select(taken)
+        return selection.dropped
+
     def offer_rest(self, subgraph: int, steps: Sequence[Step]) -> tuple[list[Step], dict[int, Verdict]]:
         """As the fallback: the plan once it takes what it can of the rest, and its verdicts on those."""
         scope, rules = self.scopes[subgraph], self.backend.rules

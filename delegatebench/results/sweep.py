@@ -14,7 +14,7 @@ class Standing(Record):
 
     result: int  # Its position in `results`.
     variant: str  # What sets it apart: "threads=2".
-    status: Literal["best", "tied", "unresolved", "slower", "rejected", "failed", "unavailable"]
+    status: Literal["best", "tied", "unresolved", "slower", "rejected", "idle", "failed", "unavailable"]
     rank: int | None = None
     ratio: Ratio | None = None  # Its latency over the best's.
     message: str = ""

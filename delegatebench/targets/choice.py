@@ -4,7 +4,8 @@ from delegatebench.analysis.memory import peak_activation_bytes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.numpy.memory import required_bytes
-from delegatebench.errors import EngineUnavailableError, MemoryLimitError, UsageError
+from delegatebench.engines.registry import why_not_applied
+from delegatebench.errors import EngineUnavailableError, MemoryLimitError, OptionNotAppliedError, UsageError
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.notices import Notice
 from delegatebench.targets.host import MB
@@ -21,9 +22,16 @@ def named_engine(target: Target) -> str | None:
 
 def checking_engine(target: Target, config: Config) -> str:
     """The engine that the user named; else the real one; else numpy, where that can emulate the delegate."""
+    engine = _most_real_engine(target, config)
+    if reason := why_not_applied(engine, config):
+        raise reason
+    return engine
+
+
+def _most_real_engine(target: Target, config: Config) -> str:
     named = named_engine(target)
     reason = target.why_unavailable(named or REAL_ENGINE, config)
-    if reason and (named or config.delegate.observed_only):
+    if reason and (named or config.delegate.observed_only or isinstance(reason, OptionNotAppliedError)):
         raise reason
     return "numpy" if reason else named or REAL_ENGINE
 
@@ -32,6 +40,8 @@ def timing_engine(target: Target, config: Config) -> str:
     """The engine that the user named, or else the real one. numpy's time never stands in for it."""
     engine = named_engine(target) or REAL_ENGINE
     if reason := target.why_unavailable(engine, config):
+        if isinstance(reason, OptionNotAppliedError):
+            raise reason
         why = str(reason)
         if REAL_ENGINE not in config.delegate.engines and not target.engines:
             why = "it needs its own hardware. `import-log` brings in a time from the device."
@@ -47,7 +57,7 @@ def run_engines(target: Target, config: Config) -> tuple[list[str], list[Notice]
     if target.engines:
         return list(dict.fromkeys(target.engines)), []
     wanted = [engine for engine in ("numpy", REAL_ENGINE) if engine in config.delegate.engines]
-    if checking_engine(target, config) == REAL_ENGINE or REAL_ENGINE not in wanted:
+    if _most_real_engine(target, config) == REAL_ENGINE or REAL_ENGINE not in wanted:
         return wanted, []
     skipped = f"Skipped {REAL_ENGINE}: {target.why_unavailable(REAL_ENGINE, config)}"
     return ["numpy"], [Notice("engine_skipped", skipped)]

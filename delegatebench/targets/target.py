@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from delegatebench.config.schema import Config
-from delegatebench.engines.registry import why_unavailable
+from delegatebench.engines.registry import unapplied, why_unavailable
 from delegatebench.errors import EngineUnavailableError
 from delegatebench.targets.process import WorkerProcess
 from delegatebench.targets.worker import Worker
@@ -18,6 +18,10 @@ class Target:
 
     def why_unavailable(self, engine: str, config: Config) -> EngineUnavailableError | None:
         return why_unavailable(engine, config, self.allow_library)
+
+    def unapplied(self, engine: str, config: Config) -> list[str]:
+        """The config's keys that the engine cannot apply. A real engine with any is unavailable."""
+        return unapplied(engine, config)
 
     def start(self, name: str, config: Config) -> Worker:
         """A new worker, for the config's threads. Errors call it by `name`."""

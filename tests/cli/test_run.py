@@ -137,12 +137,6 @@ def test_a_cache_descriptor_reaches_the_worker(tmp_path):
     ]
 
 
-def test_a_session_says_what_it_could_not_apply():
-    config = db.load_config({"backend": "xnnpack", "partitioning": {"exclude_nodes": [0]}})
-    session = db.Session(cases.side_branch(), config, engine="litert")
-    assert [warning.code for warning in session.warnings] == ["partitioning_not_applied"]
-
-
 @pytest.mark.parametrize("call", [db.partition, db.Session, db.benchmark])
 def test_the_python_api_says_what_it_wants_in_place_of_a_path(call):
     with pytest.raises(db.UsageError, match="load_model and load_config"):

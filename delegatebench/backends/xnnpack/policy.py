@@ -39,6 +39,10 @@ class XnnpackPolicy(Policy):
         refused = dict(_variable_refusals(scope, accepted))
         refused.update(_folding_refusals(scope, accepted.difference(refused)))
         nodes = select(accepted.difference(refused))
+        if dropped := accepted.difference(refused, nodes):  # To XNNPACK, a dropped reader is a refused one.
+            refused.update(_variable_refusals(scope, nodes))
+            refused.update(_folding_refusals(scope, accepted.difference(dropped, refused)))
+            nodes = nodes.difference(refused)
         return Claim(nodes, refused, nodes & scope.derived(_moe_nodes))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from delegatebench.commands.comparison.sides import numpy_notices
 from delegatebench.commands.sweep.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.config.schema import Config
+from delegatebench.engines.engine import NOTHING_DELEGATED
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.inputs.values import bind
@@ -68,7 +69,9 @@ def sweep(model: Model, config: Config, vary: Sequence[str], target: Target, thr
         warnings=distinct([*notices, *screening]),
         ranking=(*ranked, *unranked),
         threshold=threshold,
-        error=None if ranked else Failure.of(EngineError("no config both ran and gave the right outputs.")),
+        error=None
+        if ranked
+        else Failure.of(EngineError("no config ran on its delegate and gave the right outputs.")),
     )
     return Sweep(report, chosen[ranked[0].result].config if ranked else None)
 
@@ -101,7 +104,12 @@ def rank(observations: Mapping[str, Observation], alpha: float, threshold: float
 
 
 def _is_in_the_running(observation: Observation) -> bool:
-    return not observation.error and (observation.agreement is None or observation.agreement.ok)
+    is_right = observation.agreement is None or observation.agreement.ok
+    return not observation.error and is_right and not _is_idle(observation)
+
+
+def _is_idle(observation: Observation) -> bool:
+    return any(notice.code == NOTHING_DELEGATED for notice in observation.notices)
 
 
 def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
@@ -147,6 +155,11 @@ def _unranked(position: int, label: str, observation: Observation) -> Standing:
     if error := observation.error:
         status = "unavailable" if isinstance(error, EngineUnavailableError) else "failed"
         return Standing(result=position, variant=label, status=status, message=str(error))
+    if _is_idle(observation):
+        message = (
+            f"{observation.binding.config.backend} took no node. `--config cpu` sweeps the builtin kernels."
+        )
+        return Standing(result=position, variant=label, status="idle", message=message)
     assert observation.agreement
     message = f"its outputs disagree with the reference: {observation.agreement.summary}"
     return Standing(result=position, variant=label, status="rejected", message=message)

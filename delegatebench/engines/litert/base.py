@@ -1,14 +1,13 @@
 """What every engine on a real runtime shares: observation, profiling and honest notices."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 
 from delegatebench.backends.options import Where
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config
-from delegatebench.engines.engine import Engine, ProfileRow
+from delegatebench.engines.engine import NOTHING_DELEGATED, Engine, ProfileRow
 from delegatebench.engines.litert import failures
 from delegatebench.engines.litert.chatter import Chatter
 from delegatebench.engines.litert.observer import Observer
@@ -18,6 +17,7 @@ from delegatebench.errors import EngineError
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.observed import observed_plan
+from delegatebench.partitioning.placer import NodeId, Standing
 from delegatebench.partitioning.plan import Plan
 
 _PACKAGES = {Where.LITERT: "ai-edge-litert", Where.TFLITE_RUNTIME: "tflite-runtime"}
@@ -32,7 +32,7 @@ class RuntimeEngine(Engine):
         super().__init__(binding)
         self.runtime = f"{_PACKAGES[where]} {version(_PACKAGES[where])}"
         self.chatter = Chatter()
-        self.notices.extend(_unapplied(self.binding.config, where))
+        self.withheld: dict[NodeId, Standing] = {}  # By the config's exclusions and partition limits.
 
     def placement(self) -> Plan:
         steps = {}
@@ -41,7 +41,7 @@ class RuntimeEngine(Engine):
             count = len(self.binding.model.subgraphs[index].nodes)
             in_file = [(step.backend, [node for node in step.nodes if node < count]) for step in plan]
             steps[index] = [(backend, nodes) for backend, nodes in in_file if nodes]
-        return observed_plan(self.binding, steps, self.runtime, self.refusals())
+        return observed_plan(self.binding, steps, self.runtime, self.refusals(), self.withheld)
 
     def refusals(self) -> Mapping[tuple[int, int], Sequence[Reason]]:
         """The delegate's own reasons, by subgraph and node."""
@@ -69,20 +69,4 @@ class RuntimeEngine(Engine):
                 f"The {backend} delegate took no node. These times are those of "
                 f"{' and '.join(sorted(runners))}, not of {backend}."
             )
-            self.notices.append(Notice("nothing_delegated", message))
-
-
-def _unapplied(config: Config, where: Where) -> Iterator[Notice]:
-    changed = config.changed_values()
-    for option in config.delegate.options:
-        # An option without effects is ignored upstream too, and its backend says so.
-        ignored = option.changes and where not in option.acts_on and not config.delegate.takes_every_option
-        if ignored and option.name in changed.get("options", {}):
-            message = f"The {where} engine cannot apply options.{option.name}, and ran without it."
-            yield Notice("option_not_applied", message)
-    if keys := [f"partitioning.{key}" for key in changed.get("partitioning", {})]:
-        yield Notice(
-            "partitioning_not_applied",
-            f"The real {config.backend} delegate has no setting for {', '.join(keys)}, "
-            f"so the {where} engine ran without it.",
-        )
+            self.notices.append(Notice(NOTHING_DELEGATED, message))

@@ -48,6 +48,7 @@ def create(binding: Binding, profile: bool) -> Engine:
             delegates.append(DelegateSource(DEFAULT_DELEGATE, partial(_xnnpack, config, cache)))
         return engine.load(delegates)
 
+    engine.withhold(partial(load, None))
     # A profile does not measure start-up, and must not count as one more session of a shared cache.
     if config.backend == DEFAULT_DELEGATE and not profile:
         load_with_cache(engine, load)

@@ -1,20 +1,25 @@
 """Running a model on the Interpreter of either package, with delegates of our choosing."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
 from delegatebench.backends.options import Where
+from delegatebench.backends.policy import Limits
 from delegatebench.config.binding import Binding
 from delegatebench.engines.litert.base import RuntimeEngine
 from delegatebench.engines.litert.observer import Observer
-from delegatebench.errors import UsageError
+from delegatebench.engines.litert.withholding import Withholder
+from delegatebench.errors import OptionNotAppliedError, UsageError
 from delegatebench.model import Array, Shape, Tensor
 from delegatebench.model.graph import Source
+from delegatebench.partitioning.placer import NodeId, Placer
 
 _RUNTIME_ERRORS = (RuntimeError, ValueError, MemoryError)
 
@@ -43,6 +48,23 @@ class InterpreterEngine(RuntimeEngine):
         self.held: list[object] = []  # Released on closing.
         self.before_first_run: Callable[[], None] | None = None
 
+    def withhold(self, load: Callable[[], object]) -> None:
+        """Chooses the nodes that later loads keep from the delegate. Limits need a trial `load`."""
+        config = self.binding.config
+        if config.backend == CPU or "partitioning" not in config.changed_values():
+            return
+        placer = Placer(self.binding, config.delegate, config.options)
+        self.withheld = {node: ("excluded", (reason,)) for node, reason in placer.exclusions.items()}
+        if placer.limits == Limits():
+            return
+        load()
+        taken = self._taken()
+        self.unload()
+        for graph in self.binding.model.subgraphs:
+            own = frozenset(node.index for node in graph.nodes if (graph.index, node.index) in taken)
+            for index, reason in placer.over_limits(graph.index, own).items():
+                self.withheld[graph.index, index] = ("dropped", (reason,))
+
     def load(self, delegates: Sequence[DelegateSource], *, default_xnnpack: bool = False) -> float:
         """Replaces whatever was loaded; returns the milliseconds that it took."""
         self.unload()
@@ -51,6 +73,7 @@ class InterpreterEngine(RuntimeEngine):
         resolver = resolvers.BUILTIN if default_xnnpack else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         profiler = self.operator_log.pointer if self.operator_log else None
         self.observer = Observer(len(model.subgraphs), self.binding.config.backend, profiler)
+        self._withholder = Withholder(self.observer, self.withheld)
         source, self.chatter.text = _source_argument(model.source), ""
         try:
             with self.chatter.captured():
@@ -63,15 +86,25 @@ class InterpreterEngine(RuntimeEngine):
                 for position, shape in self.binding.resized_inputs.items():
                     self._resize(position, shape)
                 for delegate in delegates:
-                    self._apply(delegate)
+                    with self._withholding_from(delegate.backend):
+                        self._apply(delegate)
                 if default_xnnpack:
-                    self._native.AllocateTensors()  # Only without a subgraph does it apply that.
+                    with self._withholding_from(DEFAULT_DELEGATE):
+                        self._native.AllocateTensors()  # Only without a subgraph does it apply that.
                 self._native.AllocateTensors(self._index)
-                return (time.perf_counter_ns() - start) / 1e6
+                init_ms = (time.perf_counter_ns() - start) / 1e6
         except _RUNTIME_ERRORS as cause:
             raise self.failure(
                 f"apply {self._applying} to" if self._applying else "prepare", cause
             ) from cause
+        if self.withheld and (forced := self._taken().intersection(self.withheld)):
+            subgraph, index = min(forced)
+            raise OptionNotAppliedError(
+                f"{self.binding.config.backend} took {model.subgraphs[subgraph].nodes[index]}, "
+                "which the config's partitioning keeps from it.",
+                fix="`coverage` predicts this config without running it.",
+            )
+        return init_ms
 
     def unload(self) -> None:
         if self._interpreter is None:
@@ -119,6 +152,21 @@ class InterpreterEngine(RuntimeEngine):
         self._interpreter = self._native = None
         while self._destructors:
             self._destructors.pop()()
+
+    def _taken(self) -> set[NodeId]:
+        steps = (step for plan in self.observer.plans().values() for step in plan)
+        backend = self.binding.config.backend
+        return {(step.subgraph, node) for step in steps if step.backend == backend for node in step.nodes}
+
+    @contextmanager
+    def _withholding_from(self, backend: str) -> Iterator[None]:
+        """The fallback is offered every node that is left."""
+        if not self.withheld or backend != self.binding.config.backend:
+            yield
+            return
+        self._native.ModifyGraphWithDelegate(self._withholder.hide)
+        yield
+        self._native.ModifyGraphWithDelegate(self._withholder.reveal)
 
     def _apply(self, delegate: DelegateSource) -> None:
         pointer, destroy = delegate.create()

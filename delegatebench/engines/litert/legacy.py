@@ -1,6 +1,7 @@
 """The `tflite-runtime` engine: the older package that many boards still ship."""
 
 import importlib
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -31,8 +32,10 @@ def create(binding: Binding, profile: bool) -> Engine:
     engine = InterpreterEngine(binding, Where.TFLITE_RUNTIME, module)
     delegates = [library_delegate(engine)] if uses_library(config) else []
     # Its XNNPACK is reachable only as the default delegate, which takes no options.
-    engine.init_ms = engine.load(
-        delegates, default_xnnpack=DEFAULT_DELEGATE in (config.backend, config.fallback)
+    load = partial(
+        engine.load, delegates, default_xnnpack=DEFAULT_DELEGATE in (config.backend, config.fallback)
     )
+    engine.withhold(load)
+    engine.init_ms = load()
     engine.note_if_idle()
     return engine

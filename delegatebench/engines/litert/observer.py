@@ -42,6 +42,18 @@ class Observer:
     def plans(self) -> dict[int, list[LiveStep]]:
         return {index: list(self._steps(index)) for index in range(len(self._contexts))}
 
+    def subgraph_of(self, context: int) -> int:
+        return [each.value for each in self._contexts].index(context)
+
+    def registration(self, subgraph: int, number: int) -> abi.Registration:
+        """The runtime's own record, valid until the plan changes."""
+        return self._node(subgraph, number)[1]
+
+    def _node(self, subgraph: int, number: int) -> tuple[abi.Node, abi.Registration]:
+        node, registration = POINTER(abi.Node)(), POINTER(abi.Registration)()
+        self._get_node(self._contexts[subgraph], number, byref(node), byref(registration))
+        return node.contents, registration.contents
+
     def _prepare(self, address: int, delegate: int) -> int:
         if self._contexts:
             return 0
@@ -64,13 +76,11 @@ class Observer:
         context, plan = self._contexts[subgraph], c_void_p()
         self._get_plan(context, byref(plan))
         for number in abi.int_array(plan.value):
-            node, registration = POINTER(abi.Node)(), POINTER(abi.Registration)()
-            self._get_node(context, number, byref(node), byref(registration))
-            kernel = registration.contents
+            node, kernel = self._node(subgraph, number)
             if kernel.builtin_code == Op.DELEGATE:
                 by_name = DEFAULT_DELEGATE if kernel.custom_name == _XNNPACK_KERNEL else self._backend
-                backend = self.owners.get(node.contents.delegate, by_name)
-                yield LiveStep(subgraph, number, backend, _replaced_nodes(node.contents), kernel)
+                backend = self.owners.get(node.delegate, by_name)
+                yield LiveStep(subgraph, number, backend, _replaced_nodes(node), kernel)
             else:
                 yield LiveStep(subgraph, number, "cpu", (number,), kernel)
 

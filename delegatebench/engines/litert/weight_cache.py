@@ -131,11 +131,12 @@ def _load_shared(engine: InterpreterEngine, load: Load) -> None:
 
 
 def _key(engine: InterpreterEngine) -> tuple[str, float]:
-    """With the milliseconds that it took. Shapes decide which operators XNNPACK makes."""
+    """With the milliseconds that it took. Shapes and withheld nodes decide which operators XNNPACK makes."""
     start, binding = time.perf_counter(), engine.binding
     shapes = [binding.entry.subgraph.index, binding.input_shapes] if binding.resized_inputs else None
     flags = binding.config.options["flags"]
-    key = cache_store.cache_key(binding.model, runtime=engine.runtime, flags=flags, shapes=shapes)
+    withheld = {"withheld": sorted(engine.withheld)} if engine.withheld else {}
+    key = cache_store.cache_key(binding.model, runtime=engine.runtime, flags=flags, shapes=shapes, **withheld)
     return key, (time.perf_counter() - start) * 1e3
 
 

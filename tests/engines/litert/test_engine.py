@@ -124,20 +124,6 @@ def test_threads_start_and_end_with_the_engine():
     assert psutil.Process().num_threads() < before + 3
 
 
-def test_says_what_it_cannot_apply(name):
-    options, partitioning = {"runtime_flags": 1}, {"exclude_ops": ["ABS"], "max_delegated_partitions": 1}
-    engine = real_engine(arithmetic(), "xnnpack", name, options=options, partitioning=partitioning)
-    said = notices(engine)
-    assert "options.runtime_flags" in said["option_not_applied"]
-    assert all(f"partitioning.{key}" in said["partitioning_not_applied"] for key in partitioning)
-    assert steps(engine) == ON_XNNPACK
-
-
-def test_only_litert_takes_flags(name):
-    engine = real_engine(arithmetic(), "xnnpack", name, options={"flags": 1})
-    assert ("option_not_applied" in notices(engine)) == (name == "tflite-runtime")
-
-
 def test_names_every_unresolved_op(name):
     graph = GraphBuilder()
     value = graph.op("FlexErf", [graph.op("Mystery", [graph.op(Op.ABS, [graph.input([2])])], name="first")])
