@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from delegatebench.errors import DelegateBenchError, UsageError
+from delegatebench.termination import cleaning_up_if_terminated
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -46,6 +47,16 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
+def removed_afterwards(path: Path) -> Iterator[None]:
+    """However the block ends, SIGTERM included."""
+    with cleaning_up_if_terminated():
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """The file appears complete or not at all; whatever was there survives a failure."""
     target = expanded(path)
@@ -56,14 +67,12 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
             return
         target = target.resolve()
         partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
-        try:
+        with removed_afterwards(partial):
             with partial.open("xb") as file:
                 yield file
             if target.exists():
                 shutil.copymode(target, partial)
             os.replace(partial, target)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as cause:
         raise UsageError(f"cannot write {path}: {cause.strerror}.") from cause
 

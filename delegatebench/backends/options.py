@@ -30,7 +30,8 @@ class Where(StrEnum):
 class Option:
     """`type` is bool, int, str, Path, a Literal, an IntFlag, list[...] of those, or a dict of scalars.
 
-    Values are plain JSON: a Path is an absolute str, a flag set an int. A None default makes it optional.
+    Values are plain JSON: a flag set is an int, and a Path a str that may be relative or start with `~`.
+    A None default makes it optional.
     """
 
     name: str

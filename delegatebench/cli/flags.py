@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 import click
 
 from delegatebench.cli import output
-from delegatebench.cli.paths import InputPath, OutputPath
+from delegatebench.cli.kinds import kind_of_format, refuse_another_kind
+from delegatebench.cli.paths import Command, InputPath, OutputPath
 from delegatebench.errors import UsageError
 from delegatebench.files import refuse_to_overwrite
 from delegatebench.notices import Notice
@@ -28,7 +29,6 @@ DEFAULT_CONFIG = "xnnpack"
 ENGINES = ("numpy", "litert", "tflite-runtime")
 LISTING_FORMATS = ("table", "json", "markdown", "csv")
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 Reported = TypeVar("Reported", bound="Report")
 Arguments = ParamSpec("Arguments")
 
@@ -64,7 +64,7 @@ class Flags:
     timeout: float | None = None
     allow_library: bool = False
     format: str | None = None
-    output: Path | None = None
+    outputs: Sequence[Path] = ()
     writes: Sequence[Path] = ()  # Every file that the command was asked to write.
 
     def protect(self, sources: Iterable[str]) -> None:
@@ -95,7 +95,14 @@ class Flags:
         return report.model_copy(update={"warnings": (Notice("flag_unused", message), *report.warnings)})
 
     def finish(self, report: "Envelope") -> NoReturn:
-        output.finish(report, self.format, self.output)
+        output.finish(report, self.format, self.output_formats)
+
+    @property
+    def output_formats(self) -> dict[Path, str]:
+        """--format beats the suffix of a lone file. Of several, it is for those whose suffix names none."""
+        if self.format and len(self.outputs) == 1:
+            return {self.outputs[0]: self.format}
+        return {path: format_for(path, self.format or "table") for path in self.outputs}
 
 
 def pass_flags(function: Callable[Concatenate[Flags, Arguments], None]) -> Callable[Arguments, None]:
@@ -103,10 +110,12 @@ def pass_flags(function: Callable[Concatenate[Flags, Arguments], None]) -> Calla
     def with_flags(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         flags = click.get_current_context().ensure_object(Flags)
         values = [item for value in kwargs.values() for item in (value if type(value) is tuple else [value])]
-        flags.writes = [value for value in (*values, flags.output) if isinstance(value, Path)]
+        flags.writes = [value for value in (*values, *flags.outputs) if isinstance(value, Path)]
         flags.protect(value for value in values if isinstance(value, str))
         # NAME= is optional, and both a name and a path may hold "=".
         flags.protect(text.split("=", cut)[-1] for text in flags.input for cut in range(text.count("=") + 1))
+        for path, name in flags.output_formats.items():
+            refuse_another_kind(path, kind_of_format(name))
         function(flags, *args, **kwargs)
 
     return with_flags
@@ -136,13 +145,14 @@ def config_option(**attributes: Any) -> Callable[[Command], Command]:
 
 
 def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Command]:
-    def checked(ctx: click.Context, parameter: click.Parameter, path: Path | None) -> None:
+    def checked(ctx: click.Context, parameter: click.Parameter, paths: tuple[Path, ...]) -> None:
         flags = ctx.ensure_object(Flags)
-        flags.output = path
-        if path and not flags.format and format_for(path) not in formats:
-            raise UsageError(
-                f"this command cannot write {format_for(path)}. Choose a --format: {', '.join(formats)}."
-            )
+        flags.outputs = paths
+        for name in flags.output_formats.values():
+            if name not in formats:
+                raise UsageError(
+                    f"this command cannot write {name}. Choose a --format: {', '.join(formats)}."
+                )
 
     return together(
         _shared(
@@ -155,9 +165,10 @@ def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Comm
             "--output",
             "-o",
             type=OutputPath(),
+            multiple=True,
             callback=checked,
             expose_value=False,
-            help="Write here, not to stdout.",
+            help="Write here, not to stdout. Repeat it for more formats.",
         ),
     )
 

@@ -16,6 +16,7 @@ from delegatebench.cli import commands
 from delegatebench.cli.output import complain
 from delegatebench.errors import DelegateBenchError, MemoryLimitError, UsageError, suggest
 from delegatebench.reports.blocks import printable
+from delegatebench.termination import cleaning_up_if_terminated
 
 INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 INTERNAL_ERROR = 3
@@ -49,7 +50,7 @@ class _Commands(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _one_line_errors(ctx):
+        with cleaning_up_if_terminated(), _one_line_errors(ctx):
             return super().invoke(ctx)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -12,7 +12,7 @@ import click
 from delegatebench.files import write_text
 from delegatebench.progress import ACTIVITIES
 from delegatebench.reports.blocks import printable
-from delegatebench.reports.formats import format_for, render
+from delegatebench.reports.formats import render
 
 if TYPE_CHECKING:
     from delegatebench.results.report import Envelope
@@ -62,11 +62,8 @@ def progress() -> Iterator[None]:
             ACTIVITIES.removeHandler(handler)
 
 
-def show(report: "Envelope", format_name: str | None = None, path: Path | None = None) -> None:
-    name = format_name or format_for(path)
-    if path:
-        save(path, render(report, name))
-    elif name == "table":
+def show(report: "Envelope", name: str) -> None:
+    if name == "table":
         from rich.console import Console
 
         from delegatebench.reports import table
@@ -81,9 +78,13 @@ def show(report: "Envelope", format_name: str | None = None, path: Path | None =
         sys.stdout.buffer.flush()
 
 
-def finish(report: "Envelope", format_name: str | None = None, path: Path | None = None) -> NoReturn:
-    show(report, format_name, path)
-    is_on_screen = not path and format_name in (None, "table") and sys.stdout.isatty()
+def finish(report: "Envelope", format_name: str | None, files: Mapping[Path, str]) -> NoReturn:
+    """`files` has each one's format. Without any, the report goes to stdout."""
+    for path, name in files.items():
+        save(path, render(report, name))
+    if not files:
+        show(report, format_name or "table")
+    is_on_screen = not files and format_name in (None, "table") and sys.stdout.isatty()
     for failure in () if is_on_screen else dict.fromkeys(report.failures):
         complain(failure.message)
     raise click.exceptions.Exit(report.exit_status)

@@ -1,13 +1,17 @@
 """Paths on the command line, checked before any work is done so that neither work nor a file is lost."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
+from delegatebench.cli.kinds import Kind, refuse_another_kind
 from delegatebench.errors import UsageError
 from delegatebench.files import expanded, is_stream
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class InputPath(click.ParamType[str]):
@@ -43,6 +47,19 @@ class OutputPath(click.ParamType[Path]):
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         return click.Path().shell_complete(ctx, param, incomplete)
+
+
+def file_option(name: str, kind: Kind, **attributes: Any) -> Callable[[Command], Command]:
+    """An option that names one file to write."""
+
+    def only(ctx: click.Context, param: click.Parameter, paths: tuple[Path, ...]) -> Path | None:
+        if len(paths) > 1:
+            raise UsageError(f"{name} is given {len(paths)} times, and writes one file. Give it once.")
+        for path in paths:
+            refuse_another_kind(path, kind)
+        return next(iter(paths), None)
+
+    return click.option(name, type=OutputPath(), multiple=True, callback=only, **attributes)
 
 
 def _not_empty(value: Any, param: click.Parameter | None) -> str:

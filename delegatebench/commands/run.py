@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from delegatebench.backends.options import Where
+from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import (
     EngineError,
@@ -47,6 +48,7 @@ def benchmark(
     if timeout is not None and not 0 < timeout <= MAX_TIMEOUT_SECS:
         raise UsageError(f"timeout is {timeout}. Give seconds above 0, up to {MAX_TIMEOUT_SECS:,}, or None.")
     target = Target((engines,) if isinstance(engines, str) else tuple(engines), timeout, allow_library)
+    config = Binding(model, config).config.here()
     report = run_model(model, config, target, with_profile=profile).report
     for failure in report.failures:
         raise failure.to_error()

@@ -28,6 +28,7 @@ class Binding:
         if not (isinstance(self.model, Model) and isinstance(self.config, Config)):
             given = f"{type(self.model).__name__} and {type(self.config).__name__}"
             raise UsageError(f"pass the results of load_model and load_config, in that order; got {given}.")
+        self.model.source.check_intact()
 
     def at_signature(self, key: str | None) -> "Binding":
         """Input settings and node indices belong to one signature, so another starts without them."""

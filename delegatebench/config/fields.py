@@ -55,7 +55,20 @@ def resolve_path(value: str, info: ValidationInfo) -> str:
         raise ValueError("a path cannot hold a NUL character")
     if not value or info.context is None:  # A saved result's paths stay as they were written.
         return value
-    return os.path.normpath(Path(info.context) / os.path.expanduser(value))
+    return rebased(value, info.context, os.curdir)
+
+
+def rebased(path: str, old: str | Path, new: str | Path) -> str:
+    """A path that is relative to the folder `old`, as one relative to `new`. Others stay as they are."""
+    if os.path.isabs(os.path.expanduser(path)):
+        return path if path.startswith("~") else os.path.normpath(path)
+    whole = os.path.abspath(os.path.join(old, path))
+    if Path(whole).drive != Path(os.path.abspath(new)).drive:
+        return whole
+    relative = os.path.relpath(whole, new)
+    # A library's bare name is searched for, and "./name" is not.
+    needs_dot = relative.startswith("~") or (path.startswith("./") and not os.path.dirname(relative))
+    return os.path.join(os.curdir, relative) if needs_dot else relative
 
 
 def path_text(value: object) -> object:

@@ -12,6 +12,7 @@ from delegatebench.config.document import Document
 from delegatebench.config.fields import canonical_key
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, suggest
+from delegatebench.files import is_stream
 
 
 def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> Config:
@@ -62,8 +63,9 @@ def with_values(config: Config, changes: Mapping[tuple[str, ...], Any], label: s
     return Document(values, label).validate(Config)
 
 
-def to_yaml(config: Config) -> str:
-    values = config.changed_values()
+def to_yaml(config: Config, file: Path | None = None) -> str:
+    """Relative paths start at the folder of `file`, where the text will be saved."""
+    values = config.seen_from(file.parent if file and not is_stream(file) else Path())
     nested = any(isinstance(value, dict) for value in values.values())
     return yaml.safe_dump(
         values, sort_keys=False, allow_unicode=True, default_flow_style=None if nested else False

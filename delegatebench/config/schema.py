@@ -1,15 +1,24 @@
 """The resolved config."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from delegatebench.backends.backend import Backend
 from delegatebench.backends.policy import Limits
 from delegatebench.backends.registry import backend_names, get_backend, ranked_backends
-from delegatebench.config.fields import FilePath, Integer, Listed, Section, choose, key_error, listed
+from delegatebench.config.fields import FilePath, Integer, Listed, Section, choose, key_error, listed, rebased
 from delegatebench.config.option_schema import options_schema
 from delegatebench.model import Op
 
@@ -109,6 +118,8 @@ class Config(Section):
         {}, description="By a signature's input, a tensor's name or a position."
     )
 
+    _folder: str = PrivateAttr(default_factory=os.getcwd)  # Where its relative paths start.
+
     @property
     def delegate(self) -> Backend:
         return get_backend(self.backend)
@@ -118,6 +129,21 @@ class Config(Section):
         """Every path that it names."""
         options = (self.options[option.name] for option in self.delegate.options if option.type is Path)
         return [path for path in (*(spec.file for spec in self.inputs.values()), *options) if path]
+
+    def here(self) -> "Config":
+        """The same files, although the program has changed its directory since it loaded the config."""
+        return self if self._folder == os.getcwd() else Config.model_validate(self.seen_from(Path()))
+
+    def seen_from(self, folder: Path) -> dict[str, Any]:
+        """Its changed values, with relative paths that start at `folder`."""
+        values = self.changed_values()
+        for spec in values.get("inputs", {}).values():
+            if spec.get("file"):
+                spec["file"] = rebased(spec["file"], self._folder, folder)
+        for option in self.delegate.changed_options(self.options):
+            if option.type is Path and (path := self.options[option.name]) and path not in option.keywords:
+                values["options"][option.name] = rebased(path, self._folder, folder)
+        return values
 
     @classmethod
     def complete(cls, values: dict[str, Any]) -> dict[str, Any]:

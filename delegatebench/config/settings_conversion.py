@@ -1,5 +1,6 @@
 """A config as a stable delegate's settings."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,9 @@ def to_settings(config: Config) -> Settings:
         raise UsageError(
             f"upstream's settings have no entry for {config.backend}. Export it with --to flags."
         )
+    for option in config.delegate.options:  # No delegate expands `~`.
+        if option.type is Path and (path := config.options[option.name]):
+            values[f"options.{option.name}"] = os.path.expanduser(path)
     fields: dict[str, Any] = {"delegate": upstream.delegate} if upstream.delegate else {}
     if file := config.options.get("settings_file"):
         fields |= flattened(load_settings(Path(file)))

@@ -22,7 +22,7 @@ from filelock import FileLock
 
 from delegatebench.engines.engine import CacheReport
 from delegatebench.errors import ConfigError, UsageError
-from delegatebench.files import write_text
+from delegatebench.files import expanded, removed_afterwards, write_text
 from delegatebench.model import Model
 from delegatebench.records import Record
 
@@ -88,14 +88,14 @@ class _Manifest(Record):
 
 def cache_key(model: Model, **facts: object) -> str:
     """`facts` is all else that the payload depends on, as JSON values: options, a runtime's version."""
-    content = replace(model.source).sha256  # Afresh: a runtime reads the file as it is now.
+    content = model.source.sha256
     return hashlib.sha256(json.dumps([content, _processor(), facts], sort_keys=True).encode()).hexdigest()
 
 
 def open_cache(path: Path, key: str, build: Build) -> CacheEntry:
     """The payload for `key`, built now unless the file at `path` already is that one."""
     with _unusable_on_os_error(str(path)):
-        stopwatch, target = _Stopwatch(build), path.resolve()
+        stopwatch, target = _Stopwatch(build), expanded(path).resolve()
         if target.exists() and not target.is_file():
             raise CacheUnusableError(f"the cache {path} is not a regular file. Name a file.")
         if (entry := _hit(target, key)) is None:  # A hit needs no lock, so a read-only cache works.
@@ -182,13 +182,11 @@ def _replace(target: Path, key: str, build: Build) -> CacheEntry:
             raise _not_ours(str(target))
     partial = _beside(target, "partial")
     partial.unlink(missing_ok=True)  # Left by a build that was killed.
-    try:
+    with removed_afterwards(partial):
         with partial.open("x+b") as file:
             payload = _Payload.of(file, key, build(file))
         _write_manifest(target, payload, *previous)
         partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
     _write_manifest(target, payload)
     return CacheEntry(target.open("rb"), "rebuilt" if previous else "miss", None, payload.cold_init_ms)
 

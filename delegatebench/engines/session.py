@@ -14,6 +14,8 @@ from delegatebench.errors import InputError, UsageError
 from delegatebench.inputs.checking import checked_input
 from delegatebench.model import Array, Model
 from delegatebench.model.entry import Entry
+from delegatebench.model.reader import read_bytes
+from delegatebench.model.streaming import mapping_of
 from delegatebench.notices import Notice
 
 
@@ -23,7 +25,7 @@ class Session:
     def __init__(
         self, model: Model, config: Config, engine: str = "numpy", *, allow_library: bool = False
     ) -> None:
-        binding = Binding(model, config)
+        binding = _with_its_own_model(Binding(model, config))
         self._signature = config.signature
         self._engine: Engine | None = create_engine(engine, binding, allow_library=allow_library)
         self.warnings: list[Notice] = self._engine.notices
@@ -51,6 +53,16 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _with_its_own_model(binding: Binding) -> Binding:
+    """A session lives long, and the file that a model is mapped from may be rewritten meanwhile."""
+    model = binding.model
+    if mapping_of(model.source.data):
+        content = model.source.as_bytes()
+        model.source.check_intact()
+        model = read_bytes(content, model.source.label)
+    return Binding(model, binding.config.here())
 
 
 def _in_graph_order(

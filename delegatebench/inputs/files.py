@@ -12,7 +12,7 @@ import numpy as np
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
 from delegatebench.errors import InputError
-from delegatebench.files import atomic_writer
+from delegatebench.files import atomic_writer, expanded
 from delegatebench.inputs.audio import read_wav
 from delegatebench.inputs.checking import checked_input
 from delegatebench.inputs.images import Normalisation, read_pixels, usual_pixel_range
@@ -25,7 +25,7 @@ def read_input(
     spec: InputSpec, tensor: Tensor, aliases: Sequence[str], *, is_only_input: bool
 ) -> tuple[Array, Notice | None]:
     """`aliases` are the keys that the input may have in an .npz file."""
-    path = Path(str(spec.file))
+    path = expanded(str(spec.file))
     suffix, notice = path.suffix.lower(), None
     with blaming(path):
         if suffix in IMAGE_SUFFIXES:
@@ -129,9 +129,10 @@ def _quantized(real: Array, tensor: Tensor) -> tuple[Array, str]:
     return stored, f"has real values, which were quantized to the input's {low:.3g}..{high:.3g}{loss}"
 
 
-def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+def save_arrays(path: Path, arrays: Mapping[str, Array], comment: bytes = b"") -> None:
     """As an .npz that loads without pickle: strings become fixed-width bytes."""
     with atomic_writer(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.comment = comment
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array.astype(bytes) if array.dtype == object else array, allow_pickle=False)

@@ -1,8 +1,10 @@
 """Nodes, subgraphs and the model."""
 
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -12,7 +14,7 @@ from flatbuffers import flexbuffers
 from delegatebench.errors import ModelError
 from delegatebench.model.ops import Op, OpKind
 from delegatebench.model.options import Options
-from delegatebench.model.streaming import joined, streamed
+from delegatebench.model.streaming import joined, mapping_of, streamed
 from delegatebench.model.tensor import Tensor
 
 _SUBGRAPH_FIELDS = ("subgraph_index", "subgraph_indices", "called_computations")
@@ -151,13 +153,30 @@ class Source:
 
     @cached_property
     def sha256(self) -> str:
-        if self.file is not None:
-            with open(self.file, "rb") as file:  # The file as it is now, which is what a runtime would open.
-                return hashlib.file_digest(file, "sha256").hexdigest()
+        self.check_intact()
         digest = hashlib.sha256()
         for piece in streamed([self.content]):
             digest.update(piece)
         return digest.hexdigest()
+
+    def is_at_its_path(self) -> bool:
+        """Whether opening the path again gives the file that is mapped, and not one that has replaced it."""
+        return self._status_now() is not None
+
+    def check_intact(self) -> None:
+        """A mapped file that is written in place changes under the model, and one cut short crashes it."""
+        if not (mapping := mapping_of(self.data)):
+            return
+        now = self._status_now()
+        if mapping.size() != len(mapping) or (now and now.st_mtime_ns != mapping.status.st_mtime_ns):
+            raise ModelError(f"{self.label} was written to after it was loaded. Load it again.")
+
+    def _status_now(self) -> os.stat_result | None:
+        mapping, path = mapping_of(self.data), self.bundled_as[0] if self.bundled_as else self.file
+        with suppress(OSError):
+            if mapping and path and os.path.samestat(status := os.stat(path), mapping.status):
+                return status
+        return None
 
     def as_bytes(self) -> bytes:
         """For a runtime that takes nothing else. At most one copy is ever in memory."""

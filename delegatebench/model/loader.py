@@ -68,6 +68,8 @@ def _mapped(file: str) -> memoryview:
             raise ModelError("the file is empty.")
         check_limit(status.st_size, MAX_FILE_BYTES, "bytes")
         with open(file, "rb") as stream:
-            return memoryview(MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ))
+            mapping = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            mapping.status = os.fstat(stream.fileno())
+        return memoryview(mapping)
     except OSError as cause:
         raise ModelError(f"{cause.strerror}.") from cause

@@ -2,6 +2,7 @@
 
 import io
 import mmap
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +12,15 @@ PIECE_BYTES = 1 << 22
 
 class MappedFile(mmap.mmap):
     """A read-only mapping, so its pages can be dropped at any time."""
+
+    status: os.stat_result  # Of the file, when it was mapped.
+
+
+def mapping_of(owner: Any) -> MappedFile | None:
+    """The mapped file that a view or an array lies in."""
+    while owner is not None and not isinstance(owner, MappedFile):
+        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+    return owner
 
 
 def joined(parts: Iterable[bytes | memoryview]) -> bytes:
@@ -23,9 +33,7 @@ def streamed(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
     """The parts in small pieces. A mapped file's pages are dropped on the way, or all would stay resident."""
     resident = 0
     for part in parts:
-        owner: Any = part
-        while owner is not None and not isinstance(owner, MappedFile):
-            owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+        owner = mapping_of(part)
         for start in range(0, len(part), PIECE_BYTES):
             yield (piece := memoryview(part)[start : start + PIECE_BYTES])
             resident += len(piece)

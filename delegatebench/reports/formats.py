@@ -18,8 +18,8 @@ _BY_SUFFIX = {
 }
 
 
-def format_for(path: Path | None) -> str:
-    return _BY_SUFFIX.get(path.suffix.lower(), "table") if path else "table"
+def format_for(path: Path, default: str) -> str:
+    return _BY_SUFFIX.get(path.suffix.lower(), default)
 
 
 def render(report: "Envelope", name: str) -> str:

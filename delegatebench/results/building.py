@@ -16,6 +16,7 @@ def result_of(
     error: Failure | None = None,
 ) -> Result:
     """Without a prediction, its placement is the one that was observed."""
+    binding.model.source.check_intact()
     observed = (measurement.placement for measurement in measurements if measurement.placement)
     return Result(
         model=ModelInfo.of(binding.model),

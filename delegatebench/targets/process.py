@@ -15,6 +15,7 @@ from delegatebench.targets.protocol import Message, receive, send
 
 DEFAULT_TIMEOUT_SECS = 120.0
 EXIT_GRACE_SECS = 2.0
+CLEAN_UP_GRACE_SECS = 8.0  # Within the ten seconds that Docker and CI runners allow after SIGTERM.
 
 _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
@@ -52,11 +53,11 @@ class WorkerProcess:
     def close(self) -> None:
         assert self._process.stdin and self._process.stdout
         if self._is_busy:
-            self._process.kill()
+            self._process.terminate()  # It ends at once, unless it has a half-written cache to remove.
         with contextlib.suppress(OSError):
             self._process.stdin.close()
         try:
-            self._process.wait(EXIT_GRACE_SECS)
+            self._process.wait(CLEAN_UP_GRACE_SECS if self._is_busy else EXIT_GRACE_SECS)
         except subprocess.TimeoutExpired:
             pass
         finally:
@@ -76,7 +77,7 @@ class WorkerProcess:
         try:
             reply = self._replies.get(timeout=limit)
         except queue.Empty:
-            self._process.kill()
+            self._process.terminate()
             raise EngineTimeoutError(
                 f"{self.name} gave no answer in {limit:g} s and was stopped. If the model loops on its "
                 "inputs, pass real ones with --input; otherwise raise --timeout."

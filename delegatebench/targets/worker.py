@@ -80,7 +80,8 @@ class Worker:
     def open(self, engine: str, binding: Binding, inputs: Sequence[Array], *, profile: bool = False) -> None:
         """Prepares the model in place of any earlier one, and feeds it."""
         source = binding.model.source
-        file, member = source.bundled_as or (source.file, None)
+        source.check_intact()
+        file, member = (source.bundled_as or (source.file, None)) if source.is_at_its_path() else (None, None)
         self._ask(
             "open",
             () if file else [np.frombuffer(source.content, np.uint8)],

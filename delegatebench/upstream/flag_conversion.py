@@ -64,7 +64,7 @@ def import_flags(
 
     first = next(iter(flags.delegates), None)
     if settings is not None and first == SETTINGS_FLAG:
-        start = import_settings(settings, str(read(first)), Path.cwd(), backend=backend)
+        start = import_settings(settings, str(read(first)), Path(), backend=backend)
     else:
         start = _start(flags, backend)
     backend, upstream, notes = start.config.backend, start.config.delegate.upstream, list(start.notes)

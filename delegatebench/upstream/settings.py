@@ -7,7 +7,7 @@ from typing import Any
 from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
 from delegatebench.backends.registry import get_backend, ranked_backends
 from delegatebench.backends.upstream import Upstream
-from delegatebench.config.fields import flattened
+from delegatebench.config.fields import flattened, rebased
 from delegatebench.config.loader import load_config, with_values
 from delegatebench.config.schema import Config
 from delegatebench.config.settings_conversion import LIBRARY, NO_FALLBACK, field_keys, to_settings
@@ -20,7 +20,7 @@ from delegatebench.upstream.conversion import Exported, Imported, Loss, host_pat
 def export_settings(config: Config) -> Exported:
     settings = to_settings(config)
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
-    read_back = import_settings(settings, "the settings", Path.cwd(), backend=name_if_shared(config.delegate))
+    read_back = import_settings(settings, "the settings", Path(), backend=name_if_shared(config.delegate))
     notes = [*host_path_notes(config, text), *missing_library(settings)]
     if config.backend == ANY_LIBRARY and not config.options["settings_file"]:
         notes.append(
@@ -92,5 +92,5 @@ def _our_value(key: str, value: Any, base: Path) -> Any:
     if key in ("threads", "partitioning.max_delegated_partitions"):
         return value if value > 0 else None
     if key == "options.library" and value:
-        return str(base / value)
+        return rebased(value, base, Path())
     return None if value == "" else value

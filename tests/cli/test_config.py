@@ -220,9 +220,9 @@ def test_settings_mean_what_upstream_makes_of_them(settings, config, losses):
     assert imported(written(f"// Mine.\n{{{settings}}}", "s.json")) == (config, set(losses.split()))
 
 
-def test_settings_for_another_delegate_are_kept_whole(tmp_path):
+def test_settings_for_another_delegate_are_kept_whole():
     file = written('{delegate: ARMNN, stable_delegate_loader_settings: {delegate_path: "a.so"}}', "s.json")
-    options = {"library": str(tmp_path / "a.so"), "settings_file": str(tmp_path / file)}
+    options = {"library": "a.so", "settings_file": "s.json"}
     assert imported(file) == ({"backend": "external", "options": options}, set())
     assert "NNAPI" in cli("config", "import", written("{delegate: NNAPI}", "s.json"), status=2).stderr
 

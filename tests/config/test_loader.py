@@ -118,13 +118,13 @@ def test_an_error_names_the_file_the_line_and_the_next_step(tmp_path, text, mess
 
 
 def test_paths_resolve_against_the_file_and_settings_against_the_shell(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path.parent)
     config = load(tmp_path, "backend: xnnpack\ninputs: {a: {file: chat é.npy}, b: {file: ~/b.npy}}")
     changed = with_values(config, dict([parse_setting("inputs.c.d:0.file=c.npy")]), "--set")
     assert {name: Path(spec.file) for name, spec in changed.inputs.items()} == {
-        "a": tmp_path / "chat é.npy",
-        "b": tmp_path / "home" / "b.npy",
-        "c.d:0": Path.cwd() / "c.npy",
+        "a": Path(tmp_path.name, "chat é.npy"),
+        "b": Path("~/b.npy"),
+        "c.d:0": Path("c.npy"),
     }
 
 

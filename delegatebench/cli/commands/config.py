@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.kinds import Kind, kind_of_file, refuse_another_kind
 from delegatebench.cli.output import save, tell
 from delegatebench.cli.paths import InputPath, OutputPath
 from delegatebench.errors import ConfigError, UsageError
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from delegatebench.upstream.conversion import Imported, Loss
 
 _output_options = shared.together(
-    click.option("--output", "-o", type=OutputPath(), help="Write here, not to stdout."),
+    click.option(
+        "--output", "-o", "outputs", multiple=True, type=OutputPath(), help="Write here, not to stdout."
+    ),
     click.option("--force", is_flag=True, help="Replace the output file if it exists."),
 )
 
@@ -38,7 +41,7 @@ def command() -> None:
 @command.command("init")
 @click.argument("backend", default=shared.DEFAULT_CONFIG)
 @_output_options
-def init(backend: str, output: Path | None, force: bool) -> None:
+def init(backend: str, outputs: Sequence[Path], force: bool) -> None:
     """Write a commented config with a backend's defaults.
 
     \b
@@ -48,7 +51,8 @@ def init(backend: str, output: Path | None, force: bool) -> None:
     from delegatebench.config.loader import load_config
     from delegatebench.config.template import template
 
-    _write(template(load_config({"backend": backend})), output, force)
+    for output in _destinations(outputs, force):
+        _write(template(load_config({"backend": backend})), output)
 
 
 @command.command("check")
@@ -113,7 +117,7 @@ def export(
     target: str | None,
     model_path: str | None,
     device_dir: str,
-    output: Path | None,
+    outputs: Sequence[Path],
     force: bool,
 ) -> None:
     """Convert a config to benchmark_model's flags, or to settings JSON.
@@ -134,10 +138,11 @@ def export(
         config = flags.overrides.for_model(config, model)
     else:
         _refuse_shapes(flags)
-    is_settings = target == "settings" if target else bool(output and output.suffix.lower() == ".json")
-    exported = export_settings(config) if is_settings else export_command(config, model, device_dir)
-    _write(exported.text, output, force)
-    _tell_losses(exported.losses, exported.notes)
+    for output in _destinations(outputs, force):
+        is_settings = target == "settings" if target else bool(output and output.suffix.lower() == ".json")
+        exported = export_settings(config) if is_settings else export_command(config, model, device_dir)
+        _write(exported.text, output)
+        _tell_losses(exported.losses, exported.notes)
 
 
 @command.command("import", context_settings={"ignore_unknown_options": True})
@@ -146,7 +151,7 @@ def export(
     "--backend", metavar="NAME", help="Read it as this backend, where upstream's name is ambiguous."
 )
 @_output_options
-def import_(words: Sequence[str], backend: str | None, output: Path | None, force: bool) -> None:
+def import_(words: Sequence[str], backend: str | None, outputs: Sequence[Path], force: bool) -> None:
     """Convert settings JSON or benchmark_model's flags to a config.
 
     FILE holds either of them; - is standard input. What does not carry over is listed on stderr.
@@ -160,14 +165,15 @@ def import_(words: Sequence[str], backend: str | None, output: Path | None, forc
     from delegatebench.config.loader import load_config, to_yaml
 
     imported = _imported(words, backend and load_config({"backend": backend}).backend)
-    _write(to_yaml(imported.config), output, force)
+    for output in _destinations(outputs, force):
+        _write(to_yaml(imported.config, output), output)
     _tell_losses(imported.losses, imported.notes)
 
 
 @command.command("schema")
 @click.argument("kind", type=click.Choice(["config", "gates", "result"], case_sensitive=False))
 @_output_options
-def schema(kind: str, output: Path | None, force: bool) -> None:
+def schema(kind: str, outputs: Sequence[Path], force: bool) -> None:
     """Print a JSON Schema, with which editors complete and check a file.
 
     \b
@@ -176,7 +182,8 @@ def schema(kind: str, output: Path | None, force: bool) -> None:
     """
     from delegatebench.commands.schemas import schema_files
 
-    _write(schema_files()[f"{kind}.schema.json"], output, force)
+    for output in _destinations(outputs, force):
+        _write(schema_files()[f"{kind}.schema.json"], output)
 
 
 def _imported(words: Sequence[str], backend: str | None) -> "Imported":
@@ -193,8 +200,8 @@ def _imported(words: Sequence[str], backend: str | None) -> "Imported":
         text = read_text(file, max_bytes=MAX_SETTINGS_BYTES, error=ConfigError)
     if not (text.lstrip().startswith(("{", "//", "/*")) or (is_file and file.suffix.lower() == ".json")):
         return import_command(split_command(text), backend=backend)
-    kept = file.absolute() if os.path.isfile(file) else None
-    base = kept.parent if kept else Path.cwd()
+    kept = file if os.path.isfile(file) else None
+    base = kept.parent if kept else Path()
     return import_settings(parse_settings(text, label), label, base, backend=backend, file=kept)
 
 
@@ -203,13 +210,21 @@ def _refuse_shapes(flags: shared.Flags) -> None:
         raise UsageError("--shape needs a model. Use --set inputs.NAME.shape=[1,224,224,3].")
 
 
-def _write(text: str, path: Path | None, force: bool) -> None:
-    if path is None:
+def _destinations(paths: Sequence[Path], force: bool) -> Sequence[Path | None]:
+    """None is stdout. Not even --force replaces a model or other binary file."""
+    for path in paths:
+        if (kind := kind_of_file(path)) and kind.is_binary:
+            refuse_another_kind(path, Kind.TEXT)
+        if os.path.isfile(path) and not (force or is_stream(path)):
+            raise UsageError(f"{path} exists. Pass --force to replace it.")
+    return paths or [None]
+
+
+def _write(text: str, path: Path | None) -> None:
+    if path:
+        save(path, text)
+    else:
         click.echo(text, nl=False)
-        return
-    if os.path.isfile(path) and not (force or is_stream(path)):
-        raise UsageError(f"{path} exists. Pass --force to replace it.")
-    save(path, text)
 
 
 def _tell_losses(losses: Sequence["Loss"], notes: Sequence[str]) -> None:

@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.kinds import Kind
 from delegatebench.cli.output import progress, tell
-from delegatebench.cli.paths import InputPath, OutputPath
+from delegatebench.cli.paths import InputPath, OutputPath, file_option
 from delegatebench.files import expanded
 
 MAX_SAMPLES = 1000
@@ -21,9 +22,9 @@ MAX_SAMPLES = 1000
     help="Sets of generated inputs.  [default: 3]",
 )
 @click.option("--actual", type=InputPath(), metavar="F.npz", help="Check outputs captured on a device.")
-@click.option(
+@file_option(
     "--extract",
-    type=OutputPath(),
+    Kind.MODEL,
     metavar="F.tflite",
     help="Write the smallest model that still fails, and its inputs as F.npz.",
 )
@@ -47,7 +48,7 @@ def command(
       delegatebench diff model.tflite --config metal.yaml --extract bug.tflite
       delegatebench diff model.tflite -c hexagon --input in.npz --actual out.npz
     """
-    from delegatebench.commands.diff.extraction import inputs_path
+    from delegatebench.commands.diff.extraction import inputs_path, refuse_to_lose_inputs
     from delegatebench.commands.diff.run import diff_model
     from delegatebench.model.loader import load_model
 
@@ -57,6 +58,8 @@ def command(
     model = load_model(path)
     config = flags.config(source, model)
     flags.protect(filter(None, [path, source, actual, *config.files]))
+    if extract:
+        refuse_to_lose_inputs(extract)
     captured = expanded(actual) if actual else None
     with progress():
         report = diff_model(model, config, flags.target, samples=samples, actual=captured, extract=extract)

@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.kinds import Kind
 from delegatebench.cli.output import progress, save, tell
-from delegatebench.cli.paths import InputPath, OutputPath
+from delegatebench.cli.paths import InputPath, file_option
 
 
 @click.command("run")
@@ -12,8 +13,8 @@ from delegatebench.cli.paths import InputPath, OutputPath
 @shared.config_option()
 @shared.engine_options
 @click.option("--profile", is_flag=True, help="Time each node, in a pass of its own.")
-@click.option("--trace", type=OutputPath(), help="Profile, and write a Chrome trace that Perfetto opens.")
-@click.option("--save-outputs", type=OutputPath(), help="Save the headline engine's outputs as .npz.")
+@file_option("--trace", Kind.TRACE, help="Profile, and write a Chrome trace that Perfetto opens.")
+@file_option("--save-outputs", Kind.ARRAYS, help="Save the headline engine's outputs as .npz.")
 @shared.config_options
 @shared.input_options
 @shared.sampling_options

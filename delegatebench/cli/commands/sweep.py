@@ -4,8 +4,9 @@ import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
+from delegatebench.cli.kinds import Kind
 from delegatebench.cli.output import progress, save
-from delegatebench.cli.paths import InputPath, OutputPath
+from delegatebench.cli.paths import InputPath, file_option
 
 
 @click.command("sweep")
@@ -17,7 +18,7 @@ from delegatebench.cli.paths import InputPath, OutputPath
     metavar="KEY=V1,V2",
     help="Try each value of a config key.  [default: threads, and fp16 for a float model]",
 )
-@click.option("--save-best", type=OutputPath(), help="Write the best config as YAML.")
+@file_option("--save-best", Kind.CONFIG, help="Write the best config as YAML.")
 @gate_flags.threshold_option
 @gate_flags.timing_options
 @shared.pass_flags
@@ -48,7 +49,7 @@ def command(
     model = load_model(path)
     config = flags.config(source, model)
     with progress():
-        found = sweep(model, config, vary, flags.target, margins.threshold)
+        found = sweep(model, config, vary, flags.target, margins.threshold, flags.writes)
     if save_best and found.best:
-        save(save_best, to_yaml(found.best))
+        save(save_best, to_yaml(found.best, save_best))
     flags.finish(found.report)

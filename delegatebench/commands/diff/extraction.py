@@ -3,18 +3,38 @@
 import json
 import os
 import shlex
+import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from delegatebench.config.schema import Config
+from delegatebench.errors import UsageError
 from delegatebench.files import atomic_writer
 from delegatebench.inputs.files import save_arrays
 from delegatebench.results.diff import Extracted
 from delegatebench.verify.shrinking import Failing
 
+_MARK = b"inputs from delegatebench diff --extract"
+
 
 def inputs_path(path: Path) -> Path:
     return path.with_suffix(".npz")
+
+
+def refuse_to_lose_inputs(path: Path) -> None:
+    """Nobody named the file beside the model, so it is replaced only if an earlier extract wrote it."""
+    if not os.path.lexists(beside := inputs_path(path)):
+        return
+    with (
+        suppress(zipfile.BadZipFile, NotImplementedError, ValueError, OSError),
+        zipfile.ZipFile(beside) as archive,
+    ):
+        if archive.comment == _MARK:
+            return
+    raise UsageError(
+        f"--extract {path} also writes {beside}, which exists. Choose another name, or delete it."
+    )
 
 
 def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
@@ -22,7 +42,7 @@ def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
     binding = checker.binding
     arrays = dict(zip(binding.entry.input_names, checker.calls[0], strict=True))
     if arrays:
-        save_arrays(inputs_path(path), arrays)
+        save_arrays(inputs_path(path), arrays, _MARK)
     with atomic_writer(path) as file:
         file.write(binding.model.source.content)
     words = ["delegatebench", "diff", _argument(path), "--engine", engine, *_config_words(binding.config)]

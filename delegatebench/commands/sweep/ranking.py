@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from delegatebench.commands.comparison.sides import numpy_notices
 from delegatebench.commands.sweep.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import NOTHING_DELEGATED
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
+from delegatebench.files import refuse_to_overwrite
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.inputs.values import bind
 from delegatebench.kernels.allocation import available_bytes
@@ -36,10 +38,19 @@ class Sweep:
     best: Config | None
 
 
-def sweep(model: Model, config: Config, vary: Sequence[str], target: Target, threshold: float) -> Sweep:
+def sweep(
+    model: Model,
+    config: Config,
+    vary: Sequence[str],
+    target: Target,
+    threshold: float,
+    writes: Sequence[Path] = (),
+) -> Sweep:
+    """`writes` are the command's output files, which no variant may read."""
     engine = named_engine(target) or REAL_ENGINE
     axes = parse_axes(vary) or default_axes(model, config, only_threads=engine == "numpy")
     chosen = variants(config, axes)
+    refuse_to_overwrite(writes, (file for variant in chosen for file in variant.config.files))
     if engine == "numpy" and set(axes) != {("threads",)} and any(v.config.backend != "cpu" for v in chosen):
         raise UsageError("numpy's time cannot rank delegates or their options. With it, vary only threads.")
     _check_room(model, chosen)

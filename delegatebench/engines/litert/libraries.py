@@ -16,6 +16,7 @@ from delegatebench.config.settings_conversion import to_settings
 from delegatebench.config.tflite_settings import Settings, encode_settings, load_settings
 from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine, NativeDelegate
 from delegatebench.errors import ConfigError, EngineUnavailableError
+from delegatebench.files import expanded
 
 _EXTERNAL_SYMBOLS = ("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate")
 _STABLE_SYMBOL = "TFL_TheStableDelegate"
@@ -63,7 +64,7 @@ def library_delegate(engine: InterpreterEngine) -> DelegateSource:
     """Loads the library that the engine's config names, and says which in `engine.device`."""
     config = engine.binding.config
     if "settings_file" not in config.options:  # The backend's own options are the settings.
-        request = _Request(Path(config.options["library"]).absolute(), {}, to_settings(config))
+        request = _Request(expanded(config.options["library"]).absolute(), {}, to_settings(config))
     else:
         request = _request(config.options)
     with engine.chatter.captured():
@@ -94,9 +95,9 @@ def _request(options: OptionValues) -> _Request:
             raise ConfigError(
                 f"{file} has no stable_delegate_loader_settings.delegate_path. Set options.library."
             )
-        library = library or Path(file).parent / named
+        library = library or expanded(file).parent / named
     texts = {key: _option_text(key, value) for key, value in options["library_options"].items()}
-    return _Request(Path(library).absolute(), texts, settings)
+    return _Request(expanded(library).absolute(), texts, settings)
 
 
 def _option_text(key: str, value: object) -> str:
