@@ -14,7 +14,7 @@ from delegatebench.files import expanded, is_stream
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class InputPath(click.ParamType[str]):
+class InputPath(click.ParamType):  # type: ignore[type-arg]  # It takes no subscript before click 8.4.
     """Stays text, since it may also be a name. The product opens it, and its errors say more than click's."""
 
     name = "path"
@@ -26,7 +26,7 @@ class InputPath(click.ParamType[str]):
         return click.Path().shell_complete(ctx, param, incomplete)
 
 
-class OutputPath(click.ParamType[Path]):
+class OutputPath(click.ParamType):  # type: ignore[type-arg]
     name = "file"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:

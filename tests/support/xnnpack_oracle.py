@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import delegatebench as db
-from delegatebench.engines.litert.linked import linked_delegate
+from delegatebench.engines.litert import xnnpack
 from delegatebench.engines.litert.observer import Observer
 from delegatebench.model import Op
 from tests.support.random_nodes import random_case
@@ -19,7 +19,7 @@ def delegated(model, flags=3):
         experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     )
     observer = Observer(len(model.subgraphs), "xnnpack")
-    pointer, destroy = linked_delegate("xnnpack", {"flags": flags})
+    pointer, destroy = xnnpack.delegate(flags)
     try:
         for delegate in (observer.pointer, pointer):
             interpreter._interpreter.ModifyGraphWithDelegate(delegate)

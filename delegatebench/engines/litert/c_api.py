@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import ai_edge_litert
 
+from delegatebench.engines.litert.symbols import REQUIRED_SYMBOLS
 from delegatebench.errors import EngineError, EngineUnavailableError
 
 PACKAGE_DIRECTORY = Path(ai_edge_litert.__file__).parent
@@ -58,7 +59,9 @@ def library() -> ctypes.CDLL:
 
 
 def function(name: str) -> Any:
-    return getattr(library(), f"LiteRt{name}")
+    symbol = f"LiteRt{name}"
+    assert symbol in REQUIRED_SYMBOLS, f"list {name} in symbols.py, so that every platform is checked for it"
+    return getattr(library(), symbol)
 
 
 def call(name: str, *arguments: object) -> None:

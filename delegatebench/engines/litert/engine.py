@@ -1,6 +1,5 @@
 """The `litert` engine: ai-edge-litert's builtin kernels, its own delegates, and delegate libraries."""
 
-import os
 from functools import partial
 from typing import BinaryIO
 
@@ -12,7 +11,7 @@ from delegatebench.backends.xnnpack.options import DEFAULT_FLAGS
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import Engine
-from delegatebench.engines.litert import linked
+from delegatebench.engines.litert import linked, xnnpack
 from delegatebench.engines.litert.gpu import GpuEngine
 from delegatebench.engines.litert.interpreter import DelegateSource, InterpreterEngine, NativeDelegate
 from delegatebench.engines.litert.libraries import library_delegate, library_unavailable, uses_library
@@ -36,7 +35,7 @@ def create(binding: Binding, profile: bool) -> Engine:
         return GpuEngine(binding)
     engine = InterpreterEngine(binding, Where.LITERT, interpreter)
     with engine.chatter.captured():
-        linked.warm_up()
+        xnnpack.warm_up()
     if profile:
         engine.operator_log = OperatorLog(binding.model)
 
@@ -60,12 +59,7 @@ def create(binding: Binding, profile: bool) -> Engine:
 
 def _xnnpack(config: Config, cache: BinaryIO | str | None) -> NativeDelegate:
     flags = config.options["flags"] if config.backend == DEFAULT_DELEGATE else int(DEFAULT_FLAGS)
-    settings: dict[str, int | str] = {"num_threads": config.threads, "flags": flags}
-    if isinstance(cache, str):
-        settings["weight_cache_file_path"] = cache
-    elif cache is not None:
-        settings["weight_cache_file_descriptor"] = os.dup(cache.fileno())  # The delegate closes it.
-    return linked.linked_delegate(DEFAULT_DELEGATE, settings)
+    return xnnpack.delegate(flags, config.threads, cache)
 
 
 def _is_optional_part(config: Config) -> bool:

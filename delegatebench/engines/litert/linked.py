@@ -11,6 +11,7 @@ from functools import cache
 from delegatebench.engines.litert import c_api
 from delegatebench.engines.litert.c_api import Handles, Hardware, Settings
 from delegatebench.engines.litert.interpreter import NativeDelegate
+from delegatebench.engines.litert.symbols import accelerator_symbol
 from delegatebench.errors import EngineError
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
@@ -58,7 +59,11 @@ def warm_up() -> None:
 
 
 def _definition_address(backend: str) -> int:
-    return c_void_p.in_dll(c_api.library(), f"LiteRtStaticLinkedAccelerator{backend.title()}Def").value or 0
+    """0 if the build lacks the delegate, or does not export the variable, as none for Windows does."""
+    name = accelerator_symbol(backend)
+    if not hasattr(c_api.library(), name):
+        return 0
+    return c_void_p.in_dll(c_api.library(), name).value or 0
 
 
 @cache
