@@ -140,3 +140,40 @@ def test_an_lfs_object_is_fetched_from_the_remote(repository, monkeypatch):
     monkeypatch.chdir(repository.with_name("clone") / Path.cwd().name)
     saved(chain(*SPLIT), Path())
     assert "running_total" in cli(*GATE, status=1).stdout
+
+
+@pytest.fixture
+def superproject(repository, monkeypatch):
+    """It pins the repository, as the submodule `vendor`, whose model is still whole."""
+    git("init", "-b", "main", top := repository.parent / "app")
+    monkeypatch.chdir(top)
+    git("-c", "protocol.file.allow=always", "submodule", "add", repository, "vendor")
+    os.symlink("vendor/modèles v2/model.tflite", "link.tflite")
+    commit()
+    saved(chain(*SPLIT), Path("vendor/modèles v2"))
+    git("-C", "vendor", "commit", "-am", "worse")
+    commit()
+    return top
+
+
+@pytest.mark.parametrize("model", ["vendor/modèles v2/model.tflite", "link.tflite"])
+def test_a_submodule_is_read_at_the_commit_that_was_pinned(superproject, model):
+    assert "running_total" in cli("gate", model, "--baseline", "git:main~1", status=1).stdout
+    cli("gate", model, "--baseline", "git:main")
+
+
+def test_a_submodule_is_followed_when_it_moves(superproject):
+    git("mv", "vendor", "third_party")
+    cli("gate", "third_party/modèles v2/model.tflite", "--baseline", "git:main~1", status=1)
+
+
+def test_a_pin_that_was_not_fetched_is_an_error_with_the_fix(superproject):
+    git("update-index", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    git("commit", "-m", "a pin from elsewhere")
+    result = cli("gate", "vendor/modèles v2/model.tflite", "--baseline", "git:main", status=2)
+    assert f"git fetch origin {'1' * 40}" in unwrapped(result.output)
+
+
+def test_a_repository_of_another_owner_gives_the_command_that_trusts_it(repository, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert f"git config --global --add safe.directory {repository}" in cli(*GATE, status=2).stderr
