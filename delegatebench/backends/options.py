@@ -45,6 +45,7 @@ class Option:
     maximum: int | None = None
     prefixes: tuple[str, ...] = ()  # What upstream puts before an enum value or a flag's name.
     keywords: tuple[str, ...] = ()  # Values of a Path that are not paths, such as ":memory".
+    is_library: bool = False  # A Path that may also be a bare name, for the system's loader to find.
 
     @property
     def device_only(self) -> bool:

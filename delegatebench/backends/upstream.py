@@ -20,6 +20,7 @@ class Upstream:
     flags: Mapping[str, str] = field(default_factory=dict)  # Each flag's key in a config.
     new_flags: Values = field(default_factory=dict)  # Those that only a vendor's build has, with defaults.
     telltales: tuple[str, ...] = ()  # Flags that tell it from the others that share its switch.
+    apps: tuple[str, ...] = ()  # The benchmark apps, "android" or "ios", in which that switch means it.
     flag_prefix: str = ""  # Flags that start with this do nothing without its switch.
     write_flags: Callable[[Values, OptionValues], None] = lambda flags, options: None
     read_flags: Callable[[Values, list[str]], Values] = lambda flags, notes: {}

@@ -71,6 +71,18 @@ def rebased(path: str, old: str | Path, new: str | Path) -> str:
     return os.path.join(os.curdir, relative) if needs_dot else relative
 
 
+def is_bare_name(path: str) -> bool:
+    return os.path.basename(path) == path
+
+
+def library_path(name: str, base: str | Path) -> str:
+    """A bare name is left for the system's loader to find, unless `base` has a file of that name."""
+    if is_bare_name(name) and not os.path.isfile(Path(base, name)):
+        return name
+    path = rebased(name, base, os.curdir)
+    return os.path.join(os.curdir, path) if is_bare_name(path) else path
+
+
 def path_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 

@@ -10,7 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, cre
 
 from delegatebench.backends.options import Option
 from delegatebench.backends.registry import get_backend
-from delegatebench.config.fields import Integer, Listed, Section, choose, path_text, resolve_path
+from delegatebench.config.fields import (
+    Integer,
+    Listed,
+    Section,
+    choose,
+    library_path,
+    path_text,
+    resolve_path,
+)
 from delegatebench.errors import suggest
 
 _SET_ELSEWHERE = {
@@ -59,6 +67,8 @@ def _annotation(declared: Any, option: Option) -> Any:
     if declared is Path:
 
         def resolve(value: str, info: ValidationInfo) -> str:
+            if option.is_library and info.context is not None and "\0" not in value:
+                return library_path(value, info.context)
             return value if value in option.keywords else resolve_path(value, info)
 
         return Annotated[str, BeforeValidator(path_text), AfterValidator(resolve)]

@@ -18,7 +18,17 @@ from pydantic import (
 from delegatebench.backends.backend import Backend
 from delegatebench.backends.policy import Limits
 from delegatebench.backends.registry import backend_names, get_backend, ranked_backends
-from delegatebench.config.fields import FilePath, Integer, Listed, Section, choose, key_error, listed, rebased
+from delegatebench.config.fields import (
+    FilePath,
+    Integer,
+    Listed,
+    Section,
+    choose,
+    is_bare_name,
+    key_error,
+    listed,
+    rebased,
+)
 from delegatebench.config.option_schema import options_schema
 from delegatebench.model import Op
 
@@ -142,7 +152,10 @@ class Config(Section):
                 spec["file"] = rebased(spec["file"], self._folder, folder)
         for option in self.delegate.changed_options(self.options):
             if option.type is Path and (path := self.options[option.name]) and path not in option.keywords:
-                values["options"][option.name] = rebased(path, self._folder, folder)
+                is_for_loader = option.is_library and is_bare_name(path)
+                values["options"][option.name] = (
+                    path if is_for_loader else rebased(path, self._folder, folder)
+                )
         return values
 
     @classmethod

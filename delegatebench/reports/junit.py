@@ -14,7 +14,9 @@ def render(report: Envelope) -> str:
     by_suite = defaultdict(list)
     for case in cases:
         by_suite[printable(case.suite)].append(case)
-    root = ElementTree.Element("testsuites", _totals(f"delegatebench {report.command}", cases))
+    totals = _totals(f"delegatebench {report.command}", cases)
+    del totals["skipped"]  # Jenkins's schema allows it only on a suite.
+    root = ElementTree.Element("testsuites", totals)
     for name, members in by_suite.items():
         suite = ElementTree.SubElement(root, "testsuite", _totals(name, members))
         for case in members:

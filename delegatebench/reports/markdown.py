@@ -4,8 +4,24 @@ import re
 from collections.abc import Iterable
 
 from delegatebench.reports import views
-from delegatebench.reports.blocks import Block, Facts, Heading, Items, Line, Paragraph, Table, spans
+from delegatebench.reports.blocks import (
+    Block,
+    Facts,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Paragraph,
+    Span,
+    Table,
+    spans,
+)
+from delegatebench.reports.units import count
 from delegatebench.results.report import Envelope
+
+MAX_BYTES = 1_000_000  # GitHub drops a step summary of over 1 MiB.
+_WHY_CUT = ", to fit a job summary. The HTML and JSON formats have all of it."
+_BRIEF = 300
 
 # Underscores inside a word, as in CONV_2D, are not emphasis.
 _SPECIAL = re.compile(
@@ -16,7 +32,22 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203
 
 
 def render(report: Envelope) -> str:
-    return render_blocks(views.blocks(report))
+    text = render_blocks(views.blocks(report))
+    return text if len(text.encode()) <= MAX_BYTES else _cut(text, report)
+
+
+def _cut(text: str, report: Envelope) -> str:
+    """Every failure in brief, and then as many of the report's lines as fit."""
+    failed = [case for case in views.cases(report) if case.outcome in ("failure", "error")]
+    head: list[Block] = [Paragraph([Span("This report is cut short", "strong"), _WHY_CUT])]
+    if failed:
+        items = [
+            Item([Span(f"{case.suite}, {case.name}", "strong"), f": {case.message[:_BRIEF]}"])
+            for case in failed
+        ]
+        head += [Heading(count(len(failed), "failure"), level=1), Items(items)]
+    kept = f"{render_blocks(head)}\n{text}".encode()[:MAX_BYTES]
+    return kept[: kept.rindex(b"\n") + 1].decode()
 
 
 def render_blocks(blocks: Iterable[Block], top_level: int = 3) -> str:

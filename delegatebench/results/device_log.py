@@ -1,11 +1,13 @@
 """What a log says of one benchmark. A figure that it does not give is None."""
 
-from typing import Literal, Self
+from typing import Final, Literal, Self
 
 from pydantic import model_validator
 
 from delegatebench.records import Record
 from delegatebench.results.report import Report
+
+APP: Final = "app"  # In a tool's place: the log is an app's, and has no timings.
 
 
 class NodeCounts(Record):
@@ -18,11 +20,26 @@ class NodeCounts(Record):
     candidate_partitions: int | None = None  # "with N partitions", before the limits drop any.
 
 
+class LoggedRefusal(Record):
+    """A log gives reasons by op, and never names a node."""
+
+    op: str
+    code: int | None = None  # The op's number, where the log gives only that.
+    reason: str | None = None  # In the delegate's own words.
+
+
 class LoggedDelegate(Record):
-    backend: str  # Ours, or nnapi, coreml or npu.
+    backend: str  # Ours, or android-gpu, nnapi, coreml or npu.
+    title: str | None = None  # What people call it, such as Qualcomm QNN.
+    name: str | None = None  # The log's own name for it. None if the log has only the flag that loaded it.
     counts: NodeCounts = NodeCounts()  # Those that name no subgraph.
     subgraphs: dict[int, NodeCounts] = {}  # noqa: RUF012
+    refusals: tuple[LoggedRefusal, ...] = ()
     is_undone: bool = False  # It failed, and the runtime restored the plan.
+
+    @property
+    def has_counts(self) -> bool:
+        return bool(self.subgraphs) or self.counts != NodeCounts()
 
     def counts_in(self, subgraph: int) -> NodeCounts:
         if self.is_undone:
@@ -48,12 +65,15 @@ class LoggedOp(Record):
 class LoggedRun(Record):
     """Memory is in the log's own unit, MiB."""
 
-    tool: Literal["benchmark_model", "benchmark_litert_model"] = "benchmark_model"
+    tool: Literal["benchmark_model", "benchmark_litert_model", "app"] = "benchmark_model"
     graph: str | None = None
     signature: str | None = None
     threads: int | None = None
     model_size_mb: float | None = None
     requested: tuple[str, ...] = ()  # The backends whose flags were on.
+    is_default_delegate_off: bool = False
+    library: str | None = None  # --external_delegate_path.
+    not_loaded: dict[str, str] = {}  # noqa: RUF012  Why each of these accelerators did not load.
     delegates: tuple[LoggedDelegate, ...] = ()  # In the order applied.
     shows_initialization: bool = False  # So a delegate that it does not name was not applied by flag.
     init_ms: float | None = None
@@ -71,6 +91,7 @@ class LoggedRun(Record):
     overall_footprint_mib: float | None = None
     peak_memory_mib: float | None = None
     profile: tuple[LoggedOp, ...] = ()
+    profile_missing_ms: float | None = None  # The time of the rows that the log has lost.
     has_summary: bool = False
     failure: str | None = None  # Why it has no latency.
 

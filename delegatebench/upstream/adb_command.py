@@ -5,15 +5,19 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from delegatebench.backends.backend import CPU
 from delegatebench.config.binding import Binding
+from delegatebench.config.fields import is_bare_name
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.config.settings_conversion import to_settings
 from delegatebench.config.tflite_settings import Settings, load_settings, parse_settings
 from delegatebench.errors import UsageError
 from delegatebench.model import Model
+from delegatebench.model.entry import Entry
+from delegatebench.upstream.apps import android_flags
 from delegatebench.upstream.benchmark_flags import SETTINGS_FLAG, Value, parse_flags, spell
 from delegatebench.upstream.claims import ANY_LIBRARY, name_if_shared, switch_of
 from delegatebench.upstream.conversion import Exported, Imported, host_path_notes, losses_between
@@ -25,16 +29,30 @@ _WRITE = ("printf", "%s")
 _IS_FLAG = re.compile(r"--\w[\w-]*(=|$)")
 
 
-def export_command(config: Config, model: Model | None, directory: str) -> Exported:
-    """Quoted twice: this shell reads the line first, and then the device's. A model completes the inputs."""
+def export_command(
+    config: Config, model: Model | None, directory: str, saved_as: Path | None = None
+) -> Exported:
+    """Quoted twice: this shell reads the line first, and then the device's.
+
+    A model completes the inputs and the signature. `saved_as` is the file that it is being written to.
+    """
     notes, device, switch = [], PurePosixPath(directory), switch_of(config.delegate)
     if switch is None and config.backend != CPU:
         raise UsageError(f"benchmark_model has no flag for {config.backend}, so no command can run it.")
+    if model and model.source.bundled_as and not saved_as:
+        raise UsageError(
+            f"{model.source.label} is in a bundle, and benchmark_model reads only .tflite files. "
+            "Add --save-model FILE.tflite, and push that file to the device."
+        )
+    if model and len(model.signatures) > 1 and not config.signature:
+        config = _with_signature(config, model)
+        keys = ", ".join(signature.key for signature in model.signatures)
+        notes.append(f"The command runs {config.signature}. --signature chooses among {keys}.")
     if model and config.inputs:
         config = _with_every_input(Binding(model, config))
     elif config.inputs:
         notes.append("benchmark_model needs every input's shape, in the model's order. --model adds them.")
-    name = Path(model.source.label).name if model else "model.tflite"
+    name = Path(saved_as or model.source.label).name if model else "model.tflite"
     flags: dict[str, Value] = {"graph": str(device / name)}
     preamble = ""
     if switch and switch not in config.delegate.upstream.switches:  # The command first writes its settings.
@@ -66,8 +84,12 @@ def split_command(text: str) -> list[str]:
     return words
 
 
-def import_command(words: Sequence[str], *, backend: str | None = None, reads_files: bool = True) -> Imported:
+def import_command(
+    words: Sequence[str], *, backend: str | None = None, reads_files: bool = True, app: str | None = None
+) -> Imported:
     """A settings file that the command names is read if the command writes it, or else if it is here."""
+    if (passed := android_flags(words)) is not None:
+        words, app = passed, "android"
     start = next((at for at, word in enumerate(words) if _IS_FLAG.match(word)), len(words))
     end = next((at for at in range(start, len(words)) if re.match(r"[|;&]|\d?>", words[at])), len(words))
     flags = parse_flags(words[start:end])
@@ -78,7 +100,13 @@ def import_command(words: Sequence[str], *, backend: str | None = None, reads_fi
         settings = load_settings(Path(file))
         if import_flags(flags, backend=backend, settings=settings).config.backend == ANY_LIBRARY:
             settings = None  # The config refers to the file, which keeps all of it.
-    return import_flags(flags, backend=backend, settings=settings)
+    imported = import_flags(flags, backend=backend, settings=settings, app=app)
+    library, options = flags["external_delegate_path"], imported.config.options
+    if library and is_bare_name(library) and Path(options.get("library") or "").name == library:
+        # The device's loader finds it, whatever this directory holds.
+        values = imported.config.to_dict() | {"options": options | {"library": library}}
+        return replace(imported, config=Config.model_validate(values))
+    return imported
 
 
 def _written_settings(words: Sequence[str]) -> Settings | None:
@@ -92,6 +120,14 @@ def _split(text: str) -> list[str]:
         return shlex.split(text)
     except ValueError as cause:
         raise UsageError(f"cannot read the command line: {str(cause).lower()}. Check its quotes.") from cause
+
+
+def _with_signature(config: Config, model: Model) -> Config:
+    """Upstream refuses to choose among several, so name the one that our commands run."""
+    if (signature := Entry.of(model).signature) is None:
+        keys = ", ".join(each.key for each in model.signatures)
+        raise UsageError(f"benchmark_model needs one of this model's signatures: {keys}. Pass --signature.")
+    return Config(**dict(config) | {"signature": signature.key})
 
 
 def _with_every_input(binding: Binding) -> Config:

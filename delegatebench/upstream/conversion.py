@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from delegatebench.config.fields import flattened
+from delegatebench.config.fields import flattened, is_bare_name
 from delegatebench.config.schema import Config
 
 
@@ -49,7 +49,7 @@ def host_path_notes(config: Config, text: str) -> Iterator[str]:
         if option.type is Path and config.options[option.name] not in option.keywords
     } | {f"inputs.{name}.file": spec.file for name, spec in config.inputs.items()}
     for key, path in paths.items():
-        if path and Path(path).name in text:
+        if path and not is_bare_name(path) and Path(path).name in text:
             yield f"{key} is {path}. The device needs it at that path."
 
 

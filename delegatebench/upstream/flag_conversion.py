@@ -51,9 +51,16 @@ def to_flags(config: Config) -> dict[str, Value]:
 
 
 def import_flags(
-    flags: CommandLine, *, backend: str | None = None, settings: Settings | None = None
+    flags: CommandLine,
+    *,
+    backend: str | None = None,
+    settings: Settings | None = None,
+    app: str | None = None,
 ) -> Imported:
-    """`settings` is the content of the settings file that the flags name, where that is known."""
+    """`settings` is the content of the settings file that the flags name, where that is known.
+
+    `app` is the benchmark app that the flags were for, if any.
+    """
     unread = {name: flags[name] for name in flags.changed}
 
     def read(name: str) -> Any:
@@ -66,7 +73,7 @@ def import_flags(
     if settings is not None and first == SETTINGS_FLAG:
         start = import_settings(settings, str(read(first)), Path(), backend=backend)
     else:
-        start = _start(flags, backend)
+        start = _start(flags, backend, app)
     backend, upstream, notes = start.config.backend, start.config.delegate.upstream, list(start.notes)
     keys, values = dict(_SHARED_KEYS), {}
     is_unasked = backend == DEFAULT_DELEGATE and not flags[DEFAULT_SWITCH]  # Then it ignores its flags.
@@ -95,7 +102,7 @@ def import_flags(
     return Imported(config, tuple(losses), tuple(notes))
 
 
-def _start(flags: CommandLine, backend: str | None) -> Imported:
+def _start(flags: CommandLine, backend: str | None, app: str | None) -> Imported:
     """The first delegate's defaults."""
     if backend or not flags.delegates:
         unasked = CPU if DEFAULT_SWITCH in flags.given else DEFAULT_DELEGATE
@@ -103,6 +110,8 @@ def _start(flags: CommandLine, backend: str | None) -> Imported:
     switch = flags.delegates[0]
     if not (backends := claimants(switch)):
         raise UsageError(f"--{switch} is for {SWITCHES[switch]}, which has no backend. Remove the flag.")
+    if own := [each for each in backends if app in each.upstream.apps]:
+        return Imported(load_config({"backend": own[0].name}))
     told = (each for each in backends if set(each.upstream.telltales) & set(flags.changed))
     chosen = next(told, most_general(backends))
     notes = tuple(choice_notes(f"--{switch}", chosen, backends))

@@ -18,7 +18,7 @@ _NAME_AND_FILE = re.compile(r"((?:[^:]|::)*+):(.+)")  # A colon within a name is
 
 def read_layers(flags: CommandLine) -> dict[str, dict[str, Any]]:
     """Each input's keys for a config, by the name that the flags give it, in the model's order."""
-    names, shapes = _items(flags["input_layer"], ","), _items(flags["input_layer_shape"], ":")
+    names, shapes = _split(flags["input_layer"], ","), _split(flags["input_layer_shape"], ":")
     if len(names) != len(shapes):
         raise UsageError(
             f"--input_layer names {len(names)} and --input_layer_shape {len(shapes)} inputs. "
@@ -66,14 +66,19 @@ def layer_flags(inputs: Mapping[str, InputSpec]) -> dict[str, str]:
         if spec.file and "," not in spec.file and not spec.file.lower().endswith(_NOT_RAW)
     ]
     shapes = [",".join(map(str, spec.shape or ())) for spec in inputs.values()]
-    if shapes and not shapes[-1]:  # Upstream drops an empty last item, so a last scalar needs a delimiter.
-        shapes.append("")
+    if shapes == [""]:  # A lone scalar's shape would be an empty flag, which upstream reads as no input.
+        return {}
     values = ",".join(inputs), ":".join(shapes), ":".join(ranges), ",".join(files)
     return {name: value for name, value in zip(INPUT_FLAGS, values, strict=True) if value}
 
 
+def _split(text: str, delimiter: str) -> list[str]:
+    """As upstream, an empty last item counts: in --input_layer_shape=1,4: it is a scalar's shape."""
+    return text.split(delimiter) if text else []
+
+
 def _items(text: str, delimiter: str) -> list[str]:
-    return text.removesuffix(delimiter).split(delimiter) if text else []
+    return _split(text.removesuffix(delimiter), delimiter)
 
 
 def _shape(text: str) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any
 from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
 from delegatebench.backends.registry import get_backend, ranked_backends
 from delegatebench.backends.upstream import Upstream
-from delegatebench.config.fields import flattened, rebased
+from delegatebench.config.fields import flattened, library_path
 from delegatebench.config.loader import load_config, with_values
 from delegatebench.config.schema import Config
 from delegatebench.config.settings_conversion import LIBRARY, NO_FALLBACK, field_keys, to_settings
@@ -92,5 +92,5 @@ def _our_value(key: str, value: Any, base: Path) -> Any:
     if key in ("threads", "partitioning.max_delegated_partitions"):
         return value if value > 0 else None
     if key == "options.library" and value:
-        return rebased(value, base, Path())
+        return library_path(value, base)
     return None if value == "" else value

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import jsonschema
@@ -18,6 +19,7 @@ from delegatebench.model.samples import tiny_cnn
 from tests.support.cli import QUICK, cli, cli_json, saved
 from tests.support.device_logs import hexagon_log
 from tests.support.runtimes import ROOT
+from tests.support.stateful import store_and_add
 
 FILES = {path: yaml.safe_load(path.read_text()) for path in sorted(ROOT.glob("configs/*.yaml"))}
 EXAMPLES = [path for path, data in FILES.items() if "backend" in data]
@@ -239,6 +241,88 @@ def test_flags_mean_what_upstream_makes_of_them():
         {"backend": "hexagon", "fallback": "cpu"},
         {"--run_delay=2", "--wat=1"},
     )
+
+
+def test_a_bare_library_name_is_left_for_the_devices_loader():
+    flag = "--external_delegate_path=libvx.so"
+    for text in ("external\noptions: {library: libvx.so}", "neuron\noptions: {library: libvx.so}"):
+        for target in ("flags", "settings"):
+            result = cli("config", "export", written(f"backend: {text}"), "--to", target)
+            assert "libvx.so" in result.stdout
+            assert "libvx.so" not in result.stderr
+            assert "/libvx.so" not in result.stdout
+    written("", "libvx.so")
+    assert imported(flag) == ({"backend": "external", "options": {"library": "libvx.so"}}, set())
+    assert imported(flag.replace("=", "=./"))[0]["options"]["library"] == "./libvx.so"
+    os.mkdir("elsewhere")
+    cli("config", "import", flag, "--output", "elsewhere/vx.yaml")
+    assert db.load_config("elsewhere/vx.yaml").options["library"] == "libvx.so"
+    above = written("backend: external\noptions: {library: ../libvx.so}", "elsewhere/above.yaml")
+    assert db.load_config(above).options["library"] == "./libvx.so"
+    assert db.load_config("file.yaml").options["library"] == "./libvx.so"
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"), [("1,4:", [[1, 4], []]), (":1,4", [[], [1, 4]]), (":", [[], []])]
+)
+def test_a_scalars_shape_is_an_empty_item(text, shapes):
+    flags = f"--input_layer=a,b --input_layer_shape={text}"
+    config, _ = imported(*flags.split())
+    assert [spec["shape"] for spec in config["inputs"].values()] == shapes
+    assert cli("config", "export", written(yaml.safe_dump(config))).stdout.endswith(f" {flags}\n")
+    cli("config", "import", *f"{flags}:".split(), status=2)
+
+
+def test_a_lone_scalar_has_no_flags():
+    result = cli("config", "export", "cpu", "--set", "inputs.a.shape=[]")
+    assert "input_layer" not in result.stdout
+    assert lost(result) == {"inputs.a.shape"}
+
+
+def test_an_exported_command_names_one_of_several_signatures(tmp_path):
+    model = store_and_add()
+    file = saved(model, tmp_path)
+    for signature in model.signatures:
+        chosen = ("--signature", signature.key) if signature.subgraph else ()
+        result = cli("config", "export", "xnnpack", "--model", file, *chosen)
+        assert f"--signature_to_run_for={signature.key} " in result.stdout
+        assert not lost(result)
+
+
+def test_a_bundles_model_is_exported_as_a_file_of_its_own(tmp_path):
+    model = saved(tiny_cnn(quantized=True), tmp_path)
+    with zipfile.ZipFile("face.task", "w") as bundle:
+        bundle.write(model, "detector.tflite")
+    export = ("config", "export", "xnnpack", "--model", "face.task")
+    refused = cli(*export, status=2)
+    assert "--save-model" in refused.stderr
+    assert not refused.stdout
+    assert "--graph=/data/local/tmp/out.tflite " in cli(*export, "--save-model", "out.tflite").stdout
+    assert Path("out.tflite").read_bytes() == model.read_bytes()
+    assert "--force" in cli(*export, "--save-model", "out.tflite", status=2).stderr
+    cli(*export, "--save-model", "face.task", "--force", status=2)
+    assert zipfile.is_zipfile("face.task")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "adb shell am start -S -n a.b/.Activity \\\n --es args '\"--graph=/m \\\n {}\"'\nadb logcat -d",
+        "adb shell \"am start -n a.b/.Activity --es args '{}'\"",
+        'am start -e args "{}" -n a.b/.Activity',
+    ],
+)
+def test_the_android_apps_flags(command):
+    script = written(command.format("--use_hexagon=true  --num_threads=3"), "app.sh")
+    assert imported(script) == ({"backend": "hexagon", "threads": 3}, set())
+
+
+def test_the_ios_apps_flags():
+    flags = {"graph": "m.tflite", "num_threads": "2", "num_runs": 20, "use_gpu": True, "run_delay": "3"}
+    file = written(json.dumps(flags), "benchmark_params.json")
+    metal = {"backend": "metal", "threads": 2, "options": {"allow_precision_loss": True}}
+    assert imported(file) == (metal | {"benchmark": {"runs": 20}}, {"--run_delay=3"})
+    assert "p.json:2" in cli("config", "import", written('{"graph": "m",\n}', "p.json"), status=2).stderr
 
 
 def test_an_absent_flag_does_not_undo_a_settings_file():

@@ -2,12 +2,15 @@
 
 import csv
 import io
+from xml.etree import ElementTree
 
 import pytest
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from delegatebench.reports import units
+from delegatebench.reports.formats import render
+from delegatebench.results.report import Failure, ModelInfo, Report, Result
 from tests.support.cli import cli, cli_json, saved
 from tests.support.field_cases import custom_op
 
@@ -64,3 +67,22 @@ def test_the_suffix_chooses_the_format(coverage, tmp_path):
 )
 def test_a_part_never_reads_as_all_or_nothing(share, text):
     assert units.percent(share) == text
+
+
+def test_junit_counts_skipped_cases_only_on_a_suite(coverage):
+    root = ElementTree.fromstring(coverage("--format", "junit"))
+    assert set(root.attrib) == {"name", "tests", "failures", "errors"}
+    assert all(suite.get("skipped") == "0" for suite in root)
+
+
+def test_markdown_fits_a_job_summary_with_failures_first():
+    passing = [
+        Result(model=ModelInfo(path=f"{'é' * 2000}{n}"), config={"backend": "cpu"}) for n in range(300)
+    ]
+    error = Failure(code="model", message="the file is empty.")
+    failing = Result(model=ModelInfo(path="last.tflite"), config={"backend": "cpu"}, error=error)
+    text = render(Report(command="coverage", results=(*passing, failing)), "markdown")
+    assert 990_000 < len(text.encode()) < 1 << 20
+    assert text.startswith("**This report is cut short**")
+    assert text.index("**last.tflite, cpu**: the file is empty.") < text.index("é")
+    assert "cut short" not in render(Report(command="coverage", results=(passing[0], failing)), "markdown")

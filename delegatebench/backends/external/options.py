@@ -13,9 +13,10 @@ OPTIONS = (
         Path,
         None,
         "external_delegate_path",
-        "The delegate's shared library. Loading it needs --allow-library.",
+        "The delegate's shared library, by path or by bare name. Loading it needs --allow-library.",
         _ANYTHING,
         _ENGINES,
+        is_library=True,
     ),
     Option(
         "library_options",

@@ -40,4 +40,5 @@ UPSTREAM = Upstream(
     write_settings=_write_settings,
     read_settings=_read_settings,
     log_names=("litert_", "gpu"),
+    kernel="LITERT_GPU",
 )

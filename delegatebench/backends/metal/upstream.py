@@ -19,6 +19,7 @@ UPSTREAM = Upstream(
         "gpu_wait_type": "options.wait_type",
     },
     telltales=("gpu_wait_type",),
+    apps=("ios",),
     flags_note="adb does not reach Apple devices. Give these flags to upstream's iOS benchmark app.",
     delegate="GPU",
     tables=("gpu_settings",),

@@ -152,6 +152,7 @@ OPTIONS = (
         "The vendor's stable-delegate library, with which the litert engine runs the real delegate.",
         changes=(Effect.SUPPORT, Effect.NUMERICS),
         acts_on=(Where.LITERT,),
+        is_library=True,
     ),
 )
 

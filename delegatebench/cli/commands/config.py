@@ -12,7 +12,7 @@ from delegatebench.cli.kinds import Kind, kind_of_file, refuse_another_kind
 from delegatebench.cli.output import save, tell
 from delegatebench.cli.paths import InputPath, OutputPath
 from delegatebench.errors import ConfigError, UsageError
-from delegatebench.files import is_stream, read_text
+from delegatebench.files import atomic_writer, is_stream, read_text
 
 if TYPE_CHECKING:
     from delegatebench.upstream.conversion import Imported, Loss
@@ -102,6 +102,9 @@ def check(flags: shared.Flags, sources: Sequence[str], baseline: str | None, for
 )
 @click.option("--model", "model_path", type=InputPath(), metavar="M", help="Name it, and list its inputs.")
 @click.option(
+    "--save-model", type=OutputPath(), metavar="F.tflite", help="Write a bundle's model to a file of its own."
+)
+@click.option(
     "--device-dir",
     default="/data/local/tmp",
     show_default=True,
@@ -116,6 +119,7 @@ def export(
     source: str,
     target: str | None,
     model_path: str | None,
+    save_model: Path | None,
     device_dir: str,
     outputs: Sequence[Path],
     force: bool,
@@ -136,13 +140,23 @@ def export(
     config, model = flags.config(source), load_model(model_path) if model_path else None
     if model:
         config = flags.overrides.for_model(config, model)
+    elif save_model:
+        raise UsageError("--save-model needs a model. Name it with --model.")
     else:
         _refuse_shapes(flags)
+    if save_model:
+        _check_replacing(save_model, force)
     for output in _destinations(outputs, force):
         is_settings = target == "settings" if target else bool(output and output.suffix.lower() == ".json")
-        exported = export_settings(config) if is_settings else export_command(config, model, device_dir)
+        exported = (
+            export_settings(config) if is_settings else export_command(config, model, device_dir, save_model)
+        )
         _write(exported.text, output)
         _tell_losses(exported.losses, exported.notes)
+    if model and save_model:
+        with atomic_writer(save_model) as file:
+            file.write(model.source.content)
+        tell(f"Wrote {save_model}")
 
 
 @command.command("import", context_settings={"ignore_unknown_options": True})
@@ -154,7 +168,8 @@ def export(
 def import_(words: Sequence[str], backend: str | None, outputs: Sequence[Path], force: bool) -> None:
     """Convert settings JSON or benchmark_model's flags to a config.
 
-    FILE holds either of them; - is standard input. What does not carry over is listed on stderr.
+    FILE holds either of them, or the flags of upstream's Android or iOS benchmark app; - is standard input.
+    What does not carry over is listed on stderr.
 
     \b
     Examples:
@@ -189,6 +204,7 @@ def schema(kind: str, outputs: Sequence[Path], force: bool) -> None:
 def _imported(words: Sequence[str], backend: str | None) -> "Imported":
     from delegatebench.config.tflite_settings import MAX_SETTINGS_BYTES, parse_settings
     from delegatebench.upstream.adb_command import import_command, split_command
+    from delegatebench.upstream.apps import ios_flags
     from delegatebench.upstream.settings import import_settings
 
     if len(words) > 1:
@@ -200,6 +216,8 @@ def _imported(words: Sequence[str], backend: str | None) -> "Imported":
         text = read_text(file, max_bytes=MAX_SETTINGS_BYTES, error=ConfigError)
     if not (text.lstrip().startswith(("{", "//", "/*")) or (is_file and file.suffix.lower() == ".json")):
         return import_command(split_command(text), backend=backend)
+    if (passed := ios_flags(text, label)) is not None:
+        return import_command(passed, backend=backend, app="ios")
     kept = file if os.path.isfile(file) else None
     base = kept.parent if kept else Path()
     return import_settings(parse_settings(text, label), label, base, backend=backend, file=kept)
@@ -215,9 +233,13 @@ def _destinations(paths: Sequence[Path], force: bool) -> Sequence[Path | None]:
     for path in paths:
         if (kind := kind_of_file(path)) and kind.is_binary:
             refuse_another_kind(path, Kind.TEXT)
-        if os.path.isfile(path) and not (force or is_stream(path)):
-            raise UsageError(f"{path} exists. Pass --force to replace it.")
+        _check_replacing(path, force)
     return paths or [None]
+
+
+def _check_replacing(path: Path, force: bool) -> None:
+    if os.path.isfile(path) and not (force or is_stream(path)):
+        raise UsageError(f"{path} exists. Pass --force to replace it.")
 
 
 def _write(text: str, path: Path | None) -> None:

@@ -29,7 +29,8 @@ def command(
     """Turn a device's benchmark_model log into a result.
 
     FILE is the output of benchmark_model or benchmark_litert_model, also as logcat saves it; - is standard
-    input. With the model, the device's node counts are set beside our prediction.
+    input. An app's logcat gives the placement alone. With the model,
+    the device's node counts are set beside our prediction.
 
     \b
     Examples:

@@ -11,6 +11,7 @@ from typing import Any
 
 from delegatebench.backends.backend import Attachment
 from delegatebench.backends.options import OptionValues
+from delegatebench.config.fields import is_bare_name, library_path
 from delegatebench.config.schema import Config
 from delegatebench.config.settings_conversion import to_settings
 from delegatebench.config.tflite_settings import Settings, encode_settings, load_settings
@@ -64,7 +65,7 @@ def library_delegate(engine: InterpreterEngine) -> DelegateSource:
     """Loads the library that the engine's config names, and says which in `engine.device`."""
     config = engine.binding.config
     if "settings_file" not in config.options:  # The backend's own options are the settings.
-        request = _Request(expanded(config.options["library"]).absolute(), {}, to_settings(config))
+        request = _Request(_located(config.options["library"]), {}, to_settings(config))
     else:
         request = _request(config.options)
     with engine.chatter.captured():
@@ -95,9 +96,14 @@ def _request(options: OptionValues) -> _Request:
             raise ConfigError(
                 f"{file} has no stable_delegate_loader_settings.delegate_path. Set options.library."
             )
-        library = library or expanded(file).parent / named
+        library = library or library_path(named, expanded(file).parent)
     texts = {key: _option_text(key, value) for key, value in options["library_options"].items()}
-    return _Request(expanded(library).absolute(), texts, settings)
+    return _Request(_located(library), texts, settings)
+
+
+def _located(library: str) -> Path:
+    """Absolute, but for a bare name."""
+    return Path(library) if is_bare_name(library) else expanded(library).absolute()
 
 
 def _option_text(key: str, value: object) -> str:
@@ -108,18 +114,18 @@ def _option_text(key: str, value: object) -> str:
 
 
 def _load(path: Path) -> ctypes.CDLL:
-    if not path.is_file():
+    advice = "It, and the libraries that it needs, must be built for this host."
+    if not path.is_absolute():
+        advice = "A bare name is looked up by the system's loader. Give the library's path, or install it."
+    elif not path.is_file():
         raise EngineUnavailableError(f"the delegate library {path} is not a file. Give its whole path.")
-    # Upstream's loader sets this, and stable delegates look for their other files there.
-    os.environ["TFLITE_STABLE_DELEGATE_LIBRARY_PATH"] = str(path.parent)
+    else:  # Upstream's loader sets this, and stable delegates look for their other files there.
+        os.environ["TFLITE_STABLE_DELEGATE_LIBRARY_PATH"] = str(path.parent)
     try:
         return ctypes.CDLL(str(path))
     except OSError as cause:
         why = str(cause).removeprefix(f"{path}: ")
-        raise EngineUnavailableError(
-            f"cannot load the delegate library {path}: {why}. "
-            "It, and the libraries that it needs, must be built for this host."
-        ) from cause
+        raise EngineUnavailableError(f"cannot load the delegate library {path}: {why}. {advice}") from cause
 
 
 def _wrong_abi(request: _Request, is_external: bool, is_stable: bool) -> Exception:

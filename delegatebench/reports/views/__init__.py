@@ -17,7 +17,9 @@ def rows(report: Envelope) -> list[Mapping[str, object]]:
 
 
 def cases(report: Envelope) -> list[Case]:
-    return list(_view(report).cases(report))
+    """Empty for a listing, which checks nothing."""
+    view = _view(report)
+    return list(view.cases(report)) if hasattr(view, "cases") else []
 
 
 def _view(report: Envelope) -> Any:

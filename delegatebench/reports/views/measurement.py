@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from delegatebench.engines.engine import CacheReport
 from delegatebench.reports.blocks import Block, Facts, Line, Span, Table
 from delegatebench.reports.units import number
+from delegatebench.results.device_log import APP
 from delegatebench.results.report import Agreement, Measurement
 from delegatebench.results.saved import DEVICE_ENGINE
 
@@ -13,6 +14,8 @@ def origin(measurement: Measurement) -> str:
     if measurement.engine == "numpy":
         caveat = ", not the delegate's" if measurement.emulated else ""
         return f"host time of our kernels{caveat}"
+    if measurement.engine == DEVICE_ENGINE and measurement.runtime == APP:
+        return f"observed on {measurement.device or 'a device'}, imported from an app's log"
     if measurement.engine == DEVICE_ENGINE:
         return f"measured on {measurement.device or 'a device'}, imported from a {measurement.runtime} log"
     runtime = ", ".join(filter(None, [measurement.runtime, measurement.device]))

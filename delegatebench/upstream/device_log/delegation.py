@@ -1,10 +1,14 @@
 """The lines that say which delegates ran and what they took. They count different things."""
 
 import re
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 
 from delegatebench.backends.registry import ranked_backends
-from delegatebench.results.device_log import LoggedDelegate, NodeCounts
-from delegatebench.upstream.claims import ANY_LIBRARY, backend_of, switch_of
+from delegatebench.results.device_log import LoggedDelegate, LoggedRefusal, NodeCounts
+from delegatebench.upstream.claims import ANY_LIBRARY
+from delegatebench.upstream.device_log.names import ACCELERATOR, CLASSIC_GPU, family, identify, title_of
+from delegatebench.upstream.device_log.refusals import Refusals
 
 _N = r"\d{1,9}"
 _NAME = r"(?P<name>[\w .-]{1,60}?)"
@@ -13,9 +17,10 @@ _APPLIED = re.compile(
     r"(?: the model graph will (?:be )?(?P<extent>completely|partially|not))?"
     rf"(?: executed by the delegate w/ (?P<kernels>{_N}) delegate)?"
 )
-_REPLACING = re.compile(
+REPLACING = re.compile(
     rf"Replacing (?P<delegated_nodes>{_N})(?: out of (?P<total_nodes>{_N}))? node\(s\) with delegate "
-    rf"\({_NAME}\) node, yielding (?P<all_partitions>{_N}) partitions(?: for subgraph (?P<subgraph>{_N}))?"
+    rf"\({_NAME}\) node"
+    rf"(?:, yielding (?P<all_partitions>{_N}) partitions(?: for subgraph (?P<subgraph>{_N}))?)?"
 )
 _SELECTED = re.compile(
     rf" delegate: (?P<delegated_nodes>{_N}) nodes delegated out of (?P<total_nodes>{_N}) nodes,? "
@@ -25,92 +30,128 @@ _GPU_SPLIT = re.compile(
     rf"\b(?:(?P<delegated>{_N})|No) operations will run on the GPU, "
     rf"and (?:the remaining|all) (?P<cpu>{_N}) operations"
 )
-_GPU_KERNELS = re.compile(rf"Created (?P<partitions>{_N}) GPU delegate kernels")
-_UNDONE = "Restored original execution plan after delegate application failure"
+GPU_KERNELS = re.compile(rf"Created (?P<partitions>{_N}) GPU delegate kernels")
+UNDONE = "Restored original execution plan after delegate application failure"
 
 _ANNOUNCING = [backend for backend in ranked_backends() if backend.upstream.announcement]
-# By a part of the name that the runtime or the tool gives a delegate. Any other is a library's.
-_OWN_NAMES = [(part, backend.name) for backend in ranked_backends() for part in backend.upstream.log_names]
-_LOG_NAMES = [
-    *sorted(_OWN_NAMES, key=lambda pair: len(pair[0]), reverse=True),
-    *{"nnapi": "nnapi", "coreml": "coreml", "dispatch": "npu"}.items(),
-    ("flex", None),  # It runs TensorFlow's ops on the CPU, and nobody chooses it.
-]
-# A log may name a delegate only by the flag that loaded it.
-ALSO_LOGGED_AS = {each.name: backend_of(switch) for each in ranked_backends() if (switch := switch_of(each))}
+# Lines that tell which delegate is meant by GPU or EXTERNAL, but not that it was applied.
+_HINTS = {
+    "Created TensorFlow Lite delegate for GPU": "TfLiteGpuDelegateV2",
+    "Created TfLite ArmNN delegate": "TfLiteArmnnDelegate",
+    "Vx delegate:": "Vx Delegate",
+}
+_ACCELERATOR_LOADED = re.compile(r"RegisterAccelerator: .{0,80}name=(?:LiteRT )?GPU")
+_SOME_GPU = "GPU"  # All of the GPU delegates call themselves that, so which one is settled at the end.
+_FLAG_NAMES = ("external", "stable_delegate")
+
+
+@dataclass
+class _Delegate:
+    name: str | None = None
+    counts: dict[int | None, dict[str, int]] = field(default_factory=dict)  # By subgraph, if a line names it.
+    refusals: dict[LoggedRefusal, None] = field(default_factory=dict)
+    is_announced: bool = False
+    is_undone: bool = False
+
+    def count(self, counts: dict[str, int], subgraph: int | None = None) -> None:
+        """Of two figures for one thing the first counts: later ones are another subgraph's."""
+        self.counts[subgraph] = counts | self.counts.get(subgraph, {})
 
 
 class Delegation:
-    """Of two figures for one thing the first counts: later ones are another subgraph's."""
-
     def __init__(self) -> None:
-        self._counts: dict[str, dict[int | None, dict[str, int]]] = {}
+        self._delegates: dict[str, _Delegate] = {}  # By backend, in the order applied.
         self._created: set[str] = set()  # All are created before any is applied.
-        self._announced: set[str] = set()
-        self._undone: set[str] = set()
+        self._hints: dict[str, str] = {}  # A name, by backend.
+        self._has_accelerator = False
+        self._refusals = Refusals()
 
     def read(self, line: str) -> None:
-        if found := _REPLACING.search(line):
-            counts = _counts(found)
-            self._add(_backend(found["name"]), counts, counts.pop("subgraph", None))
+        if refusal := self._refusals.read(line):
+            self._named(refusal[0]).refusals[refusal[1]] = None
+        elif found := REPLACING.search(line):
+            counts = numbers(found)
+            self._named(found["name"]).count(counts, counts.pop("subgraph", None))
         elif found := _SELECTED.search(line):
-            self._add(_backend(line[: found.start()].rpartition(": ")[2]), _counts(found))
+            self._named(re.split(r"[:\]] ", line[: found.start()])[-1][-60:]).count(numbers(found))
         elif found := _GPU_SPLIT.search(line):
-            delegated = int(found["delegated"] or 0)
-            counts = {"delegated_nodes": delegated, "total_nodes": delegated + int(found["cpu"])}
-            self._add(self._specific(_backend("GPU")), counts)
-        elif found := _GPU_KERNELS.search(line):
-            self._add(_backend("GPU"), _counts(found))
+            taken = int(found["delegated"] or 0)
+            self._named(_SOME_GPU).count({"delegated_nodes": taken, "total_nodes": taken + int(found["cpu"])})
+        elif found := GPU_KERNELS.search(line):
+            self._named(_SOME_GPU).count(numbers(found))
         elif created := [each.name for each in _ANNOUNCING if each.upstream.announcement in line]:
             self._created.add(created[0])
+        elif hinted := [name for text, name in _HINTS.items() if text in line]:
+            self._hints[identify(hinted[0]).backend] = hinted[0]
         elif found := _APPLIED.search(line):
             self._applied(found)
-        elif _UNDONE in line:
-            self._undone.update(self._counts)
+        elif UNDONE in line:
+            for delegate in self._delegates.values():
+                delegate.is_undone = True
+        elif _ACCELERATOR_LOADED.search(line):
+            self._has_accelerator = True
 
-    def delegates(self, *, announces_all: bool) -> tuple[LoggedDelegate, ...]:
+    def gpu(self, *, is_litert_tool: bool) -> str:
+        """The backend that this log means by GPU. For benchmark_model, that is never LiteRT's accelerator."""
+        for backend in (*self._delegates, *sorted(self._created), *self._hints):
+            if family(backend) == family(ACCELERATOR.backend):
+                return backend
+        return (ACCELERATOR if is_litert_tool or self._has_accelerator else CLASSIC_GPU).backend
+
+    def delegates(self, gpu: str, library: str | None, *, announces_all: bool) -> tuple[LoggedDelegate, ...]:
         """A tool that may apply an accelerator in silence leaves open whether XNNPACK ran anything."""
-        for backend in sorted(self._created) if announces_all or self._counts else ():
-            self._add(backend, {})
-        return tuple(
-            LoggedDelegate(
-                backend=backend,
-                counts=NodeCounts(**counts.get(None, {})),
-                subgraphs={index: NodeCounts(**own) for index, own in counts.items() if index is not None},
-                is_undone=backend in self._undone,
-            )
-            for backend, counts in self._counts.items()
+        merged: dict[str, _Delegate] = {}
+        for key, part in self._delegates.items():
+            whole = merged.setdefault(gpu if key == _SOME_GPU else key, part)
+            if whole is not part:
+                whole.name, whole.is_undone = whole.name or part.name, whole.is_undone or part.is_undone
+                whole.refusals |= part.refusals
+                for subgraph, counts in part.counts.items():
+                    whole.count(counts, subgraph)
+        for backend in sorted(self._created) if announces_all or merged else ():
+            merged.setdefault(backend, _Delegate())
+        return tuple(self._logged(backend, delegate, library) for backend, delegate in merged.items())
+
+    def _logged(self, backend: str, delegate: _Delegate, library: str | None) -> LoggedDelegate:
+        name, title = delegate.name or self._hints.get(backend), title_of(backend)
+        if backend == ANY_LIBRARY:
+            file = PureWindowsPath(library or "").name  # It splits at either kind of slash.
+            title = identify(name or "").title or identify(file).title
+        counts = {subgraph: NodeCounts(**own) for subgraph, own in delegate.counts.items()}
+        return LoggedDelegate(
+            backend=backend,
+            title=title,
+            name=name or (title if backend in self._created else None),
+            counts=counts.get(None, NodeCounts()),
+            subgraphs={index: own for index, own in counts.items() if index is not None},
+            refusals=tuple(delegate.refusals),
+            is_undone=delegate.is_undone,
         )
 
     def _applied(self, found: re.Match[str]) -> None:
-        counts: dict[str, int] = {}
+        delegate = self._named(found["name"])
+        delegate.is_announced = True
         if found["extent"] == "completely":
-            counts = {"partitions": 1, "all_partitions": 1}
+            delegate.count({"partitions": 1, "all_partitions": 1})
         elif found["extent"] == "not":
-            counts = {"partitions": 0, "delegated_nodes": 0}
+            delegate.count({"partitions": 0, "delegated_nodes": 0})
         elif found["kernels"]:
-            counts = {"partitions": int(found["kernels"])}
-        if backend := self._specific(_backend(found["name"])):
-            self._add(backend, counts)
-            self._announced.add(backend)
+            delegate.count({"partitions": int(found["kernels"])})
 
-    def _specific(self, backend: str | None) -> str | None:
-        """The tool says GPU or EXTERNAL just after the runtime has given the delegate's own name."""
-        last = next(reversed(self._counts), None)
-        if backend == ANY_LIBRARY:
-            return last if last and last not in self._announced else backend
-        named = (own for own in (last, *sorted(self._created)) if own and own != backend)
-        return next((own for own in named if ALSO_LOGGED_AS.get(own, own) == backend), backend)
-
-    def _add(self, backend: str | None, counts: dict[str, int], subgraph: int | None = None) -> None:
-        if backend:
-            known = self._counts.setdefault(backend, {})
-            known[subgraph] = counts | known.get(subgraph, {})
+    def _named(self, name: str) -> _Delegate:
+        if "flex" in name.lower():  # It runs TensorFlow's ops on the CPU, and nobody chooses it.
+            return _Delegate()
+        if name == _SOME_GPU:
+            return self._delegates.setdefault(name, _Delegate())
+        if name.lower() in _FLAG_NAMES:  # The tool says so just after the runtime has given the real name.
+            last = next(reversed(self._delegates.values()), None)
+            if last and not last.is_announced:
+                return last
+            return self._delegates.setdefault(ANY_LIBRARY, _Delegate())
+        delegate = self._delegates.setdefault(identify(name).backend, _Delegate())
+        delegate.name = delegate.name or name
+        return delegate
 
 
-def _backend(name: str) -> str | None:
-    return next((backend for part, backend in _LOG_NAMES if part in name.lower()), ANY_LIBRARY)
-
-
-def _counts(found: re.Match[str]) -> dict[str, int]:
+def numbers(found: re.Match[str]) -> dict[str, int]:
     return {key: int(text) for key, text in found.groupdict().items() if text and key != "name"}

@@ -17,14 +17,24 @@ from delegatebench.model import Model, Op
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Coverage, Plan
 from delegatebench.partitioning.planner import predict
-from delegatebench.results.device_log import Evidence, LoggedOp, LoggedRun, LogReport, NodeCounts, differences
+from delegatebench.results.device_log import (
+    APP,
+    Evidence,
+    LoggedOp,
+    LoggedRun,
+    LogReport,
+    NodeCounts,
+    differences,
+)
 from delegatebench.results.report import Failure, Latency, Measurement, ModelInfo, Result, distinct
 from delegatebench.results.saved import DEVICE_ENGINE
 from delegatebench.targets.host import MB
 from delegatebench.upstream.claims import ANY_LIBRARY
-from delegatebench.upstream.device_log.delegation import ALSO_LOGGED_AS
+from delegatebench.upstream.device_log.names import family
 
 UNKNOWN_BACKEND = "unknown"
+MISSING_ROWS = "missing from the log"
+_SLOW_FIRST_MS, _SLOW_FIRST_RATIO = 1000, 10
 
 
 def import_runs(
@@ -45,7 +55,7 @@ def import_runs(
             "If the delegate did not load on the device, the log says why; otherwise change --config."
         )
     importer = _Importer(label, device, overrides)
-    own = [model is not None and _has_size_of(model, run) for run in runs]  # A log may hold several models.
+    own = [model is not None and _may_be(model, run) for run in runs]  # A log may hold several models.
     pairs = [
         importer.result(run, model if is_own or not any(own) else None, config if fits else None)
         for run, is_own, fits in zip(runs, own, fitting, strict=True)
@@ -128,6 +138,12 @@ def _config_of(run: LoggedRun, backend: str) -> Config | None:
     return load_config({"backend": backend, "threads": min(run.threads or 1, MAX_THREADS)})
 
 
+def _may_be(model: Model, run: LoggedRun) -> bool:
+    if run.tool == APP:  # An app logs no file, so only the number of nodes tells its models apart.
+        return run.delegates[0].counts_in(0).total_nodes in (None, len(model.subgraphs[0].nodes))
+    return _has_size_of(model, run)
+
+
 def _has_size_of(model: Model, run: LoggedRun) -> bool:
     """The log gives the file's size to six digits."""
     size = len(model.source.content) / MB
@@ -159,7 +175,11 @@ def _fits(run: LoggedRun, backend: str) -> bool:
         return not run.shows_initialization or backend in (CPU, DEFAULT_DELEGATE)
     if backend == ANY_LIBRARY:  # A library can call itself anything.
         return ANY_LIBRARY in (logged, *run.requested) and logged != DEFAULT_DELEGATE
-    return logged in (backend, ALSO_LOGGED_AS.get(backend)) or (logged, backend) == (CPU, DEFAULT_DELEGATE)
+    if (logged, backend) == (CPU, DEFAULT_DELEGATE):  # It announces itself only on stderr.
+        return not run.is_default_delegate_off
+    first = next(iter(run.delegates), None)
+    is_named = first is not None and (first.title if logged == ANY_LIBRARY else first.name) is not None
+    return logged == backend or (family(logged) == family(backend) and not is_named)
 
 
 def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
@@ -177,6 +197,11 @@ def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
 
 def _measurement(run: LoggedRun, device: str | None, observed: Plan | None) -> Measurement:
     latency = Latency(median=run.median_ms, mean=run.mean_ms, min=run.min_ms, max=run.max_ms, std=run.std_ms)
+    profile = list(map(_profile_row, run.profile))
+    if run.profile_missing_ms:
+        profile.append(
+            ProfileRow(subgraph=profile[0].subgraph, nodes=(), op=MISSING_ROWS, ms=run.profile_missing_ms)
+        )
     return Measurement(
         engine=DEVICE_ENGINE,
         runtime=run.tool,
@@ -186,8 +211,8 @@ def _measurement(run: LoggedRun, device: str | None, observed: Plan | None) -> M
         first_ms=run.first_ms,
         peak_rss_mb=run.peak_memory_mib * 2**20 / MB if run.peak_memory_mib else None,
         runs=run.runs,
-        latency_ms=None if run.failure else latency,
-        profile=tuple(map(_profile_row, run.profile)) or None,
+        latency_ms=None if run.mean_ms is None else latency,
+        profile=tuple(profile) or None,
         error=Failure.of(EngineError(run.failure)) if run.failure else None,
     )
 
@@ -202,14 +227,18 @@ def _profile_row(row: LoggedOp) -> ProfileRow:
 def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCounts) -> Iterator[Notice]:
     if run.failure:
         return
-    applied = {name for d in run.delegates for name in (d.backend, ALSO_LOGGED_AS.get(d.backend))}
+    for accelerator, why in run.not_loaded.items():
+        if run.tool == APP or accelerator.lower() in run.requested:  # The runtime tries them all, unasked.
+            cause = f": {why}" if why else ""
+            yield Notice("accelerator_not_loaded", f"The {accelerator} accelerator did not load{cause}.")
+    applied = {name for d in run.delegates for name in (d.backend, family(d.backend))}
     for missing in (name for name in run.requested if name not in applied and run.shows_initialization):
-        if missing != ANY_LIBRARY or applied <= {DEFAULT_DELEGATE, None}:
+        if missing != ANY_LIBRARY or applied <= {DEFAULT_DELEGATE}:
             message = (
                 f"{missing} was asked for, but the log does not show it applied. The time may be the CPU's."
             )
             yield Notice("delegate_not_applied", message)
-    if not run.delegates and not run.requested:
+    if not (run.delegates or run.requested or run.is_default_delegate_off):
         title = get_backend(DEFAULT_DELEGATE).title
         advice = f"{title} announces itself on stderr, so save the log with 2>&1."
         yield Notice(
@@ -222,5 +251,18 @@ def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCou
     if config and run.threads and run.threads != config.threads:
         message = f"The device ran {run.threads} threads, and the config says {config.threads}."
         yield Notice("threads_differ", message)
-    if not run.has_summary:
+    if run.first_ms and run.mean_ms and run.first_ms > max(_SLOW_FIRST_MS, _SLOW_FIRST_RATIO * run.mean_ms):
+        yield Notice(
+            "slow_first_inference",
+            f"The first inference took {run.first_ms / 1000:,.1f} s, {run.first_ms / run.mean_ms:,.0f} times "
+            "as long as a later one. Delegates often compile the model then. Unless the delegate's cache is "
+            "on, an app waits that long at every start.",
+        )
+    if run.profile_missing_ms:
+        yield Notice(
+            "profile_cut_short",
+            "The log has lost some of the profile's rows; logcat cuts a message at 1,023 bytes. "
+            "Save the output of benchmark_model itself, through adb shell.",
+        )
+    if not run.has_summary and run.tool != APP:
         yield Notice("log_cut_short", "The log ends before its summary, so a later failure would not show.")

@@ -12,6 +12,8 @@ _HEAD, _TAIL = 2000, 100  # What is read of a longer line. A profile row has its
 _PREFIX_WIDTH = 240
 
 _COLOUR = re.compile(r"(?:\x1b|\\x1[bB]|\^\[)\[[0-9;]{0,20}[mK]")
+# Browsers, chats and word processors put these into a pasted log.
+_SPACES = {**dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " "), 0x200B: None, 0xFEFF: None}
 _OUR_TAG = re.compile(r"tflite|litert|tensorflow|benchmark|native|std(?:out|err)", re.IGNORECASE)
 _LEVEL = "[VDIWEFA]"
 _WHEN = r"(?:[\d:.-]{5,40}+ {1,3}+){1,2}?(?:[+-]\d{4} {1,3}+)?"  # A date and a time, or seconds; then a zone.
@@ -45,7 +47,7 @@ def messages(text: str) -> Iterator[tuple[str | None, str]]:
     pid, is_ours, is_long_format = None, True, False
     for match in re.finditer(r"[^\r\n]+", text):
         line = match[0] if len(match[0]) <= _HEAD + _TAIL else match[0][:_HEAD] + match[0][-_TAIL:]
-        line = _COLOUR.sub("", line).encode(errors="replace").decode().lstrip("\ufeff")
+        line = _COLOUR.sub("", line).encode(errors="replace").decode().translate(_SPACES)
         start = line[:_PREFIX_WIDTH]
         header = _LONG_HEADER.match(start)
         prefix = header or next(filter(None, (pattern.match(start) for pattern in _PREFIXES)), None)

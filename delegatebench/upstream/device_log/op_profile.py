@@ -8,9 +8,10 @@ _FIGURE = r"(?:\d{1,12}(?:\.\d{1,12})?(?:e[+-]?\d{1,2})?|-?nan|inf)"
 _GAP = r"[\s,]++"
 # Older versions have a [start] column before [first], so the columns are counted from the right.
 _COLUMNS = re.compile(
-    rf"(?<=[\s,])(?P<ms>\d{{1,12}}(?:\.\d{{1,12}})?(?:e[+-]?\d{{1,2}})?){_GAP}{_FIGURE}%{_GAP}{_FIGURE}%{_GAP}"
-    rf"-?{_FIGURE}{_GAP}(?P<calls>\d{{1,9}}){_GAP}"
+    rf"(?<=[\s,])(?P<ms>\d{{1,12}}(?:\.\d{{1,12}})?(?:e[+-]?\d{{1,2}})?){_GAP}(?P<share>{_FIGURE})%{_GAP}"
+    rf"{_FIGURE}%{_GAP}-?{_FIGURE}{_GAP}(?P<calls>\d{{1,9}}){_GAP}"
 )
+_WHOLE_PERCENT = 99.5  # Each row's share is rounded.
 _SUBGRAPH = re.compile(r"Subgraph \(index: (\d{1,9})")
 
 
@@ -22,12 +23,21 @@ class OpProfile:
         self._subgraph = 0
         self._is_initialization = self._is_reading = False
         self._leading_figures = 1
+        self._percent = 0.0
+
+    @property
+    def missing_ms(self) -> float | None:
+        """logcat cuts a message at 1,023 bytes. The remaining rows still give their shares of the whole."""
+        if not 0 < self._percent < _WHOLE_PERCENT:
+            return None
+        return sum(row.ms for row in self.rows) * (100 / self._percent - 1)
 
     def read_row(self, line: str) -> bool:
         """Whether the line is a row of any table. A node's name could look like any other line."""
         found = _COLUMNS.search(line) if "%" in line else None
         if found and self._is_reading:
             self.rows.append(self._row(line, found))
+            self._percent += float(found["share"])
         return bool(found)
 
     def read_heading(self, line: str) -> None:

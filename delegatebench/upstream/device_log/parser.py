@@ -1,14 +1,19 @@
-"""The text of a benchmark_model or benchmark_litert_model log, of any version, as the runs in it."""
+"""The text of a benchmark_model or benchmark_litert_model log, of any version, as the runs in it.
+
+A log without either is read as an app's, for its placement alone.
+"""
 
 import re
 from typing import Any
 
 from delegatebench.errors import InputError
-from delegatebench.results.device_log import LoggedRun
+from delegatebench.results.device_log import APP, LoggedRun
 from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES
-from delegatebench.upstream.claims import backend_of
+from delegatebench.upstream.claims import DEFAULT_SWITCH, backend_of
+from delegatebench.upstream.device_log.app import model_loads
 from delegatebench.upstream.device_log.delegation import Delegation
 from delegatebench.upstream.device_log.logcat import messages
+from delegatebench.upstream.device_log.names import ACCELERATOR
 from delegatebench.upstream.device_log.op_profile import OpProfile
 
 MAX_LOGGED_RUNS = 1000
@@ -51,6 +56,7 @@ _FIGURES = tuple(
 _MODEL = re.compile(r"(?:Loaded model|Loading model from:|^(?:INFO: )?Model:) ++(.+)")
 _SIGNATURE = re.compile(r"(?:Signature name|Using signature): ++([^<].*)")
 _LITERT_TOOL = re.compile(r"BENCHMARK RESULTS|Model initialization:|benchmark_litert_model\.\w+:")
+_NOT_LOADED = re.compile(r"\b(\w{1,20})(?: CPU)? accelerator could not be loaded and registered:? ?(.*)")
 _FATAL = re.compile(r"Benchmarking failed|failed to invoke|Run failed: |Disallowed CPU fallback")
 _CAUSE = re.compile(
     r"Failed to (?:apply|allocate|load|mmap|construct|initialize)|failed to prepare|Could not open|"
@@ -89,14 +95,33 @@ def parse_log(text: str) -> list[LoggedRun]:
             run.is_benchmark = True
             runs.append(run)
         run.read(line, milestone)
-        if max(len(runs), len(current)) > MAX_LOGGED_RUNS:
-            raise InputError(f"the log is past the limit of {MAX_LOGGED_RUNS:,} runs. Split it.")
-    if not runs:
+        _check_count(max(len(runs), len(current)))
+    if not (found := [run.finished() for run in runs] or _app_runs(text)):
         raise InputError(
-            'found no run of benchmark_model, whose log has a line like "Inference timings in us". '
-            "The benchmark app logs to logcat: adb logcat -d -s tflite litert."
+            'found no run of benchmark_model, whose log has a line like "Inference timings in us", '
+            'and no app\'s line like "Replacing 3 out of 5 node(s) with delegate". '
+            "Apps log to logcat: adb logcat -d -s tflite litert."
         )
-    return [run.finished() for run in runs]
+    return found
+
+
+def _app_runs(text: str) -> list[LoggedRun]:
+    """A model that was loaded again in the same way counts once."""
+    runs: dict[str, LoggedRun] = {}
+    for count, lines in enumerate(model_loads(messages(text))):
+        _check_count(count)
+        run = _Run()
+        for line in lines:
+            run.read(line, None)
+        logged = run.of_an_app()
+        if any(each.has_counts or each.refusals for each in logged.delegates):
+            runs.setdefault(logged.model_dump_json(), logged)
+    return list(runs.values())
+
+
+def _check_count(runs: int) -> None:
+    if runs > MAX_LOGGED_RUNS:
+        raise InputError(f"the log is past the limit of {MAX_LOGGED_RUNS:,} runs. Split it.")
 
 
 def _milliseconds(microseconds: str) -> float:
@@ -109,6 +134,8 @@ class _Run:
         self._reached: list[int] = []
         self._facts: dict[str, Any] = {}
         self._requested: dict[str, None] = {}
+        self._not_loaded: dict[str, str] = {}
+        self._is_verbose = False
         self._phases: list[dict[str, float]] = []
         self._delegation, self.profile = Delegation(), OpProfile()
         self._fatal: str | None = None
@@ -139,6 +166,8 @@ class _Run:
             self._learn(graph=found[1])
         elif found := _SIGNATURE.search(line):
             self._learn(signature=found[1])
+        elif found := _NOT_LOADED.search(line):
+            self._not_loaded.setdefault(found[1], found[2].strip(". "))
         elif _FATAL.search(line):
             self._fatal = self._fatal or line
         elif _CAUSE.search(line):
@@ -156,14 +185,24 @@ class _Run:
             facts["failure"] = self._failure()
         if not facts.get("warmup_mean_ms"):  # Without a warm-up, the tool prints 0 for a first inference.
             facts = {key: value for key, value in facts.items() if key not in ("first_ms", "warmup_mean_ms")}
+        gpu = self._delegation.gpu(is_litert_tool="tool" in facts)
         return LoggedRun(
             **facts,
-            requested=tuple(self._requested),
-            delegates=self._delegation.delegates(announces_all="tool" not in facts),
+            requested=tuple(gpu if name == ACCELERATOR.backend else name for name in self._requested),
+            not_loaded=self._not_loaded,
+            delegates=self._delegation.delegates(
+                gpu, self._facts.get("library"), announces_all="tool" not in facts
+            ),
             shows_initialization={_LOADED, _INITIALIZED} <= {*self._reached} and "tool" not in facts,
             profile=tuple(self.profile.rows),
+            profile_missing_ms=self.profile.missing_ms,
             has_summary=_SUMMARIZED in self._reached,
         )
+
+    def of_an_app(self) -> LoggedRun:
+        gpu = self._delegation.gpu(is_litert_tool=False)
+        delegates = self._delegation.delegates(gpu, None, announces_all=False)
+        return LoggedRun(tool=APP, not_loaded=self._not_loaded, delegates=delegates)
 
     def _from_phases(self) -> dict[str, float]:
         """They are in microseconds, so finer than the newer tool's summary. A lone one may be either."""
@@ -201,7 +240,14 @@ class _Run:
             self._learn(signature=value)
         elif label.endswith("num threads") and re.fullmatch(r"[1-9][0-9]{0,3}", value):
             self._learn(threads=int(value))
+        elif label.endswith("values verbosely"):
+            self._is_verbose = value != "0"
+        elif label.endswith(FLAGS[DEFAULT_SWITCH].label.lower()) and value == "0":
+            # A verbose log also lists the flags that were not set, and unset means on for this one.
+            self._learn(is_default_delegate_off=not self._is_verbose)
         elif value not in ("", "0"):
+            if label.endswith(FLAGS["external_delegate_path"].label.lower()):
+                self._learn(library=value)
             self._requested |= {
                 backend: None for known, backend in _REQUESTS.items() if label.endswith(known)
             }

@@ -133,3 +133,12 @@ def test_a_whole_run_observes_partitions_and_agrees(abi, tmp_path):
     (result,) = cli_json(*arguments, "--allow-library")["results"]
     assert (result["placement"]["source"], result["placement"]["coverage"]["nodes"]) == ("observed", 0.6)
     assert result["measurements"][0]["agreement"]["ok"]
+
+
+def test_the_systems_loader_finds_a_bare_name(tmp_path, monkeypatch):
+    (tmp_path / "libvendor.so").symlink_to(delegate_library("external"))
+    run = ("run", saved(arithmetic(), tmp_path), "--config", "external", "--allow-library", *QUICK)
+    run += ("--set", "options.library=libvendor.so")
+    assert "the system's loader" in unwrapped(cli(*run, status=3).output)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert cli_json(*run)["results"][0]["placement"]["coverage"]["delegated_nodes"] == 3

@@ -1,0 +1,46 @@
+"""An app's log, which has no timings, as the lines of each model that the app loaded."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from delegatebench.upstream.device_log.delegation import GPU_KERNELS, REPLACING, UNDONE, numbers
+
+
+def model_loads(messages: Iterable[tuple[str | None, str]]) -> Iterator[list[str]]:
+    by_process = defaultdict(list)
+    for process, line in messages:
+        by_process[process].append(line)
+    for lines in by_process.values():
+        yield from _loads(lines)
+
+
+def _loads(lines: Iterable[str]) -> Iterator[list[str]]:
+    """A log does not name models. A delegate gives its reasons first, and then what it replaced."""
+    load: list[str] = []
+    pending: list[str] = []
+    replaced: dict[int | None, tuple[str, dict[str, int]]] = {}  # The latest in each subgraph.
+    for line in lines:
+        pending.append(line)
+        if found := REPLACING.search(line):
+            counts = numbers(found)
+            earlier = replaced.get(counts.get("subgraph"))
+            if earlier and (earlier[0] == found["name"] or not _is_the_rest(counts, earlier[1])):
+                yield load
+                load, replaced = [], {}
+            replaced[counts.get("subgraph")] = found["name"], counts
+        if found or UNDONE in line or GPU_KERNELS.search(line):
+            load += pending
+            pending = []
+            if UNDONE in line:
+                replaced = {}
+    yield load
+    yield pending
+
+
+def _is_the_rest(counts: dict[str, int], earlier: dict[str, int]) -> bool:
+    """The next delegate sees the nodes that were left, and one node for each partition that was taken."""
+    if "total_nodes" not in counts or "total_nodes" not in earlier:
+        return earlier.get("all_partitions") != 1
+    left = earlier["total_nodes"] - earlier["delegated_nodes"]
+    most_partitions = earlier.get("all_partitions", earlier["delegated_nodes"])
+    return left > 0 and left < counts["total_nodes"] <= left + most_partitions

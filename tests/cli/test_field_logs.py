@@ -1,0 +1,187 @@
+"""Logs as vendors' delegates and apps write them."""
+
+import pytest
+
+from delegatebench.model.samples import tiny_cnn
+from delegatebench.reports.formats import FORMATS
+from delegatebench.upstream.device_log.parser import parse_log
+from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.device_logs import LITERT_SUMMARY, PHASES, PROFILE, SUMMARY, hexagon_log
+
+GPU_LISTING = """\
+ERROR: Following operations are not supported by GPU delegate:
+CUSTOM Mystery: Mystery
+DEQUANTIZE:
+GATHER: Only support 1D indices: got 2
+8 operations will run on the GPU, and the remaining 4 operations will run on the CPU."""
+
+
+def replacing(name, taken=8, total=12, partitions=2, subgraph=0):
+    return (
+        f"Replacing {taken} out of {total} node(s) with delegate ({name}) node, "
+        f"yielding {partitions} partitions for subgraph {subgraph}."
+    )
+
+
+def applied(name):
+    return (
+        f"Explicitly applied {name} delegate, and the model graph will be partially executed by the delegate "
+        "w/ 1 delegate kernels."
+    )
+
+
+def benchmark(*lines, flags=""):
+    return "\n".join(
+        ["STARTING!", flags, "Loaded model m", *lines, "Initialized session in 4ms.", PHASES + SUMMARY]
+    )
+
+
+def library(name):
+    return f"External delegate path: [{name}]"
+
+
+@pytest.fixture
+def log(tmp_path):
+    def write(text):
+        (tmp_path / "run.log").write_text(text, encoding="utf-8")
+        return tmp_path / "run.log"
+
+    return write
+
+
+def codes(report):
+    return {warning["code"] for warning in report["warnings"]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "lines", "backend", "title"),
+    [
+        (library("d.so"), [replacing("TfLiteQnnDelegate"), applied("EXTERNAL")], "external", "Qualcomm QNN"),
+        (library("/usr/lib/libvx_delegate.so"), [applied("EXTERNAL")], "external", "VeriSilicon VX"),
+        (library("libedgetpu.so.1"), [applied("EXTERNAL")], "external", "Edge TPU"),
+        ("", [replacing("EdgeTpuDelegateForCustomOp")], "external", "Edge TPU"),
+        (
+            "",
+            ["TfLiteArmnnDelegate: Created TfLite ArmNN delegate.", applied("EXTERNAL")],
+            "external",
+            "Arm NN",
+        ),
+        (library("/opt/qnn/mine.so"), [replacing("HomeMade"), applied("EXTERNAL")], "external", "HomeMade"),
+        ("Use NNAPI: [1]", [replacing("TfLiteNnapiDelegate"), applied("NNAPI")], "nnapi", "NNAPI"),
+        ("Use gpu: [1]", [replacing("TfLiteGpuDelegateV2"), applied("GPU")], "android-gpu", "Android GPU"),
+        ("Use gpu: [1]", [applied("GPU")], "android-gpu", "Android GPU"),
+        ("Use gpu: [1]", [GPU_LISTING, replacing("TfLiteMetalDelegate"), applied("GPU")], "metal", "Metal"),
+        ("Use gpu: [1]", [GPU_LISTING, replacing("LITERT_CL"), applied("GPU")], "gpu", "GPU"),
+    ],
+)
+def test_the_delegate_has_its_own_name(log, flags, lines, backend, title):
+    file = log(benchmark(*lines, flags=flags))
+    report = cli_json("import-log", file)
+    assert [each["backend"] for each in report["evidence"][0]["log"]["delegates"]] == [backend]
+    assert (report["results"][0]["config"]["backend"], codes(report)) == (backend, set())
+    assert title in cli("import-log", file).stdout.splitlines()[0]
+
+
+def test_a_config_goes_only_with_its_own_delegate(log):
+    for name, config in (
+        ("TfLiteGpuDelegateV2", "gpu"),
+        ("LITERT_CL", "metal"),
+        ("TfLiteQnnDelegate", "neuron"),
+    ):
+        cli("import-log", log(benchmark(replacing(name))), "--config", config, status=2)
+    cli("import-log", log(benchmark(applied("GPU"))), "--config", "metal")
+    assert parse_log(GPU_LISTING + "\n" + LITERT_SUMMARY)[0].delegates[0].backend == "gpu"
+
+
+@pytest.mark.parametrize(
+    ("lines", "refusals"),
+    [
+        (
+            [GPU_LISTING, "SOFTMAX: not a row of that list"],
+            [("Mystery", "Mystery"), ("DEQUANTIZE", None), ("GATHER", "Only support 1D indices: got 2")],
+        ),
+        (["WARNING: Operator PAD (v3) refused by NNAPI delegate: Too new"] * 2, [("PAD", "Too new")]),
+        (
+            [
+                "Operator TILE [69] is not supported by armnn_delegate.",
+                "WARNING: ADD: not supported by armnn: No",
+            ],
+            [("TILE", None), ("ADD", "No")],
+        ),
+        ([f"Fallback unsupported op {n} to TfLite" for n in (32, 999)], [("CUSTOM", None), ("op 999", None)]),
+    ],
+)
+def test_a_delegates_reasons_are_kept(log, lines, refusals):
+    file = log(benchmark(*lines))
+    (delegate,) = cli_json("import-log", file)["evidence"][0]["log"]["delegates"]
+    assert [(each["op"], each["reason"]) for each in delegate["refusals"]] == refusals
+    table = unwrapped(cli("import-log", file).stdout)
+    assert all(op in table and (reason or "no reason given") in table for op, reason in refusals)
+
+
+def logcat(*lines, pid=100):
+    return "".join(f"01-02 03:04:05.100 {pid} {pid} I tflite  : {line}\n" for line in lines)
+
+
+def test_an_apps_log_gives_placement_and_no_time(log, tmp_path):
+    file = log(
+        logcat("NPU accelerator could not be loaded and registered: kNo.", replacing("TfLiteXNNPackDelegate"))
+    )
+    report = cli_json("import-log", file)
+    (result,) = report["results"]
+    assert (result["config"]["backend"], result["placement"]["coverage"]["nodes"]) == ("xnnpack", 8 / 12)
+    assert (result["measurements"][0]["latency_ms"], result["error"]) == (None, None)
+    assert [each["message"] for each in report["warnings"]] == ["The NPU accelerator did not load: kNo."]
+    for name in FORMATS:
+        assert "measured on" not in cli("import-log", file, "--format", name).stdout
+    cli("import-log", file, "--output", result := tmp_path / "app.json")
+    cli("gate", result, "--min-node-coverage", "60%")
+    cli("gate", result, "--min-node-coverage", "70%", status=1)
+    assert cli_json("compare", result, result)["ratio"] is None
+
+
+def test_each_model_of_an_app_is_a_result(log, tmp_path):
+    model = tiny_cnn(quantized=False)
+    nodes = len(model.subgraphs[0].nodes)
+    whole = replacing("TfLiteXNNPackDelegate", nodes, nodes, 1)
+    split = [
+        *GPU_LISTING.splitlines(),
+        replacing("TfLiteGpuDelegateV2", 8, 40),
+        "Created 1 GPU delegate kernels.",
+    ]
+    rest, other = replacing("TfLiteXNNPackDelegate", 30, 33), replacing("TfLiteNnapiDelegate", 70, 90)
+    text = logcat(whole, whole, *split, rest, other)
+    shown = [[(d.backend, len(d.refusals)) for d in run.delegates] for run in parse_log(text)]
+    assert shown == [[("xnnpack", 0)], [("android-gpu", 3), ("xnnpack", 0)], [("nnapi", 0)]]
+    report = cli_json("import-log", log(text), "--model", saved(model, tmp_path))
+    assert [bool(result["model"]["sha256"]) for result in report["results"]] == [True, False, False]
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", " \u200b"])
+def test_unusual_spaces(space):
+    text = logcat(*hexagon_log().splitlines())
+    assert parse_log(text.replace(" ", space)) == parse_log(hexagon_log())
+
+
+def test_xnnpack_turned_off(log):
+    flags = "Log parameter values verbosely: [{}]\nUse xnnpack: [0]"
+    file = log(benchmark(flags=flags.format(0)))
+    assert not codes(cli_json("import-log", file))
+    cli("import-log", file, "--config", "xnnpack", status=2)
+    assert codes(cli_json("import-log", log(benchmark(flags=flags.format(1))))) == {"no_delegate_named"}
+
+
+def test_a_slow_first_inference(log):
+    report = cli_json("import-log", log(hexagon_log().replace("21000", "31000000")))
+    assert [each["code"] for each in report["warnings"] if "31.0 s" in each["message"]] == [
+        "slow_first_inference"
+    ]
+
+
+def test_a_cut_profile_keeps_its_shares(log):
+    file = log(benchmark() + PROFILE[: PROFILE.index("0.125")])
+    report = cli_json("import-log", file)
+    rows = [(row["op"], row["ms"]) for row in report["results"][0]["measurements"][0]["profile"]]
+    assert rows == [("TfLiteHexagonDelegate", 7), ("missing from the log", pytest.approx(1))]
+    assert "profile_cut_short" in codes(report)
+    assert "7.00 88% missing from the log 1.00" in unwrapped(cli("import-log", file).stdout)
