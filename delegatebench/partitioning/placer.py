@@ -69,6 +69,12 @@ class Placer:
             )
             return [[refused] * len(graph.nodes) for graph in self.binding.model.subgraphs]
         verdicts = [[rules.judge(node, scope) for node in scope.subgraph.nodes] for scope in self.scopes]
+        # A real delegate is shown an excluded node as an unknown op, so it cannot fold that into its readers.
+        for subgraph in {subgraph for subgraph, _ in self.exclusions} if self.backend.attachment else ():
+            offered = {n for n in range(len(verdicts[subgraph])) if (subgraph, n) not in self.exclusions}
+            scope = self._seeing_only(subgraph, offered)
+            for index in offered:
+                verdicts[subgraph][index] = rules.judge(scope.subgraph.nodes[index], scope)
         if self.backend.policy.inlines_composites:
             return judge_inlined(rules, self.scopes, verdicts)
         return verdicts
@@ -138,18 +144,22 @@ class Placer:
 
     def offer_rest(self, subgraph: int, steps: Sequence[Step]) -> tuple[list[Step], dict[int, Verdict]]:
         """As the fallback: the plan once it takes what it can of the rest, and its verdicts on those."""
-        scope, rules = self.scopes[subgraph], self.backend.rules
+        rules = self.backend.rules
         left = {step.nodes[0] for step in steps if step.backend == "cpu"}
         if rules is None or not left:
             return list(steps), {}
-        nodes = tuple(
-            node if node.index in left else replace(node, op=Op.DELEGATE) for node in scope.subgraph.nodes
-        )
-        scope = Scope(scope.model, replace(scope.subgraph, nodes=nodes), self.options)
-        verdicts = {index: rules.judge(nodes[index], scope) for index in left}
+        scope = self._seeing_only(subgraph, left)
+        verdicts = {index: rules.judge(scope.subgraph.nodes[index], scope) for index in left}
         accepted = frozenset(index for index in left if not verdicts[index].refusals)
         claim = self.backend.policy.claim(scope, accepted, lambda every: every)
         return self._replace(subgraph, steps, claim), {index: verdicts[index] for index in claim.nodes}
+
+    def _seeing_only(self, subgraph: int, offered: Set[int]) -> Scope:
+        scope = self.scopes[subgraph]
+        nodes = tuple(
+            node if node.index in offered else replace(node, op=Op.DELEGATE) for node in scope.subgraph.nodes
+        )
+        return Scope(scope.model, replace(scope.subgraph, nodes=nodes), self.options)
 
     def _place(self, subgraph: int, what_if: WhatIf) -> Outcome:
         accepted = frozenset(

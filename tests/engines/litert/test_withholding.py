@@ -57,7 +57,7 @@ def test_the_fallback_gets_what_a_library_is_denied_even_after_a_resize(abi, par
 
 @pytest.mark.parametrize(
     "partitioning",
-    [{"exclude_ops": ["FULLY_CONNECTED"]}, {"max_delegated_partitions": 1}],
+    [{"exclude_ops": ["FULLY_CONNECTED"]}, {"exclude_ops": ["DEQUANTIZE"]}, {"max_delegated_partitions": 1}],
 )
 def test_a_withheld_node_still_gets_its_unpacked_weights(partitioning):
     graph, weights = GraphBuilder(), np.arange(16, dtype=np.float16).reshape(4, 4)
