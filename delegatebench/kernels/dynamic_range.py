@@ -1,11 +1,29 @@
 """Quantizing float activations to int8 on the fly, as the ops with 8-bit weights and float inputs do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal, TypeAlias
+
 import numpy as np
 
 from delegatebench.kernels.fixed_point.rescale import round_half_away
 from delegatebench.model import Array, Shape
 
+Scheme: TypeAlias = Literal["exact", "symmetric", "asymmetric"]
+
 _LOWEST, _HIGHEST = -128, 127
+_forced: ContextVar[Scheme | None] = ContextVar("scheme", default=None)
+
+
+@contextmanager
+def quantizing(scheme: Scheme | None) -> Iterator[None]:
+    """Every kernel quantizes in this way, whatever its node asks for. "exact" leaves inputs in float."""
+    token = _forced.set(scheme)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
 
 
 def quantize_rows(rows: Array, *, asymmetric: bool, axis: Shape = (-1,)) -> tuple[Array, Array]:
@@ -14,7 +32,12 @@ def quantize_rows(rows: Array, *, asymmetric: bool, axis: Shape = (-1,)) -> tupl
     Each row runs along `axis` and has its own scale; `scales` keeps those axes, with length 1. The steps are
     whole numbers with the row's zero point already taken off, so they lie within +-255.
     """
-    return _asymmetric(rows, axis) if asymmetric else _symmetric(rows, axis)
+    match _forced.get() or ("asymmetric" if asymmetric else "symmetric"):
+        case "asymmetric":
+            return _asymmetric(rows, axis)
+        case "symmetric":
+            return _symmetric(rows, axis)
+    return rows, np.ones_like(rows.sum(axis, keepdims=True))
 
 
 def _rounded(values: Array) -> Array:

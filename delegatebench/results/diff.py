@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from delegatebench.partitioning.plan import Coverage
 from delegatebench.records import Record
 from delegatebench.results.report import Agreement, Report
 
@@ -34,11 +35,21 @@ class OutputFigures(Record):
     passing_tolerance: str | None  # The tightest that this output would have met.
 
 
+class SettingCost(Record):
+    """The whole model with a setting, against the same without it."""
+
+    source: Literal["predicted", "observed"]  # Of the coverage.
+    before: Coverage
+    after: Coverage
+    time_ratio: float | None  # Of the medians. Null if this host cannot time the delegate.
+
+
 class Cause(Record):
     kind: CauseKind
     message: str
     fix: str  # A change to the model.
     setting: str | None = None  # KEY=VALUE for --set, with which the whole model was run and agreed.
+    setting_cost: SettingCost | None = None
 
 
 class Divergence(Record):

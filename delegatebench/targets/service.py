@@ -8,6 +8,7 @@ from delegatebench.config.schema import Config
 from delegatebench.engines.engine import Engine
 from delegatebench.engines.registry import create_engine, import_engine
 from delegatebench.errors import DelegateBenchError, EngineError, MemoryLimitError
+from delegatebench.kernels.dynamic_range import Scheme, quantizing
 from delegatebench.model import Array
 from delegatebench.model.editing import is_data
 from delegatebench.model.loader import map_model
@@ -86,8 +87,9 @@ class Service:
     def on_profile(self, arrays: Sequence[Array], runs: int) -> Message:
         return Message({"rows": [row.to_dict() for row in self.engine.profile(self._inputs, runs)]})
 
-    def on_replay(self, observed: Sequence[Array], indices: list[int]) -> Message:
-        computed = self.engine.replay(self._inputs, dict(zip(indices, observed, strict=True)))
+    def on_replay(self, observed: Sequence[Array], indices: list[int], scheme: Scheme | None) -> Message:
+        with quantizing(scheme):
+            computed = self.engine.replay(self._inputs, dict(zip(indices, observed, strict=True)))
         tensors = self.engine.binding.entry.subgraph.tensors
         data = {index: value for index, value in computed.items() if is_data(tensors[index])}
         return Message(

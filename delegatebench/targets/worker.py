@@ -9,6 +9,7 @@ import numpy as np
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import CacheReport, ProfileRow
 from delegatebench.errors import error_type
+from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
@@ -117,9 +118,9 @@ class Worker:
         rows = self._ask("profile", expected_secs=expected_secs, runs=runs).fields["rows"]
         return [ProfileRow.model_validate(row) for row in rows]
 
-    def replay(self, observed: Mapping[int, Array]) -> Replay:
+    def replay(self, observed: Mapping[int, Array], scheme: Scheme | None = None) -> Replay:
         """See `NumpyEngine.replay`."""
-        fields, values = self._ask("replay", list(observed.values()), indices=list(observed))
+        fields, values = self._ask("replay", list(observed.values()), indices=list(observed), scheme=scheme)
         return Replay(dict(zip(fields["indices"], values, strict=True)), fields["handles"])
 
     def _ask(

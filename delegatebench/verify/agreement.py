@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from delegatebench.analysis.costs import weight_tensors
 from delegatebench.analysis.op_groups import PICKING_OPS
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.calls import Calls
-from delegatebench.model import Array, DType, Node, Subgraph, Tensor
+from delegatebench.model import Array, Node, Subgraph, Tensor
 from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 from delegatebench.notices import Notice
 from delegatebench.results.report import Agreement
@@ -48,6 +47,7 @@ class Judged:
 @dataclass(frozen=True)
 class NodeCheck(Judged):
     node: Node
+    tensor: Tensor
 
 
 def uses_fp16(binding: Binding) -> bool:
@@ -144,12 +144,12 @@ def node_checks(
 
     def check(node: Node, tensor: Tensor) -> NodeCheck:
         found = tensor_difference(graph, tensor, observed[tensor.index], recomputed)
-        tolerance = node_tolerance(fp16 and tensor.dtype.numpy.kind == "f", _is_dynamic_range(graph, node))
+        tolerance = node_tolerance(fp16 and tensor.dtype.numpy.kind == "f")
         terms = observed.get(node.present_inputs[0].index) if node.present_inputs else None
         if terms is not None and not tolerance.allows(found):
             rounding = rounding_of_terms(node, terms, recomputed[tensor.index], fp16)
             tolerance = replace(tolerance, absolute=rounding)
-        return NodeCheck(found, tolerance, node)
+        return NodeCheck(found, tolerance, node, tensor)
 
     return [
         check(node, tensor)
@@ -165,8 +165,3 @@ def may_drift(binding: Binding) -> bool:
         or any(t.quantization or t.block_quantization for t in (*node.present_inputs, *node.outputs))
         for node in binding.reachable_nodes
     )
-
-
-def _is_dynamic_range(graph: Subgraph, node: Node) -> bool:
-    has_integer_weights = any(t.quantization or t.block_quantization for t in weight_tensors(graph, node))
-    return has_integer_weights and node.output.dtype is DType.FLOAT32

@@ -9,9 +9,11 @@ from delegatebench.backends.options import Effect
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpError
-from delegatebench.inputs.calls import Calls
+from delegatebench.inputs.calls import Calls, is_stateful
+from delegatebench.kernels.context import Context
+from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
-from delegatebench.model import Array, Op
+from delegatebench.model import Array, DType, Op
 from delegatebench.model.editing import with_outputs
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
@@ -28,6 +30,7 @@ from delegatebench.verify.agreement import (
     may_drift,
     node_checks,
 )
+from delegatebench.verify.dynamic_range import against_exact, quantizes_inputs
 from delegatebench.verify.health import probed_health
 
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
@@ -132,23 +135,57 @@ class Checker:
             with_outputs(self.binding.model, graph.index, exposed), without_caches(self.binding.config)
         )
         observed = [by_index(exposed, values) for values in self.outputs(engine, edited)]
-        return [
-            Exposure(
-                seen, node_checks(self.binding, by_index(graph.inputs, inputs) | seen, recomputed.values)
-            )
-            for inputs, seen, recomputed in zip(self.calls, observed, self._replay(observed), strict=True)
+        shown = [
+            by_index(graph.inputs, inputs) | seen for inputs, seen in zip(self.calls, observed, strict=True)
         ]
+        checks = [
+            node_checks(self.binding, values, recomputed.values)
+            for values, recomputed in zip(shown, self._replay(observed), strict=True)
+        ]
+        return list(map(Exposure, observed, self._allowing_for_input_quantization(checks, shown)))
+
+    def _allowing_for_input_quantization(
+        self, checks: list[list[NodeCheck]], shown: Sequence[Mapping[int, Array]]
+    ) -> list[list[NodeCheck]]:
+        """Dynamic-range nodes that are off are judged again. It follows a replay, whose engine it may use."""
+        model, context = self.binding.model, Context(self.binding.model, self.binding.entry.subgraph)
+        failed = (check for of_call in checks for check in of_call if not check.ok)
+        doubted = {
+            check.tensor.index
+            for check in failed
+            if check.tensor.dtype is DType.FLOAT32 and quantizes_inputs(model, check.node)
+        }
+        if not doubted:
+            return checks
+
+        def results(scheme: Scheme) -> list[dict[int, Array]]:
+            replays = self._replay(shown, scheme, reopen=is_stateful(self.binding))
+            return [{index: replay.values[index] for index in doubted} for replay in replays]
+
+        exact, *rounded = results("exact"), results("symmetric"), results("asymmetric")
+
+        def again(check: NodeCheck, call: int) -> NodeCheck:
+            if check.ok or (index := check.tensor.index) not in doubted:
+                return check
+            return against_exact(
+                check, context, shown[call], exact[call][index], [each[call][index] for each in rounded]
+            )
+
+        return [[again(check, call) for check in of_call] for call, of_call in enumerate(checks)]
 
     @cached_property
     def reference_tensors(self) -> list[Replay]:
         return self._replay([{} for _ in self.calls])
 
-    def _replay(self, observed: Sequence[Mapping[int, Array]]) -> list[Replay]:
-        self.worker.open("numpy", self._reference, self.calls[0])
+    def _replay(
+        self, observed: Sequence[Mapping[int, Array]], scheme: Scheme | None = None, *, reopen: bool = True
+    ) -> list[Replay]:
+        if reopen:
+            self.worker.open("numpy", self._reference, self.calls[0])
         replays = []
         for inputs, seen in zip(self.calls, observed, strict=True):
             self.worker.feed(inputs, self.binding.config.signature)
-            replays.append(self.worker.replay(seen))
+            replays.append(self.worker.replay(seen, scheme))
         return replays
 
     @cached_property

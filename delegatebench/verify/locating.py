@@ -17,6 +17,7 @@ from delegatebench.verify.causes import explain
 from delegatebench.verify.checker import Checker, without_caches
 from delegatebench.verify.remedies import candidate_settings
 from delegatebench.verify.search import earliest_failure
+from delegatebench.verify.setting_cost import setting_cost
 from delegatebench.verify.shrinking import Failing, smallest_failing
 from delegatebench.verify.trials import Trials
 
@@ -55,7 +56,10 @@ def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int]
             announce("Shrinking the model")
             smallest = smallest_failing(trials, found.cut)
             why = explain(trials, found.cut, smallest.part.nodes if smallest else ())
-        cause = Cause(**asdict(why), setting=_working_setting(target, engine, binding, samples))
+        cause = Cause(**asdict(why))
+        if setting := _working_setting(target, engine, binding, samples):
+            cost = setting_cost(target, engine, _with_settings(binding), _with_settings(binding, setting))
+            cause = Cause(**asdict(why), setting=setting, setting_cost=cost)
     except EngineError as error:
         notices.append(Notice("search_stopped", f"The search for the fault ended early: {error}"))
     if found is None:
@@ -81,10 +85,14 @@ def _working_setting(target: Target, engine: str, binding: Binding, samples: Seq
             while pending:
                 setting = pending.pop(0)
                 announce(f"Trying {setting}")
-                config = with_values(binding.config, dict([parse_setting(setting)]), "--set")
-                changed = replace(binding, config=without_caches(config))
+                changed = _with_settings(binding, setting)
                 if uses_fp16(changed) and not uses_fp16(binding):
                     continue  # It would pass by widening the tolerance.
                 if all(Checker(worker, changed, call_inputs(changed, n)).check(engine).ok for n in samples):
                     return setting
     return None
+
+
+def _with_settings(binding: Binding, *settings: str) -> Binding:
+    config = with_values(binding.config, dict(map(parse_setting, settings)), "--set")
+    return replace(binding, config=without_caches(config))

@@ -20,6 +20,7 @@ class Difference:
     steps: float | None = None  # Of the quantized scale.
     must_be_exact: bool = False  # Indices, counts, booleans and strings.
     mismatch: str | None = None
+    from_exact: bool = False  # The other side is exact arithmetic, not the reference.
 
     def __str__(self) -> str:
         if self.mismatch or not self.max_abs:
@@ -28,7 +29,8 @@ class Difference:
             return f"{self.steps:.3g} {'step' if round(self.steps, 2) == 1 else 'steps'} apart"
         if self.must_be_exact or math.isinf(self.relative):
             return f"{self.max_abs:.3g} apart"
-        return f"{self.max_abs:.2g} apart ({self.relative:.2g} of the largest value)"
+        apart = "from exact arithmetic" if self.from_exact else "apart"
+        return f"{self.max_abs:.2g} {apart} ({self.relative:.2g} of the largest value)"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Tolerance:
     relative: float
     relative_l2: float | None = None
     absolute: float = 0
+    input_quantization: float = 0  # Of a dynamic-range node, at the value that is furthest off.
 
     def allows(self, difference: Difference) -> bool:
         return self.usage(difference) <= 1
@@ -56,10 +59,14 @@ class Tolerance:
             shares.append(difference.relative_l2 / self.relative_l2)
         if self.absolute and difference.steps is None:
             shares.append(difference.max_abs / self.absolute)
+        if self.input_quantization:
+            shares.append(difference.max_abs / self.input_quantization)
         return min(shares)
 
     def __str__(self) -> str:
         fp16 = f", or a relative L2 error of {self.relative_l2:g}" if self.relative_l2 else ""
+        if self.input_quantization:
+            return f"the {self.input_quantization:.2g} that quantizing its input explains{fp16}"
         rounding = f", or the {self.absolute:.2g} of rounding its terms" if self.absolute else ""
         steps = f"{self.steps} {'step' if self.steps == 1 else 'steps'}"
         return f"{steps}, or {self.relative:g} of the largest value{fp16}{rounding}"
@@ -69,8 +76,8 @@ def end_to_end_tolerance(fp16: bool) -> Tolerance:
     return Tolerance(1, 1e-3, 0.1 if fp16 else None)
 
 
-def node_tolerance(fp16: bool, dynamic_range: bool = False) -> Tolerance:
-    return Tolerance(2, 0.05 if dynamic_range else 1e-3, 0.1 if fp16 else None)
+def node_tolerance(fp16: bool) -> Tolerance:
+    return Tolerance(2, 1e-3, 0.1 if fp16 else None)
 
 
 def rounding_of_terms(node: Node, terms: Array, result: Array, fp16: bool) -> float:

@@ -1,11 +1,14 @@
 """`diff` as a user calls it."""
 
+import json
 import shlex
 
 import numpy as np
 import pytest
 
 from delegatebench import Session, load_config
+from delegatebench.engines.litert import engine as litert
+from tests.support.faults import inject
 from delegatebench.model import Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.results.saved import load_report
@@ -179,3 +182,20 @@ def test_a_saved_result_loads_again(tmp_path, monkeypatch):
     cli("diff", saved(dense_chain(3), tmp_path), "--output", tmp_path / "diff.json", status=1)
     report = load_report(tmp_path / "diff.json")
     assert (report.first_divergence.node, report.failed_samples, report.exit_status) == (1, (0, 1, 2), 1)
+
+
+def test_a_setting_says_what_it_costs_in_coverage_and_time(monkeypatch, tmp_path):
+    sound = litert.create
+    inject(monkeypatch, "layer1")
+    faulty = litert.create
+
+    def faulty_while_delegated(binding, profile):
+        return (faulty if binding.config.options["flags"] & 1 else sound)(binding, profile)
+
+    monkeypatch.setattr(litert, "create", faulty_while_delegated)
+    model, result = saved(dense_chain(3, quantized=True), tmp_path), tmp_path / "result.json"
+    config = ("--set", "threads=2", "--set", "benchmark.min_secs=0", "--samples", "1")
+    text = unwrapped(cli("diff", model, *config, "--output", result, status=1).stdout)
+    cause = json.loads(result.read_text())["first_divergence"]["cause"]
+    assert cause["setting"] == "options.flags=2" and cause["setting_cost"]["time_ratio"] > 0
+    assert "Coverage goes from 100% to 0% of nodes and from 100% to 0% of MACs (observed). An inference" in text

@@ -74,7 +74,8 @@ def is_fused(graph, node):
 
 def _with_scaled(graph, weights, factor):
     if weights.quantization:
-        scaled = replace(weights, quantization=Quantization.of(weights.quantization.scales * factor))
+        stored = weights.quantization
+        scaled = replace(weights, quantization=replace(stored, scales=stored.scales * np.float32(factor)))
     else:
         scaled = replace(weights, data=encode(weights.value() * factor, weights.dtype))
 

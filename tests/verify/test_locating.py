@@ -96,6 +96,8 @@ def test_fp16_overflow_gives_the_value_the_limit_and_a_setting_that_works(monkey
     assert (found.node, found.cause.kind) == (0, "fp16_overflow")
     assert "75,264 does not fit fp16, whose largest value is 65,504" in found.cause.message
     assert found.cause.setting == "options.allow_precision_loss=false"
+    cost = found.cause.setting_cost
+    assert (cost.source, cost.before.nodes, cost.after.nodes, cost.time_ratio) == ("predicted", 1, 1, None)
 
 
 def test_fp16_underflow_of_an_epsilon(monkeypatch):

@@ -53,6 +53,19 @@ def channel_scales(filters: Tensor, channels: int) -> Array:
     return np.broadcast_to(filters.quantization.scales, channels)
 
 
+def real_weights(node: Node, stored: Array, context: Context) -> Array:
+    """What the integer weights of a dynamic-range node stand for, in their stored order."""
+    filters, steps = node.input(1), stored.view(np.int8).astype(FLOAT32)
+    if filters.block_quantization:
+        steps *= _block_scales(filters, context)
+    else:
+        axis = -1 if node.op is Op.DEPTHWISE_CONV_2D else 0  # Of the output channels.
+        if node.op is Op.BATCH_MATMUL:
+            axis = -2 if node.options.adj_y else -1
+        np.moveaxis(steps, axis, -1)[...] *= channel_scales(filters, steps.shape[axis])
+    return steps
+
+
 def _float_passes(bias: Array | None, activation: Activation) -> list[Pass]:
     passes: list[Pass] = [Apply(np.add, (bias.ravel(),))] if bias is not None and bias.any() else []
     low, high = float_bounds(activation)

@@ -6,7 +6,7 @@ from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span
 from delegatebench.reports.units import count, percent, ranges, shortened
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, origin
-from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures
+from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures, SettingCost
 from delegatebench.results.report import Measurement
 
 
@@ -112,7 +112,19 @@ def _divergence_facts(divergence: Divergence) -> Iterator[tuple[str, Line]]:
         yield "Cause", [Span(f"{cause.kind.replace('_', ' ')}. ", "strong"), cause.message]
         if cause.setting:
             yield "Fix", [Span(f"--set {cause.setting}", "strong"), " (tried: the whole model then agrees)"]
+        if cause.setting_cost:
+            yield "It costs", _cost(cause.setting_cost)
         yield "Or" if cause.setting else "Fix", cause.fix
+
+
+def _cost(cost: SettingCost) -> str:
+    shares = [("nodes", cost.before.nodes, cost.after.nodes), ("MACs", cost.before.macs, cost.after.macs)]
+    changes = [f"from {percent(old)} to {percent(new)} of {unit}" for unit, old, new in shares if old != new]
+    coverage = f"Coverage goes {' and '.join(changes)}" if changes else "Coverage stays the same"
+    time = "The delegate's time cannot be measured on this host."
+    if cost.time_ratio is not None:
+        time = f"An inference takes about {cost.time_ratio:,.1f} times as long here."
+    return f"{coverage} ({cost.source}). {time}"
 
 
 def _extracted_facts(report: DiffReport) -> Iterator[tuple[str, Line]]:
