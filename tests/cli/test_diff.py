@@ -1,6 +1,5 @@
 """`diff` as a user calls it."""
 
-import json
 import shlex
 
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 
 from delegatebench import Session, load_config
 from delegatebench.engines.litert import engine as litert
-from tests.support.faults import inject
 from delegatebench.model import Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.results.saved import load_report
@@ -193,9 +191,11 @@ def test_a_setting_says_what_it_costs_in_coverage_and_time(monkeypatch, tmp_path
         return (faulty if binding.config.options["flags"] & 1 else sound)(binding, profile)
 
     monkeypatch.setattr(litert, "create", faulty_while_delegated)
-    model, result = saved(dense_chain(3, quantized=True), tmp_path), tmp_path / "result.json"
+    model = saved(dense_chain(3, quantized=True), tmp_path)
     config = ("--set", "threads=2", "--set", "benchmark.min_secs=0", "--samples", "1")
-    text = unwrapped(cli("diff", model, *config, "--output", result, status=1).stdout)
-    cause = json.loads(result.read_text())["first_divergence"]["cause"]
+    text = unwrapped(cli("diff", model, *config, status=1).stdout)
+    cause = cli_json("diff", model, *config, status=1)["first_divergence"]["cause"]
     assert cause["setting"] == "options.flags=2" and cause["setting_cost"]["time_ratio"] > 0
-    assert "Coverage goes from 100% to 0% of nodes and from 100% to 0% of MACs (observed). An inference" in text
+    assert (
+        "Coverage goes from 100% to 0% of nodes and from 100% to 0% of MACs (observed). An inference" in text
+    )

@@ -59,7 +59,9 @@ def one_layer(op):
         operands = [graph.constant(list(x.shape)), weights(graph, (8, 3, 3, 8)), x]
         y = graph.op(op, operands, x.shape, DType.FLOAT32, name="layer", version=5, **window)
     elif op is Op.DEPTHWISE_CONV_2D:
-        y = graph.op(op, [x, weights(graph, (1, 3, 3, 8), 3), bias], name="layer", depth_multiplier=1, **window)
+        y = graph.op(
+            op, [x, weights(graph, (1, 3, 3, 8), 3), bias], name="layer", depth_multiplier=1, **window
+        )
     else:
         options = {"fused_activation_function": Activation.RELU6, **window}
         y = graph.op(op, [x, weights(graph, (8, 3, 3, 8)), bias], name="layer", **options)
@@ -69,15 +71,21 @@ def one_layer(op):
 def recurrent():
     graph = GraphBuilder()
     matrices = [
-        graph.constant(np.random.default_rng(n).integers(-127, 128, (16, 16)), DType.INT8, Quantization.of(0.002))
+        graph.constant(
+            np.random.default_rng(n).integers(-127, 128, (16, 16)), DType.INT8, Quantization.of(0.002)
+        )
         for n in range(2)
     ]
     operands = [graph.input((2, 16)), *matrices, graph.constant(np.zeros(16, np.float32))]
     state = graph.tensor((2, 16), is_variable=True)
-    return graph.model(graph.op(Op.RNN, [*operands, state], name="layer", fused_activation_function=Activation.TANH))
+    return graph.model(
+        graph.op(Op.RNN, [*operands, state], name="layer", fused_activation_function=Activation.TANH)
+    )
 
 
-LAYERS = {op.name: one_layer(op) for op in (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL)}
+LAYERS = {
+    op.name: one_layer(op) for op in (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL)
+}
 LAYERS |= {"FULLY_CONNECTED": gated_model(), "RNN": recurrent()}
 
 
