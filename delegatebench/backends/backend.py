@@ -57,6 +57,11 @@ class Backend:
     def observed_only(self) -> bool:
         return "numpy" not in self.engines
 
+    @property
+    def runs_on_cpu(self) -> bool:
+        """Wherever it runs at all on this host; a library or an accelerator may wait for other hardware."""
+        return self.attachment in (None, Attachment.LINKED)
+
     def changed_options(self, values: OptionValues) -> list[Option]:
         return [option for option in self.options if values[option.name] != option.default]
 

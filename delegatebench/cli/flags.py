@@ -81,6 +81,12 @@ class Flags:
         config = self.overrides.config(source)
         return self.overrides.for_model(config, model) if model else config
 
+    def configs(self, source: str | None, model: "Model", *, all_by_default: bool = False) -> list["Config"]:
+        """One for each signature that the command covers."""
+        from delegatebench.config.signatures import signature_configs
+
+        return signature_configs(model, self.config(source), self.overrides, all_by_default=all_by_default)
+
     @property
     def target(self) -> "Target":
         from delegatebench.targets.target import Target
@@ -174,7 +180,9 @@ def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Comm
 
 
 entry_options = together(
-    _shared("--signature", metavar="KEY", help="The signature to use.  [default: subgraph 0]"),
+    _shared(
+        "--signature", metavar="KEY|all", help="[default: all for gate, compare and diff; else subgraph 0]"
+    ),
     _shared("--shape", multiple=True, metavar="NAME=1,224,224,3", help="Resize an input."),
 )
 config_options = together(

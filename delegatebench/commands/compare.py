@@ -4,34 +4,63 @@ from collections.abc import Sequence
 
 from delegatebench.commands.comparison.changes import changes_between
 from delegatebench.commands.comparison.race import Race, race
-from delegatebench.commands.comparison.sides import Side, live_side, saved_sides, with_hosts
+from delegatebench.commands.comparison.sides import Side, counterpart, live_sides, saved_sides
 from delegatebench.config.gate_file import Margins
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
-from delegatebench.errors import EngineUnavailableError, UsageError
+from delegatebench.config.signatures import ALL
+from delegatebench.errors import EngineError, EngineUnavailableError, UsageError
 from delegatebench.measure.ratio import ALPHA, verdict
 from delegatebench.model.loader import load_model
 from delegatebench.notices import Notice
 from delegatebench.results.compare import CompareReport
-from delegatebench.results.report import distinct
+from delegatebench.results.hosts import with_hosts
+from delegatebench.results.report import distinct, skipped_signature
 from delegatebench.results.saved import is_saved_result, load_report
-from delegatebench.targets.choice import named_engine
+from delegatebench.targets.choice import named_engine, timing_engine
 from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
+from delegatebench.verify.checker import failure_of
+
+_WORST_FIRST = ("slower", "inconclusive", "faster", "same")
 
 
-def compare(a: Side, b: Side, target: Target, margins: Margins) -> CompareReport:
+def compare(olds: Sequence[Side], news: Sequence[Side], target: Target, margins: Margins) -> CompareReport:
+    """Each signature that both sides have. Two sides of one signature each are compared whatever its key."""
+    pairs = [(olds[0] if len(olds) == len(news) == 1 else counterpart(new, olds), new) for new in news]
+    if not any(old for old, _ in pairs):
+        raise UsageError("the two sides have no signature in common. Give each a config that names its own.")
+    reports, skipped = [], []
+    for old, new in pairs:
+        if old is None:
+            skipped.append(skipped_signature(new.result.signature, "A lacks it."))
+            continue
+        report = _compare(old, new, target, margins, ALPHA / len(pairs))
+        if len(pairs) > 1 and report.failures and not any(_runs(side, target) for side in (old, new)):
+            skipped.append(
+                skipped_signature(
+                    new.result.signature, f"it runs on neither side: {report.failures[0].message}"
+                )
+            )
+        else:
+            reports.append(report)
+    compared = [old for old, _ in pairs]
+    skipped += (skipped_signature(old.result.signature, "B lacks it.") for old in olds if old not in compared)
+    if not reports:
+        raise EngineError(f"no signature runs on either side. {skipped[0].message}")
+    reports.sort(key=lambda report: (-report.exit_status, _WORST_FIRST.index(report.verdict)))
+    return CompareReport.gather(reports, skipped)
+
+
+def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -> CompareReport:
     """Without a named engine, a backend that this host cannot time is compared in structure only."""
+
+    def is_settled(so_far: Race) -> bool:
+        return not (a.binding and b.binding) or verdict(so_far.ratio, margins.threshold) != "inconclusive"
+
     named = named_engine(target)
     try:
-        outcome = race(
-            a,
-            b,
-            target,
-            is_clear=lambda ratio: verdict(ratio, margins.threshold) != "inconclusive",
-            alpha=ALPHA,
-            run_noise=margins.run_noise,
-        )
+        outcome = race(a, b, target, margins, alpha, is_settled)
     except EngineUnavailableError as error:
         if named:
             raise
@@ -51,33 +80,40 @@ def compare(a: Side, b: Side, target: Target, margins: Margins) -> CompareReport
     )
 
 
+def _runs(side: Side, target: Target) -> bool:
+    if side.binding is None:
+        return not side.result.failures
+    return failure_of(target, timing_engine(target, side.binding.config), side.binding) is None
+
+
 def open_sides(
     paths: Sequence[str], sources: Sequence[str], overrides: Overrides, target: Target
-) -> tuple[Side, Side]:
+) -> tuple[list[Side], list[Side]]:
     """One path or one config serves both sides. For a saved file, the config picks among its results."""
     if len(paths) > 2 or len(sources) > 2 or (len(paths) == 1 and len(sources) < 2):
         raise UsageError("compare takes two models or saved results, or one model and --config twice.")
 
-    def open_side(path: str, source: str | None) -> Side:
+    def open_side(path: str, source: str | None) -> list[Side]:
         config = overrides.config(source)
         if is_saved_result(path):
             return _pick(path, config, is_named=source is not None)
-        model = load_model(path)
-        return live_side(model, overrides.for_model(config, model), target)
+        return live_sides(load_model(path), config, overrides, target)
 
     first, last = (sources[0], sources[-1]) if sources else (None, None)
     return open_side(paths[0], first), open_side(paths[-1], last)
 
 
-def _pick(path: str, config: Config, *, is_named: bool) -> Side:
-    sides = saved_sides(load_report(path))
-    chosen = sides
-    if is_named or len(sides) > 1:
+def _pick(path: str, config: Config, *, is_named: bool) -> list[Side]:
+    """One result for each signature."""
+    chosen = sides = saved_sides(load_report(path))
+    if is_named or len({side.result.backend for side in sides}) > 1:
         chosen = [side for side in sides if side.result.backend == config.backend]
-    if len(chosen) != 1:
+    if len(chosen) > 1 and config.signature not in (None, ALL):
+        chosen = [side for side in chosen if side.result.signature_key == config.signature]
+    if not chosen or len(chosen) > len({side.result.signature_key for side in chosen}):
         backends = ", ".join(dict.fromkeys(side.result.backend for side in sides)) or "none"
         raise UsageError(
             f"{path} has {len(chosen)} results for {config.backend}, and compare takes one. --config picks "
             f"among its backends ({backends}); `gate --baseline` compares many models."
         )
-    return chosen[0]
+    return chosen

@@ -1,11 +1,14 @@
 """`coverage`: predicted placement for many models and configs, with nothing run."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.overrides import NO_OVERRIDES, Overrides
 from delegatebench.config.schema import Config
+from delegatebench.config.signatures import signature_configs
 from delegatebench.errors import DelegateBenchError
+from delegatebench.model import Model
 from delegatebench.model.loader import MEMBER_MARK, SeveralModelsError, load_model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
@@ -37,9 +40,14 @@ def _cover(path: str, configs: Sequence[Config], overrides: Overrides) -> Iterat
     except DelegateBenchError as error:
         yield from (Result.failed(ModelInfo(path=path), config, error) for config in configs)
         return
-    for config in configs:
-        try:
-            binding = Binding(model, overrides.for_model(config, model))
+    by_config = [list(_signatures(model, config, overrides)) for config in configs]
+    yield from filter(None, chain.from_iterable(zip_longest(*by_config)))
+
+
+def _signatures(model: Model, config: Config, overrides: Overrides) -> Iterator[Result]:
+    try:
+        for each in signature_configs(model, config, overrides):
+            binding = Binding(model, each)
             yield result_of(binding, predict(binding))
-        except DelegateBenchError as error:
-            yield Result.failed(ModelInfo.of(model), config, error)
+    except DelegateBenchError as error:
+        yield Result.failed(ModelInfo.of(model), config, error)

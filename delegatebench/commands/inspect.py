@@ -7,10 +7,10 @@ from delegatebench.analysis.overview import ModelOverview, overview
 from delegatebench.config.binding import Binding
 from delegatebench.model.loader import MEMBER_MARK
 from delegatebench.notices import Notice
-from delegatebench.results.report import Envelope, ModelInfo
+from delegatebench.results.report import Envelope, ModelInfo, PerSignature
 
 
-class Inspection(Envelope):
+class Inspection(PerSignature):
     command: str = "inspect"
     model: ModelInfo
     overview: ModelOverview

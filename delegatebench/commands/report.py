@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from delegatebench.commands.comparison.sides import saved_sides, with_hosts
+from delegatebench.commands.comparison.sides import saved_sides
 from delegatebench.commands.gate.conclusion import Judged, conclude
 from delegatebench.errors import UsageError
 from delegatebench.results.gate import GateReport, Shard
+from delegatebench.results.hosts import with_hosts
 from delegatebench.results.merged import MergedReport
 from delegatebench.results.report import Failure, Report, distinct
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from delegatebench.backends.options import Where
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
+from delegatebench.config.signatures import signature_configs
 from delegatebench.errors import (
     EngineError,
     MemoryLimitError,
@@ -20,7 +21,7 @@ from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import mismatches, result_of
-from delegatebench.results.report import Failure, Measurement, Report, distinct
+from delegatebench.results.report import Failure, Measurement, Report, distinct, skipped_signature
 from delegatebench.targets import MAX_TIMEOUT_SECS
 from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.host import environment
@@ -48,11 +49,35 @@ def benchmark(
     if timeout is not None and not 0 < timeout <= MAX_TIMEOUT_SECS:
         raise UsageError(f"timeout is {timeout}. Give seconds above 0, up to {MAX_TIMEOUT_SECS:,}, or None.")
     target = Target((engines,) if isinstance(engines, str) else tuple(engines), timeout, allow_library)
-    config = Binding(model, config).config.here()
-    report = run_model(model, config, target, with_profile=profile).report
+    configs = signature_configs(model, Binding(model, config).config.here())
+    report = run_signatures(model, configs, target, with_profile=profile).report
     for failure in report.failures:
         raise failure.to_error()
     return report
+
+
+def run_signatures(
+    model: Model, configs: Sequence[Config], target: Target, *, with_profile: bool = False
+) -> Run:
+    """One result for each config. Among several, a signature that no engine has the ops for is skipped."""
+    runs = {
+        config.signature: run_model(model, config, target, with_profile=with_profile) for config in configs
+    }
+    if len(runs) == 1:
+        return runs[configs[0].signature]
+    results, warnings = [], []
+    for key, run in runs.items():
+        (result,) = run.report.results
+        if (
+            result.error
+            and result.error.code == UnsupportedOpError.code
+            and any(r.outputs for r in runs.values())
+        ):
+            warnings.append(skipped_signature(key, result.error.message))
+            continue
+        results.append(result)
+        warnings += (Notice(notice.code, f"{key}: {notice.message}") for notice in run.report.warnings)
+    return Run(Report(results=tuple(results), environment=environment(), warnings=tuple(warnings)), None)
 
 
 def run_model(model: Model, config: Config, target: Target, *, with_profile: bool = False) -> Run:

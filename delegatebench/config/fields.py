@@ -102,6 +102,10 @@ class Section(Record):
         return f'unknown key "{key}". {suggest(key, cls.model_fields)}'
 
     @classmethod
+    def check_value(cls, key: str, value: object) -> None:
+        """Refuse what must not fall back to a default."""
+
+    @classmethod
     def complete(cls, values: dict[str, Any]) -> dict[str, Any]:
         """Fill in defaults that depend on other keys."""
         return values
@@ -119,6 +123,7 @@ class Section(Record):
                 raise key_error(cls.unknown_key(str(key)), str(key))
             if name in values:
                 raise key_error(f'duplicate key "{key}". Remove one.', str(key))
+            cls.check_value(str(key), value)
             values[name] = value
         return cls.complete({name: value for name, value in values.items() if value is not None})
 

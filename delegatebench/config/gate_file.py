@@ -8,12 +8,19 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from delegatebench.config.document import Document
-from delegatebench.config.fields import Listed, Section, choose
+from delegatebench.config.fields import Listed, Section, choose, key_error
 from delegatebench.config.schema import Count
 from delegatebench.model import Op
 
 DEFAULT_THRESHOLD = 0.05
 DEFAULT_RUN_NOISE = 0.10
+ACCEPTABLE = (
+    "interface",
+    "outputs_valid",
+    "outputs_agree",
+    "later_failure",
+)  # Default checks without a limit.
+RACED_LIMITS = ("max_slowdown", "max_startup_slowdown", "max_memory_growth")
 LEAST_AMBIGUOUS_MARGIN = 0.25  # Nobody means 0.1% by 0.1, but 0.5 may be half a percent or half again.
 
 
@@ -67,10 +74,19 @@ Margin = Annotated[float, BeforeValidator(_margin, float | str)]
 MarginOrOff = Annotated[float | Literal["off"], BeforeValidator(_margin_or_off, float | str)]
 Budget = Annotated[float, Field(gt=0)]
 Ops = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
+Accepted = Annotated[
+    tuple[Annotated[str, AfterValidator(lambda name: choose(name, ACCEPTABLE))], ...], Listed
+]
 Name = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 
 class FlagValues(Section):
+    @classmethod
+    def check_value(cls, key: str, value: object) -> None:
+        """An unset variable in a CI script must not turn a check off."""
+        if value is None or (isinstance(value, str) and not value.strip(", \t")):
+            raise key_error(f'"{key}" has no value. Give it one, or remove it.', key)
+
     @classmethod
     def from_flags(cls, flags: Mapping[str, object]) -> Self:
         """One at a time first, so that an error names its flag. None is a flag that was not given."""
@@ -105,6 +121,14 @@ class GateLimits(FlagValues):
     max_slowdown: MarginOrOff | None = Field(
         None, description="Against the baseline, or off. 5%, where both sides can be measured."
     )
+    max_startup_slowdown: MarginOrOff | None = Field(
+        None,
+        description="Init and the first inference against the baseline, or off. 50%, and at least 10 ms.",
+    )
+    max_memory_growth: MarginOrOff | None = Field(
+        None, description="Peak RSS against the baseline, or off. 10%, and at least 5 MB."
+    )
+    accept: Accepted = Field((), description=f"Default checks that may fail: {', '.join(ACCEPTABLE)}.")
     run_noise: Margin = Field(
         DEFAULT_RUN_NOISE, description="How far two runs that were not interleaved may differ by chance."
     )
@@ -120,20 +144,28 @@ class GateLimits(FlagValues):
 
     @property
     def in_force(self) -> list[str]:
-        values = ((name, getattr(self, name)) for name in GateLimits.model_fields if name != "run_noise")
+        names = (name for name in GateLimits.model_fields if name not in ("run_noise", "accept"))
+        values = ((name, getattr(self, name)) for name in names)
         return [name for name, value in values if value not in (None, (), "off") and value is not False]
 
     def as_written(self) -> dict[str, object]:
         """Those in force, in a form that reads back the same."""
         values = self.to_dict()
-        if isinstance(self.max_slowdown, float):
-            values["max_slowdown"] = f"{self.max_slowdown * 100:g}%"
+        for name in RACED_LIMITS:
+            if isinstance(values[name], float):
+                values[name] = f"{values[name] * 100:g}%"
         return {name: values[name] for name in self.in_force}
 
     @property
     def relative(self) -> list[str]:
         """Those in force that mean nothing without a baseline."""
-        return [name for name in self.in_force if name.startswith(("max_new_", "max_slowdown"))]
+        return [name for name in self.in_force if name.startswith("max_new_") or name in RACED_LIMITS]
+
+    @property
+    def raced(self) -> list[str]:
+        """Those that run both sides. `max_slowdown: off` turns off the others' defaults too."""
+        off = ("off", None) if self.max_slowdown == "off" else ("off",)
+        return [name for name in RACED_LIMITS if getattr(self, name) not in off]
 
 
 class Gate(GateLimits):

@@ -25,7 +25,7 @@ def with_input_flags(
         ("--range", "range", ranges),
     ):
         for assignment in assignments:
-            for position, name, value in _targets(entry, flag, assignment):
+            for position, name, value in assigned_inputs(entry, flag, assignment):
                 if key == "file" and not value:
                     raise UsageError(f'--input "{assignment}" names no file. Write it as NAME=FILE.')
                 name = names.setdefault(position, name)
@@ -46,7 +46,7 @@ def with_input_flags(
     return config
 
 
-def _targets(entry: Entry, flag: str, assignment: str) -> list[tuple[int, str, str]]:
+def assigned_inputs(entry: Entry, flag: str, assignment: str) -> list[tuple[int, str, str]]:
     """Names and paths may both hold "=", so the first split that names an input wins."""
     unknown = None
     for cut in (index for index, letter in enumerate(assignment) if letter == "="):

@@ -117,7 +117,7 @@ class InputSpec(Section):
 class Config(Section):
     backend: Annotated[str, BeforeValidator(_backend_name)] = Field(description="The delegate to apply.")
     threads: Integer = Field(1, ge=1, le=MAX_THREADS, description="For every engine.")
-    signature: str | None = Field(None, description="Without one, subgraph 0.")
+    signature: str | None = Field(None, description="A signature's key, or all.")
     options: dict[str, Any] = Field({}, validate_default=True, description="The delegate's own options.")
     partitioning: Partitioning = Field(default_factory=Partitioning, validate_default=True)
     fallback: Annotated[Literal["xnnpack", "cpu"], BeforeValidator(_backend_name)] = Field(

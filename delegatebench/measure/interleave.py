@@ -19,24 +19,27 @@ import psutil
 from delegatebench.config.schema import Sampling
 from delegatebench.errors import EngineError
 from delegatebench.inputs.values import input_values
-from delegatebench.measure.observation import Observation
-from delegatebench.measure.ratio import FIRST_LOOK, LOOKS, paired_ratio, undisturbed
+from delegatebench.measure.observation import Observation, TimedProcess
+from delegatebench.measure.ratio import FIRST_LOOK, LOOKS, deciding_ratio
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.results.compare import Ratio
 from delegatebench.targets.target import Target
 from delegatebench.targets.timing import Budget
-from delegatebench.targets.worker import Samples, Worker
+from delegatebench.targets.worker import Worker
 
 MOST_TURNS = 12  # For each worker in a round.
 SHORTEST_TURN_SECS = 0.01
 
 
-def ratio_of(one: Observation, other: Observation, alpha: float) -> Ratio:
+def ratio_of(one: Observation, other: Observation, alpha: float, threshold: float) -> Ratio:
     """The latency of one over that of the other, after `interleave`."""
-    pairs = zip(_levels(one), _levels(other), strict=False)
-    return paired_ratio([mine - theirs for mine, theirs in pairs], alpha)
+    pairs = [
+        (mine.levels, theirs.levels) for mine, theirs in zip(one.processes, other.processes, strict=False)
+    ]
+    log_ratios = {name: [mine[name] - theirs[name] for mine, theirs in pairs] for name in pairs[0][0]}
+    return deciding_ratio(log_ratios, alpha, threshold)
 
 
 def interleave(
@@ -73,7 +76,7 @@ def _round(
     order = deque(inputs)
     order.rotate(1 - number)
     turns, budget = _turns(sampling)
-    taken: dict[Observation, list[Samples]] = {each: [] for each in order}
+    taken: dict[Observation, TimedProcess] = {}
     with ExitStack() as stack:
         # Entered first, so that on Ctrl-C the workers are ended before their threads are waited for.
         pool = stack.enter_context(ThreadPoolExecutor(len(order)))
@@ -87,21 +90,18 @@ def _round(
                 importing[each].result()
         for each in order:
             with _blamed_on(each):
-                _prepare(workers[each], each, inputs[each])
+                taken[each] = _prepare(workers[each], each, inputs[each])
         configs = [each.binding.config for each in order]
-        if all(config.threads == 1 and not config.delegate.observed_only for config in configs):
+        in_one_thread = all(config.threads == 1 and config.delegate.runs_on_cpu for config in configs)
+        if in_one_thread:
             _pin([worker.channel.pid for worker in workers.values()], number)
         for _ in range(turns):
             for each in order:
                 with _blamed_on(each):
-                    taken[each].append(workers[each].sample(budget))
+                    taken[each].turns.append(workers[each].sample(budget, in_one_thread=in_one_thread))
             order.reverse()
-    for each, samples in taken.items():
-        each.processes.append(samples)
-
-
-def _levels(observation: Observation) -> list[float]:
-    return [min(undisturbed(turn.nanoseconds) for turn in turns) for turns in observation.processes]
+    for each, process in taken.items():
+        each.processes.append(process)
 
 
 def _turns(sampling: Sampling) -> tuple[int, Budget]:
@@ -111,15 +111,16 @@ def _turns(sampling: Sampling) -> tuple[int, Budget]:
     return turns, Budget(math.ceil(runs / turns), secs / turns, sampling.max_secs / turns / 2)
 
 
-def _prepare(worker: Worker, observation: Observation, inputs: Sequence[Array]) -> None:
+def _prepare(worker: Worker, observation: Observation, inputs: Sequence[Array]) -> TimedProcess:
     sampling = observation.binding.config.benchmark
     if observation.processes:
-        worker.open(observation.engine, observation.binding, inputs)
-        worker.invoke()
+        startup_ms = worker.open(observation.engine, observation.binding, inputs) + worker.invoke().ms
     else:
         observation.start(worker, inputs)
+        startup_ms = observation.startup_ms
     if sampling.warmup:
         worker.sample(Budget(sampling.warmup, max_secs=sampling.max_secs))
+    return TimedProcess(startup_ms)
 
 
 def _pin(pids: Sequence[int], number: int) -> None:
@@ -143,11 +144,11 @@ def _blamed_on(observation: Observation) -> Iterator[None]:
 
 def _disturbance(observations: Sequence[Observation]) -> Iterator[Notice]:
     typical = fmean(
-        float(np.median(each.nanoseconds)) / math.exp(min(_levels(each))) for each in observations
+        float(np.median(each.nanoseconds)) / max(1, each.nanoseconds.min()) for each in observations
     )
     if typical > 1.5:
         yield Notice(
             "noisy",
-            f"The median run took {typical:.1f} times as long as the fastest: is the machine busy? "
-            "Ratios use each process's fastest run; trust them over the medians.",
+            f"The median run took {typical:.1f} times as long as the fastest. Either the machine is busy, "
+            "or the model's inferences differ. The ratio allows for both; trust it over the medians.",
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,28 @@ from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import EngineError
 from delegatebench.inputs.calls import Calls
+from delegatebench.measure.ratio import levels_of
 from delegatebench.measure.statistics import steady_state
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
+from delegatebench.results.compare import Statistic
 from delegatebench.results.report import Agreement, Failure, Measurement, OutputHealth
 from delegatebench.targets.worker import Inference, Samples, Status, Worker
+
+
+@dataclass
+class TimedProcess:
+    startup_ms: float  # Init and the first inference.
+    turns: list[Samples] = field(default_factory=list)
+
+    @property
+    def peak_rss_mb(self) -> float:
+        return self.turns[-1].peak_rss_mb
+
+    @cached_property
+    def levels(self) -> dict[Statistic, float]:
+        return levels_of(np.concatenate([turn.own_nanoseconds for turn in self.turns]))
 
 
 @dataclass(eq=False)
@@ -25,7 +42,7 @@ class Observation:
     status: Status | None = None
     first: Inference | None = None  # Before any variable has changed.
     outputs: Calls = ()  # Of the first inference and those that `start` added to it.
-    processes: list[list[Samples]] = field(default_factory=list)  # The turns of each that was timed.
+    processes: list[TimedProcess] = field(default_factory=list)
     agreement: Agreement | None = None
     health: tuple[OutputHealth, ...] | None = None
     profile: list[ProfileRow] | None = None
@@ -44,6 +61,11 @@ class Observation:
         return self.first
 
     @property
+    def startup_ms(self) -> float:
+        assert self.status and self.first
+        return self.status.init_ms + self.first.ms
+
+    @property
     def is_emulated(self) -> bool:
         return self.engine == "numpy" and self.binding.config.backend != "cpu"
 
@@ -57,7 +79,7 @@ class Observation:
 
     @property
     def nanoseconds(self) -> Array:
-        return np.concatenate([turn.nanoseconds for turns in self.processes for turn in turns])
+        return np.concatenate([turn.nanoseconds for process in self.processes for turn in process.turns])
 
     def measurement(self) -> Measurement:
         """Start-up is the first process's; latency is over the samples of all of them."""
@@ -71,7 +93,7 @@ class Observation:
                 "init_ms": status.init_ms,
                 "first_ms": self.first.ms,
                 "idle_rss_mb": status.idle_rss_mb,
-                "peak_rss_mb": max(turns[-1].peak_rss_mb for turns in self.processes),
+                "peak_rss_mb": max(process.peak_rss_mb for process in self.processes),
                 "cache": status.cache,
                 **steady_state(self.nanoseconds),
             }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from delegatebench.errors import EngineTimeoutError
 from delegatebench.inputs.calls import Calls
-from delegatebench.measure.observation import Observation
+from delegatebench.measure.observation import Observation, TimedProcess
 from delegatebench.measure.statistics import sampling_notices
 from delegatebench.model import Array
 from delegatebench.notices import Notice
@@ -30,7 +30,7 @@ def time_alone(target: Target, observation: Observation, calls: Calls) -> list[N
                 "Raise it, or lower --min-secs."
             )
         samples = worker.sample(Budget(sampling.runs, sampling.min_secs, sampling.max_secs))
-    observation.processes.append([samples])
+    observation.processes.append(TimedProcess(observation.startup_ms, [samples]))
     notices = [*observation.notices, *sampling_notices(engine, samples.nanoseconds, samples.other_cores)]
     if (done := len(samples.nanoseconds)) < sampling.runs:
         cut = f"{engine} reached max_secs ({sampling.max_secs:g}) after {done} of {sampling.runs} runs."

@@ -24,6 +24,18 @@ class Entry:
         hint = suggest(key, (signature.key for signature in model.signatures))
         raise UsageError(f'{model.source.label} has no signature "{key}". {hint}')
 
+    @classmethod
+    def every(cls, model: Model) -> list["Entry"]:
+        """Subgraph 0 first, then each other subgraph that a signature names."""
+        entries = {0: cls.of(model)}
+        for signature in model.signatures:
+            entries.setdefault(signature.subgraph, cls(model.subgraphs[signature.subgraph], signature))
+        return list(entries.values())
+
+    @property
+    def key(self) -> str | None:
+        return self.signature.key if self.signature else None
+
     @property
     def input_names(self) -> list[str]:
         return _names(self.subgraph.inputs, self.signature.inputs if self.signature else {})

@@ -106,6 +106,11 @@ class Plan(Record):
         counted = (subgraph for subgraph in self.subgraphs if subgraph.counted)
         return [(subgraph.index, node) for subgraph in counted for node in subgraph.nodes if node.counted]
 
+    @property
+    def needs_flex(self) -> bool:
+        """It has TensorFlow ops, which no LiteRT wheel runs."""
+        return any(node.op.startswith("Flex") for _, node in self.counted_nodes())
+
     def later_failures(self) -> list[tuple[int, NodePlacement]]:
         """The nodes that a delegate claims and then fails to prepare, each with its subgraph's index."""
         counted = (subgraph for subgraph in self.subgraphs if subgraph.counted)

@@ -15,9 +15,9 @@ def render(report: Report) -> str:
     seen: Counter[str] = Counter()
     variants = {standing.result: standing.variant for standing in getattr(report, "ranking", ())}
     for position, result in enumerate(report.results):
-        subject = (
-            f"{result.model.path} / {variants.get(position) or getattr(result, 'label', result.backend)}"
-        )
+        is_first = not result.placement or result.placement.subgraph == 0
+        name = result.model.path if is_first else result.subject
+        subject = f"{name} / {variants.get(position) or getattr(result, 'label', result.backend)}"
         seen[subject] += 1
         if seen[subject] > 1:
             subject += f" #{seen[subject]}"

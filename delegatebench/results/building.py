@@ -21,6 +21,7 @@ def result_of(
     return Result(
         model=ModelInfo.of(binding.model),
         config=binding.config.to_dict(),
+        signature=binding.entry.key,
         placement=predicted or next(observed, None),
         measurements=tuple(measurements),
         error=error,

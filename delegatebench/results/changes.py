@@ -30,7 +30,13 @@ class NodeChange(Record):
         return f"{describe(self.node)} {history}{because(self.reason)}"
 
 
+class InterfaceChange(Record):
+    message: str
+    breaks: bool  # An app that was written for the former model.
+
+
 class Changes(Record):
+    interface: tuple[InterfaceChange, ...] = ()
     config: tuple[str, ...] = ()
     nodes: tuple[NodeChange, ...] = ()  # Causes first, then the nodes that they took along.
     work: tuple[str, ...] = ()  # The nodes that add the most MACs.

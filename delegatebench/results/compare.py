@@ -7,9 +7,12 @@ from pydantic import Field
 from delegatebench.config.gate_file import DEFAULT_THRESHOLD
 from delegatebench.records import Record
 from delegatebench.results.changes import Changes
-from delegatebench.results.report import Report, Result
+from delegatebench.results.report import PerSignature, Report, Result
 
 Verdict: TypeAlias = Literal["slower", "faster", "same", "inconclusive"]
+
+
+Statistic: TypeAlias = Literal["min", "median", "p90", "mean"]
 
 
 class Ratio(Record):
@@ -20,9 +23,15 @@ class Ratio(Record):
     high: float | None = None
     pairs: int | None = None
     confidence: float | None = None
+    statistic: Statistic | None = None  # Of each process's runs.
+
+    @property
+    def compared_runs(self) -> str:
+        names = {"median": "median runs", "p90": "90th percentiles", "mean": "mean runs"}
+        return names.get(str(self.statistic), "fastest runs")
 
 
-class CompareReport(Report):
+class CompareReport(Report, PerSignature):
     command: str = "compare"
     results: tuple[Result, ...] = Field(min_length=2, max_length=2)
     ratio: Ratio | None = None  # None: they were compared in structure only.

@@ -4,7 +4,7 @@ from typing import Literal
 
 from delegatebench.partitioning.plan import Coverage
 from delegatebench.records import Record
-from delegatebench.results.report import Agreement, Report
+from delegatebench.results.report import Agreement, PerSignature, Report
 
 CAPTURED = "captured"  # The engine of a measurement whose outputs came from --actual.
 DIFF_FAILED = 1
@@ -73,7 +73,7 @@ class Extracted(Record):
     command: str
 
 
-class DiffReport(Report):
+class DiffReport(Report, PerSignature):
     command: str = "diff"
     samples: int = 0
     failed_samples: tuple[int, ...] = ()

@@ -4,13 +4,14 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
+from delegatebench.errors import UsageError
 from delegatebench.notices import Notice
 from delegatebench.records import Record
 from delegatebench.results.changes import Changes
 from delegatebench.results.compare import Ratio
 from delegatebench.results.report import Failure, Report, Result
 
-Status: TypeAlias = Literal["error", "fail", "inconclusive", "new", "pass", "skipped"]
+Status: TypeAlias = Literal["error", "fail", "inconclusive", "new", "accepted", "pass", "skipped"]
 GateVerdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 GATE_FAILED = 1
 
@@ -30,6 +31,19 @@ class Check(Record):
     def failed_to_run(cls, name: str, error: Failure) -> Self:
         return cls(name=name, status="error", message=error.message, error=error)
 
+    @classmethod
+    def impossible(cls, name: str, why: str, details: tuple[str, ...] = ()) -> Self:
+        """It was asked for, and what it needs is not there."""
+        error = Failure.of(UsageError(f"{name} cannot be checked: {why.rstrip('.')}."))
+        return cls(name=name, status="error", message=why, details=details, error=error)
+
+    @classmethod
+    def unmade(cls, name: str, why: str | Failure, *, is_asked: bool) -> Self:
+        """An error if the user asked for it; a default check is only skipped."""
+        if isinstance(why, Failure):
+            return cls.failed_to_run(name, why) if is_asked else cls.unmade(name, why.message, is_asked=False)
+        return cls.impossible(name, why) if is_asked else cls(name=name, status="skipped", message=why)
+
 
 class GateResult(Result):
     position: int = 0  # In the whole suite, whatever the shard.
@@ -44,7 +58,7 @@ class GateResult(Result):
     def labelled(self, notice: Notice, others: int = 0) -> Notice:
         """With whose it is, and how many others have it too."""
         more = f", and {others} more" if others else ""
-        return Notice(notice.code, f"{self.model.path} on {self.label}{more}: {notice.message}")
+        return Notice(notice.code, f"{self.subject} on {self.label}{more}: {notice.message}")
 
 
 class Shard(Record):
@@ -58,6 +72,8 @@ class GateReport(Report):
     results: tuple[GateResult, ...]
     verdict: GateVerdict
     checks: tuple[Check, ...]
+    checked: tuple[str, ...] = ()  # Such as "latency", or "latency (3 of 5)" in a suite.
+    not_checked: tuple[str, ...] = ()
     baseline: str | None = None
     strict: bool = False
     shard: Shard | None = None  # None: the whole suite.

@@ -1,6 +1,6 @@
 """The result types. Their JSON is the public contract: an unknown figure is null."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 from delegatebench import errors
@@ -10,6 +10,7 @@ from delegatebench.model import Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.records import Record
+from delegatebench.results.interface import SignatureInfo, interface_of
 
 
 class Failure(Record):
@@ -28,10 +29,16 @@ class ModelInfo(Record):
     path: str
     sha256: str | None = None
     size_bytes: int | None = None
+    interface: tuple[SignatureInfo, ...] | None = None
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        return cls(path=model.source.label, sha256=model.source.sha256, size_bytes=len(model.source.content))
+        return cls(
+            path=model.source.label,
+            sha256=model.source.sha256,
+            size_bytes=len(model.source.content),
+            interface=interface_of(model),
+        )
 
 
 class Latency(Record):
@@ -78,6 +85,8 @@ class OutputHealth(Record):
     inf: float
     constant: float | None  # Its one value, if it had no other.
     varies: bool  # By more than rounding could explain.
+    follows_input: bool | None = None  # False: other inputs gave the very same values. None: not known.
+    is_probed: bool = False  # It was given other inputs until it changed, or until they ran out.
     is_discrete: bool  # Indices, counts and detections, which may rightly stay the same on generated inputs.
 
 
@@ -106,6 +115,7 @@ class Result(Record):
 
     model: ModelInfo
     config: dict[str, Any]
+    signature: str | None = None  # The key of the one that this is about, named or not.
     placement: Plan | None = None
     measurements: tuple[Measurement, ...] = ()
     error: Failure | None = None
@@ -117,6 +127,20 @@ class Result(Record):
     @property
     def backend(self) -> str:
         return str(self.config.get("backend", ""))
+
+    @property
+    def signature_key(self) -> str | None:
+        """A device's log has it only in the config."""
+        return self.signature or self.config.get("signature")
+
+    @property
+    def signature_label(self) -> str | None:
+        """The key, where the model has other signatures to tell it from."""
+        return self.signature if len(self.model.interface or ()) > 1 else None
+
+    @property
+    def subject(self) -> str:
+        return f"{self.model.path} ({self.signature_label})" if self.signature_label else self.model.path
 
     @property
     def placement_warnings(self) -> tuple[Notice, ...]:
@@ -139,6 +163,11 @@ class Envelope(Record):
     command: str = "run"
 
     @property
+    def pages(self) -> Sequence["Envelope"]:
+        """What the views show of it, in order."""
+        return (self,)
+
+    @property
     def failures(self) -> list[Failure]:
         return []
 
@@ -155,6 +184,28 @@ class Report(Envelope):
     @property
     def failures(self) -> list[Failure]:
         return [failure for result in self.results for failure in result.failures]
+
+
+class PerSignature(Envelope):
+    """A report on one signature. Of several, the worst stands at the top, and holds the others."""
+
+    other_signatures: tuple[Self, ...] = ()
+    skipped_signatures: tuple[Notice, ...] = ()
+
+    @classmethod
+    def gather(cls, worst_first: Sequence[Self], skipped: Iterable[Notice] = ()) -> Self:
+        return cls(
+            **dict(worst_first[0])
+            | {"other_signatures": worst_first[1:], "skipped_signatures": tuple(skipped)}
+        )
+
+    @property
+    def pages(self) -> Sequence[Self]:
+        return (self, *self.other_signatures)
+
+
+def skipped_signature(key: str | None, why: object) -> Notice:
+    return Notice("signature_skipped", f'Skipped signature "{key}": {why}')
 
 
 def distinct(notices: Iterable[Notice]) -> tuple[Notice, ...]:

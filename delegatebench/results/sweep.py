@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from delegatebench.records import Record
 from delegatebench.results.compare import Ratio
-from delegatebench.results.report import Failure, Report
+from delegatebench.results.report import Failure, PerSignature, Report
 
 
 class Standing(Record):
@@ -20,7 +20,7 @@ class Standing(Record):
     message: str = ""
 
 
-class SweepReport(Report):
+class SweepReport(Report, PerSignature):
     command: str = "sweep"
     ranking: tuple[Standing, ...]  # The best first.
     threshold: float

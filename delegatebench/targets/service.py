@@ -1,7 +1,10 @@
 """The requests that a worker answers. It holds one engine and its inputs."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -45,7 +48,7 @@ class Service:
 
     def on_open(
         self, content: Sequence[Array], engine: str, source: dict[str, Any], config: Any, **options: bool
-    ) -> None:
+    ) -> Message:
         """The model is `content` if that was sent, and otherwise the file that `source` names."""
         self.close()
         model = read_bytes(content[0].tobytes(), source["label"]) if content else map_model(**source)
@@ -53,6 +56,7 @@ class Service:
         import_engine(engine)
         self._idle_rss_mb = peak_rss_mb()
         self.engine = create_engine(engine, binding, **options)
+        return Message({"init_ms": self.engine.init_ms})
 
     def on_feed(self, inputs: Sequence[Array], signature: str | None) -> None:
         self.engine.select(signature)
@@ -77,12 +81,15 @@ class Service:
         }
         return Message(status)
 
-    def on_sample(self, arrays: Sequence[Array], budget: dict[str, Any]) -> Message:
+    def on_sample(self, arrays: Sequence[Array], budget: dict[str, Any], in_one_thread: bool) -> Message:
+        # Windows counts CPU time in ticks of 15 ms.
+        on_cpu: list[int] | None = [] if in_one_thread and sys.platform != "win32" else None
         start = CpuClock.read()
-        nanoseconds = time_invokes(self.engine, self._inputs, Budget(**budget))
+        nanoseconds = time_invokes(self.engine, self._inputs, Budget(**budget), on_cpu)
         other_cores = CpuClock.read().other_cores_since(start)
         self.engine.outputs()  # Raises if the inference failed: its time would mean nothing.
-        return Message({"other_cores": other_cores, "peak_rss_mb": peak_rss_mb()}, [nanoseconds])
+        own = np.minimum(nanoseconds, on_cpu) if on_cpu else nanoseconds
+        return Message({"other_cores": other_cores, "peak_rss_mb": peak_rss_mb()}, [nanoseconds, own])
 
     def on_profile(self, arrays: Sequence[Array], runs: int) -> Message:
         return Message({"rows": [row.to_dict() for row in self.engine.profile(self._inputs, runs)]})

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
-from time import perf_counter_ns, sleep
+from time import perf_counter_ns, sleep, thread_time_ns
 
 import numpy as np
 
@@ -23,8 +23,13 @@ class Budget:
     period_secs: float = 0.0  # Instead, start runs this far apart; late ones catch up.
 
 
-def time_invokes(engine: Engine, inputs: Sequence[Array], budget: Budget) -> Array:
-    """Nanoseconds per inference. Inputs are set again before each, outside the timer."""
+def time_invokes(
+    engine: Engine, inputs: Sequence[Array], budget: Budget, on_cpu: list[int] | None = None
+) -> Array:
+    """Nanoseconds per inference. Inputs are set again before each, outside the timer.
+
+    `on_cpu` receives this thread's CPU time for each, which leaves out what other processes took from it.
+    """
     samples = array("q")
     set_inputs, invoke, runs = engine.set_inputs, engine.invoke, budget.runs
     is_paced = budget.pause_secs > 0 or budget.period_secs > 0
@@ -32,9 +37,12 @@ def time_invokes(engine: Engine, inputs: Sequence[Array], budget: Budget) -> Arr
     earliest_end, latest_start = now + int(budget.min_secs * 1e9), now + int(budget.max_secs * 1e9)
     while (len(samples) < runs or now < earliest_end) and now <= latest_start and len(samples) < MAX_RUNS:
         set_inputs(inputs)
+        cpu_start = 0 if on_cpu is None else thread_time_ns()
         start = perf_counter_ns()
         invoke()
         now = perf_counter_ns()
+        if on_cpu is not None:
+            on_cpu.append(thread_time_ns() - cpu_start)
         samples.append(now - start)
         if is_paced:
             until_due = len(samples) * budget.period_secs - (now - began) / 1e9

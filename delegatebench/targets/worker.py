@@ -51,6 +51,7 @@ class Inference:
 @dataclass(frozen=True)
 class Samples:
     nanoseconds: Array
+    own_nanoseconds: Array  # The same, less the time that other processes held the core, where that is known.
     other_cores: float | None  # Kept busy by other processes meanwhile.
     peak_rss_mb: float
 
@@ -78,12 +79,12 @@ class Worker:
         """Most of a worker's start. `open` does it too; apart, several workers can do it at once."""
         self._ask("import", engine=engine)
 
-    def open(self, engine: str, binding: Binding, inputs: Sequence[Array], *, profile: bool = False) -> None:
-        """Prepares the model in place of any earlier one, and feeds it."""
+    def open(self, engine: str, binding: Binding, inputs: Sequence[Array], *, profile: bool = False) -> float:
+        """Prepares the model in place of any earlier one, and feeds it. Returns the init time in ms."""
         source = binding.model.source
         source.check_intact()
         file, member = (source.bundled_as or (source.file, None)) if source.is_at_its_path() else (None, None)
-        self._ask(
+        reply = self._ask(
             "open",
             () if file else [np.frombuffer(source.content, np.uint8)],
             engine=engine,
@@ -93,6 +94,7 @@ class Worker:
             profile=profile,
         )
         self.feed(inputs, binding.config.signature)
+        return float(reply.fields["init_ms"])
 
     def feed(self, inputs: Sequence[Array], signature: str | None) -> None:
         """The inferences that follow run this signature on these inputs."""
@@ -109,10 +111,13 @@ class Worker:
     def status(self) -> Status:
         return Status.model_validate(self._ask("status").fields)
 
-    def sample(self, budget: Budget) -> Samples:
+    def sample(self, budget: Budget, *, in_one_thread: bool = False) -> Samples:
+        """`in_one_thread` says that the calling thread does all of an inference's work."""
         secs = budget.max_secs + max(budget.pause_secs, budget.period_secs)
-        fields, (nanoseconds,) = self._ask("sample", expected_secs=secs, budget=asdict(budget))
-        return Samples(nanoseconds, fields["other_cores"], fields["peak_rss_mb"])
+        fields, (nanoseconds, own) = self._ask(
+            "sample", expected_secs=secs, budget=asdict(budget), in_one_thread=in_one_thread
+        )
+        return Samples(nanoseconds, own, fields["other_cores"], fields["peak_rss_mb"])
 
     def profile(self, runs: int, expected_secs: float = 0) -> list[ProfileRow]:
         rows = self._ask("profile", expected_secs=expected_secs, runs=runs).fields["rows"]

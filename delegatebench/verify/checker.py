@@ -1,7 +1,7 @@
 """Checking an engine's outputs against the reference, which is the numpy engine on `cpu`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpError
 from delegatebench.inputs.calls import Calls, is_stateful
+from delegatebench.inputs.values import input_values
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
@@ -68,6 +69,16 @@ def check_outputs(target: Target, observations: Sequence[Observation], calls: Ca
     return []
 
 
+def failure_of(target: Target, engine: str, binding: Binding) -> DelegateBenchError | None:
+    """Why the engine cannot run the model once; None if it can."""
+    try:
+        with target.start(engine, binding.config) as worker:
+            Observation(engine, binding).start(worker, input_values(binding))
+    except DelegateBenchError as error:
+        return error
+    return None
+
+
 class Exposure(NamedTuple):
     """One call with every tensor exposed."""
 
@@ -88,7 +99,7 @@ class Checker:
         for node in self.binding.reachable_nodes:
             if node.op in _RANDOM and not (node.options.seed or node.options.seed2):
                 raise UnsupportedOpError(f"{node} draws unseeded random numbers.")
-        return self.outputs("numpy", self._reference)
+        return self.outputs("numpy", reference_binding(self.binding))
 
     def outputs(self, engine: str, binding: Binding | None = None) -> Calls:
         self.worker.open(engine, binding or self.binding, self.calls[0])
@@ -181,20 +192,18 @@ class Checker:
         self, observed: Sequence[Mapping[int, Array]], scheme: Scheme | None = None, *, reopen: bool = True
     ) -> list[Replay]:
         if reopen:
-            self.worker.open("numpy", self._reference, self.calls[0])
+            self.worker.open("numpy", reference_binding(self.binding), self.calls[0])
         replays = []
         for inputs, seen in zip(self.calls, observed, strict=True):
             self.worker.feed(inputs, self.binding.config.signature)
             replays.append(self.worker.replay(seen, scheme))
         return replays
 
-    @cached_property
-    def _reference(self) -> Binding:
-        config = self.binding.config
-        plain = Config(
-            backend="cpu", threads=config.threads, signature=config.signature, inputs=config.inputs
-        )
-        return Binding(self.binding.model, plain)
+
+def reference_binding(binding: Binding) -> Binding:
+    config = binding.config
+    plain = Config(backend="cpu", threads=config.threads, signature=config.signature, inputs=config.inputs)
+    return replace(binding, config=plain)
 
 
 def without_caches(config: Config) -> Config:

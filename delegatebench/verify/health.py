@@ -16,49 +16,68 @@ from delegatebench.verify.tolerance import quantization_step
 
 MOST_PROBES = 8
 ROUNDING_STEPS = 2
+SATURATED = 0.99
 
 
 def probed_health(worker: Worker, binding: Binding, outputs: Calls) -> tuple[OutputHealth, ...]:
-    """The worker has the model open. While an output has not varied, it is given other inputs.
+    """The worker has the model open. Until every output has changed, it is given other inputs.
 
     A sound model may answer all noise alike, so these range from noise to nearly flat.
     """
-    seen = list(outputs)
+    probes: list[Sequence[Array]] = []
     for probe in range(1, MOST_PROBES + 1 if generates_inputs(binding) else 0):
-        if all(output.varies for output in health_of(binding, seen)):
+        probes.append(worker.call(_flattened(binding, probe), binding.config.signature))
+        if all(output.follows_input for output in health_of(binding, outputs, probes)):
             break
-        seen.append(worker.call(_flattened(binding, probe), binding.config.signature))
-    return health_of(binding, seen)
+    return health_of(binding, outputs, probes)
 
 
-def health_of(binding: Binding, outputs: Calls) -> tuple[OutputHealth, ...]:
+def health_of(binding: Binding, outputs: Calls, probes: Calls = ()) -> tuple[OutputHealth, ...]:
+    """NaN and Inf are counted without the probes, whose number differs from model to model."""
     graph = binding.entry.subgraph
-    known = [by_index(graph.outputs, values) for values in outputs]
-    return tuple(
-        _health(
-            name,
-            graph,
-            tensor,
-            [defined_values(graph, tensor, each[tensor.index], each)[0] for each in known],
-        )
-        for name, tensor in zip(binding.entry.output_names, graph.outputs, strict=True)
-        if tensor.dtype.numpy.kind not in "Oc"
-    )
+    known = [by_index(graph.outputs, values) for values in (*outputs, *probes)]
+    found = []
+    for name, tensor in zip(binding.entry.output_names, graph.outputs, strict=True):
+        if tensor.dtype.numpy.kind not in "Oc":
+            defined = (defined_values(graph, tensor, each[tensor.index], each)[0] for each in known)
+            samples = [values.ravel().astype(np.float64) for values in defined]
+            found.append(_health(name, graph, tensor, samples[: len(outputs)], samples[len(outputs) :]))
+    return tuple(found)
 
 
-def _health(name: str, graph: Subgraph, tensor: Tensor, samples: Sequence[Array]) -> OutputHealth:
-    values = np.concatenate([sample.ravel() for sample in samples]).astype(np.float64)
+def _health(
+    name: str, graph: Subgraph, tensor: Tensor, samples: Sequence[Array], probes: Sequence[Array]
+) -> OutputHealth:
+    counted, values = np.concatenate(samples), np.concatenate([*samples, *probes])
     finite, step = values[np.isfinite(values)], quantization_step(graph, tensor)
     spread, producer = float(np.ptp(finite)) if finite.size else 0, graph.producer(tensor)
     is_whole = tensor.dtype.numpy.kind in "iub" and step is None
+    rounding = ROUNDING_STEPS * (step or 0)
     return OutputHealth(
         name=name,
-        nan=float(np.isnan(values).sum() / max(1, values.size)),
-        inf=float(np.isinf(values).sum() / max(1, values.size)),
+        nan=float(np.isnan(counted).sum() / max(1, counted.size)),
+        inf=float(np.isinf(counted).sum() / max(1, counted.size)),
         constant=float(finite[0]) if finite.size == values.size > 1 and not spread else None,
-        varies=spread > ROUNDING_STEPS * (step or 0),
+        varies=spread > rounding,
+        follows_input=_follows_input(tensor, samples[0], probes, rounding),
+        is_probed=bool(probes),
         is_discrete=is_whole or bool(producer and producer.kind in PICKING_OPS),
     )
+
+
+def _follows_input(tensor: Tensor, first: Array, probes: Sequence[Array], rounding: float) -> bool | None:
+    if not probes or not first.size:
+        return None
+    if any(probe.shape != first.shape for probe in probes):
+        return True
+    with np.errstate(invalid="ignore"):
+        change = max(np.nan_to_num(np.abs(probe - first)).max() for probe in probes)
+    if change:
+        return True if change > rounding else None
+    # A classifier that is certain of its class gives the same scores for any noise.
+    dtype, top = tensor.dtype.numpy, first.max()
+    is_saturated = top == np.iinfo(dtype).max if dtype.kind in "iu" else SATURATED <= top <= 1
+    return None if is_saturated else False
 
 
 def _flattened(binding: Binding, probe: int) -> list[Array]:

@@ -46,15 +46,13 @@ def test_must_not_delegate_and_size(split):
 
 
 def test_a_misspelt_op_is_no_pass(split):
-    report = cli_json("gate", split, "--must-delegate", "CUMSUN")
-    assert report["verdict"] == "inconclusive"
+    report = cli_json("gate", split, "--must-delegate", "CUMSUN", status=2)
     assert 'Did you mean "CUMSUM"' in report["checks"][0]["message"]
 
 
 def test_unknown_costs_decide_only_what_they_can(tmp_path):
     model = saved(chain("ABS", "CUMSUM", "Mystery"), tmp_path)
-    assert cli_json("gate", model, "--min-coverage", "10%")["verdict"] == "inconclusive"
-    assert cli_json("gate", model, "--min-coverage", "10%", "--strict", status=1)["verdict"] == "inconclusive"
+    assert "min_node_coverage needs no costs" in cli("gate", model, "--min-coverage", "10%", status=2).stderr
     assert cli_json("gate", model, "--min-coverage", "99%", status=1)["checks"][0]["message"].startswith(
         "at most"
     )
@@ -69,6 +67,8 @@ def test_unknown_costs_decide_only_what_they_can(tmp_path):
         (("--baseline", "absent.json"), "does not exist"),
         (("--baseline", "", "--min-coverage", "0"), "--baseline is empty"),
         (("--min-coverage", "120%"), "--min-coverage"),
+        (("--must-delegate", "", "--min-coverage", "0"), "has no value"),
+        (("--accept", "everything", "--min-coverage", "0"), "Choose from: interface"),
         (("--min-coverage", "nan"), "a percentage"),
         (("--min-coverage", "5%", "--shard", "0/3"), "I from 1 to N"),
     ],
@@ -79,20 +79,23 @@ def test_a_gate_that_cannot_check_is_bad_usage(whole, flags, message):
 
 def test_a_baseline_alone_checks_nodes_partitions_and_time(whole, split, machine):
     report = cli_json("gate", split, "--baseline", whole, status=1)
-    assert statuses(report) == dict.fromkeys(
-        ["max_new_undelegated", "max_new_partitions", "max_slowdown"], "fail"
-    )
-    assert all("running_total" in check["details"][0] for check in report["checks"])
+    failed = [check for check in report["checks"] if check["status"] == "fail"]
+    assert [check["name"] for check in failed] == [
+        "max_new_undelegated",
+        "max_new_partitions",
+        "max_slowdown",
+    ]
+    assert all("running_total" in check["details"][0] for check in failed)
     assert cli_json("gate", whole, "--baseline", split)["verdict"] == "pass"
 
 
 def test_a_limit_replaces_the_default_for_its_own_figure(whole, split, machine):
     arguments = ("gate", split, "--baseline", whole, "--max-slowdown", "50%", "--min-coverage", "10%")
-    assert statuses(cli_json(*arguments, status=1)) == {
-        "min_coverage": "pass",
-        "max_new_partitions": "fail",
-        "max_slowdown": "pass",
-    }
+    found = statuses(cli_json(*arguments, status=1))
+    assert [
+        found.get(name)
+        for name in ("min_coverage", "max_new_undelegated", "max_new_partitions", "max_slowdown")
+    ] == ["pass", None, "fail", "pass"]
     assert "running_total" in cli(*arguments, "--max-partitions", "2").stdout
 
 
@@ -109,13 +112,17 @@ def test_latency_is_refused_where_the_delegate_cannot_run(whole, machine):
     assert machine.workers == 0
 
 
-def test_noise_is_inconclusive_and_fails_only_under_strict(whole, tmp_path, monkeypatch):
-    other = saved(chain(*reversed(WHOLE)), tmp_path)
-    for flags, status in (((), 0), (("--strict",), 1)):
-        Machine(by_node_count, offsets=0.2).install(monkeypatch)
-        assert (
-            cli_json("gate", other, "--baseline", whole, *flags, status=status)["verdict"] == "inconclusive"
-        )
+@pytest.mark.parametrize(
+    ("ms", "flags", "status", "expected"),
+    [(10.2, (), 0, "inconclusive"), (10.2, ("--strict",), 1, "inconclusive"), (10.8, (), 1, "fail")],
+)
+def test_an_inconclusive_timing_passes_only_if_its_estimate_is_within_the_limit(
+    tmp_path, ms, flags, status, expected
+):
+    old, new = (write_result(tmp_path / f"{each}.json", latency_ms={"mean": each}) for each in (10, ms))
+    check = checks(cli_json("gate", new, "--baseline", old, *flags, status=status))["max_slowdown"]
+    assert check["ratio"]["low"] < 1 < 1.05 < check["ratio"]["high"]
+    assert check["status"] == expected
 
 
 def test_only_the_candidates_crash_is_an_error(whole, split, monkeypatch):
@@ -146,15 +153,15 @@ def test_wrong_outputs_fail(tmp_path, monkeypatch):
     assert "disagrees" in cli("gate", model, "--outputs-agree", status=1).stdout
 
 
-def test_a_saved_baseline_is_timed_only_on_request(whole, tmp_path, machine):
+def test_a_saved_baseline_is_timed_with_the_noise_allowance(whole, tmp_path, machine):
     baseline, longer = tmp_path / "baseline.json", saved(chain(*WHOLE * 9), tmp_path)
     cli("run", whole, "--engine", "litert", "--runs", "500", "--output", baseline)
     assert "timing skipped" in cli("gate", whole, "--baseline", baseline).stdout
-    assert statuses(cli_json("gate", longer, "--baseline", baseline))["max_slowdown"] == "skipped"
-    report = cli_json(
-        "gate", longer, "--baseline", baseline, "--max-slowdown", "5%", "--runs", "500", status=1
-    )
-    assert "not interleaved" in checks(report)["max_slowdown"]["message"]
+    check = checks(cli_json("gate", longer, "--baseline", baseline, "--runs", "500", status=1))[
+        "max_slowdown"
+    ]
+    assert (check["status"], check["limit"]) == ("fail", pytest.approx(1.05 * 1.1 - 1))
+    assert "not interleaved" in check["message"]
     assert "has no" in cli("gate", whole, "--baseline", baseline, "--config", "metal", status=2).stderr
 
 
@@ -165,7 +172,10 @@ def test_device_results_reach_a_gate(tmp_path):
     assert "timing skipped" in cli("gate", old, "--baseline", old, "--strict").stdout
     assert "the mean latency on the device" in cli("gate", new, "--max-latency-ms", "12", status=1).stdout
     unknown = ("--min-coverage", "1%", "--max-partitions", "9", "--max-size-mb", "9", "--max-init-ms", "9")
-    assert set(statuses(cli_json("gate", new, *unknown, "--outputs-agree")).values()) == {"inconclusive"}
+    assert set(statuses(cli_json("gate", new, *unknown, "--outputs-agree", status=2)).values()) == {
+        "error",
+        "skipped",
+    }
 
 
 def test_a_device_that_fell_back_to_the_cpu_is_still_compared(tmp_path):
@@ -180,15 +190,15 @@ def test_a_logs_counts_are_judged_and_its_gaps_are_not(tmp_path):
         plan = {"backend": "hexagon", "source": "observed", "subgraph": 0, "subgraphs": []}
         return write_result(tmp_path / f"{delegated}.json", placement=plan | {"coverage": coverage})
 
-    found = statuses(cli_json("gate", logged(7), "--baseline", logged(9), "--max-partitions", "1", status=1))
-    assert (found["max_new_undelegated"], found["max_partitions"]) == ("fail", "inconclusive")
+    found = statuses(cli_json("gate", logged(7), "--baseline", logged(9), "--max-partitions", "1", status=2))
+    assert (found["max_new_undelegated"], found["max_partitions"]) == ("fail", "error")
     assert "Partitions unknown unknown" in unwrapped(cli("compare", logged(9), logged(7)).stdout)
 
 
 def test_another_devices_baseline_is_no_pass(tmp_path):
     old, new = (write_result(tmp_path / f"{host}.json", host, latency_ms={"mean": 10}) for host in "ab")
     assert "checked nothing" in cli("gate", new, "--baseline", old, status=2).stderr
-    assert cli_json("gate", new, "--baseline", old, "--max-slowdown", "5%")["verdict"] == "inconclusive"
+    assert "different hosts" in cli("gate", new, "--baseline", old, "--max-slowdown", "5%", status=2).stderr
 
 
 def test_an_external_delegate_is_gated_on_what_was_observed(tmp_path, machine):

@@ -46,7 +46,12 @@ def test_the_result_has_what_the_log_says_and_nothing_more():
     }
     assert (measurement["samples_ms"], measurement["peak_rss_mb"]) == ([], 104.8576)
     assert [row["nodes"] for row in measurement["profile"]] == [[], [], [8]]
-    assert result["model"] == {"path": "/data/local/tmp/net.tflite", "sha256": None, "size_bytes": None}
+    assert result["model"] == {
+        "path": "/data/local/tmp/net.tflite",
+        "sha256": None,
+        "size_bytes": None,
+        "interface": None,
+    }
     coverage = result["placement"]["coverage"]
     assert (coverage["nodes"], coverage["macs"], coverage["partitions"]) == (7 / 9, None, 2)
     assert report["environment"] == {"host": None, "device": None, "imported_from": "run.log"}

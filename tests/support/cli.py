@@ -12,7 +12,7 @@ QUICK = ("--runs", "3", "--min-secs", "0")
 
 def cli(*arguments, status=0):
     result = CliRunner().invoke(main, [str(argument) for argument in arguments], env={"COLUMNS": "80"})
-    assert result.exit_code == status, result.output
+    assert result.exit_code == status, result.output[-3000:]
     assert "Traceback" not in result.output
     assert "a fault in delegatebench" not in result.output
     return result

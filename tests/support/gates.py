@@ -56,8 +56,10 @@ def warning_codes(report):
 class Machine:
     """Real engines in this process, on a clock that drifts, stalls and favours some processes."""
 
-    cost_ms: object  # Of a binding; it may raise, as an engine does.
+    cost_ms: object  # Of a binding: one time, or several that its runs take in turn. It may raise.
     offsets: float = 0.002
+    peak_mb: object = lambda binding: 80.0
+    init_ms: object = lambda binding: 1.0
     rng: object = field(default_factory=lambda: np.random.default_rng(0))
     turns: list = field(default_factory=list)
     workers: int = 0
@@ -75,13 +77,25 @@ class _Worker(InProcess):
         machine.workers += 1
         self.service.on_sample = self._sample
 
-    def _sample(self, arrays, budget):
+    def request(self, message, expected_secs):
+        reply = super().request(message, expected_secs)
+        if "init_ms" in reply.fields:
+            reply.fields["init_ms"] = self.machine.init_ms(self.service.engine.binding)
+        if "ms" in reply.fields:
+            reply.fields["ms"] = 1.0
+        if "idle_rss_mb" in reply.fields:
+            reply.fields["idle_rss_mb"] = 60.0
+        return reply
+
+    def _sample(self, arrays, budget, in_one_thread):
         machine, binding = self.machine, self.service.engine.binding
         machine.turns.append(binding.model.source.label)
         drift = 1 + 0.2 * np.sin(len(machine.turns) / 400)
         stalls = 4 * (machine.rng.random(budget["runs"]) < 0.4)
-        ms = machine.cost_ms(binding) * self.offset * drift + stalls
-        return Message({"other_cores": None, "peak_rss_mb": 80.0}, [(ms * 1e6).astype(np.int64)])
+        ms = np.resize(machine.cost_ms(binding), budget["runs"]) * self.offset * drift + stalls
+        return Message(
+            {"other_cores": None, "peak_rss_mb": machine.peak_mb(binding)}, [(ms * 1e6).astype(np.int64)] * 2
+        )
 
 
 def by_node_count(binding):

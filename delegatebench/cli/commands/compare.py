@@ -34,4 +34,4 @@ def command(
     with progress():
         a, b = open_sides(paths, sources, flags.overrides, flags.target)
         report = compare(a, b, flags.target, parsed)
-    flags.finish(report if a.binding or b.binding else flags.without_effect(report))
+    flags.finish(report if a[0].binding or b[0].binding else flags.without_effect(report))

@@ -49,20 +49,22 @@ def command(
       delegatebench diff model.tflite -c hexagon --input in.npz --actual out.npz
     """
     from delegatebench.commands.diff.extraction import inputs_path, refuse_to_lose_inputs
-    from delegatebench.commands.diff.run import diff_model
+    from delegatebench.commands.diff.run import diff_signatures
     from delegatebench.model.loader import load_model
 
     if extract:
         beside = OutputPath().convert(inputs_path(extract), None, None)
         flags.writes = [*flags.writes, beside]
     model = load_model(path)
-    config = flags.config(source, model)
-    flags.protect(filter(None, [path, source, actual, *config.files]))
+    configs = flags.configs(source, model, all_by_default=True)
+    flags.protect(filter(None, [path, source, actual, *(file for each in configs for file in each.files)]))
     if extract:
         refuse_to_lose_inputs(extract)
     captured = expanded(actual) if actual else None
     with progress():
-        report = diff_model(model, config, flags.target, samples=samples, actual=captured, extract=extract)
+        report = diff_signatures(
+            model, configs, flags.target, samples=samples, actual=captured, extract=extract
+        )
     if report.extracted:  # On one line, which a report would wrap.
         tell(f"Wrote {extract}. To reproduce the failure:")
         tell(f"  {report.extracted.command}")

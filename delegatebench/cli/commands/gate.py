@@ -16,7 +16,7 @@ def _shard(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[i
 
 
 def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> str | None:
-    return ",".join(lists) or None
+    return ",".join(lists) if lists else None
 
 
 @click.command("gate")
@@ -37,11 +37,22 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
 )
 @click.option("--max-new-partitions", metavar="N", help="Partitions added since the baseline.  [default: 0]")
 @click.option("--max-slowdown", metavar="P%|off", help="Against the baseline.  [default: 5%]")
+@click.option(
+    "--max-startup-slowdown", metavar="P%|off", help="Init and the first inference.  [default: 50%]"
+)
+@click.option("--max-memory-growth", metavar="P%|off", help="Peak RSS, against the baseline.  [default: 10%]")
 @click.option("--max-latency-ms", metavar="MS", help="A budget for the median inference.")
 @click.option("--max-init-ms", metavar="MS", help="A budget for loading and delegating.")
 @click.option("--max-memory-mb", metavar="MB", help="A budget for the process's peak RSS.")
 @click.option("--max-size-mb", metavar="MB", help="A budget for the model file.")
 @click.option("--outputs-agree", is_flag=True, default=None, help="The outputs agree with the reference.")
+@click.option(
+    "--accept",
+    metavar="CHECK,...",
+    multiple=True,
+    callback=_joined,
+    help="Let a default check fail: interface, outputs_valid, outputs_agree or later_failure.",
+)
 @click.option("--strict", is_flag=True, help="Fail on an inconclusive check.")
 @click.option(
     "--shard", metavar="I/N", default="1/1", callback=_shard, help="Check one part; `report` merges."
@@ -61,8 +72,9 @@ def command(
 ) -> None:
     """Fail if a model breaks a limit, or is worse than its baseline.
 
-    Against a baseline, a node newly left behind fails, as do an added partition and a slowdown over 5%. A
-    limit on coverage, partitions or slowdown replaces the default for that figure.
+    Against a baseline, every signature is checked. These fail: a changed interface, outputs that broke, a
+    node newly left behind, an added partition, and more latency, start-up time or memory. Your own limit on a
+    figure replaces its default.
 
     \b
     Examples:

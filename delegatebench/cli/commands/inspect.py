@@ -19,7 +19,7 @@ def command(flags: shared.Flags, path: str) -> None:
       delegatebench inspect face.task                      (lists its models)
       delegatebench inspect face.task#face_detector.tflite
     """
-    from delegatebench.commands.inspect import BundleListing, inspect_model
+    from delegatebench.commands.inspect import BundleListing, Inspection, inspect_model
     from delegatebench.config.binding import Binding
     from delegatebench.model.loader import SeveralModelsError, load_model
 
@@ -27,4 +27,6 @@ def command(flags: shared.Flags, path: str) -> None:
         model = load_model(path)
     except SeveralModelsError as bundle:
         flags.finish(BundleListing.of(path, bundle.sizes))
-    flags.finish(inspect_model(Binding(model, flags.config("cpu", model))))
+    flags.finish(
+        Inspection.gather([inspect_model(Binding(model, each)) for each in flags.configs("cpu", model)])
+    )

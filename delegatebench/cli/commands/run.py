@@ -6,6 +6,7 @@ from delegatebench.cli import flags as shared
 from delegatebench.cli.kinds import Kind
 from delegatebench.cli.output import progress, save, tell
 from delegatebench.cli.paths import InputPath, file_option
+from delegatebench.errors import UsageError
 
 
 @click.command("run")
@@ -36,15 +37,17 @@ def command(
       delegatebench run model.tflite --engine litert --threads 4 --profile
       delegatebench run model.tflite --input image=cat.npy --output result.json
     """
-    from delegatebench.commands.run import run_model
+    from delegatebench.commands.run import run_signatures
     from delegatebench.inputs.files import save_arrays
     from delegatebench.model.loader import load_model
     from delegatebench.reports import trace as chrome_trace
 
     model = load_model(path)
-    config = flags.config(source, model)
+    configs = flags.configs(source, model)
+    if len(configs) > 1 and (save_outputs or trace):
+        raise UsageError("--save-outputs and --trace are for one signature. Name it with --signature.")
     with progress():
-        run = run_model(model, config, flags.target, with_profile=profile or bool(trace))
+        run = run_signatures(model, configs, flags.target, with_profile=profile or bool(trace))
     if save_outputs and run.outputs is not None:
         save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
         tell(f"Wrote {save_outputs}")

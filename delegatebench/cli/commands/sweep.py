@@ -40,16 +40,16 @@ def command(
       delegatebench sweep model.tflite --vary threads=1,2,4 --vary backend=cpu,xnnpack
       delegatebench sweep model.tflite --vary 'options.flags=[qs8,qu8],[qs8,qu8,force_fp16]'
     """
-    from delegatebench.commands.sweep.ranking import sweep
+    from delegatebench.commands.sweep.signatures import sweep_signatures
     from delegatebench.config.gate_file import Margins
     from delegatebench.config.loader import to_yaml
     from delegatebench.model.loader import load_model
 
     margins = Margins.from_flags({"threshold": threshold})
     model = load_model(path)
-    config = flags.config(source, model)
+    configs = flags.configs(source, model)
     with progress():
-        found = sweep(model, config, vary, flags.target, margins.threshold, flags.writes)
+        found = sweep_signatures(model, configs, vary, flags.target, margins.threshold, flags.writes)
     if save_best and found.best:
         save(save_best, to_yaml(found.best, save_best))
     flags.finish(found.report)

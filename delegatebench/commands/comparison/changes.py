@@ -5,9 +5,11 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from heapq import nlargest
 from typing import Any, TypeAlias
 
+from delegatebench.commands.comparison.interface import interface_changes
 from delegatebench.partitioning.plan import NodePlacement, NodeRef
 from delegatebench.results.changes import (
     Changes,
+    InterfaceChange,
     NodeChange,
     describe,
 )
@@ -23,7 +25,10 @@ def reference(subgraph: int, node: NodePlacement) -> NodeRef:
     return NodeRef(subgraph=subgraph, index=node.index, op=node.op, name=node.name)
 
 
-def changes_between(before: Result, after: Result) -> Changes:
+def changes_between(
+    before: Result, after: Result, *, with_interface: bool = True, is_named: bool = False
+) -> Changes:
+    """The interface is the whole model's, unless a signature was named."""
     old, new = before.placement, after.placement
     pairs = (
         _matched(old.counted_nodes(), new.counted_nodes())
@@ -33,9 +38,24 @@ def changes_between(before: Result, after: Result) -> Changes:
     nodes = sorted(
         _node_changes(pairs), key=lambda change: (not change.is_lost, change.after in ("dropped", "blocked"))
     )
+    subgraphs = {result.placement.subgraph if result.placement else None for result in (before, after)}
+    is_same_signature = before.signature_key == after.signature_key or subgraphs == {0}
+    key = (after if is_same_signature else before).config.get("signature")
     return Changes(
-        config=config_changes(before.config, after.config), nodes=tuple(nodes), work=_added_work(pairs)
+        interface=_interface_changes(before, after, is_named) if with_interface else (),
+        config=config_changes(before.config | {"signature": key}, after.config),
+        nodes=tuple(nodes),
+        work=_added_work(pairs),
     )
+
+
+def _interface_changes(before: Result, after: Result, is_named: bool) -> tuple[InterfaceChange, ...]:
+    old, new = before.model.interface, after.model.interface
+    if old is None or new is None:
+        return ()
+    if is_named:
+        old, new = (tuple(each for each in side if each.key == after.signature) for side in (old, new))
+    return interface_changes(old, new)
 
 
 def config_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> tuple[str, ...]:

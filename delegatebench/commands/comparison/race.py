@@ -1,9 +1,10 @@
 """Which of two sides is slower: interleaved where both can run here, otherwise from what was saved."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass, replace
 
 from delegatebench.commands.comparison.sides import Side, numpy_notices
+from delegatebench.config.gate_file import Margins
 from delegatebench.errors import EngineError
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.measure.interleave import interleave, ratio_of
@@ -11,11 +12,24 @@ from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import unpaired_ratio
 from delegatebench.measure.single import time_alone
 from delegatebench.notices import Notice
-from delegatebench.results.compare import Ratio
+from delegatebench.results.compare import Ratio, Statistic
+from delegatebench.results.report import Measurement
 from delegatebench.targets.choice import timing_engine
 from delegatebench.targets.target import Target
 
 PLAUSIBLE_MS = (1e-9, 1e12)
+SEPARATE_TRIES = 3
+
+_SAVED_STATISTICS: tuple[Statistic, ...] = ("median", "mean")
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The least that any of a side's processes needed."""
+
+    startup_ms: float | None = None  # Init and the first inference.
+    peak_rss_mb: float | None = None
+    idle_rss_mb: float | None = None
 
 
 @dataclass(frozen=True)
@@ -25,45 +39,39 @@ class Race:
     a: Side
     b: Side
     ratio: Ratio | None = None
+    costs: tuple[Costs, Costs] = (Costs(), Costs())
     why_not: str = ""
     notices: tuple[Notice, ...] = ()
 
 
 def race(
-    a: Side,
-    b: Side,
-    target: Target,
-    *,
-    is_clear: Callable[[Ratio], bool],
-    alpha: float,
-    run_noise: float,
+    a: Side, b: Side, target: Target, margins: Margins, alpha: float, is_settled: Callable[[Race], bool]
 ) -> Race:
-    """Raises EngineUnavailableError if this host cannot time a side that has to be run."""
+    """Times until `is_settled`. Raises EngineUnavailableError if this host cannot time a side."""
     observations = [
         Observation(timing_engine(target, s.binding.config), s.binding) for s in (a, b) if s.binding
     ]
-    if len(observations) == 2:
-        first, second = observations
-        try:
-            notices = interleave(target, observations, lambda: is_clear(ratio_of(second, first, alpha)))
-        except EngineError:
-            if not (first.error or second.error):
-                raise
-            a, b = (_with(side, each) if each.error else side for side, each in ((a, first), (b, second)))
-            return Race(a, b, why_not=[*b.result.failures, *a.result.failures][0].message)
-        notices += [*numpy_notices(first.engine), *first.binding.notices, *second.binding.notices]
-        return Race(_with(a, first), _with(b, second), ratio_of(second, first, alpha), notices=tuple(notices))
-    if why_not := _mismatch(a, b, target):
-        return Race(a, b, why_not=why_not)
-    a, b = measured(a, target), measured(b, target)
-    if why_not := _mismatch(a, b, target):
-        return Race(a, b, why_not=why_not)
-    return _from_separate_runs(a, b, target, alpha, run_noise)
+    if len(observations) < 2:
+        return _taken_apart(a, b, target, margins, alpha, is_settled)
+    first, second = observations
+
+    def so_far() -> Race:
+        return Race(a, b, ratio_of(second, first, alpha, margins.threshold), (_least(first), _least(second)))
+
+    try:
+        notices = interleave(target, observations, lambda: is_settled(so_far()))
+    except EngineError:
+        if not (first.error or second.error):
+            raise
+        a, b = (_with(side, each) if each.error else side for side, each in ((a, first), (b, second)))
+        return Race(a, b, why_not=[*b.result.failures, *a.result.failures][0].message)
+    notices += [*numpy_notices(first.engine), *first.binding.notices, *second.binding.notices]
+    return replace(so_far(), a=_with(a, first), b=_with(b, second), notices=tuple(notices))
 
 
-def measured(side: Side, target: Target) -> Side:
+def measured(side: Side, target: Target, *, again: bool = False) -> Side:
     """A live side timed on its own, as `run` times it, unless it has been already."""
-    if not side.binding or side.measurement(target):
+    if not side.binding or (side.measurement(target) and not again):
         return side
     observation = Observation(timing_engine(target, side.binding.config), side.binding)
     try:
@@ -71,6 +79,46 @@ def measured(side: Side, target: Target) -> Side:
     except EngineError as error:
         observation.error = error
     return _with(side, observation)
+
+
+def _taken_apart(
+    a: Side, b: Side, target: Target, margins: Margins, alpha: float, is_settled: Callable[[Race], bool]
+) -> Race:
+    """One process can be unlucky, so a side that can run gets several tries, and its best figures count."""
+    if why_not := _mismatch(a, b, target):
+        return Race(a, b, why_not=why_not)
+    tries: list[Race] = []
+    while len(tries) < (SEPARATE_TRIES if a.binding or b.binding else 1):
+        a, b = (measured(side, target, again=bool(tries)) for side in (a, b))
+        if why_not := _mismatch(a, b, target):
+            return Race(a, b, why_not=why_not)
+        tries.append(_from_separate_runs(a, b, target, alpha, margins.run_noise))
+        quickest = (max if a.binding else min)(
+            tries, key=lambda each: each.ratio.estimate if each.ratio else 0
+        )
+        best = replace(
+            quickest, costs=(_lowest(t.costs[0] for t in tries), _lowest(t.costs[1] for t in tries))
+        )
+        if not best.ratio or is_settled(best):
+            break
+    return best
+
+
+def _least(observation: Observation) -> Costs:
+    idle = observation.status.idle_rss_mb if observation.status else None
+    return _lowest(Costs(process.startup_ms, process.peak_rss_mb, idle) for process in observation.processes)
+
+
+def _lowest(costs: Iterable[Costs]) -> Costs:
+    return Costs(
+        *(min(filter(None, figures), default=None) for figures in zip(*map(astuple, costs), strict=True))
+    )
+
+
+def _costs_of(measurement: Measurement) -> Costs:
+    init, first = measurement.init_ms, measurement.first_ms
+    startup = None if init is None or first is None else init + first
+    return Costs(startup, measurement.peak_rss_mb, measurement.idle_rss_mb)
 
 
 def _with(side: Side, observation: Observation) -> Side:
@@ -94,7 +142,11 @@ def _mismatch(a: Side, b: Side, target: Target) -> str:
         else:
             wanted = f"the {target.engines[0]} engine" if target.engines else "a real engine or a device"
             return f"the saved result of {side.result.model.path} has no time from {wanted}."
-    for what, values in (("engines", engines), ("hosts", [a.host, b.host]), ("runtimes", runtimes)):
+    for what, values in (
+        ("engines", engines),
+        ("hosts", [a.host, b.host]),
+        ("runtimes", runtimes),
+    ):
         if len(set(filter(None, values))) > 1:
             return f"the times are from different {what} ({values[0]} and {values[1]})."
     return ""
@@ -103,13 +155,13 @@ def _mismatch(a: Side, b: Side, target: Target) -> str:
 def _from_separate_runs(a: Side, b: Side, target: Target, alpha: float, run_noise: float) -> Race:
     old, new = a.measurement(target), b.measurement(target)
     assert old and new
-    for statistic in ("median", "mean"):
+    for statistic in _SAVED_STATISTICS:
         times = [getattr(measurement.latency_ms, statistic, None) or 0 for measurement in (old, new)]
         if all(PLAUSIBLE_MS[0] < ms < PLAUSIBLE_MS[1] for ms in times):
             break
     else:
         return Race(a, b, why_not="the two results have neither a median nor a mean latency in common.")
-    ratio = unpaired_ratio(times[1] / times[0], [old.samples_ms, new.samples_ms], run_noise, alpha)
+    ratio = unpaired_ratio(times[1] / times[0], [old.samples_ms, new.samples_ms], run_noise, alpha, statistic)
     notices = [
         Notice(
             "not_interleaved",
@@ -122,4 +174,10 @@ def _from_separate_runs(a: Side, b: Side, target: Target, alpha: float, run_nois
     if not (a.host and b.host):
         unknown = "A result does not say where it was measured. The ratio holds only for one machine."
         notices.append(Notice("unknown_host", unknown))
-    return Race(a.with_measurement(old), b.with_measurement(new), ratio, notices=tuple(notices))
+    return Race(
+        a.with_measurement(old),
+        b.with_measurement(new),
+        ratio,
+        (_costs_of(old), _costs_of(new)),
+        notices=tuple(notices),
+    )

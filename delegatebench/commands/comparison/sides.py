@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from delegatebench.config.binding import Binding
+from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
+from delegatebench.config.signatures import signature_configs
+from delegatebench.errors import EngineError, EngineUnavailableError
 from delegatebench.inputs.values import bind, input_values
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Model
@@ -13,17 +15,34 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.progress import announce
 from delegatebench.results.building import result_of
-from delegatebench.results.report import Measurement, Report, Result
+from delegatebench.results.hosts import hosts_of
+from delegatebench.results.report import Failure, Measurement, Report, Result
 from delegatebench.targets.choice import timing_engine
 from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Side:
     result: Result
     host: str | None  # Where its measurements come from.
     binding: Binding | None = None  # None for a saved result.
+
+    @property
+    def is_first(self) -> bool:
+        """It is about subgraph 0."""
+        result = self.result
+        return result.placement.subgraph == 0 if result.placement else not result.config.get("signature")
+
+    @property
+    def needs_flex(self) -> bool:
+        return bool(self.result.placement and self.result.placement.needs_flex)
+
+    @property
+    def holds_only_an_error(self) -> bool:
+        result = self.result
+        has_figures = result.placement or any(not each.error for each in result.measurements)
+        return bool(not self.binding and result.failures and not has_figures)
 
     def with_measurement(self, measurement: Measurement) -> "Side":
         """It stands first, and replaces any from the same engine."""
@@ -52,21 +71,36 @@ def live_side(model: Model, config: Config, target: Target) -> Side:
     return Side(result_of(binding, observation.placement), environment()["host"], binding)
 
 
+def live_sides(model: Model, config: Config, overrides: Overrides, target: Target) -> list[Side]:
+    """One for each signature, unless the config names one. Among several, a failure is that one's own."""
+    configs, sides = signature_configs(model, config, overrides, all_by_default=True), []
+    for each in configs:
+        try:
+            sides.append(live_side(model, each, target))
+        except EngineError as error:
+            if len(configs) == 1 or isinstance(error, EngineUnavailableError):
+                raise
+            binding = Binding(model, each)
+            sides.append(
+                Side(result_of(binding, None, error=Failure.of(error)), environment()["host"], binding)
+            )
+    return sides
+
+
 def saved_sides(report: Report) -> list[Side]:
-    hosts = report.environment.get("hosts")
-    if not isinstance(hosts, list) or len(hosts) != len(report.results):
-        hosts = [report.environment.get("host")] * len(report.results)
-    return [
-        Side(result, str(host) if host else None) for result, host in zip(report.results, hosts, strict=True)
-    ]
+    return list(map(Side, report.results, hosts_of(report)))
 
 
-def with_hosts(facts: dict[str, Any], hosts: Sequence[str | None]) -> dict[str, Any]:
-    """An environment that still says where each result was measured, when it is saved and read again."""
-    rest = {key: value for key, value in facts.items() if key != "hosts"}
-    if len(set(hosts)) > 1:
-        return rest | {"host": None, "hosts": list(hosts)}
-    return rest | {"host": hosts[0]} if hosts else rest
+def counterpart(side: Side, others: Sequence[Side]) -> Side | None:
+    """The same signature of another model. Where keys do not tell, subgraph 0 goes with subgraph 0."""
+    key = side.result.signature_key
+    if named := [other for other in others if other.result.signature_key == key]:
+        return named[0]
+    for other in others:
+        are_sole = len(side.result.model.interface or ()) == len(other.result.model.interface or ()) == 1
+        if are_sole or (side.is_first and other.is_first and None in (key, other.result.signature_key)):
+            return other
+    return None
 
 
 def numpy_notices(engine: str) -> list[Notice]:

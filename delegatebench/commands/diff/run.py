@@ -1,6 +1,6 @@
 """Comparing a config's outputs with the reference's, and following a failure to its node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from delegatebench.partitioning.planner import predict
 from delegatebench.progress import announce
 from delegatebench.results.building import mismatches, result_of
 from delegatebench.results.diff import CAPTURED, DiffReport
-from delegatebench.results.report import Agreement, Failure, Measurement, distinct
+from delegatebench.results.report import Agreement, Failure, Measurement, distinct, skipped_signature
 from delegatebench.targets.choice import check_room, checking_engine
 from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
@@ -28,11 +28,45 @@ from delegatebench.verify.agreement import (
     is_constant,
     may_drift,
 )
-from delegatebench.verify.checker import Checker
+from delegatebench.verify.checker import Checker, failure_of, reference_binding
 from delegatebench.verify.figures import Compared, compare_outputs, output_figures
 from delegatebench.verify.locating import Located, locate
 
 DEFAULT_SAMPLES = 3
+
+
+def diff_signatures(
+    model: Model,
+    configs: Sequence[Config],
+    target: Target,
+    *,
+    samples: int | None = None,
+    actual: Path | None = None,
+    extract: Path | None = None,
+) -> DiffReport:
+    """One config for each signature. A capture is of the first, and the first that fails is extracted."""
+    if actual or len(configs) == 1:
+        report = diff_model(model, configs[0], target, samples=samples, actual=actual, extract=extract)
+        why = "--actual holds the outputs of one signature."
+        return DiffReport.gather([report], (skipped_signature(each.signature, why) for each in configs[1:]))
+    reports: list[DiffReport] = []
+    skipped: dict[Notice, DiffReport] = {}
+    for config in configs:
+        binding = bind(model, config)
+        own_samples = samples if generates_inputs(binding) else None
+        is_extracted = any(report.extracted for report in reports)
+        report = diff_model(
+            model, config, target, samples=own_samples, extract=None if is_extracted else extract
+        )
+        sides = [(checking_engine(target, config), binding), ("numpy", reference_binding(binding))]
+        if report.failures and all(failure_of(target, *side) for side in sides):
+            why = f"it runs on neither side: {report.failures[0].message}"
+            skipped[skipped_signature(config.signature, why)] = report
+        else:
+            reports.append(report)
+    if not reports:
+        return DiffReport.gather(list(skipped.values()))
+    return DiffReport.gather(sorted(reports, key=lambda r: (-r.exit_status, not r.extracted)), skipped)
 
 
 def diff_model(

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
 from delegatebench.commands.comparison.changes import config_changes
-from delegatebench.commands.comparison.sides import Side, live_side, saved_sides
+from delegatebench.commands.comparison.sides import Side, live_sides, saved_sides
 from delegatebench.commands.gate.git import PREFIX, Revision
 from delegatebench.commands.gate.suite import Case, Suite, baseline_files
 from delegatebench.config.document import MAX_FILE_BYTES, Document
@@ -31,8 +31,8 @@ class Context:
     overrides: Overrides
     target: Target
 
-    def side(self, model: Model, config: Config) -> Side:
-        return live_side(model, self.overrides.for_model(config, model), self.target)
+    def sides(self, model: Model, config: Config) -> list[Side]:
+        return live_sides(model, config, self.overrides, self.target)
 
     def config_of(self, case: Case) -> Config:
         """To run a baseline model under. A saved result knows its own, or at least its backend."""
@@ -43,7 +43,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Former:
-    side: Side
+    sides: Sequence[Side]  # One for each signature.
     notices: tuple[Notice, ...] = ()
 
 
@@ -97,7 +97,7 @@ class _Files:
                 f"the baseline of {case.model_path} could be {models[0]} or {models[1]}. Keep one."
             )
         if models:
-            return Former(self.context.side(load_model(models[0]), self.context.config_of(case)))
+            return Former(self.context.sides(load_model(models[0]), self.context.config_of(case)))
         return _among_saved(case, self.sides, self.suite, self.name, any_name=is_only_model)
 
 
@@ -130,7 +130,14 @@ def _among_saved(
     is_only_run = case.saved and sum(each.model_path == case.model_path for each in suite.cases) == 1
     if not (is_only_run and len(found) == 1):
         found = [side for side in found if side.result.backend == case.backend]
+    keys = dict.fromkeys(side.result.signature_key for side in found)
+    groups = ([side for side in found if side.result.signature_key == key] for key in keys)
+    return Former([_best_fit(case, group, label) for group in groups]) if found else None
+
+
+def _best_fit(case: Case, found: list[Side], label: str) -> Side:
     config = case.saved.result.config if case.saved else case.config.to_dict()
+    config = config | {"signature": found[0].result.config.get("signature")}
     preferences: list[Callable[[Side], bool]] = [
         lambda side: PurePath(getattr(side.result, "label", "")).name == PurePath(case.config_name).name,
         lambda side: not config_changes(side.result.config, config),
@@ -143,7 +150,7 @@ def _among_saved(
             f"{label} has {len(found)} different results for {case.model_path} on {case.backend}. "
             "Keep one, or save the baseline with `gate`, which records each config's name."
         )
-    return Former(found[0]) if found else None
+    return found[0]
 
 
 @dataclass
@@ -171,9 +178,9 @@ class _History:
             # Its relative paths resolve where today's do, so that only real changes show.
             text = read_text(old, max_bytes=MAX_FILE_BYTES, error=ConfigError)
             document = Document.parse(text, f"{self.ref}:{file}", expanded(file).absolute().parent)
-            return Former(self.context.side(model, self.context.overrides.config(document.validate(Config))))
+            return Former(self.context.sides(model, self.context.overrides.config(document.validate(Config))))
         absent = Notice("config_not_in_baseline", f"{self.ref} has no {file}, so both sides use today's.")
-        return Former(self.context.side(model, case.config), (absent,) if file else ())
+        return Former(self.context.sides(model, case.config), (absent,) if file else ())
 
     def _copy(self, revision: Revision, path: str) -> Path | None:
         if path not in self.copies:

@@ -3,12 +3,27 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from delegatebench.commands.comparison.sides import with_hosts
 from delegatebench.errors import UsageError
 from delegatebench.notices import Notice
 from delegatebench.results.gate import Check, GateReport, GateResult, GateVerdict, Shard
+from delegatebench.results.hosts import with_hosts
 from delegatebench.results.report import Failure
 from delegatebench.targets.host import environment
+
+_ASPECTS = {
+    "placement": (
+        *("min_coverage", "min_node_coverage", "max_partitions", "must_delegate", "must_not_delegate"),
+        *("max_new_undelegated", "max_new_partitions", "later_failure"),
+    ),
+    "interface": ("interface",),
+    "outputs": ("outputs_valid",),
+    "agreement": ("outputs_agree",),
+    "latency": ("max_slowdown", "max_latency_ms"),
+    "start-up": ("max_startup_slowdown", "max_init_ms"),
+    "memory": ("max_memory_growth", "max_memory_mb"),
+    "file size": ("max_size_mb",),
+}
+_UNMADE = ("error", "new", "skipped")
 
 
 class Judged(NamedTuple):
@@ -36,14 +51,37 @@ def conclude(
         advice = "Add a limit such as --min-coverage, or use a baseline that it can be compared with."
         error = Failure.of(UsageError(f"the gate checked nothing. {advice}"))
     verdict: GateVerdict = "inconclusive" if "inconclusive" in statuses else "pass"
+    checked, not_checked = _extent(judged)
     return GateReport(
         results=tuple(each.result for each in judged),
         environment=with_hosts(facts or environment(), [each.host for each in judged]),
         warnings=tuple(sorted(set(warnings), key=lambda notice: (notice.message, notice.code))),
         verdict="fail" if error or statuses & {"fail", "error"} else verdict,
         checks=tuple(checks),
+        checked=checked,
+        not_checked=not_checked,
         baseline=baseline,
         strict=strict,
         shard=shard,
         error=error,
     )
+
+
+def _extent(judged: Sequence[Judged]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What was checked, and what was not. A model's interface is checked once for all of its signatures."""
+    dead = [each for each in judged if any(check.name == "signature" for check in each.checks)]
+    checked: list[str] = []
+    not_checked: list[str] = []
+    for aspect, names in _ASPECTS.items():
+        made: dict[object, bool] = {}
+        for number, each in enumerate(judged):
+            key = each.result.position if aspect == "interface" else number
+            if aspect == "interface" or not any(each is other for other in dead):
+                is_made = any(check.name in names and check.status not in _UNMADE for check in each.checks)
+                made[key] = made.get(key) or is_made
+        done, total = sum(made.values()), len(made)
+        for listing, amount in ((checked, done), (not_checked, total - done)):
+            if amount:
+                listing.append(aspect if amount == total else f"{aspect} ({amount} of {total})")
+    not_checked += dict.fromkeys(f'signature "{each.result.signature}"' for each in dead)
+    return tuple(checked), tuple(not_checked)

@@ -1,15 +1,20 @@
-"""Running a suite's checks. One case's failure never stops the others."""
+"""Running a suite's checks, on every signature of every case. One case's failure never stops the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 from delegatebench.commands.comparison.changes import changes_between
-from delegatebench.commands.comparison.sides import Side
+from delegatebench.commands.comparison.sides import Side, counterpart
 from delegatebench.commands.gate import placement_checks
-from delegatebench.commands.gate.baselines import Context, Finder, open_baseline
+from delegatebench.commands.gate.baselines import Context, Finder, Former, open_baseline
+from delegatebench.commands.gate.budget_checks import budget_checks
 from delegatebench.commands.gate.conclusion import Judged, conclude
-from delegatebench.commands.gate.run_checks import Trial
+from delegatebench.commands.gate.output_checks import output_checks
 from delegatebench.commands.gate.suite import Case, Suite
+from delegatebench.commands.gate.timing_checks import timing_checks
+from delegatebench.commands.gate.trial import Trial
+from delegatebench.config.gate_file import ACCEPTABLE, GateLimits
+from delegatebench.config.signatures import ALL
 from delegatebench.errors import DelegateBenchError, UsageError
 from delegatebench.measure.ratio import ALPHA
 from delegatebench.model.loader import load_model
@@ -25,9 +30,9 @@ def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> G
     named_engine(context.target)
     with open_baseline(suite.baseline, suite, context) if suite.baseline else nullcontext() as find:
         judge = _Judge(suite, context, find)
-        judged = [judge.case(position) for position in suite.positions(part, count)]
+        judged = [each for position in suite.positions(part, count) for each in judge.case(position)]
     warnings = [
-        notice if suite.is_single else each.result.labelled(notice)
+        notice if suite.is_single and len(judged) == 1 else each.result.labelled(notice)
         for each in judged
         for notice in each.result.warnings
     ]
@@ -50,56 +55,140 @@ class _Judge:
         self.suite, self.context, self.find = suite, context, find
         self.alpha = alpha_per_timing(suite, context.target.engines)
 
-    def case(self, position: int) -> Judged:
+    def case(self, position: int) -> Iterator[Judged]:
         case = self.suite.cases[position]
         announce(f"Checking {case.model_path} on {case.config_name}")
-        trial = Trial(self._open(case), case.limits, self.context.target)
-        if error := trial.side.result.error:
-            checks = [Check.failed_to_run("model", error)]
-        else:
-            trial.notices += [*case.notices, *trial.side.result.placement_warnings]
-            checks = [
-                *placement_checks.absolute_checks(trial.side.result.placement, case.limits),
-                *trial.absolute_checks(),
-                *self._against_baseline(case, trial),
-            ]
-        result = GateResult(
-            **{name: getattr(trial.side.result, name) for name in Result.model_fields},
-            position=position,
-            config_name=case.config_name,
-            changes=trial.changes,
-            warnings=distinct(trial.notices),
-        )
-        return Judged(result, trial.side.host, checks)
+        sides = self._open(case)
+        is_open = not all(side.result.error for side in sides)
+        former = self._former(case) if is_open else None
+        trials = [self._trial(case, side, former, is_first=side is sides[0]) for side in sides]
+        checks = [list(self._checks(trial, former, self.alpha / len(trials))) for trial in trials]
+        is_dead = [len(trials) > 1 and trial.runs_on_neither_side for trial in trials]
+        for trial, own, dead in zip(trials, checks, is_dead, strict=True):
+            if dead and not all(is_dead):
+                own = [_dead_signature(trial)]
+            if trial is trials[0] and trial.former:
+                own = [_interface(trial), *own]
+            found = trial.result()
+            result = GateResult(
+                **{name: getattr(found, name) for name in Result.model_fields},
+                position=position,
+                config_name=case.config_name,
+                changes=trial.changes,
+                warnings=distinct(trial.notices),
+            )
+            yield Judged(result, trial.side.host, [_unless_accepted(check, case.limits) for check in own])
 
-    def _open(self, case: Case) -> Side:
+    def _open(self, case: Case) -> list[Side]:
         if case.saved:
-            return case.saved
+            return [case.saved]
         info = ModelInfo(path=case.path)
         try:
             model = load_model(case.path)
             info = ModelInfo.of(model)
-            return self.context.side(model, case.config)
+            return self.context.sides(model, case.config)
         except DelegateBenchError as error:
-            return Side(Result.failed(info, case.config, error), environment()["host"])
+            return [Side(Result.failed(info, case.config, error), environment()["host"])]
 
-    def _against_baseline(self, case: Case, trial: Trial) -> Iterator[Check]:
+    def _former(self, case: Case) -> Former | Check | None:
+        """The case's former self, or the check that says why there is none. None without a baseline."""
         if not self.find:
-            return
+            return None
         lacking = f"the baseline {self.suite.baseline} has no {case.model_path} on {case.backend}"
         try:
             former = self.find(case)
             if former is None and self.suite.is_single:
                 raise UsageError(f"{lacking}. Check the path and --config, or choose another baseline.")
+            if former and all(side.holds_only_an_error for side in former.sides):
+                cause = former.sides[0].result.failures[0].message
+                raise UsageError(
+                    f"the baseline of {case.model_path} holds only an error. Save it again. It says: {cause}"
+                )
         except DelegateBenchError as error:
-            yield Check.failed_to_run("baseline", Failure.of(error))
+            return Check.failed_to_run("baseline", Failure.of(error))
+        return former or Check(
+            name="baseline", status="new", message=f"{lacking}, so only absolute limits apply"
+        )
+
+    def _trial(self, case: Case, side: Side, former: Former | Check | None, *, is_first: bool) -> Trial:
+        trial = Trial(side, case.limits, self.context.target)
+        trial.notices += [*case.notices, *side.result.placement_warnings]
+        if not isinstance(former, Former):
+            return trial
+        # The first is compared even if its key changed, so that the interface check can say so.
+        trial.former = counterpart(side, former.sides) or (
+            _first(former.sides) if is_first and side.is_first else None
+        )
+        if trial.former:
+            is_named = case.config.signature not in (None, ALL)
+            trial.changes = changes_between(
+                trial.former.result, side.result, with_interface=is_first, is_named=is_named
+            )
+            trial.notices += former.notices
+        return trial
+
+    def _checks(self, trial: Trial, former: Former | Check | None, alpha: float) -> Iterator[Check]:
+        result, limits = trial.side.result, trial.limits
+        if result.error:
+            yield Check.failed_to_run("model", result.error)
             return
-        if former is None:
-            yield Check(name="baseline", status="new", message=f"{lacking}, so only absolute limits apply")
-            return
-        before, after = former.side.result, trial.side.result
-        trial.changes = changes = changes_between(before, after)
-        trial.notices.extend(former.notices)
-        yield from placement_checks.relative_checks(before, after, changes, case.limits)
-        if case.limits.max_slowdown != "off":
-            yield trial.slowdown(former.side, changes, self.alpha)
+        yield from placement_checks.absolute_checks(result.placement, limits)
+        yield from budget_checks(trial)
+        if trial.former and trial.changes:
+            yield from placement_checks.relative_checks(trial.former.result, result, trial.changes, limits)
+        elif former:
+            yield (
+                former
+                if isinstance(former, Check)
+                else _unmatched_signature(trial, former.sides[0].result.model)
+            )
+        yield from output_checks(trial)
+        yield from timing_checks(trial, alpha)
+
+
+def _first(sides: Sequence[Side]) -> Side | None:
+    return next((side for side in sides if side.is_first), None)
+
+
+def _interface(trial: Trial) -> Check:
+    assert trial.former and trial.changes
+    old, new = trial.former.result.model, trial.side.result.model
+    if (old.interface is None or new.interface is None) and not (old.sha256 and old.sha256 == new.sha256):
+        return Check.unmade("interface", "a saved result does not record it", is_asked=False)
+    if breaking := [change.message for change in trial.changes.interface if change.breaks]:
+        details = placement_checks.at_most(breaking[1:])
+        return Check(name="interface", status="fail", message=breaking[0], details=details)
+    others = [change.message for change in trial.changes.interface]
+    message = "apps can still call it, but note:" if others else "unchanged"
+    return Check(name="interface", status="pass", message=message, details=placement_checks.at_most(others))
+
+
+def _unmatched_signature(trial: Trial, former: ModelInfo) -> Check:
+    """The baseline's model lacks it, or a saved result left it out."""
+    result = trial.side.result
+    key = result.signature_key
+    if former.interface is not None and all(signature.key != key for signature in former.interface):
+        return Check(
+            name="baseline", status="new", message=f'signature "{key}" is new, so only absolute limits apply'
+        )
+    if former.sha256 and former.sha256 == result.model.sha256:
+        return Check.unmade("baseline", f'the same model was saved without signature "{key}"', is_asked=False)
+    why = f'the baseline was saved without signature "{key}". Save it with --signature all'
+    return Check.unmade("baseline", why, is_asked=bool(trial.limits.relative))
+
+
+def _dead_signature(trial: Trial) -> Check:
+    failure = trial.side.result.error or trial.failure
+    why = failure.message if failure and not trial.side.needs_flex else "it has Flex ops"
+    return Check(
+        name="signature", status="skipped", message=f'"{trial.side.result.signature}" does not run: {why}'
+    )
+
+
+def _unless_accepted(check: Check, limits: GateLimits) -> Check:
+    is_default = check.name in ACCEPTABLE and check.name not in limits.in_force
+    if check.status != "fail" or not is_default:
+        return check
+    if check.name in limits.accept:
+        return Check(**dict(check) | {"status": "accepted"})
+    return Check(**dict(check) | {"details": (*check.details, f"If that is intended: --accept {check.name}")})

@@ -16,12 +16,16 @@ _ABSOLUTE = ("min_coverage", "min_node_coverage", "max_partitions", "must_delega
 
 
 def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
+    if plan and (failing := plan.later_failures()):
+        lines = [
+            f"{describe(reference(graph, node))}{because(node.later_failures[0])}" for graph, node in failing
+        ]
+        message = f"the delegate will claim, and then fail on, {lines[0]}"
+        yield Check(name="later_failure", status="fail", message=message, details=at_most(lines[1:]))
     for name in filter(_ABSOLUTE.__contains__, limits.in_force):
         limit = getattr(limits, name)
         if plan is None or (name.startswith("must") and not plan.subgraphs):
-            yield Check(
-                name=name, status="inconclusive", message="the result does not say where its nodes ran"
-            )
+            yield Check.impossible(name, "the result does not say where its nodes ran")
         elif name.startswith("must"):
             yield _ops(name, plan, limit, wanted=name == "must_delegate")
         elif name == "max_partitions":
@@ -42,12 +46,12 @@ def relative_checks(before: Result, after: Result, changes: Changes, limits: Gat
         if limit is None and (is_replaced or before.backend == after.backend == "cpu"):
             continue
         if before.placement and after.placement:
-            yield check(before.placement, after.placement, changes, limit or 0)
+            found = check(before.placement, after.placement, changes, limit or 0)
+            yield found or Check.unmade(name, "a side lacks the count", is_asked=limit is not None)
             continue
-        is_expected = limit is not None or bool(before.error)
         lacking = "the result" if before.placement else "the baseline"
         message = f"{lacking} has no placement{f': {before.error.message}' if before.error else ''}"
-        yield Check(name=name, status="inconclusive" if is_expected else "skipped", message=message)
+        yield Check.unmade(name, message, is_asked=limit is not None)
 
 
 def _judged(
@@ -79,8 +83,7 @@ def _coverage(
 
 def _node_coverage(plan: Plan, limit: float) -> Check:
     if plan.coverage.nodes is None:
-        message = "the share of nodes is unknown"
-        return Check(name="min_node_coverage", status="inconclusive", message=message, limit=limit)
+        return Check.impossible("min_node_coverage", "the share of nodes is unknown")
     return _coverage("min_node_coverage", plan, plan.coverage.nodes, "nodes", limit)
 
 
@@ -93,18 +96,16 @@ def _mac_coverage(plan: Plan, limit: float) -> Check:
     if known is not None and taken == {known >= limit}:
         return _coverage("min_coverage", plan, known, "MACs", limit, is_bound=True)
     partial = "" if known is None else f", though {_percent(known, limit)} of the known ones are delegated"
-    return Check(
-        name="min_coverage",
-        status="inconclusive",
-        message=f"the share of MACs is unknown{partial}. min_node_coverage needs no costs",
-        details=_at_most([f"{describe(reference(*located))} has an unknown cost" for located in unknown]),
-        limit=limit,
+    return Check.impossible(
+        "min_coverage",
+        f"the share of MACs is unknown{partial}. min_node_coverage needs no costs",
+        at_most([f"{describe(reference(*located))} has an unknown cost" for located in unknown]),
     )
 
 
 def _partitions(plan: Plan, limit: int) -> Check:
     if (count := partition_count(plan)) is None:
-        return Check(name="max_partitions", status="inconclusive", message="the partition count is unknown")
+        return Check.impossible("max_partitions", "the partition count is unknown")
     message = f"delegated partitions: {count} ({plan.source}); the maximum is {limit}"
     return _judged("max_partitions", count <= limit, message, count, limit, _listed(_splitters(plan)))
 
@@ -117,7 +118,7 @@ def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
         if not wrong and op not in present and op not in Op.__members__:
             hint = suggest(op, [*sorted(present), *Op.__members__])
             message = f'"{op}" is neither a builtin op nor a custom op of this model. {hint}'
-            return Check(name=name, status="inconclusive", message=message)
+            return Check.impossible(name, message)
     delegated = sum(node.status == "delegated" for _, node in nodes)
     message = f"{delegated} of {len(nodes)} {', '.join(ops)} nodes are delegated ({plan.source})"
     if not nodes:
@@ -125,30 +126,31 @@ def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
     return _judged(name, not wrong, message, len(wrong), 0, _listed(wrong))
 
 
-def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Check:
+def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
     name, before, now = "max_new_undelegated", undelegated_count(old), undelegated_count(new)
     if before is None or now is None:
-        return Check(name=name, status="inconclusive", message="a count of delegated nodes is unknown")
+        return None
     added = len(changes.lost) if old.subgraphs and new.subgraphs else max(0, now - before)
-    message = (
-        f"nodes newly left behind: {added} ({new.source}); {limit} allowed. "
-        f"Undelegated in all: {before} before, {now} now"
-    )
+    message = f"{added} newly left behind ({new.source})"
+    if added:
+        message += f"; {limit} allowed. Undelegated in all: {before} before, {now} now"
     return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
 
 
-def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check:
+def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
     name, before, now = "max_new_partitions", partition_count(old), partition_count(new)
     if before is None or now is None:
-        return Check(name=name, status="inconclusive", message="a partition count is unknown")
+        return None
     added = now - max(before, 1)  # Going from no delegation to some is no regression.
-    message = f"delegated partitions: {before} before, {now} now ({new.source}); {limit} more allowed"
+    message = f"{before} before, {now} now ({new.source})"
+    if added > 0:
+        message += f"; {limit} more allowed"
     causes = [*changes.config, *(_lost(changes) or _listed(_splitters(new)))]
     return _judged(name, added <= limit, message, max(0, added), limit, causes)
 
 
 def _lost(changes: Changes) -> tuple[str, ...]:
-    return _at_most([str(change) for change in changes.lost])
+    return at_most([str(change) for change in changes.lost])
 
 
 def _left_behind(plan: Plan) -> list[Located]:
@@ -177,9 +179,9 @@ def _listed(nodes: Sequence[Located]) -> tuple[str, ...]:
         why = f" [{reason.rule}]" if reason and reason in told else because(reason)
         told.add(reason)
         lines.append(f"{describe(reference(graph, node))} is {node.status}{why}")
-    return _at_most(lines)
+    return at_most(lines)
 
 
-def _at_most(lines: Sequence[str]) -> tuple[str, ...]:
+def at_most(lines: Sequence[str]) -> tuple[str, ...]:
     rest = len(lines) - MOST_NODES
     return (*lines[:MOST_NODES], f"and {rest} more") if rest > 0 else tuple(lines)

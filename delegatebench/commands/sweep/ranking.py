@@ -94,8 +94,8 @@ def rank(observations: Mapping[str, Observation], alpha: float, threshold: float
     if not timed:
         return []
     anchor = next(iter(timed.values()))
-    order = sorted(timed, key=lambda n: ratio_of(timed[n], anchor, alpha).estimate)
-    verdicts = {n: verdict(ratio_of(timed[n], timed[order[0]], alpha), threshold) for n in order}
+    order = sorted(timed, key=lambda n: ratio_of(timed[n], anchor, alpha, threshold).estimate)
+    verdicts = {n: verdict(ratio_of(timed[n], timed[order[0]], alpha, threshold), threshold) for n in order}
     equals = [order[0], *(n for n in order if verdicts[n] == "same")]
     best = min(equals, key=lambda n: (timed[n].binding.config.threads, n))
     standings = [Standing(result=best, variant=labels[best], status="best", rank=1)]
@@ -108,7 +108,7 @@ def rank(observations: Mapping[str, Observation], alpha: float, threshold: float
                     variant=labels[n],
                     status="slower" if is_slower else "tied" if n in equals else "unresolved",
                     rank=len(standings) + 1 if is_slower else 1,
-                    ratio=ratio_of(timed[n], timed[best], alpha),
+                    ratio=ratio_of(timed[n], timed[best], alpha, threshold),
                 )
             )
     return standings

@@ -27,14 +27,15 @@ class Entry:
 
 
 def entries_of(report: Report) -> list[Entry]:
-    parts = report.parts if isinstance(report, MergedReport) else (report,)
+    wholes = report.parts if isinstance(report, MergedReport) else (report,)
+    parts = [page for whole in wholes for page in whole.pages if isinstance(page, Report)]
     listed = [(part, *named) for part in parts for named in _named(part)]
-    paths = {result.model.path for _, result, *_ in listed}
+    paths = {result.subject for _, result, *_ in listed}
     are_files_distinct = len(set(map(os.path.basename, paths))) == len(paths)
-    uses = Counter((result.model.path, side, config) for _, result, side, config, _ in listed)
+    uses = Counter((result.subject, side, config) for _, result, side, config, _ in listed)
     entries = []
     for position, (part, result, side, config, is_notable) in enumerate(listed):
-        path = result.model.path
+        path = result.subject
         if uses[path, side, config] > 1:
             config += f" #{position + 1}"
         label = side + config if len(listed) > 1 else ""
@@ -67,9 +68,9 @@ def _configs(results: Sequence[Result]) -> Iterator[str]:
     settings = [_settings(result) for result in results]
     peers = defaultdict(list)
     for result, own in zip(results, settings, strict=True):
-        peers[result.model.path, result.backend].append(own)
+        peers[result.subject, result.backend].append(own)
     for result, own in zip(results, settings, strict=True):
-        others = peers[result.model.path, result.backend]
+        others = peers[result.subject, result.backend]
         differing = [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in others)]
         yield ", ".join([backend_title(result.backend), *differing])
 

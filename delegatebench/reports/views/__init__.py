@@ -1,25 +1,33 @@
 """What each command's report shows. The module named after the command has `blocks`, `rows` and `cases`."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from delegatebench.reports.blocks import Block, Case
-from delegatebench.results.report import Envelope
+from delegatebench.notices import Notice
+from delegatebench.reports.blocks import Block, Case, Paragraph, Span
+from delegatebench.results.report import Envelope, PerSignature
 
 
 def blocks(report: Envelope) -> list[Block]:
-    return list(_view(report).blocks(report))
+    skipped = [Paragraph(Span(notice.message, "warn")) for notice in _skipped(report)]
+    return [*(block for page in report.pages for block in _view(page).blocks(page)), *skipped]
 
 
 def rows(report: Envelope) -> list[Mapping[str, object]]:
-    return list(_view(report).rows(report))
+    return [row for page in report.pages for row in _view(page).rows(page)]
 
 
 def cases(report: Envelope) -> list[Case]:
     """Empty for a listing, which checks nothing."""
-    view = _view(report)
-    return list(view.cases(report)) if hasattr(view, "cases") else []
+    if not hasattr(_view(report), "cases"):
+        return []
+    skipped = [Case(report.command, notice.message, "skipped", notice.message) for notice in _skipped(report)]
+    return [*(case for page in report.pages for case in _view(page).cases(page)), *skipped]
+
+
+def _skipped(report: Envelope) -> Iterable[Notice]:
+    return report.skipped_signatures if isinstance(report, PerSignature) else ()
 
 
 def _view(report: Envelope) -> Any:

@@ -14,7 +14,7 @@ def backend_title(name: str) -> str:
 
 
 def title(result: Result, detail: str = "") -> Heading:
-    return Heading.of(result.model.path, backend_title(result.backend) + detail, level=1)
+    return Heading.of(result.subject, backend_title(result.backend) + detail, level=1)
 
 
 def failure(error: Failure) -> Paragraph:
@@ -40,5 +40,6 @@ def summary_row(result: Result) -> dict[str, object]:
         "weight_coverage": plan and plan.coverage.weight_bytes,
         **{name: plan and getattr(plan.coverage, name) for name in counts},
         "error": result.error and result.error.message,
+        "signature": result.signature,
         "later_failure": plan and later_failure_text(plan),
     }

@@ -37,7 +37,7 @@ def _headline(report: CompareReport) -> Line:
 def _named(result: Result) -> Line:
     threads = result.config.get("threads")
     detail = f", {count(threads, 'thread')}" if isinstance(threads, int) else ""
-    return [result.model.path, Span(f"  {common.backend_title(result.backend)}{detail}", "dim")]
+    return [result.subject, Span(f"  {common.backend_title(result.backend)}{detail}", "dim")]
 
 
 def _ratio_facts(report: CompareReport) -> Iterator[tuple[str, Line]]:
@@ -48,7 +48,7 @@ def _ratio_facts(report: CompareReport) -> Iterator[tuple[str, Line]]:
     method = "two runs taken apart; see the warning"
     if ratio.pairs:
         confidence = f", {ratio.confidence:.0%} confidence" if ratio.confidence else ""
-        method = f"fastest runs of {count(ratio.pairs, 'process pair')}{confidence}"
+        method = f"{ratio.compared_runs} of {count(ratio.pairs, 'process pair')}{confidence}"
     yield "Method", f"{method}; threshold {report.threshold * 100:g}%"
 
 
@@ -64,9 +64,10 @@ def _figures(result: Result, *, is_timed: bool) -> dict[str, Line]:
         measured = {
             **{
                 f"{name.title()} ms": getattr(measurement.latency_ms, name, None)
-                for name in ("min", "median", "mean")
+                for name in ("min", "median", "mean", "p90")
             },
             "Init ms": measurement.init_ms,
+            "First ms": measurement.first_ms,
             "Peak RSS MB": measurement.peak_rss_mb,
         }
         figures |= {name: number(value) for name, value in measured.items() if value is not None}
@@ -103,7 +104,7 @@ def cases(report: CompareReport) -> Iterator[Case]:
     a, b = report.results
     name = f"{b.backend} against {a.model.path} on {a.backend}"
     if report.failures:
-        yield Case(b.model.path, name, "error", report.failures[0].message)
+        yield Case(b.subject, name, "error", report.failures[0].message)
     else:
         is_clear = report.verdict != "inconclusive"
-        yield Case(b.model.path, name, "pass" if is_clear else "skipped", plain(_headline(report)))
+        yield Case(b.subject, name, "pass" if is_clear else "skipped", plain(_headline(report)))

@@ -24,7 +24,9 @@ def ratio_row(ratio: Ratio | None) -> dict[str, object]:
     return {column: ratio and getattr(ratio, field) for column, field in fields.items()}
 
 
-def change_items(changes: Changes, most: int) -> Iterator[Item]:
+def change_items(changes: Changes, most: int, *, with_interface: bool = True) -> Iterator[Item]:
+    for each in changes.interface[:most] if with_interface else ():
+        yield Item(Span(each.message, "warn" if each.breaks else "plain"))
     yield from map(Item, changes.config)
     yield from (
         Item(Span(str(change), "warn" if change.is_lost else "plain")) for change in changes.nodes[:most]

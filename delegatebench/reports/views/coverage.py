@@ -25,7 +25,7 @@ MOST_ADVICE = 6
 
 
 def blocks(report: Report) -> Iterator[Block]:
-    for _, group in groupby(report.results, key=lambda result: result.model.path):
+    for _, group in groupby(report.results, key=lambda result: result.subject):
         results = list(group)
         yield from _in_depth(results[0]) if len(results) == 1 else _side_by_side(results)
     yield from common.warnings(report.warnings)
@@ -59,7 +59,7 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     plans = [result.placement for result in results]
     first = next(filter(None, plans), None)
     detail = f"  {placement.model_line(first, model.size_bytes)}" if first else ""
-    yield Heading([model.path, Span(detail, "dim")], level=1)
+    yield Heading([results[0].subject, Span(detail, "dim")], level=1)
     backends = [result.backend for result in results]
     labels = [f"{name} #{n}" if backends.count(name) > 1 else name for n, name in enumerate(backends, 1)]
     placed = [(label, plan) for label, plan in zip(labels, plans, strict=True) if plan]
@@ -102,9 +102,9 @@ def rows(report: Report) -> Iterator[dict[str, object]]:
 def cases(report: Report) -> Iterator[Case]:
     for result in report.results:
         if result.error:
-            yield Case(result.model.path, result.backend, "error", result.error.message)
+            yield Case(result.subject, result.backend, "error", result.error.message)
         elif (plan := result.placement) and plan.later_failures():
             yield from placement.later_failure_cases(result.model.path, plan)
         elif plan:
             text = plain(placement.coverage_line(plan))
-            yield Case(result.model.path, result.backend, "pass", f"{plan.source}: {text}")
+            yield Case(result.subject, result.backend, "pass", f"{plan.source}: {text}")

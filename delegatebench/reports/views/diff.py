@@ -40,6 +40,7 @@ def rows(report: DiffReport) -> Iterator[dict[str, object]]:
             shared = {
                 "model": result.model.path,
                 "backend": result.backend,
+                "signature": result.signature,
                 "engine": measurement.engine,
                 "emulated": measurement.emulated,
                 "samples": report.samples,
@@ -56,14 +57,14 @@ def cases(report: DiffReport) -> Iterator[Case]:
         for measurement in result.measurements:
             name = f"{result.backend} on {measurement.engine} agrees"
             if measurement.error:
-                yield Case(result.model.path, name, "error", measurement.error.message)
+                yield Case(result.subject, name, "error", measurement.error.message)
             elif agreement := measurement.agreement:
                 parts = [f"{plain(agreement_line(agreement))}."]
                 if divergence := report.first_divergence:
                     parts.append(f"First divergence: {_node(divergence)}.")
                     parts += [divergence.cause.message, divergence.cause.fix] if divergence.cause else []
                 parts += [notice.message for notice in report.warnings]
-                yield Case(result.model.path, name, "pass" if agreement.ok else "failure", " ".join(parts))
+                yield Case(result.subject, name, "pass" if agreement.ok else "failure", " ".join(parts))
 
 
 def _origin(measurement: Measurement) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Literal
 
 from delegatebench.notices import Notice
@@ -18,6 +18,7 @@ _LOOKS: dict[Status, tuple[Tone, Literal["pass", "failure", "error", "skipped"]]
     "fail": ("bad", "failure"),
     "inconclusive": ("warn", "skipped"),
     "new": ("warn", "skipped"),
+    "accepted": ("warn", "pass"),
     "pass": ("good", "pass"),
     "skipped": ("dim", "skipped"),
 }
@@ -26,22 +27,30 @@ _LOOKS: dict[Status, tuple[Tone, Literal["pass", "failure", "error", "skipped"]]
 def blocks(report: GateReport) -> Iterator[Block]:
     yield Heading(["Gate: ", _status(report.verdict)], level=1)
     yield Paragraph(_summary(report))
+    if report.checked or report.not_checked:
+        extent = f"Checked: {', '.join(report.checked) or 'nothing'}."
+        yield Paragraph(
+            [extent, Span(f" Not checked: {', '.join(report.not_checked) or 'nothing'}.", "warn")]
+        )
     judged = report.by_result()
     if len(judged) > 1:
         titles = ["Model", "Config", ">MACs", ">Parts", ">Time", "Result"]
         folder = _shared_folder([result.model.path for result in report.results])
         yield Table(titles, [_row(result, checks, folder) for result, checks in judged])
     for result, checks in judged:
-        shown = [
-            check for check in checks if len(judged) == 1 or check.status in ("error", "fail", "inconclusive")
-        ]
+        shown = [check for check in checks if len(judged) == 1 or _needs_a_look(check)]
         changed = _unexplained_changes(result, checks)
         if shown or changed:
-            yield Heading([result.model.path, Span(f"  {result.label}", "dim")])
+            yield Heading([result.subject, Span(f"  {result.label}", "dim")])
             yield Items([*_check_items(shown), *changed])
     if report.error:
         yield common.failure(report.error)
     yield from common.warnings(list(_shared_once(report)))
+
+
+def _needs_a_look(check: Check) -> bool:
+    is_unusual = check.status in ("error", "fail", "inconclusive", "accepted") or bool(check.details)
+    return is_unusual or (check.status == "skipped" and check.name in ("signature", "baseline"))
 
 
 def _status(status: Status) -> Span:
@@ -76,7 +85,7 @@ def _row(result: GateResult, checks: Sequence[Check], folder: str) -> list[Line]
     statuses = {check.status for check in checks}
     worst: Status = next((status for status in _LOOKS if status in statuses), "skipped")
     return [
-        result.model.path.removeprefix(folder),
+        result.subject.removeprefix(folder),
         result.label,
         [placement.mac_share(plan), "*" * (plan.source == "observed")] if plan else "-",
         comparison.partitions(plan) if plan else "-",
@@ -98,17 +107,22 @@ def _time(check: Check) -> str:
 def _check_items(checks: Sequence[Check]) -> Iterator[Item]:
     """A cause that fails several checks is spelt out once."""
     told: set[str] = set()
-    for check in checks:
-        fresh = [detail for detail in check.details if detail not in told]
+    for (status, message), group in groupby(checks, key=lambda check: (check.status, check.message)):
+        alike = list(group)
+        fresh = [detail for detail in alike[0].details if detail not in told]
         told.update(fresh)
-        yield Item([_status(check.status), Span(f" {check.name}: ", "plain"), check.message], fresh)
+        names = ", ".join(check.name for check in alike)
+        yield Item([_status(status), Span(f" {names}: ", "plain"), message], fresh)
 
 
 def _unexplained_changes(result: GateResult, checks: Sequence[Check]) -> list[Item]:
     """What changed for a subject that stays within its limits; a failure gives its own causes."""
     if not result.changes or any(check.status == "fail" for check in checks):
         return []
-    lines = [item.text for item in comparison.change_items(result.changes, MOST_CHANGED_NODES)]
+    lines = [
+        item.text
+        for item in comparison.change_items(result.changes, MOST_CHANGED_NODES, with_interface=False)
+    ]
     return [Item("changed since the baseline:", lines)] if lines else []
 
 
@@ -137,6 +151,7 @@ def rows(report: GateReport) -> Iterator[dict[str, object]]:
             **comparison.ratio_row(check.ratio),
             "message": check.message,
             "details": " | ".join(check.details),
+            "signature": result.signature,
         }
 
 
@@ -144,10 +159,10 @@ def cases(report: GateReport) -> Iterator[Case]:
     seen: Counter[tuple[str, str]] = Counter()
     for check in report.checks:
         result = report.results[check.result]
-        key = result.model.path, f"{result.label}: {check.name}"
+        key = result.subject, f"{result.label}: {check.name}"
         seen[key] += 1  # CI systems drop a second case of the same name.
         outcome = "failure" if report.strict and check.status == "inconclusive" else _LOOKS[check.status][1]
         message = " | ".join([f"{check.status}: {check.message}", *check.details])
-        yield Case(key[0], key[1] + f" #{seen[key]}" * (seen[key] > 1), outcome, message)
+        yield Case(key[0], f"{key[1]} #{seen[key]}" if seen[key] > 1 else key[1], outcome, message)
     if report.error:
         yield Case("gate", "suite", "error", report.error.message)

@@ -73,16 +73,16 @@ def cases(report: Report) -> Iterator[Case]:
     """Disagreement is only a warning in `run`, so it is output and not a failure."""
     for result in report.results:
         if result.error:
-            yield Case(result.model.path, result.backend, "error", result.error.message)
+            yield Case(result.subject, result.backend, "error", result.error.message)
         # A real engine's own outcome is a case below, and outranks the prediction.
         if result.placement and all(each.engine == "numpy" for each in result.measurements):
             yield from placement.later_failure_cases(result.model.path, result.placement)
         for measurement in result.measurements:
             name, latency = f"{result.backend} on {measurement.engine}", measurement.latency_ms
             if measurement.error:
-                yield Case(result.model.path, name, "error", measurement.error.message)
+                yield Case(result.subject, name, "error", measurement.error.message)
                 continue
             message = f"median {number(latency.median if latency else None)} ms ({origin(measurement)})"
             if measurement.agreement:
                 message += f"; {plain(agreement_line(measurement.agreement))}"
-            yield Case(result.model.path, name, "pass", message)
+            yield Case(result.subject, name, "pass", message)

@@ -13,7 +13,7 @@ _TONES: dict[str, Tone] = {"best": "good", "tied": "good", "unresolved": "warn",
 
 
 def blocks(report: SweepReport) -> Iterator[Block]:
-    yield Heading.of(report.results[0].model.path, count(len(report.results), "config"), level=1)
+    yield Heading.of(report.results[0].subject, count(len(report.results), "config"), level=1)
     if ranked := [standing for standing in report.ranking if standing.rank]:
         titles = [">#", "Config", ">Min ms", ">Median", ">Over the best", ""]
         yield Table(titles, [_row(report, standing) for standing in ranked])
@@ -45,7 +45,8 @@ def _facts(report: SweepReport, ranked: list[Standing]) -> Iterator[tuple[str, L
         yield "Best", f"{ranked[0].variant}: {origin(best)}"
         yield "", agreement_line(best.agreement) if best.agreement else Span("outputs not checked", "warn")
     if ratio := ranked[-1].ratio:
-        method = f"fastest runs of {count(ratio.pairs or 0, 'round')} of fresh processes, interleaved"
+        rounds = count(ratio.pairs or 0, "round")
+        method = f"{ratio.compared_runs} of {rounds} of fresh processes, interleaved"
         yield "Method", f"{method}; threshold {report.threshold * 100:g}%"
     meanings = {
         "tied": "within the threshold; among ties the best has the fewest threads",
@@ -73,6 +74,6 @@ def cases(report: SweepReport) -> Iterator[Case]:
             "error" if result.error else "pass" if standing.rank else "skipped"
         )
         message = f"{standing.status}: {standing.message or f'rank {standing.rank}'}"
-        yield Case(result.model.path, standing.variant, outcome, message)
+        yield Case(result.subject, standing.variant, outcome, message)
     if report.error:
         yield Case("sweep", "best config", "error", report.error.message)

@@ -1,0 +1,46 @@
+"""Fixed limits on size, time and memory. They share one run; a saved result answers from its figures."""
+
+from collections.abc import Iterator
+
+from delegatebench.commands.comparison.race import measured
+from delegatebench.commands.gate.trial import Trial, origin
+from delegatebench.errors import DelegateBenchError
+from delegatebench.results.gate import Check
+from delegatebench.results.report import Failure
+from delegatebench.targets.host import MB
+
+_MEASURED = ("max_latency_ms", "max_init_ms", "max_memory_mb")
+
+
+def budget_checks(trial: Trial) -> Iterator[Check]:
+    if (limit := trial.limits.max_size_mb) is not None:
+        size = trial.side.result.model.size_bytes
+        yield _within("max_size_mb", "the file's size", size and size / MB, limit, "MB")
+    yield from (_budget(trial, name) for name in _MEASURED if name in trial.limits.in_force)
+
+
+def _budget(trial: Trial, name: str) -> Check:
+    try:
+        trial.side = measured(trial.side, trial.target)
+    except DelegateBenchError as error:
+        return trial.not_run(name, Failure.of(error), is_asked=True)
+    if not (measurement := trial.side.measurement(trial.target)):
+        return Check.impossible(name, "the result has no measurement from a real engine or a device")
+    if measurement.error:
+        return trial.not_run(name, measurement.error, is_asked=True)
+    median, mean = (getattr(measurement.latency_ms, statistic, None) for statistic in ("median", "mean"))
+    what, value, unit = {
+        "max_latency_ms": ("the median latency" if median else "the mean latency", median or mean, "ms"),
+        "max_init_ms": ("init", measurement.init_ms, "ms"),
+        "max_memory_mb": ("peak memory", measurement.peak_rss_mb, "MB"),
+    }[name]
+    return _within(name, f"{what} {origin(measurement)}", value, getattr(trial.limits, name), unit)
+
+
+def _within(name: str, what: str, value: float | None, limit: float, unit: str) -> Check:
+    if value is None or value <= 0:
+        return Check.impossible(name, f"{what} is unknown")
+    message = f"{what} is {value:.4g} {unit}; the maximum is {limit:g} {unit}"
+    return Check(
+        name=name, status="pass" if value <= limit else "fail", message=message, value=value, limit=limit
+    )
