@@ -9,7 +9,7 @@ from delegatebench.config.gate_file import Margins
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
 from delegatebench.config.signatures import ALL
-from delegatebench.errors import EngineError, EngineUnavailableError, UsageError
+from delegatebench.errors import EngineError, EngineUnavailableError, OptionNotAppliedError, UsageError
 from delegatebench.measure.ratio import ALPHA, verdict
 from delegatebench.model.loader import load_model
 from delegatebench.notices import Notice
@@ -62,7 +62,7 @@ def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -
     try:
         outcome = race(a, b, target, margins, alpha, is_settled)
     except EngineUnavailableError as error:
-        if named:
+        if named or isinstance(error, OptionNotAppliedError):
             raise
         outcome = Race(a, b, why_not=str(error))
     sides = outcome.a, outcome.b

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.cli import cli, cli_json, saved, unwrapped
 from tests.support.gates import SPLIT, WHOLE, Machine, by_node_count, chain, checks, statuses, warning_codes
+from tests.support.runtimes import dense
 
 GATE = ("gate", "model.tflite", "--baseline", "git:HEAD~1")
 
@@ -177,3 +178,68 @@ def test_a_pin_that_was_not_fetched_is_an_error_with_the_fix(superproject):
 def test_a_repository_of_another_owner_gives_the_command_that_trusts_it(repository, monkeypatch):
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     assert f"git config --global --add safe.directory {repository}" in cli(*GATE, status=2).stderr
+
+
+def suite_statuses(*flags, status):
+    Path("gates.yaml").write_text("models: ['**/*.tflite']\nmax_partitions: 9")
+    report = cli_json("gate", "gates.yaml", *flags, status=status)
+    return {check["status"] for check in report["checks"]}, warning_codes(report)
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_model_that_was_renamed_and_made_worse_fails(is_committed):
+    os.remove("model.tflite")
+    saved(chain(*SPLIT), Path(), "v2.tflite")
+    if is_committed:
+        commit()
+    found, codes = suite_statuses("--baseline", f"git:HEAD~{int(is_committed)}", status=1)
+    assert "new" not in found
+    assert "renamed" in codes
+
+
+def test_moves_are_followed_commit_by_commit_even_to_another_interface():
+    for old, new in (("model.tflite", "b.tflite"), ("b.tflite", "c.tflite")):
+        git("mv", old, new)
+        commit()
+    saved(dense()[0], Path(), "c.tflite")
+    commit()
+    report = cli_json("gate", "c.tflite", "--baseline", "git:HEAD~3", status=1)
+    assert checks(report)["interface"]["status"] == "fail"
+
+
+def test_a_config_that_was_renamed_and_made_worse_fails():
+    git("mv", "config.yaml", "moved.yaml")
+    commit()
+    Path("moved.yaml").write_text("backend: xnnpack\npartitioning: {exclude_ops: [NEG]}")
+    cli(*GATE, "--config", "moved.yaml", status=1)
+
+
+def test_a_model_with_another_interface_is_no_rename():
+    os.remove("model.tflite")
+    saved(dense()[0], Path(), "other.tflite")
+    found, codes = suite_statuses("--baseline", "git:HEAD", status=0)
+    assert "new" in found
+    assert "renamed" not in codes
+
+
+def test_two_models_that_it_could_have_been_are_an_error():
+    saved(chain(*SPLIT), Path(), "second.tflite")
+    commit()
+    os.remove("model.tflite")
+    os.remove("second.tflite")
+    saved(chain(*WHOLE, *WHOLE), Path(), "v2.tflite")
+    result = cli("gate", "v2.tflite", "--baseline", "git:HEAD", status=2)
+    assert "could be a rename of model.tflite or second.tflite" in unwrapped(result.output)
+
+
+@pytest.mark.parametrize("baseline", ["../old", "../old.json"])
+def test_a_suite_follows_a_rename_against_files(baseline):
+    saved(dense()[0], Path(), "kept.tflite")
+    shutil.copytree(".", "../old")
+    Path("gates.yaml").write_text("models: ['*.tflite']\nmax_partitions: 9")
+    cli("gate", "gates.yaml", "--output", "../old.json")
+    os.remove("model.tflite")
+    saved(chain(*SPLIT), Path(), "v2.tflite")
+    found, codes = suite_statuses("--baseline", baseline, status=1)
+    assert "new" not in found
+    assert "renamed" in codes

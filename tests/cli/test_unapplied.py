@@ -47,9 +47,14 @@ def test_no_command_runs_it(model, command):
     assert "cannot apply options.runtime_flags" in unwrapped(result.output)
 
 
-def test_compare_gives_it_no_ratio(model):
-    report = cli_json("compare", model, model, *RUNTIME_FLAGS)
-    assert (report["verdict"], report["ratio"]) == ("inconclusive", None)
+def test_compare_does_not_time_it(model):
+    assert "cannot apply" in cli("compare", model, model, *RUNTIME_FLAGS, status=3).stderr
+
+
+def test_a_gate_does_not_pass_it_against_a_baseline(model, tmp_path):
+    retrained = saved(dense(seed=1)[0], tmp_path, "new.tflite")
+    result = cli("gate", retrained, "--baseline", model, *RUNTIME_FLAGS, status=3)
+    assert "cannot apply options.runtime_flags" in unwrapped(result.output)
 
 
 def test_the_api_does_not_run_it():

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
@@ -11,15 +12,17 @@ from tempfile import TemporaryDirectory
 from delegatebench.commands.comparison.changes import config_changes
 from delegatebench.commands.comparison.sides import Side, live_sides, saved_sides
 from delegatebench.commands.gate.git import PREFIX, Revision
+from delegatebench.commands.gate.renames import renamed_from
 from delegatebench.commands.gate.suite import Case, Suite, baseline_files
 from delegatebench.config.document import MAX_FILE_BYTES, Document
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
-from delegatebench.errors import ConfigError, UsageError
+from delegatebench.errors import ConfigError, ModelError, UsageError
 from delegatebench.files import expanded, read_text
 from delegatebench.model import Model
-from delegatebench.model.loader import load_model, map_model, split_member
+from delegatebench.model.loader import MEMBER_MARK, load_model, map_model, split_member
 from delegatebench.notices import Notice
+from delegatebench.results.report import ModelInfo
 from delegatebench.results.saved import is_saved_result, load_report
 from delegatebench.targets.target import Target
 
@@ -45,6 +48,10 @@ class Context:
 class Former:
     sides: Sequence[Side]  # One for each signature.
     notices: tuple[Notice, ...] = ()
+
+    def renamed(self, old: str, case: Case) -> "Former":
+        message = f"The baseline has no {case.model_path}, so it is compared with {old}, which is gone."
+        return Former(self.sides, (Notice("renamed", message), *self.notices))
 
 
 Finder = Callable[[Case], Former | None]
@@ -97,8 +104,45 @@ class _Files:
                 f"the baseline of {case.model_path} could be {models[0]} or {models[1]}. Keep one."
             )
         if models:
-            return Former(self.context.sides(load_model(models[0]), self.context.config_of(case)))
-        return _among_saved(case, self.sides, self.suite, self.name, any_name=is_only_model)
+            return self._live(case, models[0])
+        former = _among_saved(case, self.sides, self.suite, self.name, any_name=is_only_model)
+        return former if former or self.suite.is_single else self._renamed(case)
+
+    def _live(self, case: Case, path: str) -> Former:
+        return Former(self.context.sides(load_model(path), self.context.config_of(case)))
+
+    def _renamed(self, case: Case) -> Former | None:
+        if _same_model(case, self._paths, self.suite) or not self._vanished:
+            return None
+        model = case.saved.result.model if case.saved else ModelInfo.of(load_model(case.path))
+        if not (old := renamed_from(model, self._vanished)):
+            return None
+        if old in self.models:
+            return self._live(case, old).renamed(old, case)
+        sides = [side for side in self.sides if side.result.model.path == old]
+        former = _among_saved(case, sides, self.suite, self.name, any_name=True)
+        return former and former.renamed(old, case)
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return list(dict.fromkeys([*self.models, *(side.result.model.path for side in self.sides)]))
+
+    @cached_property
+    def _vanished(self) -> dict[str, ModelInfo]:
+        """The baseline's models that no case of the suite has the name of."""
+        cases = {case.model_path: case for case in self.suite.cases}.values()
+        saved = {side.result.model.path: side.result.model for side in self.sides}
+        kept = {
+            path
+            for case in cases
+            for paths in (self.models, list(saved))
+            for path in _same_model(case, paths, self.suite)
+        }
+        return {
+            path: ModelInfo.of(load_model(path)) if path in self.models else saved[path]
+            for path in self._paths
+            if path not in kept
+        }
 
 
 def _same_model(case: Case, paths: Sequence[str], suite: Suite) -> list[str]:
@@ -166,15 +210,40 @@ class _History:
         self.revisions = {folder: Revision.resolve(self.ref, folder) for folder in sorted(folders)}
 
     def find(self, case: Case) -> Former | None:
-        revision, label = self.revisions[_folder(case.path)], f"{self.ref}:{case.path}"
+        revision = self.revisions[_folder(case.path)]
         path, member = split_member(case.path)
+        if former := self._at(case, revision, path, member):
+            return former
+        if self._copy(revision, path) or not (
+            old := revision.former_name(path) or self._twin(case, revision)
+        ):
+            return None
+        former = self._at(case, revision, old, member)
+        return former and former.renamed(old, case)
+
+    def _twin(self, case: Case, revision: Revision) -> str | None:
+        """For a move that git does not see, because the model changed too much or is not yet added."""
+        if case.saved:
+            return None
+        path, member = split_member(case.path)
+        vanished = {}
+        for old in revision.vanished(PurePath(path).suffix):
+            if copy := self._copy(revision, old):
+                with suppress(ModelError):  # Then it was never this model.
+                    vanished[old] = ModelInfo.of(map_model(str(copy), old, member))
+        return renamed_from(ModelInfo.of(load_model(case.path)), vanished) if vanished else None
+
+    def _at(self, case: Case, revision: Revision, path: str, member: str | None) -> Former | None:
         if not (copy := self._copy(revision, path)):
             return None
+        label = f"{self.ref}:{path}" if member is None else f"{self.ref}:{path}{MEMBER_MARK}{member}"
         if case.saved:
             sides = saved_sides(load_report(copy, label))
             return _among_saved(case, sides, self.suite, label, any_name=self.suite.is_single)
         model, file = map_model(str(copy), label, member), case.config_file
-        if file and (old := self._copy(revision, file)):
+        if file and (
+            old := self._copy(revision, file) or self._copy(revision, revision.former_name(file) or file)
+        ):
             # Its relative paths resolve where today's do, so that only real changes show.
             text = read_text(old, max_bytes=MAX_FILE_BYTES, error=ConfigError)
             document = Document.parse(text, f"{self.ref}:{file}", expanded(file).absolute().parent)
