@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from delegatebench.analysis.costs import call_counts, constant_folding_nodes, node_macs, repeated
 from delegatebench.analysis.memory import peak_activation_bytes
 from delegatebench.analysis.prepare import Prepared
+from delegatebench.analysis.runtime_versions import RuntimeNeed, runtime_need
 from delegatebench.model import Model, Node, Tensor
 from delegatebench.model.entry import Entry
 from delegatebench.records import Record
@@ -66,6 +67,7 @@ class ModelOverview(Record):
     weights: list[WeightOverview]  # By dtype, the largest first.
     peak_activation_bytes: int | None  # Of the entry subgraph alone; None if a shape in it is unknown.
     dynamic: DynamicOverview | None
+    runtime: RuntimeNeed | None = None
 
 
 def overview(prepared: Prepared, entry: Entry) -> ModelOverview:
@@ -101,6 +103,7 @@ def overview(prepared: Prepared, entry: Entry) -> ModelOverview:
         weight_bytes=sum(row.bytes for row in weights),
         weights=weights,
         peak_activation_bytes=None if index in prepared.unknown else peak_activation_bytes(subgraph),
+        runtime=runtime_need(model),
         dynamic=None
         if cause is None
         else DynamicOverview(node=cause.node, message=f"{subgraph.nodes[cause.node]} {cause.why}"),

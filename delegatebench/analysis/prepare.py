@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from delegatebench.analysis.facts import with_shapes
+from delegatebench.analysis.loading import file_notices
 from delegatebench.analysis.types import with_prepared_types
 from delegatebench.analysis.walk import DynamicCause, Pass, Passes, agreed, walk
 from delegatebench.errors import ModelError
@@ -57,7 +58,7 @@ def prepare(model: Model, entry: int = 0, input_shapes: Mapping[int, Shape] | No
             for index, found in shapes.items()
             if None in found
         },
-        _notices(list(failures.values())),
+        (*file_notices(model), *_notices(list(failures.values()))),
     )
 
 

@@ -67,6 +67,16 @@ class Binding:
         }
 
     @property
+    def open_inputs(self) -> dict[int, Tensor]:
+        """By position, those with an open axis beside the batch, for which no shape or file is given."""
+        sized = {n for n, spec in self.input_specs.items() if spec.shape is not None or spec.file}
+        return {
+            position: tensor
+            for position, tensor in enumerate(self.entry.subgraph.inputs)
+            if position not in sized and tensor.has_open_axis
+        }
+
+    @property
     def input_shapes(self) -> list[Shape]:
         return [
             self.resized_inputs.get(n, tensor.shape) for n, tensor in enumerate(self.entry.subgraph.inputs)

@@ -4,7 +4,7 @@ import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, InputSpec
-from delegatebench.errors import MemoryLimitError
+from delegatebench.errors import InputError, MemoryLimitError
 from delegatebench.inputs.files import read_input
 from delegatebench.inputs.generating import generate
 from delegatebench.kernels.allocation import available_bytes
@@ -41,6 +41,8 @@ def input_values(binding: Binding, sample: int = 0) -> list[Array]:
         rng = np.random.default_rng([binding.config.benchmark.seed, sample, position])
         spec = binding.input_specs.get(position, InputSpec())
         tensor = sized_input(binding, position)
+        if position in binding.open_inputs:
+            _refuse_placeholder(binding.entry.input_names[position], tensor)
         try:
             return generate(binding, tensor, spec, rng)
         except MemoryError as cause:  # Under a limit on this process, such as `ulimit -v`.
@@ -65,6 +67,19 @@ def sized_input(binding: Binding, position: int) -> Tensor:
     if tensor.size * (tensor.dtype.numpy.itemsize + 8) > available_bytes():  # It starts as float64.
         raise _too_large(tensor)
     return tensor
+
+
+def _refuse_placeholder(name: str, tensor: Tensor) -> None:
+    """Converters store 1 for an open axis. A time for a 1x1 image, or a check on one, says nothing."""
+    declared = tensor.shape_signature or ()
+    if (-1, 1) in zip(declared[1:], tensor.shape[1:], strict=False):
+        example = ",".join(
+            "N" if n and extent == -1 else str(abs(extent)) for n, extent in enumerate(declared)
+        )
+        raise InputError(
+            f'input "{name}" is {list(declared)}: it takes any size, and the stored {list(tensor.shape)} is '
+            f"only a placeholder. Give the size to run at, as in --shape {name}={example}"
+        )
 
 
 def _too_large(tensor: Tensor) -> MemoryLimitError:

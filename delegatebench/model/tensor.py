@@ -72,6 +72,11 @@ class Tensor:
         return (self.size * self.dtype.bits + 7) // 8
 
     @property
+    def has_open_axis(self) -> bool:
+        """Whether an axis other than the batch may be resized."""
+        return -1 in (self.shape_signature or ())[1:]
+
+    @property
     def is_constant(self) -> bool:
         """Stored in the file (kTfLiteMmapRo)."""
         return self.data is not None

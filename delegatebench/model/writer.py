@@ -1,5 +1,6 @@
 """From a graph to a .tflite file that loses nothing of the one that was read. Weights are never copied."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,7 @@ from flatbuffers import flexbuffers
 from delegatebench.errors import ModelError
 from delegatebench.files import atomic_writer
 from delegatebench.model.bundles import appended_zip
+from delegatebench.model.compiled import DISPATCH
 from delegatebench.model.dtypes import Array
 from delegatebench.model.graph import Model, Node, OpCode, Signature, Source, Stored, Subgraph
 from delegatebench.model.ops import Op
@@ -28,6 +30,7 @@ ALIGNMENT = 16
 # A flatbuffer cannot pass 2 GB, so past this size the weights go after it.
 MAX_INLINE_BYTES = 1 << 30
 _INDEX_VECTORS = {"int32": "Int32Vector", "uint16": "Uint16Vector", "uint8": "Uint8Vector"}
+_BYTECODE_POINTER = re.compile(rb"<npu_byte_code>(\d[\d\0]{10})(\d[\d\0]{10})")
 _NOTHING_STORED = Stored(memoryview(b""), (), frozenset(), (), frozenset(), frozenset(), ())
 
 
@@ -169,7 +172,27 @@ class _Writer:
             if name in metadata
         ]
         entries += [(name, data) for name, data in metadata.items() if name not in last]
+        entries = [(name, self._with_moved_pointer(data)) for name, data in entries]
         return [_table("Metadata", name=name, buffer=self._buffer(data)) for name, data in entries]
+
+    def _with_moved_pointer(self, metadata: memoryview) -> memoryview:
+        """Early NPU compilers gave the place of their bytecode in a metadata entry, as padded decimals."""
+        if not (pointer := _BYTECODE_POINTER.match(metadata)):
+            return metadata
+        start, size = (int(bytes(digits).rstrip(b"\0")) for digits in pointer.groups())
+        moved, (first, end) = bytearray(metadata), pointer.span(1)
+
+        def store_offset(offset: int) -> bool:
+            moved[first:end] = (digits := str(offset).encode()).ljust(end - first, b"\0")[: end - first]
+            return len(digits) <= end - first
+
+        self.outside.append((self._bytecode(start, size), store_offset))
+        return memoryview(moved)
+
+    def _bytecode(self, start: int, size: int) -> memoryview:
+        if start + size > len(self.stored.content):
+            raise ModelError("the model is cut off: its NPU bytecode lies past its end.")
+        return self.bytecode.setdefault((start, size), self.stored.content[start : start + size])
 
     def _subgraph(self, subgraph: Subgraph) -> Any:
         return _table(
@@ -232,13 +255,12 @@ class _Writer:
         moved = bytearray(options)
         fields = flexbuffers.GetRoot(moved).AsMap
         start, size = fields["bytecode_offset"].AsInt, fields["bytecode_size"].AsInt
-        bytecode = self.bytecode.setdefault((start, size), self.stored.content[start : start + size])
-        self.outside.append((bytecode, fields["bytecode_offset"].MutateInt))
+        self.outside.append((self._bytecode(start, size), fields["bytecode_offset"].MutateInt))
         return memoryview(moved)
 
 
 def _has_bytecode(node: Node) -> bool:
-    if node.custom_code != "DISPATCH_OP":
+    if node.custom_code != DISPATCH:
         return False
     with suppress(ModelError):  # Early compilers wrote options that are no FlexBuffer.
         return node.attributes().keys() >= {"bytecode_offset", "bytecode_size"}

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Literal
 
 from delegatebench.backends.rules import Reason, Violation
 from delegatebench.model import Node, Subgraph
+from delegatebench.model.compiled import compiled_for, is_compiled
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Standing
@@ -23,13 +25,17 @@ def assemble_plan(
 ) -> Plan:
     binding = ledger.binding
     backend = binding.config.backend
-    absorbed = ledger.absorbed(schedules)
+    absorbed, accelerator = ledger.absorbed(schedules), compiled_for(binding.model)
 
     def final_standing(subgraph: int, index: int, taker: str | None) -> Standing:
         """What a delegate claims in a decomposition never runs once another has taken the composite."""
         if taker == backend:
             return "delegated", ()
         status, reasons = standing(subgraph, index)
+        if status == "unsupported" and is_compiled(binding.model.subgraphs[subgraph].nodes[index]):
+            return status, (core_rules.COMPILED.reason(Violation(f"it is for {accelerator}")),)
+        if accelerator:
+            reasons = tuple(replace(reason, fix=core_rules.COMPILED.fix) for reason in reasons)
         if taker and status == "delegated":
             return "dropped", (core_rules.BYPASSED.reason(Violation(f"{taker} takes it")),)
         return status, reasons
@@ -69,12 +75,14 @@ def assemble_plan(
     taken = {
         (graph.index, node.index) for graph in subgraphs for node in graph.nodes if node.status == "delegated"
     }
-    in_bytes = {"weight_bytes": ledger.weight_share(taken), "boundary_bytes": boundary_bytes}
+    figures = {"weight_bytes": ledger.weight_share(taken), "boundary_bytes": boundary_bytes}
+    if accelerator:  # Nearly all of the work is hidden, so a share of the rest would mislead.
+        figures |= dict.fromkeys(("macs", "known_macs", "weight_bytes"))
     return Plan(
         backend=backend,
         source=source,
         subgraph=binding.entry.subgraph.index,
-        coverage=ledger.coverage(taken, partitions).model_copy(update=in_bytes),
+        coverage=ledger.coverage(taken, partitions).model_copy(update=figures),
         subgraphs=tuple(subgraphs),
     )
 

@@ -8,6 +8,7 @@ from delegatebench.backends.options import Where
 from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
+from delegatebench.model.compiled import is_compiled
 from delegatebench.notices import Notice
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.assembly import describe_nodes
@@ -49,8 +50,18 @@ def general_caveats(ledger: Ledger) -> Iterator[Notice]:
             "device_only", f"These act only on the device, and change nothing here: {', '.join(names)}."
         )
     yield from _other_signatures(binding)
+    for position, tensor in binding.open_inputs.items():
+        name = binding.entry.input_names[position]
+        yield Notice(
+            "open_shape",
+            f'Input "{name}" can be resized, and is counted at its stored shape, {list(tensor.shape)}. '
+            "Give the real one with --shape.",
+        )
     if unknown := [
-        (subgraph, index) for subgraph, index in ledger.counted if ledger.macs[subgraph][index] is None
+        (subgraph, index)
+        for subgraph, index in ledger.counted
+        if ledger.macs[subgraph][index] is None
+        and not is_compiled(binding.model.subgraphs[subgraph].nodes[index])
     ]:
         yield Notice("unknown_cost", f"The cost of {describe_nodes(ledger, unknown, most=2)} is unknown.")
 
@@ -69,7 +80,8 @@ def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
         for node in graph.nodes:
             taker = plan.backend if node.status == "delegated" else ledger.binding.config.fallback
             for reason in node.later_failures:
-                by_rule[taker, reason.rule].append(((graph.index, node.index), reason))
+                if reason.rule != core_rules.LOADS.id:  # That is no delegate's doing, and has its own notice.
+                    by_rule[taker, reason.rule].append(((graph.index, node.index), reason))
     for (taker, _), found in by_rule.items():
         nodes, reason = describe_nodes(ledger, [node for node, _ in found]), found[0][1]
         yield Notice(

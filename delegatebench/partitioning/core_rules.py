@@ -1,5 +1,6 @@
 """Why a node stays behind when no support rule refuses it. These hold for every delegate."""
 
+from delegatebench.analysis.loading import REPAIR
 from delegatebench.backends.rules import Rule
 
 DYNAMIC = Rule(
@@ -13,6 +14,18 @@ VALIDATION = Rule(
     requires='the subgraph\'s name does not start with "VALIDATION:"',
     fix="None needed: the subgraph checks accuracy and is not part of inference.",
     upstream="core/interpreter.cc: Interpreter::ModifyGraphWithDelegateImpl",
+)
+LOADS = Rule(
+    "runtime.loads",
+    requires="each tensor's quantization fits its shape, or LiteRT refuses the whole file",
+    fix=REPAIR,
+    upstream="core/interpreter_builder.cc: InterpreterBuilder::ParseQuantization",
+)
+COMPILED = Rule(
+    "model.compiled",
+    requires="the node is not code that was compiled for another accelerator",
+    fix="Run this file on that accelerator, or use the model as it was before compiling.",
+    upstream="none: only the vendor's delegate has a kernel for it",
 )
 MAX_PARTITIONS = Rule(
     "limit.max_partitions",
@@ -60,6 +73,8 @@ NOT_TAKEN = Rule(
 CORE_RULES = (
     DYNAMIC,
     VALIDATION,
+    LOADS,
+    COMPILED,
     MAX_PARTITIONS,
     MIN_NODES,
     INLINED,

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from delegatebench.analysis.loading import load_fault
 from delegatebench.backends.registry import get_backend
-from delegatebench.backends.rules import Reason, Verdict
+from delegatebench.backends.rules import Reason, Verdict, Violation
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import UsageError
 from delegatebench.model import Model
+from delegatebench.notices import LEADING_CODES
+from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.advice import advise_on
 from delegatebench.partitioning.assembly import assemble_plan
 from delegatebench.partitioning.caveats import caveats
@@ -35,8 +38,10 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
         schedules,
         lambda subgraph, index: placer.standing(outcomes[subgraph], subgraph, index),
         "predicted",
-        _later_failures(ledger, schedules, verdicts),
+        _later_failures(ledger, schedules, verdicts) | _load_failures(binding),
     )
+    if any(notice.code in LEADING_CODES for notice in binding.prepared.notices):
+        advise = False  # No change to a node would help.
     return plan.model_copy(
         update={
             "revision": backend.revision,
@@ -72,3 +77,14 @@ def _later_failures(
     absorbed = ledger.absorbed(schedules)
     unused = {index for index, taker in absorbed.items() if not get_backend(taker).policy.inlines_composites}
     return {node: verdict.cautions for node, verdict in verdicts.items() if node[0] not in unused}
+
+
+def _load_failures(binding: Binding) -> dict[NodeId, tuple[Reason, ...]]:
+    """The nodes that use a tensor for which LiteRT refuses the file."""
+    return {
+        (graph.index, node.index): (core_rules.LOADS.reason(Violation(fault)),)
+        for graph in binding.model.subgraphs
+        for node in graph.nodes
+        for fault in map(load_fault, (*node.outputs, *node.present_inputs))
+        if fault
+    }

@@ -31,7 +31,7 @@ def macs(model):
         (Op.MAX_POOL_2D, [(1, 8, 8, 3)], {**STRIDE_2, "filter_height": 3, "filter_width": 3}, 48 * 9),
         (Op.ADD, [(4, 1), (1, 5)], {}, 20),
         (Op.SQUEEZE, [(4, 1)], {}, 4),
-        ("edgetpu-custom-op", [(4,)], {}, None),
+        ("VendorOp", [(4,)], {}, None),
         (Op(5000), [(4,)], {}, None),
     ],
 )

@@ -5,14 +5,18 @@ import zipfile
 
 import flatbuffers
 import numpy as np
+import psutil
 import pytest
 
 import delegatebench as db
+from delegatebench.model import DType, Op
+from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.loader import map_model
 from delegatebench.model.streaming import MappedFile
 from delegatebench.model.writer import serialize
 from tests.support import field_cases as cases
 from tests.support.cli import cli, cli_json
+from tests.support.runtimes import real_engine, run
 
 FIRST, SECOND = serialize(cases.side_branch()), serialize(cases.ten_row_gather())
 
@@ -107,3 +111,16 @@ def test_a_stored_model_is_read_in_place_at_any_offset(tmp_path, padding):
     )
     assert table.value().flags.aligned
     assert table.value()[1].tolist() == [4, 5, 6, 7]
+
+
+def test_the_runtime_maps_a_bundles_model_so_unread_weights_take_no_memory(tmp_path):
+    graph = GraphBuilder()
+    table = graph.constant(np.ones((1 << 16, 160), np.float32))
+    model = graph.model(graph.op(Op.GATHER, [table, graph.input([1], DType.INT32)], [1, 160]))
+    (tmp_path / "a.task").write_bytes(zipped({"a.tflite": serialize(model)}))
+    bundled, process = db.load_model(tmp_path / "a.task"), psutil.Process()
+    real_engine(cases.ten_row_gather()).close()
+    before = process.memory_info().rss
+    engine = real_engine(bundled)
+    assert run(engine, np.int32([7]))[0].tolist() == [[1] * 160]
+    assert process.memory_info().rss - before < table.nbytes / 4

@@ -14,6 +14,7 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 import delegatebench as db
+from delegatebench.errors import ModelError
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.bundles import appended_zip
@@ -23,6 +24,7 @@ from delegatebench.model.options import table_of
 from delegatebench.model.reader import read_bytes
 from delegatebench.model.samples import SAMPLES
 from delegatebench.model.writer import save_model, serialize
+from tests.support import field_cases as cases
 from tests.support.cli import saved
 
 CONFORMANCE = Path(os.environ.get("CONFORMANCE_DIR", Path(__file__).parents[3] / "shared/conformance"))
@@ -48,6 +50,7 @@ def fields(content):
         ("outside", content[b.offset : b.offset + b.size]) if b.offset > 1 else plain(b.data)
         for b in root.buffers
     ]
+    buffers = [pointed_to(data, content) for data in buffers]
     root.buffers = {data for data in buffers if data}
     if root.metadataBuffer is not None:
         root.metadataBuffer = [buffers[index] for index in root.metadataBuffer]
@@ -64,6 +67,13 @@ def fields(content):
                 node.customOptions = options = flexbuffers.Loads(options)
                 options["bytecode_offset"] = content[options["bytecode_offset"] :][: options["bytecode_size"]]
     return plain(root) | {"appended": appended_files(content)}
+
+
+def pointed_to(data, content):
+    if not (isinstance(data, bytes) and data.startswith(b"<npu_byte_code>")):
+        return data
+    start, size = (int(field.rstrip(b"\0")) for field in (data[15:26], data[26:37]))
+    return "bytecode", content[start : start + size]
 
 
 def appended_files(content):
@@ -279,3 +289,19 @@ def test_every_model_of_the_conformance_set_survives():
         found[str(path)] = differences(fields(path.read_bytes()), fields(serialize(model)))
     assert found
     assert {name: lost[:3] for name, lost in found.items() if lost} == {}
+
+
+def test_bytecode_that_a_metadata_entry_points_to_moves_with_it():
+    def pointer(start):
+        return b"<npu_byte_code>" + str(start).encode().ljust(11, b"\0") + b"8".ljust(11, b"\0")
+
+    root = schema.ModelT.InitFromPackedBuf(serialize(cases.custom_op("DISPATCH_OP")))
+    root.metadata = [schema.MetadataT("NPU_BYTE_CODE", len(root.buffers))]
+    root.buffers.append(schema.BufferT(data(pointer(OUTSIDE))))
+    builder = flatbuffers.Builder()
+    builder.Finish(root.Pack(builder), file_identifier=b"TFL3")
+    content = bytes(builder.Output()).ljust(OUTSIDE, b"\0") + b"bytecode"
+    written = serialize(read_bytes(content, "model"))
+    assert read_bytes(written, "model").metadata["NPU_BYTE_CODE"] == pointer(written.index(b"bytecode"))
+    with pytest.raises(ModelError, match="bytecode lies past its end"):
+        serialize(read_bytes(content[:-1], "model"))

@@ -41,6 +41,9 @@ def upstream_binding(model: Model, config: Config) -> Binding:
             notices.append(
                 Notice("input_name", f'Input {position} is "{tensor.name}"; the flags say "{name}".')
             )
+        if tensor.has_open_axis and spec.shape is None and not spec.file:
+            stored = f'"{tensor.name}" can be resized, and runs at its stored shape, {list(tensor.shape)}'
+            notices.append(Notice("open_shape", f"{stored}. Give the real one with --input_layer_shape."))
         key = str(position) if entry.input_position(str(position)) == position else tensor.name
         specs[key] = _spec(tensor, spec)
     binding = bind(model, Config.model_validate(config.to_dict() | {"inputs": specs}))
@@ -61,7 +64,10 @@ def _spec(tensor: Tensor, given: InputSpec) -> InputSpec:
             f'--input_layer_shape gives {list(given.shape)} for "{tensor.name}", of rank {tensor.rank}.'
         )
     span = _FIXED_RANGES.get(tensor.dtype) or given.range or _RANGES.get(tensor.dtype, (0, 0))
-    return given if given.file else InputSpec(shape=given.shape, range=span)
+    shape = given.shape
+    if shape is None and tensor.has_open_axis:  # Upstream runs at the stored shape, even a placeholder.
+        shape = tensor.shape
+    return given if given.file else InputSpec(shape=shape, range=span)
 
 
 def _strings(path: Path, filled: Array) -> Array:

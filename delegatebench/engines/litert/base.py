@@ -31,6 +31,7 @@ class RuntimeEngine(Engine):
     def __init__(self, binding: Binding, where: Where) -> None:
         super().__init__(binding)
         self.runtime = f"{_PACKAGES[where]} {version(_PACKAGES[where])}"
+        failures.refuse_misread_state(binding, self.runtime)
         self.chatter = Chatter()
         self.withheld: dict[NodeId, Standing] = {}  # By the config's exclusions and partition limits.
 

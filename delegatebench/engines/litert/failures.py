@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from delegatebench.backends.backend import Attachment
 from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Scope
 from delegatebench.config.binding import Binding
 from delegatebench.engines.litert.observer import LiveStep
 from delegatebench.errors import EngineError, MemoryLimitError, UnsupportedOpError
-from delegatebench.model import Node, Op, Subgraph
+from delegatebench.model import DType, Node, Op, Subgraph
+from delegatebench.model.compiled import compiled_for
 
 Plans = Mapping[int, Sequence[LiveStep]]
 
@@ -31,6 +33,11 @@ def explain(binding: Binding, runtime: str, doing: str, message: str, plans: Pla
         return UnsupportedOpError(
             f"{runtime} has no kernel for {op or 'an op'} version {version}, which {user} needs. "
             "Use a runtime at least as new as the converter."
+        )
+    if _UNRESOLVED.search(message) and (accelerator := compiled_for(binding.model)):
+        return UnsupportedOpError(
+            f"the model is already compiled for {accelerator}, and {runtime} has no kernel for that code. "
+            "Run it with the vendor's delegate, or use the model as it was before compiling."
         )
     if _UNRESOLVED.search(message) and (unresolved := _unresolved_ops(binding, plans)):
         return UnsupportedOpError(
@@ -57,6 +64,18 @@ def explain(binding: Binding, runtime: str, doing: str, message: str, plans: Pla
     taken = f"{failed.backend} took {_place(subgraph, failed.nodes, binding)}"
     cause = _caution(binding, failed) or detail
     return EngineError(f"{taken}, then failed to {doing}: {cause}")
+
+
+def refuse_misread_state(binding: Binding, runtime: str) -> None:
+    """The builtin kernel does not check the type, and writes past the state's end. A library may take it."""
+    if binding.config.delegate.attachment is Attachment.LIBRARY:
+        return
+    for node in binding.reachable_nodes:
+        if node.op is Op.SVDF and node.input(0).dtype is node.input(4).dtype is DType.INT8:
+            raise UnsupportedOpError(
+                f"{runtime} would read the int8 state of {node} as int16. That form is TFLite Micro's, and "
+                "the numpy engine runs it."
+            )
 
 
 def _detail(message: str, subgraph: Subgraph) -> str:

@@ -1,5 +1,7 @@
 """Running a model on the Interpreter of either package, with delegates of our choosing."""
 
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,9 +18,10 @@ from delegatebench.config.binding import Binding
 from delegatebench.engines.litert.base import RuntimeEngine
 from delegatebench.engines.litert.observer import Observer
 from delegatebench.engines.litert.withholding import Withholder
-from delegatebench.errors import OptionNotAppliedError, UsageError
+from delegatebench.errors import EngineError, OptionNotAppliedError, UsageError
 from delegatebench.model import Array, Shape, Tensor
 from delegatebench.model.graph import Source
+from delegatebench.model.streaming import mapping_of, streamed
 from delegatebench.partitioning.placer import NodeId, Placer
 
 _RUNTIME_ERRORS = (RuntimeError, ValueError, MemoryError)
@@ -74,9 +77,9 @@ class InterpreterEngine(RuntimeEngine):
         profiler = self.operator_log.pointer if self.operator_log else None
         self.observer = Observer(len(model.subgraphs), self.binding.config.backend, profiler)
         self._withholder = Withholder(self.observer, self.withheld)
-        source, self.chatter.text = _source_argument(model.source), ""
+        self.chatter.text = ""
         try:
-            with self.chatter.captured():
+            with _source_argument(model.source) as source, self.chatter.captured():
                 start = time.perf_counter_ns()
                 self._interpreter = self._module.Interpreter(
                     **source, num_threads=self.binding.config.threads, experimental_op_resolver_type=resolver
@@ -208,7 +211,20 @@ def _scalar(value: Array) -> Array:
     return np.ndarray((), f"S{len(text)}", text)
 
 
-def _source_argument(source: Source) -> dict[str, Any]:
+@contextmanager
+def _source_argument(source: Source) -> Iterator[dict[str, Any]]:
+    """The runtime maps only a whole file. As bytes, all of a bundle's model would count towards the RSS."""
     if source.file is not None and source.file.isprintable():  # The wrapper takes only UTF-8 paths.
-        return {"model_path": source.file}
-    return {"model_content": source.as_bytes()}
+        yield {"model_path": source.file}
+    elif mapping_of(source.data) and sys.platform != "win32":
+        with tempfile.TemporaryFile(buffering=0) as file:  # It has no name, so a crash leaves nothing behind.
+            try:
+                with open(file.fileno(), "wb", closefd=False) as stream:
+                    stream.writelines(streamed([source.content]))
+            except OSError as cause:
+                problem = f"cannot unpack {source.label} into {tempfile.gettempdir()}: {cause.strerror}."
+                raise EngineError(problem, fix="Set TMPDIR to a folder with more room.") from cause
+            file.seek(0)
+            yield {"model_path": f"/dev/fd/{file.fileno()}"}
+    else:
+        yield {"model_content": source.as_bytes()}

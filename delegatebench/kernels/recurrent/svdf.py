@@ -51,8 +51,14 @@ def _integer_filter(node: Node, state: Array, operands: Operands) -> Transform:
     to_output = rescaler(float(state_scale * time_weights.scale / scale_of(output)))
     wide_weights, bias = time_weights.value.astype(np.int32), operands[2].value if operands[2] else 0
 
+    # An int8 state is TFLite Micro's, and has a zero point. LiteRT takes that of an int16 one as 0.
+    limits, zero = (INT8, node.input(_STATE).zero_point) if state.dtype == np.int8 else (INT16, 0)
+    bias = bias - zero * wide_weights.reshape(-1, node.options.rank * wide_weights.shape[1]).sum(1, np.int32)
+
     def invoke(x: Array) -> Array:
-        sums = _remember(state, INT16.saturate(to_state(features(x))), wide_weights, node.options.rank)
+        sums = _remember(
+            state, limits.saturate(to_state(features(x)) + zero), wide_weights, node.options.rank
+        )
         return INT8.saturate(to_output(sums + bias) + output.zero_point).astype(np.int8)
 
     return invoke
@@ -60,7 +66,7 @@ def _integer_filter(node: Node, state: Array, operands: Operands) -> Transform:
 
 def _has_runtime_types(node: Node) -> bool:
     types = node.input(0).dtype, node.input(_STATE).dtype
-    return types in ((DType.FLOAT32, DType.FLOAT32), (DType.INT8, DType.INT16))
+    return types in ((DType.FLOAT32, DType.FLOAT32), (DType.INT8, DType.INT16), (DType.INT8, DType.INT8))
 
 
 @kernel(Op.SVDF, when=_has_runtime_types, foldable=False)

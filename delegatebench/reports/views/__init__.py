@@ -4,14 +4,19 @@ import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from delegatebench.notices import Notice
+from delegatebench.notices import LEADING_CODES, Notice
 from delegatebench.reports.blocks import Block, Case, Paragraph, Span
-from delegatebench.results.report import Envelope, PerSignature
+from delegatebench.results.report import Envelope, PerSignature, distinct
 
 
 def blocks(report: Envelope) -> list[Block]:
-    skipped = [Paragraph(Span(notice.message, "warn")) for notice in _skipped(report)]
-    return [*(block for page in report.pages for block in _view(page).blocks(page)), *skipped]
+    notices = distinct(notice for page in report.pages for notice in getattr(page, "warnings", ()))
+    return [*(_paragraph(notice) for notice in notices if notice.code in LEADING_CODES), *body(report)]
+
+
+def body(report: Envelope) -> list[Block]:
+    pages = (block for page in report.pages for block in _view(page).blocks(page))
+    return [*pages, *map(_paragraph, _skipped(report))]
 
 
 def rows(report: Envelope) -> list[Mapping[str, object]]:
@@ -24,6 +29,10 @@ def cases(report: Envelope) -> list[Case]:
         return []
     skipped = [Case(report.command, notice.message, "skipped", notice.message) for notice in _skipped(report)]
     return [*(case for page in report.pages for case in _view(page).cases(page)), *skipped]
+
+
+def _paragraph(notice: Notice) -> Paragraph:
+    return Paragraph(Span(notice.message, "warn"))
 
 
 def _skipped(report: Envelope) -> Iterable[Notice]:

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from delegatebench.analysis.overview import ModelOverview, TensorOverview
+from delegatebench.analysis.runtime_versions import RuntimeNeed
 from delegatebench.commands.inspect import Inspection
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Table
 from delegatebench.reports.units import count, known_macs, scaled
 from delegatebench.reports.views import common
+
+MOST_OPS = 3
 
 
 def blocks(report: Inspection) -> Iterator[Block]:
@@ -42,6 +45,7 @@ def _facts(model: ModelOverview) -> Iterator[tuple[str, Line]]:
         macs += f" ({count(model.unknown_cost_nodes, 'node')} of unknown cost)"
     yield "MACs", macs
     yield "Activations", f"{scaled(model.peak_activation_bytes, 'B')} at the peak, computed from shapes"
+    yield "Needs", _runtime(model.runtime) if model.runtime else ""
     yield "Dynamic", model.dynamic.message if model.dynamic else ""
     yield "Metadata", ", ".join(model.metadata)
     yield "Description", model.description
@@ -49,6 +53,19 @@ def _facts(model: ModelOverview) -> Iterator[tuple[str, Line]]:
 
 def _names(tensors: Iterable[TensorOverview]) -> str:
     return ", ".join(tensor.name for tensor in tensors)
+
+
+def _runtime(need: RuntimeNeed) -> str:
+    parts = []
+    if need.version:
+        parts.append(f"TensorFlow Lite {need.version} or later, for {_few(need.needed_by)}")
+    if need.unlisted:
+        parts.append(f"no release is on record for {_few(need.unlisted)}, which may need a newer one")
+    return "; ".join(parts)
+
+
+def _few(ops: list[str]) -> str:
+    return ", ".join(ops[:MOST_OPS]) + (f" and {len(ops) - MOST_OPS} more" if len(ops) > MOST_OPS else "")
 
 
 def _tensor_row(tensor: TensorOverview) -> list[str]:

@@ -8,7 +8,7 @@ from delegatebench.results.merged import MergedReport
 
 
 def blocks(report: MergedReport) -> Iterator[Block]:
-    return (block for part in report.parts for block in views.blocks(part))
+    return (block for part in report.parts for block in views.body(part))
 
 
 def rows(report: MergedReport) -> Iterator[Mapping[str, object]]:

@@ -67,3 +67,20 @@ def test_dequantized_float16_weights_count_as_constants(weights, breaks):
     widened = [graph.op(Op.DEQUANTIZE, [tensor], dtype=DType.FLOAT32) for tensor in stored]
     graph.op(Op.CONV_2D, [f32.add_to(graph), *widened], **STEP)
     assert broken(judge(BACKEND, graph)[2]) == breaks
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "output", "options", "fails"),
+    [
+        (Op.BATCH_MATMUL, (1, 8, 8), (1, 8, 8), {"adj_y": True}, True),
+        (Op.FULLY_CONNECTED, (8, 8), (8, 8), {}, True),
+        (Op.CONCATENATION, (1, 4, 4, 2), (1, 4, 4, 4), {"axis": 3}, False),
+        (Op.PACK, (1, 4, 2), (1, 2, 4, 2), {"axis": 1, "values_count": 2}, True),
+        (Op.PACK, (1, 4, 3), (1, 4, 3, 2), {"axis": 3, "values_count": 2}, False),  # Each is reshaped first.
+    ],
+)
+def test_a_repeated_operand_fails_unless_the_parser_copies_it(op, shape, output, options, fails):
+    graph = GraphBuilder()
+    value = graph.input(shape)
+    graph.op(op, [value, value], output, **options)
+    assert list(map(broken, judge(BACKEND, graph))) == [["!parse.same_operand"] if fails else []]

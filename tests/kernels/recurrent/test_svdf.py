@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import delegatebench as db
+from delegatebench.errors import UnsupportedOpError
 from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from tests.support.recurrent import coin, int8_quantization, int32_bias, weights
@@ -39,3 +41,30 @@ def test_integer(seed):
         graph.op(Op.SVDF, inputs, (batch, units), DType.INT8, int8_quantization(rng), **options)
     )
     assert_matches_reference(model, random_inputs(rng, model), calls=6)
+
+
+def with_int8_state(zero_point):
+    """Two filters of memory 2 over one input. The features are twice and a quarter of it."""
+    graph = GraphBuilder()
+    inputs = [
+        graph.input((1, 1), DType.INT8, Quantization.of(1, 3)),
+        graph.constant([[8], [1]], DType.INT8, Quantization.of(0.25)),
+        graph.constant([[1, 2], [-3, 4]], DType.INT8, Quantization.of(1)),
+        graph.constant([8, 0], DType.INT32, Quantization.of(1)),
+        graph.tensor((1, 4), DType.INT8, Quantization.of(1, zero_point), is_variable=True),
+    ]
+    options = {"fused_activation_function": Activation.RELU, "rank": 1}
+    return graph.model(graph.op(Op.SVDF, inputs, (1, 2), DType.INT8, Quantization.of(4, -5), **options))
+
+
+@pytest.mark.parametrize(("zero_point", "saturated"), [(0, 127), (-21, 148), (39, 88)])
+def test_tflite_micros_int8_state_has_a_zero_point_and_saturates(zero_point, saturated):
+    with db.Session(with_int8_state(zero_point), db.load_config("cpu")) as session:
+        outputs = [session.run([np.int8([[x + 3]])])[0].tolist() for x in (16, 96)]
+    assert outputs[0] == [[(2 * 32 + 8) // 4 - 5, 4 * 4 // 4 - 5]]
+    assert outputs[1] == [[(32 + 2 * saturated + 8 + 2) // 4 - 5, (-3 * 4 + 4 * 24) // 4 - 5]]
+
+
+def test_litert_is_not_left_to_read_an_int8_state_as_int16():
+    with pytest.raises(UnsupportedOpError, match="would read the int8 state of node 0"):
+        db.Session(with_int8_state(0), db.load_config("xnnpack"), "litert")

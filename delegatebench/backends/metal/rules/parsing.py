@@ -14,6 +14,11 @@ from .layers import FULL_LSTM, FUSABLE, sign_bit
 _HELPERS = "tflite/delegates/gpu/common/model_builder_helper.cc"
 _LSTM_CELL_STATE = 19
 _TWO_OPERANDS = (*BINARY, *COMPARISONS, Op.ADD, Op.ADD_N, Op.MUL)
+# ADD and MUL are rewritten when their operands are the same, and CONCATENATION copies a repeated one.
+_READ_EACH_OPERAND = (
+    *(*BINARY, *COMPARISONS, *SELECTS, Op.BATCH_MATMUL, Op.CONV_2D, Op.DEPTHWISE_CONV_2D),
+    *(Op.FULLY_CONNECTED, Op.GATHER, Op.PACK, Op.TRANSPOSE_CONV),
+)
 _DATA_POSITION: dict[OpKind, int] = {
     **dict.fromkeys((*RELUS, *SELECTS, Op.BATCH_MATMUL, Op.CONV_2D, Op.CUMSUM, Op.DEPTHWISE_CONV_2D), 0),
     **dict.fromkeys((Op.GATHER, Op.ONE_HOT, Op.PRELU, Op.SLICE, Op.SOFTMAX, Op.SPLIT_V), 0),
@@ -78,13 +83,18 @@ def constant_data(node: Node, scope: Scope) -> Violation | None:
 
 @_parser_rule(
     "parse.same_operand",
-    ops=(*BINARY, *COMPARISONS),
-    requires="the two operands are different tensors",
-    fix="Simplify the expression in the source model.",
-    upstream=f"{PARSERS}: ElementwiseOperationParser::Parse",
+    ops=_READ_EACH_OPERAND,
+    requires="the operands that are computed at run time are different tensors",
+    fix="Simplify the expression, or compute one operand apart, such as a TRANSPOSE in place of an adjoint.",
+    upstream="tflite/delegates/gpu/common/model.cc: GraphFloat32::AddConsumer",
 )
 def same_operand(node: Node, scope: Scope) -> Violation | None:
-    return Violation(f'both are "{node.input(0).name}"') if node.input(0) is node.input(1) else None
+    operands = [tensor for tensor in node.present_inputs if not tensor.is_constant]
+    if node.op is Op.PACK and node.output.rank <= 4:  # An operand that it must reshape gets a copy each time.
+        slot = list(node.output.shape)
+        slot[node.options.axis] = 1
+        operands = [tensor for tensor in operands if _as_bhwc(tensor.shape) == _as_bhwc(tuple(slot))]
+    return first_fault(f'it reads "{t.name}" twice' for n, t in enumerate(operands) if t in operands[:n])
 
 
 @_parser_rule(
