@@ -161,7 +161,7 @@ class _Writer:
             if id(data) in self.outside_ids:
                 self._put_outside(data, table, "offset", "size")
             else:
-                table.data = np.frombuffer(data, np.uint8)
+                table.data = np.frombuffer(self._with_moved_pointer(data), np.uint8)
         return self.buffer_indices[id(data)]
 
     def _metadata(self, metadata: Mapping[str, memoryview]) -> list[Any]:
@@ -172,15 +172,15 @@ class _Writer:
             if name in metadata
         ]
         entries += [(name, data) for name, data in metadata.items() if name not in last]
-        entries = [(name, self._with_moved_pointer(data)) for name, data in entries]
         return [_table("Metadata", name=name, buffer=self._buffer(data)) for name, data in entries]
 
-    def _with_moved_pointer(self, metadata: memoryview) -> memoryview:
+    def _with_moved_pointer(self, buffer: memoryview) -> memoryview:
         """Early NPU compilers gave the place of their bytecode in a metadata entry, as padded decimals."""
-        if not (pointer := _BYTECODE_POINTER.match(metadata)):
-            return metadata
+        is_metadata = any(buffer is data for _, data in self.stored.metadata)
+        if not (is_metadata and (pointer := _BYTECODE_POINTER.match(buffer))):
+            return buffer
         start, size = (int(bytes(digits).rstrip(b"\0")) for digits in pointer.groups())
-        moved, (first, end) = bytearray(metadata), pointer.span(1)
+        moved, (first, end) = bytearray(buffer), pointer.span(1)
 
         def store_offset(offset: int) -> bool:
             moved[first:end] = (digits := str(offset).encode()).ljust(end - first, b"\0")[: end - first]

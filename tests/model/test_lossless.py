@@ -297,11 +297,13 @@ def test_bytecode_that_a_metadata_entry_points_to_moves_with_it():
 
     root = schema.ModelT.InitFromPackedBuf(serialize(cases.custom_op("DISPATCH_OP")))
     root.metadata = [schema.MetadataT("NPU_BYTE_CODE", len(root.buffers))]
+    root.metadataBuffer = [len(root.buffers)]
     root.buffers.append(schema.BufferT(data(pointer(OUTSIDE))))
     builder = flatbuffers.Builder()
     builder.Finish(root.Pack(builder), file_identifier=b"TFL3")
     content = bytes(builder.Output()).ljust(OUTSIDE, b"\0") + b"bytecode"
     written = serialize(read_bytes(content, "model"))
+    assert losses(content) == []
     assert read_bytes(written, "model").metadata["NPU_BYTE_CODE"] == pointer(written.index(b"bytecode"))
     with pytest.raises(ModelError, match="bytecode lies past its end"):
         serialize(read_bytes(content[:-1], "model"))
