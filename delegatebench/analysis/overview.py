@@ -30,6 +30,7 @@ class SignatureOverview(Record):
 
 class OpOverview(Record):
     name: str
+    composite: str | None = None  # Each kind of composite has a row of its own.
     versions: list[int]
     count: int
     macs: int | None  # Of the nodes whose cost is known; None if that leaves nothing.
@@ -128,22 +129,23 @@ def _tensor(prepared: Prepared, subgraph: int, name: str, tensor: Tensor) -> Ten
 
 def _ops(prepared: Prepared, entry: int) -> list[OpOverview]:
     """Nodes that unpack constants, or that no inference runs, are counted and cost nothing."""
-    costs: defaultdict[str, dict[Node, int | None]] = defaultdict(dict)
+    costs: defaultdict[tuple[str, str | None], dict[Node, int | None]] = defaultdict(dict)
     for index, runs in call_counts(prepared, entry).items():
         subgraph = prepared.model.subgraphs[index]
         folding = constant_folding_nodes(subgraph)
         for node in subgraph.nodes:
             once = 0 if node.index in folding else node_macs(prepared, index, node)
-            costs[node.op_name][node] = repeated(runs, once)
+            costs[node.op_name, node.composite][node] = repeated(runs, once)
     rows = (
         OpOverview(
             name=name,
+            composite=composite,
             versions=sorted({node.version for node in macs}),
             count=len(macs),
             macs=_known_total(list(macs.values())),
             unknown_cost_nodes=list(macs.values()).count(None),
         )
-        for name, macs in costs.items()
+        for (name, composite), macs in costs.items()
     )
     return sorted(rows, key=lambda row: (-(row.macs or 0), -row.count, row.name))
 

@@ -145,7 +145,7 @@ def not_constant(tensor: Tensor, scope: Scope) -> str | None:
     if tensor.is_constant:
         return None
     producer = scope.subgraph.producer(tensor)
-    return f"is computed by {producer.op_name}" if producer else "is given at run time"
+    return f"is computed by {producer.label}" if producer else "is given at run time"
 
 
 def quantization_text(tensor: Tensor) -> str:

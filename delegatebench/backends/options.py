@@ -1,8 +1,9 @@
 """How a delegate option is declared. The schema, the docs and the report's notes come from this."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntFlag, StrEnum
 from typing import Any, TypeAlias
 
 OptionValues: TypeAlias = Mapping[str, Any]
@@ -46,6 +47,16 @@ class Option:
     prefixes: tuple[str, ...] = ()  # What upstream puts before an enum value or a flag's name.
     keywords: tuple[str, ...] = ()  # Values of a Path that are not paths, such as ":memory".
     is_library: bool = False  # A Path that may also be a bare name, for the system's loader to find.
+
+    @property
+    def is_flags(self) -> bool:
+        return isinstance(self.type, type) and issubclass(self.type, IntFlag)
+
+    def spelled(self, value: Any) -> str:
+        """As --set takes it, with flags by name."""
+        if self.is_flags and isinstance(value, int):
+            return ",".join(str(flag.name).lower() for flag in self.type if flag & value) or "0"
+        return value if isinstance(value, str) else json.dumps(value)
 
     @property
     def device_only(self) -> bool:

@@ -1,6 +1,7 @@
 """Finding backends. A delegate's subpackage exports one, as BACKEND, and spells a hyphen as _."""
 
 import importlib
+import json
 import pkgutil
 from functools import cache
 
@@ -30,3 +31,10 @@ def ranked_backends() -> list[Backend]:
 
 def predicted_backends() -> list[Backend]:
     return [backend for backend in ranked_backends() if backend.rules]
+
+
+def setting_text(backend: str, key: str, value: object) -> str:
+    """A config's value as people read it and --set takes it. `key` is dotted."""
+    options = get_backend(backend).options if backend in backend_names() else ()
+    flags = next((each for each in options if each.is_flags and key == f"options.{each.name}"), None)
+    return flags.spelled(value) if flags else json.dumps(value, ensure_ascii=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from delegatebench.backends.options import OptionValues
 from delegatebench.errors import ModelError
@@ -33,7 +33,22 @@ class Scope:
         return fact
 
 
-class ConverterFix(str):
+class Fix(str):
+    """A fix that names TensorFlow's tools, with the words for a model that came from PyTorch."""
+
+    pytorch: str
+
+    def __new__(cls, text: str, pytorch: str | None = None) -> Self:
+        fix = super().__new__(cls, text)
+        fix.pytorch = pytorch or text
+        return fix
+
+
+def fitted(fix: str, model: Model | None) -> str:
+    return fix.pytorch if isinstance(fix, Fix) and model and model.is_from_pytorch else str(fix)
+
+
+class ConverterFix(Fix):
     """A fix that is one converter setting, so that one change serves any number of ops and rules."""
 
 
@@ -75,15 +90,15 @@ class Rule:
     def fix_for(self, violation: Violation) -> str:
         return violation.fix or self.fix
 
-    def reason(self, violation: Violation) -> Reason:
+    def reason(self, violation: Violation, model: Model | None = None) -> Reason:
         message = f"Requires that {self.requires}; {violation.found}."
-        return Reason(self.id, message, str(self.fix_for(violation)))
+        return Reason(self.id, message, fitted(self.fix_for(violation), model))
 
 
-def _refused(broken: list[tuple[Rule, Violation]], *, lacks_op: bool = False) -> Verdict:
+def _refused(broken: list[tuple[Rule, Violation]], model: Model, *, lacks_op: bool = False) -> Verdict:
     fix, *other_fixes = {rule.fix_for(violation) for rule, violation in broken}
     return Verdict(
-        tuple(rule.reason(violation) for rule, violation in broken),
+        tuple(rule.reason(violation, model) for rule, violation in broken),
         lacks_op=lacks_op,
         one_converter_fix=isinstance(fix, ConverterFix) and not other_fixes,
     )
@@ -118,7 +133,7 @@ class RuleSet:
         self._known_op = self.cited(
             "op",
             requires="the delegate implements the op",
-            fix="Express it with ops that the delegate has, or move it to either end of the model.",
+            fix="Express it with ops that the delegate has, or use a delegate that has it.",
         )
         self._well_formed = self.cited(
             "malformed",
@@ -153,8 +168,8 @@ class RuleSet:
     def judge(self, node: Node, scope: Scope) -> Verdict:
         """Every rule that the node breaks, not the first."""
         if node.kind not in self.ops:
-            lacking = Violation(f"it has no {node.op_name}", self._substitute(node, scope))
-            return _refused([(self._known_op, lacking)], lacks_op=True)
+            lacking = Violation(f"it has no {node.label}", self._substitute(node, scope))
+            return _refused([(self._known_op, lacking)], scope.model, lacks_op=True)
         if (seen := self._as_seen(node, scope)) is None:
             return Verdict()
         broken: list[tuple[Rule, Violation]] = []
@@ -167,11 +182,11 @@ class RuleSet:
                 unchecked = rule
                 continue
             if violation and rule.fails_later:
-                cautions.append(rule.reason(violation))
+                cautions.append(rule.reason(violation, scope.model))
             elif violation:
                 broken.append((rule, violation))
         if broken:
-            return _refused(broken)
+            return _refused(broken, scope.model)
         if unchecked:
             reason = self._well_formed.reason(Violation(f"{unchecked.id} cannot be checked"))
             return Verdict((reason,), undecided=True)

@@ -1,6 +1,7 @@
 """Results go to stdout or a file; progress and errors go to stderr."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -82,9 +83,18 @@ def finish(report: "Envelope", format_name: str | None, files: Mapping[Path, str
     """`files` has each one's format. Without any, the report goes to stdout."""
     for path, name in files.items():
         save(path, render(report, name))
-    if not files:
+    is_table = not files and format_name in (None, "table")
+    is_shown = is_table and _streams_are_one()
+    if not files and (is_shown or not (is_table and report.is_only_a_failure)):
         show(report, format_name or "table")
-    is_on_screen = not files and format_name in (None, "table") and sys.stdout.isatty()
-    for failure in () if is_on_screen else dict.fromkeys(report.failures):
+    for failure in () if is_shown else dict.fromkeys(report.failures):
         complain(failure.message)
     raise click.exceptions.Exit(report.exit_status)
+
+
+def _streams_are_one() -> bool:
+    """On a terminal, or in a log saved with 2>&1, an error in the table would be said twice."""
+    try:
+        return sys.stdout.isatty() or os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except OSError:  # A stream that is no file.
+        return False

@@ -27,6 +27,7 @@ class OptionEntry(Record):
     name: str
     values: str
     default: Any
+    default_flags: str | None = None  # The default by name, for a set of flags.
     upstream: str
     doc: str
     changes: tuple[str, ...]
@@ -98,6 +99,7 @@ def _option(option: Option) -> OptionEntry:
         name=option.name,
         values=describe_type(option.type),
         default=option.default,
+        default_flags=option.spelled(option.default) if option.is_flags else None,
         upstream=option.upstream,
         doc=option.doc,
         changes=option.changes,

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from flatbuffers import flexbuffers
 
 from delegatebench.errors import ModelError
+from delegatebench.model.names import is_pytorch_name, readable
 from delegatebench.model.ops import Op, OpKind
 from delegatebench.model.options import Options
 from delegatebench.model.streaming import joined, mapping_of, streamed
@@ -42,6 +43,16 @@ class Node:
     @property
     def op_name(self) -> str:
         return str(self.kind)
+
+    @property
+    def composite(self) -> str | None:
+        """A composite's own name, such as odml.rms_norm."""
+        return (self.options.fields.get("name") or None) if self.op is Op.STABLEHLO_COMPOSITE else None
+
+    @property
+    def label(self) -> str:
+        """The op, as reports show it."""
+        return self.composite or self.op_name
 
     @property
     def name(self) -> str:
@@ -97,7 +108,7 @@ class Node:
             raise ModelError(f"{self} has attributes that are not a FlexBuffer map.") from cause
 
     def __str__(self) -> str:
-        return f'node {self.index} ({self.op_name} "{self.name}")'
+        return f'node {self.index} ({self.label} "{readable(self.name)}")'
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +219,16 @@ class Model:
     metadata: Mapping[str, memoryview] = field(default_factory=dict, repr=False)
     description: str = ""
     stored: Stored | None = field(default=None, repr=False)
+
+    @cached_property
+    def is_from_pytorch(self) -> bool:
+        """The file does not say which converter wrote it, but its names do."""
+        has_torch_signature = any(
+            "args_0" in each.inputs and "output_0" in each.outputs for each in self.signatures
+        )
+        if has_torch_signature and "keep_stablehlo_constant" in self.metadata:
+            return True
+        return any(is_pytorch_name(node.name) for graph in self.subgraphs for node in graph.nodes)
 
     def reachable_from(self, index: int) -> tuple[Subgraph, ...]:
         """The subgraph, then every one that it calls, directly or not."""

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import IntFlag
 
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Effect, Option
 from delegatebench.backends.policy import Limits
-from delegatebench.backends.rules import Reason, Scope
+from delegatebench.backends.rules import Reason, Scope, fitted
 from delegatebench.model import Op, OpKind
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.idioms import UPSAMPLING_FIX, upsampling_nodes
@@ -82,10 +81,11 @@ class _Advisor:
             if self.placer.verdicts[subgraph][node.index].refusals and node.op != Op.CALL_ONCE.name:
                 refused[subgraph].add(node.index)
         groups: defaultdict[_Remedy, list[NodeId]] = defaultdict(list)
+        upsampling_fix = fitted(UPSAMPLING_FIX, self.ledger.binding.model)
         for subgraph, indices in refused.items():
             upsampling = upsampling_nodes(self.graphs[subgraph], indices)
             for index in sorted(indices):
-                remedy = _Remedy(UPSAMPLING_FIX) if index in upsampling else self._remedy(subgraph, index)
+                remedy = _Remedy(upsampling_fix) if index in upsampling else self._remedy(subgraph, index)
                 groups[remedy].append((subgraph, index))
         causes = [_Cause(nodes, self._rules(nodes), remedy.fix) for remedy, nodes in groups.items()]
         return sorted(causes, key=lambda cause: (self._macs(cause.nodes), len(cause.nodes)), reverse=True)
@@ -149,8 +149,7 @@ class _Advisor:
                 samples = ((scopes[s].subgraph.nodes[i], scopes[s]) for s, i in (c.nodes[0] for c in causes))
                 if rules and any(not rules.judge(*sample).refusals for sample in samples):
                     outcomes = Placer(placer.binding, placer.backend, options).place()
-                    shown = str(value).lower() if isinstance(value, bool) else f"{value:#x}"
-                    yield self._setting(f"options.{option.name}={shown}", outcomes)
+                    yield self._setting(f"options.{option.name}={option.spelled(value)}", outcomes)
 
     def _setting(self, setting: str, outcomes: Sequence[Outcome]) -> Advice:
         cause = _Cause((), (), f"Try it with --set {setting}.")
@@ -169,7 +168,13 @@ class _Advisor:
             fix=cause.fix,
             rules=cause.rules,
             nodes=tuple(
-                NodeRef(subgraph=subgraph, index=node.index, op=node.op_name, name=node.name)
+                NodeRef(
+                    subgraph=subgraph,
+                    index=node.index,
+                    op=node.op_name,
+                    composite=node.composite,
+                    name=node.name,
+                )
                 for subgraph, node in nodes
             ),
             setting=setting,
@@ -202,7 +207,7 @@ class _Advisor:
         return sum(self.ledger.macs[subgraph][index] or 0 for subgraph, index in nodes)
 
     def _named(self, nodes: Sequence[NodeId]) -> str:
-        ops = list(dict.fromkeys(self.graphs[subgraph].nodes[index].op_name for subgraph, index in nodes))
+        ops = list(dict.fromkeys(self.graphs[subgraph].nodes[index].label for subgraph, index in nodes))
         listed = ", ".join(ops if len(ops) <= 3 else [*ops[:3], "..."])
         if len(nodes) > 1:
             return f"{len(nodes)} nodes ({listed})"
@@ -229,5 +234,4 @@ def _alternatives(option: Option, value: object) -> list[int]:
         return []
     if option.type is bool:
         return [not value]
-    is_flags = isinstance(option.type, type) and issubclass(option.type, IntFlag)
-    return [value ^ int(flag) for flag in option.type] if is_flags else []
+    return [value ^ int(flag) for flag in option.type] if option.is_flags else []

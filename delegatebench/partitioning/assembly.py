@@ -103,6 +103,7 @@ def _node_placement(
     return NodePlacement(
         index=node.index,
         op=node.op_name,
+        composite=node.composite,
         name=node.name,
         status=standing[0],
         reasons=standing[1],

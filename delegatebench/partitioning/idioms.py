@@ -2,11 +2,14 @@
 
 from collections.abc import Set
 
+from delegatebench.backends.rules import Fix
 from delegatebench.model import Node, Op, Shape, Subgraph
 
-UPSAMPLING_FIX = (
+UPSAMPLING_FIX = Fix(
     "These nodes upsample by repeating pixels. Use RESIZE_NEAREST_NEIGHBOR instead: tf.image.resize with "
-    'method="nearest", or use_native_resize_op in the Object Detection API.'
+    'method="nearest", or use_native_resize_op in the Object Detection API.',
+    pytorch="These nodes upsample by repeating pixels. Use RESIZE_NEAREST_NEIGHBOR instead: "
+    'torch.nn.functional.interpolate with mode="nearest".',
 )
 _REPEATERS = (Op.PACK, Op.CONCATENATION, Op.TILE, Op.BROADCAST_TO)
 _RESHAPERS = (Op.RESHAPE, Op.EXPAND_DIMS)

@@ -38,7 +38,7 @@ def judge_inlined(
             verdict = rules.judge(node, flat_scope)
             whole = Verdict()
             if verdict.refusals:
-                found = f"it does not take {node.op_name}, node {origin[1]} of subgraph {origin[0]}"
+                found = f"it does not take {node.label}, node {origin[1]} of subgraph {origin[0]}"
                 whole = Verdict((INLINED.reason(Violation(found)),))
             for place, outcome in [(origin, verdict), *((caller, whole) for caller in callers)]:
                 if not in_place.setdefault(place, outcome).refusals:

@@ -13,9 +13,18 @@ Status: TypeAlias = Literal["delegated", "unsupported", "dropped", "blocked", "e
 _COUNTS = ("delegated_nodes", "total_nodes", "partitions")
 
 
-class NodePlacement(Record):
-    index: int
+class NamedOp(Record):
     op: str
+    composite: str | None = None  # The name of a STABLEHLO_COMPOSITE, such as odml.rms_norm.
+
+    @property
+    def label(self) -> str:
+        """The op, as reports show it."""
+        return self.composite or self.op
+
+
+class NodePlacement(NamedOp):
+    index: int
     name: str
     status: Status
     reasons: tuple[Reason, ...] = ()
@@ -68,10 +77,9 @@ class Coverage(Record):
         return {key: value for key, value in data.items() if value is not None or key not in _COUNTS}
 
 
-class NodeRef(Record):
+class NodeRef(NamedOp):
     subgraph: int
     index: int
-    op: str
     name: str
 
 

@@ -52,8 +52,3 @@ def ranges(indices: Iterable[int], most: int = 6) -> str:
         [index for _, index in run] for _, run in groupby(enumerate(sorted(indices)), lambda p: p[1] - p[0])
     ]
     return first_few([f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs], most, ",")
-
-
-def shortened(name: str, width: int) -> str:
-    """Keeps the end, which is what tells layers apart."""
-    return name if len(name) <= width else f"...{name[3 - width :]}"

@@ -1,6 +1,7 @@
 """What changed between two results, other than time."""
 
 from delegatebench.backends.rules import Reason
+from delegatebench.model.names import readable
 from delegatebench.partitioning.plan import NodeRef, Plan, Status
 from delegatebench.records import Record
 
@@ -48,11 +49,11 @@ class Changes(Record):
 
 def describe(node: NodeRef) -> str:
     """A converter joins the names of all that it fused with ";", the layer's own first."""
-    name = node.name
+    name = readable(node.name)
     if len(name) > LONGEST_NAME and ";" in name:
         name = f"{name.partition(';')[0]};..."
     where = f" of subgraph {node.subgraph}" if node.subgraph else ""
-    return f'node {node.index} ({node.op} "{name}"){where}'
+    return f'node {node.index} ({node.label} "{name}"){where}'
 
 
 def because(reason: Reason | None) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from delegatebench.partitioning.plan import Coverage
+from delegatebench.partitioning.plan import Coverage, NamedOp
 from delegatebench.records import Record
 from delegatebench.results.report import Agreement, PerSignature, Report
 
@@ -52,12 +52,11 @@ class Cause(Record):
     setting_cost: SettingCost | None = None
 
 
-class Divergence(Record):
+class Divergence(NamedOp):
     """The earliest node at which the model, cut after it, fails."""
 
     subgraph: int
     node: int
-    op: str
     name: str
     difference: str  # Of the cut model.
     earlier_cuts: int

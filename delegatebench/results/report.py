@@ -172,6 +172,11 @@ class Envelope(Record):
         return []
 
     @property
+    def is_only_a_failure(self) -> bool:
+        """Whether its table would say nothing but the error."""
+        return False
+
+    @property
     def exit_status(self) -> int:
         return max((failure.to_error().exit_status for failure in self.failures), default=0)
 
@@ -180,6 +185,12 @@ class Report(Envelope):
     results: tuple[Result, ...]
     environment: dict[str, Any] = {}  # noqa: RUF012
     warnings: tuple[Notice, ...] = ()
+
+    @property
+    def is_only_a_failure(self) -> bool:
+        if self.command not in ("run", "diff") or not self.failures:
+            return False
+        return all(not r.placement and all(m.error for m in r.measurements) for r in self.results)
 
     @property
     def failures(self) -> list[Failure]:

@@ -1,10 +1,10 @@
 """What a conversion to or from one of upstream's formats yields, and how its losses are found."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from delegatebench.backends.registry import setting_text
 from delegatebench.config.fields import flattened, is_bare_name
 from delegatebench.config.schema import Config
 
@@ -35,8 +35,12 @@ class Exported:
 def losses_between(config: Config, read_back: Config) -> tuple[Loss, ...]:
     """An export is read back and compared, so that no option, even a new one, is dropped in silence."""
     before, after = flattened(config.to_dict()), flattened(read_back.to_dict())
+
+    def shown(key: str, value: object) -> str:
+        return "unset" if value is None else setting_text(config.backend, key, value)
+
     return tuple(
-        Loss(key, f"{_shown(before.get(key))} becomes {_shown(after.get(key))}")
+        Loss(key, f"{shown(key, before.get(key))} becomes {shown(key, after.get(key))}")
         for key in before | after
         if before.get(key) != after.get(key)
     )
@@ -51,7 +55,3 @@ def host_path_notes(config: Config, text: str) -> Iterator[str]:
     for key, path in paths.items():
         if path and not is_bare_name(path) and Path(path).name in text:
             yield f"{key} is {path}. The device needs it at that path."
-
-
-def _shown(value: object) -> str:
-    return "unset" if value is None else json.dumps(value, ensure_ascii=False)

@@ -69,6 +69,7 @@ def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int]
         subgraph=graph.index,
         node=found.cut,
         op=graph.nodes[found.cut].op_name,
+        composite=graph.nodes[found.cut].composite,
         name=graph.nodes[found.cut].name,
         difference=str(checks[found.cut].difference),
         earlier_cuts=found.earlier,

@@ -1,11 +1,13 @@
 """Changes of one delegate option that might make a model agree."""
 
 from collections.abc import Iterator
-from enum import IntFlag
 from typing import Literal, get_args, get_origin
 
 from delegatebench.backends.options import Effect, Option, Where
+from delegatebench.config.binding import Binding
+from delegatebench.config.loader import parse_setting, with_values
 from delegatebench.config.schema import Config
+from delegatebench.verify.agreement import uses_fp16
 
 
 def candidate_settings(config: Config, engine: str) -> Iterator[str]:
@@ -22,8 +24,19 @@ def _other_values(option: Option, current: object) -> list[str]:
         return [str(not current).lower()]
     if get_origin(option.type) is Literal:
         return [value for value in get_args(option.type) if value != current]
-    if isinstance(option.type, type) and issubclass(option.type, IntFlag) and isinstance(current, int):
+    if option.is_flags and isinstance(current, int):
         # Flags that the user set are cleared first, and the default ones last, since those cost most speed.
         flags = sorted(option.type, key=lambda flag: (bool(flag & option.default), not flag & current))
-        return [str(current ^ int(flag)) for flag in flags]
+        return [option.spelled(current ^ int(flag)) for flag in flags]
     return []
+
+
+def fp16_setting(binding: Binding, engine: str) -> str | None:
+    """The KEY=VALUE that turns fp16 on, if it is off and the delegate would use it for this model."""
+    if uses_fp16(binding):
+        return None
+    for setting in candidate_settings(binding.config, engine):
+        changed = with_values(binding.config, dict([parse_setting(setting, "--set")]), "--set")
+        if uses_fp16(Binding(binding.model, changed)):
+            return setting
+    return None

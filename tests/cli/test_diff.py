@@ -66,7 +66,7 @@ def test_fp16_overflow_in_a_real_worker_and_its_extract_fails_again(tmp_path):
     found = report["first_divergence"]
     assert (found["subgraph"], found["node"], found["op"]) == (0, 0, "SUM")
     assert "75,264 does not fit fp16" in found["cause"]["message"]
-    assert found["cause"]["setting"] == "options.flags=3"
+    assert found["cause"]["setting"] == "options.flags=qs8,qu8"
     again = cli(*shlex.split(report["extracted"]["command"])[1:], status=1)
     assert "75,264 does not fit fp16" in unwrapped(again.stdout)
 
@@ -195,7 +195,7 @@ def test_a_setting_says_what_it_costs_in_coverage_and_time(monkeypatch, tmp_path
     config = ("--set", "threads=2", "--set", "benchmark.min_secs=0", "--samples", "1")
     text = unwrapped(cli("diff", model, *config, status=1).stdout)
     cause = cli_json("diff", model, *config, status=1)["first_divergence"]["cause"]
-    assert cause["setting"] == "options.flags=2" and cause["setting_cost"]["time_ratio"] > 0
+    assert cause["setting"] == "options.flags=qu8" and cause["setting_cost"]["time_ratio"] > 0
     assert (
         "Coverage goes from 100% to 0% of nodes and from 100% to 0% of MACs (observed). An inference" in text
     )

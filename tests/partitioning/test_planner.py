@@ -149,7 +149,7 @@ def test_fp16_weights_do_not_count_against_a_model():
 def test_advice_on_a_flag_wins_what_it_says():
     model = tiny_cnn(quantized=True)
     best = plan_of(model, "xnnpack", options={"flags": 2}).advice[0]
-    assert best.setting == "options.flags=0x3"
+    assert best.setting == "options.flags=qs8,qu8"
     assert best.macs_gain == pytest.approx(plan_of(model, "xnnpack").coverage.macs)
 
 

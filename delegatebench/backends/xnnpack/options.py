@@ -168,7 +168,7 @@ def _flag_notices(model: Model, flags: Flag) -> Iterator[Notice]:
             name = str(flag.name).lower()
             yield Notice(
                 "flags_drop_default",
-                f"flags {int(flags):#x} replace the default and drop {name}, but the model has quantized "
+                f"the given flags replace the default and drop {name}, but the model has quantized "
                 f"{dtype} tensors. Add {name} to keep their nodes on XNNPACK.",
             )
     for flag, why in _INERT_FLAGS.items():

@@ -22,7 +22,7 @@ MOST_WORK_NODES = 3
 
 
 def reference(subgraph: int, node: NodePlacement) -> NodeRef:
-    return NodeRef(subgraph=subgraph, index=node.index, op=node.op, name=node.name)
+    return NodeRef(subgraph=subgraph, index=node.index, op=node.op, composite=node.composite, name=node.name)
 
 
 def changes_between(

@@ -1,6 +1,5 @@
 """Writing a failing part of a model, with its inputs and the command that shows the failure."""
 
-import json
 import os
 import shlex
 import zipfile
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from delegatebench.backends.registry import setting_text
 from delegatebench.config.schema import Config
 from delegatebench.errors import UsageError
 from delegatebench.files import atomic_writer
@@ -74,4 +74,4 @@ def _config_words(config: Config) -> Iterator[str]:
             else {key: value}
         )
         for dotted, item in settings.items():
-            yield from ("--set", f"{dotted}={json.dumps(item)}")
+            yield from ("--set", f"{dotted}={setting_text(config.backend, dotted, item)}")

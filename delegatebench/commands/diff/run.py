@@ -31,6 +31,7 @@ from delegatebench.verify.agreement import (
 from delegatebench.verify.checker import Checker, failure_of, reference_binding
 from delegatebench.verify.figures import Compared, compare_outputs, output_figures
 from delegatebench.verify.locating import Located, locate
+from delegatebench.verify.remedies import fp16_setting
 
 DEFAULT_SAMPLES = 3
 
@@ -153,6 +154,9 @@ class _Findings:
             self.notices.insert(0, CONSTANT_OUTPUT)
         if self.engine == "numpy" and not self.failed:
             self.notices.insert(0, _limit_of_a_numpy_pass(observation))
+            if observation.is_emulated and (setting := fp16_setting(self.binding, self.engine)):
+                message = f"This ran in fp32, and devices often use fp16. Try that with --set {setting}."
+                self.notices.insert(1, Notice("ran_in_fp32", message))
         return observation.measurement()
 
     def of_capture(self, actual: list[Array]) -> Measurement:

@@ -13,7 +13,7 @@ _BACKEND = re.compile(r"backend=(\w+)")
 _SOFTWARE = re.compile(r"software|adapterType=CPU|llvmpipe|swiftshader", re.IGNORECASE)
 _REFUSED = re.compile(r"not supported by GPU delegate:\n(.*?)\n(?:\d+|No) operations will run", re.DOTALL)
 _REFUSAL = re.compile(r"^(?:CUSTOM )?(\S+): (.*)$", re.MULTILINE)
-_FIX = "Replace it with ops that the accelerator takes, or move it to either end of the model."
+_FIX = "Replace it with ops that the accelerator takes, or use a delegate that has it."
 
 
 @dataclass(frozen=True)

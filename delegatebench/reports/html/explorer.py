@@ -89,7 +89,7 @@ class _Encoder:
         }
 
     def _group(self, group: ReasonGroup) -> dict[str, object]:
-        ops = Counter(node.op for _, node in group.nodes)
+        ops = Counter(node.label for _, node in group.nodes)
         title = first_few([f"{amount:,} {op}" for op, amount in ops.most_common()], 3)
         found = {r.message for _, node in group.nodes for r in node.reasons if r.rule == group.reason.rule}
         example = f"Node {group.nodes[0][1].index}, for one: " if len(found) > 1 else ""
@@ -107,7 +107,7 @@ class _Encoder:
         drawn = {node.index for node in nodes}
         structure = {
             "index": [node.index for node in nodes],
-            "op": [self._text(node.op) for node in nodes],
+            "op": [self._text(node.label) for node in nodes],
             "name": [printable(node.name) for node in nodes],
             "output": [self._text(node.output) for node in nodes],
             "macs": [self._text(scaled(node.macs)) for node in nodes],

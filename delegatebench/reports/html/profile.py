@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from delegatebench.engines.engine import ProfileRow
+from delegatebench.model.names import shortened
 from delegatebench.reports.blocks import Block, Line, Span, Table
 from delegatebench.reports.html.entries import Entry
-from delegatebench.reports.units import shortened
 from delegatebench.reports.views.measurement import real_first
-from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes
+from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes, row_op
 from delegatebench.results.report import Measurement, Result
 from delegatebench.results.saved import DEVICE_ENGINE
 
@@ -65,7 +65,7 @@ def _profile(entry: Entry, measurement: Measurement) -> Profile:
         return Row(
             runs=[[row.subgraph, index, index] for index in row.nodes if (row.subgraph, index) in names],
             nodes=row_nodes(row, plan),
-            op=[row.op, Span(f" on {row.backend}", "warn")] if is_fallback(row, plan) else row.op,
+            op=[row_op(row, plan), Span(f" on {row.backend}" if is_fallback(row, plan) else "", "warn")],
             name=shortened(names.get((row.subgraph, max(row.nodes, default=-1)), ""), NAME_WIDTH),
             output=row.output or "",
             figures=figures([row], total),

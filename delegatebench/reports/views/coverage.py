@@ -42,7 +42,8 @@ def _in_depth(result: Result) -> Iterator[Block]:
         ("Coverage", placement.coverage_line(plan)),
         (
             "Partitions",
-            f"{plan.coverage.partitions}, with {scaled(plan.coverage.boundary_bytes, 'B')} crossing over",
+            f"{plan.coverage.partitions}{placement.partitions_place(plan)}, with "
+            f"{scaled(plan.coverage.boundary_bytes, 'B')} crossing over",
         ),
         ("Limits", placement.limits_text(plan)),
         ("Placement", f"predicted from {plan.revision}" if plan.revision else "predicted"),

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from delegatebench.model.names import readable, shortened
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain
-from delegatebench.reports.units import count, percent, ranges, shortened
+from delegatebench.reports.units import count, percent, ranges
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, origin
 from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures, SettingCost
@@ -100,7 +101,7 @@ def _would_pass(output: OutputFigures) -> str:
 
 def _node(divergence: Divergence) -> str:
     place = f" of subgraph {divergence.subgraph}" if divergence.subgraph else ""
-    return f'node {divergence.node} ({divergence.op} "{divergence.name}"){place}'
+    return f'node {divergence.node} ({divergence.label} "{readable(divergence.name)}"){place}'
 
 
 def _divergence_facts(divergence: Divergence) -> Iterator[tuple[str, Line]]:

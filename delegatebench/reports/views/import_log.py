@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from delegatebench.model.names import shortened
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Item, Items, Line, Span, Table
-from delegatebench.reports.units import count, number, percent, shortened
+from delegatebench.reports.units import count, number, percent
 from delegatebench.reports.views import common
 from delegatebench.reports.views.measurement import measurement_row, origin
 from delegatebench.reports.views.profile import MOST_ROWS

@@ -23,7 +23,12 @@ def blocks(report: Inspection) -> Iterator[Block]:
         rows = [[str(position), *_tensor_row(tensor)] for position, tensor in enumerate(tensors)]
         yield Table([">#", title, "Type", "Shape", "Scale, zero point"], rows)
     ops = [
-        [op.name, str(op.count), ",".join(map(str, op.versions)), known_macs(op.macs, op.unknown_cost_nodes)]
+        [
+            op.composite or op.name,
+            str(op.count),
+            ",".join(map(str, op.versions)),
+            known_macs(op.macs, op.unknown_cost_nodes),
+        ]
         for op in model.ops
     ]
     yield Table(["Op", ">Nodes", ">Versions", ">MACs"], ops)

@@ -43,11 +43,23 @@ def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
             continue
         notes: list[Line] = [Span(origin(measurement), "dim")]
         if measurement.agreement and measurement.agreement.rule != "reference":
-            notes.append(agreement_line(measurement.agreement))
+            notes.append(_brief_agreement(measurement.agreement))
         if measurement.cache:
             notes.append(_cache_line(measurement.cache))
         facts.extend((measurement.engine if first == 0 else "", note) for first, note in enumerate(notes))
     yield Facts(facts)
+
+
+def _brief_agreement(agreement: Agreement) -> Line:
+    """A pass takes one short line. The JSON and `diff` have its tolerance."""
+    if not agreement.ok:
+        return agreement_line(agreement)
+    how = ": outputs identical"
+    if agreement.rule == "node_by_node":
+        how = ", node by node"
+    elif agreement.max_abs_error != 0:
+        how = "" if agreement.max_abs_error is None else f": outputs within {agreement.max_abs_error:.2g}"
+    return [Span(agreement.verb, "good"), f" with the numpy reference{how}"]
 
 
 def agreement_line(agreement: Agreement) -> Line:

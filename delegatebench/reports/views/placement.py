@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from delegatebench.backends.rules import Reason
+from delegatebench.model.names import shortened
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan
 from delegatebench.reports.blocks import (
     Block,
@@ -19,7 +20,7 @@ from delegatebench.reports.blocks import (
     excerpt,
     plain,
 )
-from delegatebench.reports.units import count, first_few, known_macs, percent, ranges, scaled, shortened
+from delegatebench.reports.units import count, first_few, known_macs, percent, ranges, scaled
 
 NAME_WIDTH = 44
 MOST_PARTITION_ROWS = 24
@@ -33,11 +34,11 @@ class ReasonGroup:
 
 
 def reason_groups(plan: Plan) -> list[ReasonGroup]:
-    """By rule; a node that breaks two is in two groups. What blocks a subgraph comes first, then by MACs."""
-    groups: dict[tuple[str, str], ReasonGroup] = {}
+    """By rule and fix; a node that breaks two is in two groups. Blockers come first, then by MACs."""
+    groups: dict[tuple[str, str, str], ReasonGroup] = {}
     for subgraph, node in plan.counted_nodes():
         for position, reason in enumerate(node.reasons):
-            key = reason.rule, node.op if reason.rule.endswith(".op") else ""
+            key = reason.rule, node.label if reason.rule.endswith(".op") else "", reason.fix
             status = "unsupported" if position else node.status
             groups.setdefault(key, ReasonGroup(reason, status, [])).nodes.append((subgraph, node))
     return sorted(
@@ -83,7 +84,7 @@ def later_failure_text(plan: Plan) -> str:
     subgraph, node = failing[0]
     where = "" if subgraph == plan.subgraph else f" of subgraph {subgraph}"
     others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
-    return f"fails to prepare node {node.index} ({node.op}){where}{others}"
+    return f"fails to prepare node {node.index} ({node.label}){where}{others}"
 
 
 def later_failure_cases(suite: str, plan: Plan) -> Iterator[Case]:
@@ -101,7 +102,8 @@ def model_line(plan: Plan, size_bytes: int | None) -> str:
 
 
 def limits_text(plan: Plan) -> str:
-    most = f"at most {count(plan.max_partitions, 'partition')}" if plan.max_partitions else ""
+    scope = " in each subgraph" if sum(graph.counted for graph in plan.subgraphs) > 1 else ""
+    most = f"at most {count(plan.max_partitions, 'partition')}{scope}" if plan.max_partitions else ""
     fewest = f"at least {count(plan.min_nodes, 'node')} each" if plan.min_nodes else ""
     return ", ".join(filter(None, [most, fewest]))
 
@@ -115,9 +117,27 @@ def _runner_tone(plan: Plan, partition: Partition) -> Tone:
     return "good" if partition.backend == plan.backend != "cpu" else "warn"
 
 
+def _holders(plan: Plan) -> list[int]:
+    """The subgraphs in which the backend has a partition."""
+    counted = (graph for graph in plan.subgraphs if graph.counted)
+    return [
+        graph.index for graph in counted if any(each.backend == plan.backend for each in graph.partitions)
+    ]
+
+
+def partitions_place(plan: Plan) -> str:
+    """Nothing if they are all in the chosen subgraph."""
+    if (holders := _holders(plan)) in ([], [plan.subgraph]):
+        return ""
+    return f" in subgraph {holders[0]}" if len(holders) == 1 else f" in {len(holders)} subgraphs"
+
+
 def partitions_line(plan: Plan, most: int = 5) -> Line:
     partitions = plan.subgraphs[plan.subgraph].partitions
-    line: list[str | Span] = [f"{plan.coverage.partitions} delegated"]
+    place = partitions_place(plan)
+    line: list[str | Span] = [f"{plan.coverage.partitions} delegated{place}"]
+    if place and partitions:
+        line.append(f"; subgraph {plan.subgraph}")
     for position, partition in enumerate(partitions[:most]):
         text = f"{partition.backend} {ranges(partition.nodes, most=2)}"
         line += [" > " if position else ": ", Span(text, _runner_tone(plan, partition))]
@@ -157,7 +177,7 @@ def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int =
         return
     items = []
     for group in groups[:most_groups]:
-        ops = Counter(node.op for _, node in group.nodes).most_common()
+        ops = Counter(node.label for _, node in group.nodes).most_common()
         head: list[str | Span] = [
             Span(first_few([f"{amount} {op}" for op, amount in ops], 3), "strong"),
             f" {group.status}",

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from delegatebench.engines.engine import ProfileRow
+from delegatebench.model.names import shortened
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table, excerpt
-from delegatebench.reports.units import number, percent, ranges, scaled, shortened
+from delegatebench.reports.units import number, percent, ranges, scaled
 from delegatebench.reports.views.measurement import origin
 from delegatebench.reports.views.placement import of_subgraph
 from delegatebench.results.report import Measurement
@@ -30,14 +31,14 @@ def profile_blocks(measurement: Measurement, predicted: Plan | None) -> Iterator
         [
             [
                 row_nodes(row, plan),
-                Span(shortened(row.op, 20), "warn" if is_fallback(row, plan) else "plain"),
+                Span(shortened(row_op(row, plan), 20), "warn" if is_fallback(row, plan) else "plain"),
                 shortened((row.output or "").partition("[")[2].rstrip("]"), 14),
                 *figures([row], total),
             ]
             for row in slowest
         ],
     )
-    yield _grouped("Op", rows, lambda row: row.op if row.nodes else UNATTRIBUTED)
+    yield _grouped("Op", rows, lambda row: row_op(row, plan) if row.nodes else UNATTRIBUTED)
     if plan:
         owners = _partition_labels(plan)
         yield _grouped(
@@ -73,6 +74,14 @@ def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iter
 
 def time_share(ms: float, total: float) -> str:
     return f"{number(ms)} ms, {percent(min(ms / total, 1))}"
+
+
+def row_op(row: ProfileRow, plan: Plan | None) -> str:
+    """A composite goes by its own name, which only the plan has."""
+    graphs = plan.subgraphs if plan else ()
+    nodes = graphs[row.subgraph].nodes if row.subgraph < len(graphs) else ()
+    is_one_node = len(row.nodes) == 1 and row.nodes[0] < len(nodes)
+    return (nodes[row.nodes[0]].composite if is_one_node else None) or row.op
 
 
 def row_nodes(row: ProfileRow, plan: Plan | None) -> str:

@@ -66,7 +66,7 @@ def _option_item(option: OptionEntry) -> Item:
     return Item(
         [Span(option.name, "strong"), f": {option.doc}"],
         [
-            f"Takes {option.values}. Default: {json.dumps(option.default)}.",
+            f"Takes {option.values}. Default: {option.default_flags or json.dumps(option.default)}.",
             effect + where if effect else "Upstream accepts it and ignores it.",
             Span(f"Upstream: {option.upstream}", "dim"),
         ],

@@ -7,7 +7,7 @@ from delegatebench.backends.checks import (
     no_options,
     shuffled_weights,
 )
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.model import Activation, Node, Op, Padding
 
 from ..ops import RULES, SOURCE
@@ -126,8 +126,11 @@ def channel_bias(node: Node, scope: Scope) -> Violation | None:
     "fully_connected.per_tensor",
     ops=[Op.FULLY_CONNECTED],
     requires="the weights have a single scale",
-    fix="Set the converter's _experimental_disable_per_channel_quantization_for_dense_layers, "
-    "or use a 1x1 CONV_2D.",
+    fix=Fix(
+        "Set the converter's _experimental_disable_per_channel_quantization_for_dense_layers, "
+        "or use a 1x1 CONV_2D.",
+        pytorch="Quantize FULLY_CONNECTED with TENSORWISE granularity, or use a 1x1 Conv2d.",
+    ),
 )
 def dense_scales(node: Node, scope: Scope) -> Violation | None:
     weights = node.input(1)

@@ -14,7 +14,7 @@ from delegatebench.backends.checks import (
     not_constant,
     rank_outside,
 )
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.backends.substitutes import MERGE_AXES, QUANTIZE_FULLY
 from delegatebench.model import DType, Node, Op, Tensor
 
@@ -41,7 +41,11 @@ def data_type(node: Node, scope: Scope) -> Violation | None:
     violation = each(_data, dtype_outside(EIGHT_BIT))(node, scope)
     if violation and node.op is Op.QUANTIZE and node.input(0) in scope.subgraph.inputs:
         return Violation(
-            violation.found, "Convert with inference_input_type=tf.int8, and quantize in the app."
+            violation.found,
+            Fix(
+                "Convert with inference_input_type=tf.int8, and quantize in the app.",
+                pytorch="Quantize the INPUT op too in ai-edge-quantizer's recipe, and quantize in the app.",
+            ),
         )
     return violation
 

@@ -18,7 +18,7 @@ from delegatebench.backends.checks import (
     listed,
     quantization_text,
 )
-from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.backends.rules import Check, Fix, Scope, Violation
 from delegatebench.backends.substitutes import NOT_16X8, NOT_SPARSE
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 
@@ -149,7 +149,12 @@ def bias_type(node: Node, scope: Scope) -> Violation | None:
     return None
 
 
-@RULES.rule("arg.output", ops=ARG_EXTREMES, requires="output_type is int32", fix="Pass output_type=tf.int32.")
+@RULES.rule(
+    "arg.output",
+    ops=ARG_EXTREMES,
+    requires="output_type is int32",
+    fix=Fix("Pass output_type=tf.int32.", pytorch="Take the argmax in the app: PyTorch's is always int64."),
+)
 def arg_output(node: Node, scope: Scope) -> Violation | None:
     return None if node.options.output_type == I32 else Violation(f"the output is {node.output.dtype}")
 

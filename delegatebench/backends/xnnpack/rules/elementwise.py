@@ -15,7 +15,7 @@ from delegatebench.backends.checks import (
     shape_outside,
     when,
 )
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.backends.substitutes import NOT_SPARSE
 from delegatebench.model import DType, Node, Op
 
@@ -152,7 +152,10 @@ def requantization(node: Node, scope: Scope) -> Violation | None:
     if source.dtype is not result.dtype:
         return Violation(
             f"it converts {source.dtype} to {result.dtype}",
-            "Convert with inference_input_type and inference_output_type set to tf.int8.",
+            Fix(
+                "Convert with inference_input_type and inference_output_type set to tf.int8.",
+                pytorch="Quantize the inputs and outputs to int8, like the rest.",
+            ),
         )
     if not _is_quantized(node):
         return None

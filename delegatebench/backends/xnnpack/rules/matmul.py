@@ -1,7 +1,7 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
 from delegatebench.backends.checks import EIGHT_BIT, all_inputs, each, inputs, shape_outside, shuffled_weights
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.model import DType, Node, Op
 
 from ..ops import FLOATS_OR_8_BIT, MAX_RANK, RULES, at, observed
@@ -16,7 +16,10 @@ RULES.rule(
     "fully_connected.dense",
     ops=[Op.FULLY_CONNECTED],
     requires="the filter is dense, or comes from a DENSIFY",
-    fix="Convert without Optimize.EXPERIMENTAL_SPARSITY. The builtin sparse kernel may be the faster one.",
+    fix=Fix(
+        "Convert without Optimize.EXPERIMENTAL_SPARSITY. The builtin sparse kernel may be the faster one.",
+        pytorch="Store the weights dense. The builtin sparse kernel may be the faster one.",
+    ),
     upstream=observed("VisitFullyConnectedNode"),
 )(each(inputs(filter=1), lambda tensor, scope: "is sparse" if tensor.sparsity else None))
 

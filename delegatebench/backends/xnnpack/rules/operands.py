@@ -11,7 +11,7 @@ from delegatebench.backends.checks import (
     listed,
     when,
 )
-from delegatebench.backends.rules import Check, Scope, Violation
+from delegatebench.backends.rules import Check, Fix, Scope, Violation
 from delegatebench.backends.substitutes import fix_for_type
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 from delegatebench.model.custom_ops import MAX_UNPOOL, TRANSPOSE_CONV_BIAS
@@ -62,8 +62,11 @@ RULES.rule(
     "type.float_only",
     ops=_FLOAT_ONLY,
     requires=f"this op's tensors are {listed(FLOATS)}",
-    fix="Leave this op in float when quantizing (denylisted_ops in the quantization debugger, or a "
-    "no_quantize recipe), or keep it last in the model, where it splits no partition.",
+    fix=Fix(
+        "Leave this op in float when quantizing (denylisted_ops in the quantization debugger, or a "
+        "no_quantize recipe), or keep it last in the model, where it splits no partition.",
+        pytorch="Leave this op in float, with a no_quantize entry in ai-edge-quantizer's recipe.",
+    ),
     upstream=at("CheckTensorFloatType"),
 )(_typed(FLOATS))
 

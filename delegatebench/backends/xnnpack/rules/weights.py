@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from delegatebench.backends.checks import FLOATS, each, has_bias, listed, quantization_text
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.model import DType, Node, Op, Tensor
 
 from ..ops import FLOATS_OR_8_BIT, RULES, WEIGHTED, at, has_flag
@@ -93,8 +93,12 @@ def type_mix(node: Node, scope: Scope) -> Violation | None:
     if node.op is Op.DEPTHWISE_CONV_2D and (source, filter) == (DType.FLOAT32, DType.INT8):
         return Violation(
             found,
-            "Dynamic-range depthwise convolutions have no kernel: quantize fully, with a "
-            "representative_dataset, or use float16 weights.",
+            Fix(
+                "Dynamic-range depthwise convolutions have no kernel: quantize fully, with a "
+                "representative_dataset, or use float16 weights.",
+                pytorch="Dynamic-range depthwise convolutions have no kernel: quantize fully, with "
+                "ai-edge-quantizer's static_wi8_ai8 recipe, or leave this op in float.",
+            ),
         )
     return Violation(found)
 

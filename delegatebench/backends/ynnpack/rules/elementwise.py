@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from delegatebench.backends.checks import all_inputs, all_operands, all_outputs, dtype_outside, each, listed
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.model import DType, Node, Op, Tensor
 
 from ..ops import (
@@ -104,8 +104,11 @@ def clamp_type(node: Node, scope: Scope) -> Violation | None:
     "quantize.requantization",
     ops=[Op.QUANTIZE, Op.DEQUANTIZE],
     requires="QUANTIZE's input and DEQUANTIZE's output are not quantized",
-    fix="For an input or output, convert with inference_input_type and inference_output_type set to tf.int8. "
-    "Elsewhere, DEQUANTIZE first.",
+    fix=Fix(
+        "For an input or output, convert with inference_input_type and inference_output_type set to tf.int8. "
+        "Elsewhere, DEQUANTIZE first.",
+        pytorch="For an input or output, use int8 there too. Elsewhere, DEQUANTIZE first.",
+    ),
     upstream=at("elementwise.cc: IsQuantizeSupported, IsDequantizeSupported"),
 )
 def requantization(node: Node, scope: Scope) -> Violation | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from delegatebench.backends import checks
 from delegatebench.backends.checks import Operands, all_operands, all_outputs, each, inputs, joined, listed
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.backends.substitutes import fix_for_type
 from delegatebench.model import Activation, Node, Op, OpKind, Tensor
 
@@ -120,7 +120,11 @@ def quantization_layout(node: Node, scope: Scope) -> Violation | None:
             return Violation(found, "Quantize the weights per channel rather than in blocks.")
         if node.op is Op.DEPTHWISE_CONV_2D:
             return Violation(
-                found, "Convert with _experimental_disable_per_channel=True, or leave this op in float32."
+                found,
+                Fix(
+                    "Convert with _experimental_disable_per_channel=True, or leave this op in float32.",
+                    pytorch="Quantize it with TENSORWISE granularity, or leave this op in float32.",
+                ),
             )
         return Violation(found)
     return None

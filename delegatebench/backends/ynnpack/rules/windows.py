@@ -2,7 +2,7 @@
 
 from delegatebench.backends import checks
 from delegatebench.backends.checks import EIGHT_BIT, each, inputs, rank_outside
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Fix, Scope, Violation
 from delegatebench.model import DType, Node, Op
 
 from ..ops import CONVOLUTIONS, FLOATS, POOLS, RULES, at
@@ -36,8 +36,12 @@ RULES.rule(
     "conv.types",
     ops=CONVOLUTIONS,
     requires="all tensors have one float type, or 8-bit activations have an int8 filter and an int32 bias",
-    fix="Quantize fully to int8, with a representative_dataset, or leave the weights in float. "
-    "Dynamic-range and uint8 weights have no kernel.",
+    fix=Fix(
+        "Quantize fully to int8, with a representative_dataset, or leave the weights in "
+        "float. Dynamic-range and uint8 weights have no kernel.",
+        pytorch="Quantize fully, with ai-edge-quantizer's static_wi8_ai8 recipe, or leave the weights "
+        "in float. Dynamic-range weights have no kernel.",
+    ),
     upstream=_CONVOLUTION,
 )
 def types(node: Node, scope: Scope) -> Violation | None:
