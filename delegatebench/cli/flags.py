@@ -60,6 +60,8 @@ class Flags:
     input: Sequence[str] = ()
     shape: Sequence[str] = ()
     range: Sequence[str] = ()
+    data: str | None = None
+    labels: str | None = None
     engines: Sequence[str] = ()
     timeout: float | None = None
     allow_library: bool = False
@@ -118,6 +120,7 @@ def pass_flags(function: Callable[Concatenate[Flags, Arguments], None]) -> Calla
         values = [item for value in kwargs.values() for item in (value if type(value) is tuple else [value])]
         flags.writes = [value for value in (*values, *flags.outputs) if isinstance(value, Path)]
         flags.protect(value for value in values if isinstance(value, str))
+        flags.protect(filter(None, [flags.data, flags.labels]))
         # NAME= is optional, and both a name and a path may hold "=".
         flags.protect(text.split("=", cut)[-1] for text in flags.input for cut in range(text.count("=") + 1))
         for path, name in flags.output_formats.items():
@@ -203,6 +206,19 @@ input_options = together(
         "--range", multiple=True, metavar="NAME=LO,HI", help="Generate an input between these stored values."
     ),
     _shared("--seed", metavar="N", help="Seed for generated inputs.  [default: 0]"),
+)
+data_options = together(
+    _shared(
+        "--data",
+        type=InputPath(),
+        help="Samples in real values: an .npy, an .npz, or a folder of images, WAVs or arrays.",
+    ),
+    _shared(
+        "--labels",
+        type=InputPath(),
+        metavar="FILE",
+        help="Their classes, as .npy, text or CSV.  [default: the subfolders]",
+    ),
 )
 sampling_options = together(
     _shared("--runs", metavar="N", help="Time at least this many runs.  [default: 50]"),

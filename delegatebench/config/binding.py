@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from delegatebench.analysis.prepare import Prepared, prepare
 from delegatebench.config.schema import Config, InputSpec
@@ -11,6 +11,14 @@ from delegatebench.errors import ConfigError, UsageError
 from delegatebench.model import Array, Model, Node, Shape, Tensor
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
+
+
+class Data(Protocol):
+    """The user's samples, each as the model's inputs."""
+
+    def __len__(self) -> int: ...
+
+    def stored(self, index: int) -> list[Array]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +30,7 @@ class Binding:
     _: KW_ONLY
     given: Mapping[int, Array] = field(default_factory=dict)  # By position; other inputs are generated.
     notices: tuple[Notice, ...] = ()  # On how those were read.
+    data: Data | None = None  # With it, no input is generated.
 
     def __post_init__(self) -> None:
         """The API's callers pass both, and a path or a name in their place is an easy slip."""

@@ -16,7 +16,8 @@ MAX_SAMPLES = 1000
 def call_inputs(binding: Binding, sample: int = 0) -> Calls:
     """One call, or several for a model with state. Generated inputs differ from call to call."""
     count = STATEFUL_CALLS if is_stateful(binding) else 1
-    return [input_values(binding, sample + call * MAX_SAMPLES) for call in range(count)]
+    stride = 1 if binding.data else MAX_SAMPLES
+    return [input_values(binding, sample + call * stride) for call in range(count)]
 
 
 def is_stateful(binding: Binding) -> bool:

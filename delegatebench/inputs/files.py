@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from delegatebench.inputs.images import Normalisation, read_pixels, usual_pixel_
 from delegatebench.inputs.real_values import is_quantized, real_range, to_stored
 from delegatebench.model import Array, DType, Tensor
 from delegatebench.notices import Notice
+
+Item = TypeVar("Item")
 
 
 def read_input(
@@ -78,7 +81,7 @@ def blaming(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path}: {problem}.") from cause
 
 
-def pick_array(arrays: dict[str, Array], aliases: Sequence[str], *, may_take_any: bool) -> Array:
+def pick_array(arrays: Mapping[str, Item], aliases: Sequence[str], *, may_take_any: bool) -> Item:
     if may_take_any and len(arrays) == 1:
         return next(iter(arrays.values()))
     for alias in aliases:

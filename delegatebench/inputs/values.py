@@ -37,6 +37,9 @@ def bind(model: Model, config: Config) -> Binding:
 def input_values(binding: Binding, sample: int = 0) -> list[Array]:
     """In graph order. Each `sample` draws other values for the generated inputs."""
 
+    if binding.data:
+        return binding.data.stored(sample % len(binding.data))
+
     def generated(position: int) -> Array:
         rng = np.random.default_rng([binding.config.benchmark.seed, sample, position])
         spec = binding.input_specs.get(position, InputSpec())
@@ -59,7 +62,7 @@ def input_aliases(entry: Entry, position: int) -> list[str]:
 
 
 def generates_inputs(binding: Binding) -> bool:
-    return len(binding.given) < len(binding.entry.subgraph.inputs)
+    return not binding.data and len(binding.given) < len(binding.entry.subgraph.inputs)
 
 
 def sized_input(binding: Binding, position: int) -> Tensor:

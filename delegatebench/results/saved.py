@@ -23,6 +23,7 @@ DEVICE_ENGINE = "device"  # Of a measurement that was imported from a device's l
 _TYPES = {
     "run": "report:Report",
     "coverage": "report:Report",
+    "accuracy": "accuracy:AccuracyReport",
     "compare": "compare:CompareReport",
     "diff": "diff:DiffReport",
     "gate": "gate:GateReport",

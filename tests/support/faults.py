@@ -1,6 +1,7 @@
 """A real runtime that computes chosen nodes wrongly, and models to try it on."""
 
 import io
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -26,12 +27,14 @@ class InProcess:
     """A worker in this process, where a test's patches apply. Messages still go through the protocol."""
 
     pid = None
+    one_at_a_time = threading.Lock()  # Engines redirect this process's stderr while they load.
 
     def __init__(self, *arguments, **settings):
         self.service = Service()
 
     def request(self, message, expected_secs):
-        return carried(self.service.answer(carried(message)))
+        with self.one_at_a_time:
+            return carried(self.service.answer(carried(message)))
 
     def close(self):
         self.service.close()

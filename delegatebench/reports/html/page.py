@@ -12,18 +12,22 @@ from delegatebench.reports.blocks import Block, Heading, printable, spans
 from delegatebench.reports.html.entries import entries_of
 from delegatebench.reports.html.explorer import explorer_data
 from delegatebench.reports.html.latency import latency_charts
+from delegatebench.reports.html.layers import layer_charts
 from delegatebench.reports.html.profile import profiles
 from delegatebench.reports.html.side_by_side import side_by_side
 from delegatebench.reports.units import count
 from delegatebench.results.report import Report
 
 _SMALL_GRAPH = 24  # Nodes; so few get a lower frame.
-_STYLES = ("page.css", "explorer.css", "charts.css")
+_STYLES = ("page.css", "explorer.css", "charts.css", "layers.css")
 _SCRIPTS = ("dom.js", "model.js", "layout.js", "drawing.js", "viewport.js", "panel.js", "explorer.js")
 
 
 def render(report: Report) -> str:
     style, script = _joined("styles", _STYLES), _joined("scripts", _SCRIPTS)
+    layers_script = _joined("scripts", ["layers.js"])
+    parts = _result_parts(report)
+    scripts = [script, layers_script] if parts["layer_charts"] else [script]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -38,9 +42,11 @@ def render(report: Report) -> str:
         cards=_cards(block for block in views.blocks(report) if not block.is_excerpt),
         style=style,
         script=script,
-        policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        layers_script=layers_script,
+        policy=f"default-src 'none'; style-src {_digest(style)}; "
+        f"script-src {' '.join(map(_digest, scripts))}; "
         "img-src data:; base-uri 'none'; form-action 'none'",
-        **_result_parts(report),
+        **parts,
     )
 
 
@@ -57,6 +63,7 @@ def _result_parts(report: Report) -> dict[str, object]:
         "is_small": all(plan.coverage.total_nodes <= _SMALL_GRAPH for plan in plans),
         "charts": latency_charts(entries, has_graph=bool(explorer)),
         "profiles": profiles(entries),
+        "layer_charts": layer_charts(entries),
         "environment": {key: str(value) for key, value in report.environment.items() if value is not None},
     }
 

@@ -1,6 +1,6 @@
 """The report of `diff`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from delegatebench.model.names import readable, shortened
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain
@@ -16,7 +16,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
         yield common.title(result)
         for measurement in result.measurements:
             plan = measurement.placement or result.placement
-            facts: list[tuple[str, Line]] = [("Checked", _origin(measurement))]
+            facts: list[tuple[str, Line]] = [("Checked", checked_on(measurement))]
             if plan and plan.backend != "cpu":
                 facts.append((f"Coverage ({plan.source})", placement.coverage_line(plan)))
             if measurement.agreement:
@@ -24,8 +24,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
             yield Facts(facts)
         yield from map(common.failure, result.failures)
     if report.outputs:
-        titles = ["Output", ">Max abs", ">Max rel", ">Steps", ">Cosine", ">Top-1", ">Top-5", ">NaN", ">Inf"]
-        yield Table(titles, [_output_row(output) for output in report.outputs])
+        yield output_table(report.outputs)
     if beyond := [output for output in report.outputs if not output.within_tolerance]:
         yield Facts([("" if n else "End to end", _would_pass(output)) for n, output in enumerate(beyond)])
     if divergence := report.first_divergence:
@@ -68,7 +67,7 @@ def cases(report: DiffReport) -> Iterator[Case]:
                 yield Case(result.subject, name, "pass" if agreement.ok else "failure", " ".join(parts))
 
 
-def _origin(measurement: Measurement) -> str:
+def checked_on(measurement: Measurement) -> str:
     if measurement.engine == CAPTURED:
         return "captured outputs"
     if measurement.engine == "numpy":
@@ -79,6 +78,11 @@ def _origin(measurement: Measurement) -> str:
 def _samples(report: DiffReport) -> str:
     failed = f", of which {len(report.failed_samples)} failed" if report.failed_samples else ""
     return f"{report.samples}{failed}; each figure below is the worst" if report.samples > 1 else "1"
+
+
+def output_table(outputs: Sequence[OutputFigures]) -> Table:
+    titles = ["Output", ">Max abs", ">Max rel", ">Steps", ">Cosine", ">Top-1", ">Top-5", ">NaN", ">Inf"]
+    return Table(titles, [_output_row(output) for output in outputs])
 
 
 def _output_row(output: OutputFigures) -> list[Line]:

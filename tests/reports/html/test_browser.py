@@ -13,6 +13,7 @@ from delegatebench.model.builder import GraphBuilder
 from delegatebench.reports.html import render
 from delegatebench.results.diff import DiffReport, Divergence
 from delegatebench.results.saved import parse_report
+from tests.support.accuracy import write_example
 from tests.support.browser import CHROMIUM, DRIVER, chromium
 from tests.support.cli import QUICK, cli, cli_json, saved
 from tests.support.control_flow import counted_loop
@@ -202,3 +203,21 @@ def test_the_policy_refuses_a_script_that_is_not_ours(show):
     page.driver.execute_script(inject)
     assert page.driver.execute_script("return window.ran") is None
     assert "Content Security Policy" in " ".join(page.console())
+
+
+def test_a_layer_s_values_are_shown_when_its_bar_or_row_is_chosen(browser, tmp_path):
+    example = write_example(tmp_path, count=6)
+    files = ("--reference", example / "shapes_f32.tflite", "--data", example / "images.npy")
+    cli("accuracy", example / "shapes_badcal.tflite", *files, "--output", tmp_path / "report.html")
+    browser.open(tmp_path / "report.html", width=390)
+
+    def shown():
+        return [panel.text.split("\n")[0] for panel in browser.find_all(".layer:not([hidden])")]
+
+    browser.find('#layers g[data-layer="3"]').click()
+    assert shown() == ["Node 3, CONV_2D"]
+    browser.find('#layers tr[data-layer="1"] button').click()
+    assert shown() == ["Node 1, MAX_POOL_2D"]
+    assert browser.find(".layer:not([hidden]) .band").is_displayed()
+    assert browser.driver.execute_script("return document.documentElement.scrollWidth") == 390
+    assert browser.console() == []

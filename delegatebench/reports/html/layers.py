@@ -1,0 +1,133 @@
+"""The layers of `accuracy`: their errors along the graph, and each one's values against its range."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from delegatebench.reports.blocks import Facts, Line
+from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.views.accuracy import LAYER_TITLES, layer_row, method_text
+from delegatebench.reports.views.scores import error_text
+from delegatebench.results.accuracy import AccuracyReport, Layer
+
+MOST_LAYERS = 300  # That can be chosen. The chart shows them all.
+NAME_WIDTH = 48
+_MOST_STEPS = 64  # More would merge into one shade.
+
+
+@dataclass(frozen=True)
+class Bar:
+    """In a frame of 100 by 100."""
+
+    node: int
+    x: float
+    height: float
+    title: str
+    can_be_chosen: bool
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Paths in a frame of 100 by 100."""
+
+    inside: str
+    clipped: str
+    held: tuple[float, float] | None  # The start and the width of the quantized range.
+    steps: str
+    ends: tuple[str, str]
+    caption: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    layer: Layer
+    row: list[Line]
+    facts: Facts
+    histogram: Histogram | None
+
+
+@dataclass(frozen=True)
+class LayerChart:
+    label: str
+    method: str
+    top: str
+    bar_width: float
+    bars: list[Bar]
+    total: str  # The points of a line.
+    panels: list[Panel]
+    titles: Sequence[str] = LAYER_TITLES
+
+
+def layer_charts(entries: Sequence[Entry]) -> list[LayerChart]:
+    return [
+        _chart(entry, entry.part)
+        for entry in entries
+        if isinstance(entry.part, AccuracyReport) and entry.part.blame and entry.part.layers
+    ]
+
+
+def _chart(entry: Entry, report: AccuracyReport) -> LayerChart:
+    ordered, listed = sorted(report.layers, key=lambda layer: layer.node), report.layers[:MOST_LAYERS]
+    top = min(2, max(max(layer.own_error, layer.total_error or 0) for layer in ordered)) or 1
+    width, nodes = 100 / len(ordered), {layer.node for layer in listed}
+
+    def height(error: float) -> float:
+        return round(100 * min(1, error / top), 2)
+
+    bars = [
+        Bar(
+            layer.node,
+            round(at * width, 3),
+            height(layer.own_error),
+            f"Node {layer.node}, {layer.op}: own {error_text(layer.own_error)}, "
+            f"total {error_text(layer.total_error)}",
+            layer.node in nodes,
+        )
+        for at, layer in enumerate(ordered)
+    ]
+    total = " ".join(
+        f"{(at + 0.5) * width:.3f},{100 - height(layer.total_error):.2f}"
+        for at, layer in enumerate(ordered)
+        if layer.total_error is not None
+    )
+    panels = [
+        Panel(layer, layer_row(layer, NAME_WIDTH), _facts(layer), _histogram(layer)) for layer in listed
+    ]
+    return LayerChart(entry.label, method_text(report), error_text(top), round(width, 3), bars, total, panels)
+
+
+def _facts(layer: Layer) -> Facts:
+    errors = f"{error_text(layer.own_error)} its own, {error_text(layer.total_error)} in total"
+    rows = [("Name", layer.name), ("Error", errors), ("Cause", layer.message), ("Fix", layer.fix)]
+    return Facts([(label, text) for label, text in rows if text])
+
+
+def _histogram(layer: Layer) -> Histogram | None:
+    if not (layer.seen and any(layer.histogram)):
+        return None
+    held = layer.quantized or layer.seen
+    low, high = min(layer.seen[0], held[0]), max(layer.seen[1], held[1])
+
+    def place(value: float) -> float:
+        return round(100 * (value - low) / (high - low or 1), 3)
+
+    width, tallest = (layer.seen[1] - layer.seen[0]) / len(layer.histogram), max(layer.histogram)
+    paths = {True: "", False: ""}
+    for at, amount in enumerate(layer.histogram):
+        start = layer.seen[0] + at * width
+        if amount:
+            size = max(0.3, place(start + width) - place(start))
+            is_inside = held[0] - width <= start and start <= held[1]
+            paths[is_inside] += (
+                f"M{place(start)} 100v-{100 * math.sqrt(amount / tallest):.1f}h{size:.3f}V100z"
+            )
+    caption = f"The reference's values at its {layer.at}; heights are square roots of counts."
+    steps = ""
+    if layer.quantized and layer.step:
+        caption += " The shaded band is what the quantized tensor can hold."
+        first, last = (round((end - held[0]) / layer.step) for end in layer.seen)
+        if last - first <= _MOST_STEPS:
+            caption += " Ticks are its steps near the values."
+            steps = "".join(f"M{place(held[0] + n * layer.step)} 0v8" for n in range(first, last + 1))
+    band = (place(held[0]), round(place(held[1]) - place(held[0]), 3)) if layer.quantized else None
+    return Histogram(paths[True], paths[False], band, steps, (f"{low:.4g}", f"{high:.4g}"), caption)

@@ -1,0 +1,13 @@
+// A click on a layer's bar or row shows its values.
+
+for (const card of document.querySelectorAll(".layers")) {
+  const choose = (node) => {
+    for (const panel of card.querySelectorAll("[data-panel]")) panel.hidden = panel.dataset.panel !== node;
+    for (const each of card.querySelectorAll("[data-layer]")) each.classList.toggle("chosen", each.dataset.layer === node);
+  };
+  card.addEventListener("click", ({ target }) => {
+    const picked = target.closest("[data-layer]");
+    if (picked) choose(picked.dataset.layer);
+  });
+  choose(card.querySelector("[data-panel]").dataset.panel);
+}

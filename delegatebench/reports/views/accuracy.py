@@ -1,0 +1,173 @@
+"""The report of `accuracy`."""
+
+from collections.abc import Iterator
+
+from delegatebench.model.names import shortened
+from delegatebench.reports.blocks import (
+    Block,
+    Case,
+    Facts,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Paragraph,
+    Span,
+    Table,
+    excerpt,
+    plain,
+)
+from delegatebench.reports.units import count, ranges
+from delegatebench.reports.views import common
+from delegatebench.reports.views.diff import checked_on, output_table
+from delegatebench.reports.views.scores import accuracy_line, data_line, error_text, is_lower
+from delegatebench.results.accuracy import AccuracyOutput, AccuracyReport, Layer
+
+SHOWN_LAYERS, EXPLAINED_LAYERS, SHOWN_SAMPLES = 8, 3, 5
+LAYER_TITLES = (">Node", "Op", ">Own", ">Total", "Cause", "Name")
+_CAUSES = {"coarse_scale": "coarse scale", None: "-"}
+
+
+def blocks(report: AccuracyReport) -> Iterator[Block]:
+    yield common.title(report.results[0])
+    yield Facts(list(_facts(report)))
+    if found := report.diagnosis:
+        yield Heading(Span("Calibration is to blame", "bad"))
+        yield Facts([("Found", found.message), ("Fix", found.fix)])
+    yield output_table(report.outputs)
+    yield Facts([(shortened(each.name, 18), _output_line(each)) for each in report.outputs[:8]])
+    yield from _worst_samples(report)
+    yield from _layers(report)
+    yield from common.warnings(report.warnings)
+
+
+def rows(report: AccuracyReport) -> Iterator[dict[str, object]]:
+    """One for each layer, worst first."""
+    top1, top5 = report.accuracy, report.top5
+    shared: dict[str, object] = {
+        "model": report.results[0].model.path,
+        "reference": report.reference.path,
+        "backend": report.results[0].backend,
+        "samples": report.data.samples,
+        "top1": top1 and top1.model,
+        "reference_top1": top1 and top1.reference,
+        "top5": top5 and top5.model,
+        "reference_top5": top5 and top5.reference,
+        "agreement": report.agreement,
+    }
+    left_out = {"quantized", "seen", "histogram"}
+    yield from [shared | layer.model_dump(exclude=left_out) for layer in report.layers] or [shared]
+
+
+def cases(report: AccuracyReport) -> Iterator[Case]:
+    path = report.results[0].model.path
+    if top1 := report.accuracy:
+        yield Case(
+            path, "top-1 is no lower", "failure" if is_lower(top1) else "pass", plain(accuracy_line(top1))
+        )
+    else:
+        yield Case(path, "top-1 is no lower", "skipped", "There are no labels.")
+    if found := report.diagnosis:
+        yield Case(path, "the calibration fits the data", "failure", f"{found.message} {found.fix}")
+    for output in report.outputs:
+        name, message = f"{output.name} is intact", plain(_output_line(output))
+        yield Case(path, name, "failure" if output.collapse or output.mismatch else "pass", message)
+
+
+def layer_row(layer: Layer, name_width: int) -> list[Line]:
+    cause = _CAUSES.get(layer.cause, str(layer.cause))
+    if layer.cause == "clipping" and layer.clipped:
+        cause = f"{error_text(layer.clipped)} clipped"
+    own = Span(error_text(layer.own_error), "warn" if layer.fix else "plain")
+    return [
+        str(layer.node),
+        layer.op,
+        own,
+        error_text(layer.total_error),
+        cause,
+        shortened(layer.name, name_width),
+    ]
+
+
+def method_text(report: AccuracyReport) -> str:
+    assert report.blame
+    unpaired = report.blame.unpaired_nodes
+    rest = f" The reference has no counterpart for {count(unpaired, 'node')}." if unpaired else ""
+    return (
+        f"Relative L2 errors over {count(report.blame.samples, 'sample')}. Own: the node alone, in our "
+        f"kernels, on the reference's inputs. Total: with all that it inherits.{rest}"
+    )
+
+
+def _facts(report: AccuracyReport) -> Iterator[tuple[str, Line]]:
+    yield "Reference", report.reference.path
+    yield from (("Run on", checked_on(measurement)) for measurement in report.results[0].measurements)
+    yield "Data", data_line(report.data)
+    for label, accuracy in (("Top-1", report.accuracy), ("Top-5", report.top5)):
+        if accuracy:
+            which = f', by "{accuracy.output}"' if len(report.outputs) > 1 else ""
+            yield label, [*accuracy_line(accuracy), which]
+    if report.agreement is not None:
+        yield "Agreement", f"both have the same top-1 for {report.agreement:.1%} of the samples"
+
+
+def _output_line(output: AccuracyOutput) -> Line:
+    if output.mismatch:
+        return Span(f"is {output.mismatch}", "bad")
+    if not (collapse := output.collapse):
+        if output.error is None:
+            return "differs" if output.max_abs_error else "is identical"
+        return f"{error_text(output.error)} from the reference's over all samples (relative L2)"
+    low, high = collapse.reference_range
+    found = "It has one value"
+    if collapse.axis is not None:
+        found = f"Along axis {collapse.axis}, {ranges(collapse.channels)} are flat or nearly so"
+    text = f" {found}, where the reference's values span {low:.3g}..{high:.3g}."
+    if collapse.step and collapse.axis is not None and collapse.step * 4 >= high - low:
+        text += (
+            f" They share a step of {collapse.step:.3g} with much larger values. Make them an output "
+            "of their own, or scale the others, such as box coordinates, to 0..1 before they are joined."
+        )
+    return [Span("Collapsed.", "bad"), text]
+
+
+def _worst_samples(report: AccuracyReport) -> Iterator[Block]:
+    if report.data.path is None or not (samples := report.worst_samples[:SHOWN_SAMPLES]):
+        return
+    figures = {
+        ">Label": [sample.label for sample in samples],
+        ">Reference": [sample.reference for sample in samples],
+        ">Model": [sample.model for sample in samples],
+    }
+    known = {title: classes for title, classes in figures.items() if None not in classes}
+    yield Table(
+        ["Worst samples", ">Error", *known],
+        [
+            [sample.name, error_text(sample.error), *(str(classes[at]) for classes in known.values())]
+            for at, sample in enumerate(samples)
+        ],
+    )
+
+
+@excerpt
+def _layers(report: AccuracyReport) -> Iterator[Block]:
+    if not report.blame:
+        return
+    if not (layers := [layer for layer in report.layers[:SHOWN_LAYERS] if layer.cause]):
+        yield Paragraph(
+            "No layer adds an error of its own." if report.layers else "No layer could be paired."
+        )
+        return
+    yield Heading("Layers, worst first")
+    yield Table(LAYER_TITLES, [layer_row(layer, 24) for layer in layers])
+    yield Paragraph(Span(method_text(report), "dim"))
+    if blamed := [layer for layer in layers if layer.fix][:EXPLAINED_LAYERS]:
+        yield Items(
+            [
+                Item(
+                    [Span(f"Node {layer.node}. ", "strong"), layer.message or ""],
+                    [] if report.diagnosis else [layer.fix or ""],
+                )
+                for layer in blamed
+            ]
+        )

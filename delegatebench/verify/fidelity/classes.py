@@ -1,0 +1,180 @@
+"""Counting the samples that each of two sides classifies rightly."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from delegatebench.config.binding import Binding
+from delegatebench.errors import InputError
+from delegatebench.inputs.checking import extents
+from delegatebench.inputs.data.generated import GeneratedSamples
+from delegatebench.inputs.data.labels import Labels
+from delegatebench.inputs.data.samples import Samples
+from delegatebench.inputs.real_values import is_real
+from delegatebench.model import Array, Op, Subgraph, Tensor
+from delegatebench.notices import Notice
+from delegatebench.results.scores import Accuracy
+
+_Z_95 = 1.96
+_CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE, Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS, Op.CAST)
+_NO_CLASS = -1
+
+
+@dataclass(frozen=True)
+class ClassOutput:
+    """A vector of scores, one score that a threshold splits, or the class itself."""
+
+    position: int
+    name: str
+    classes: int | None  # None where it gives the class itself.
+    threshold: float | None = None
+
+    @classmethod
+    def of(cls, binding: Binding) -> "ClassOutput | None":
+        """The first output with several scores, or else with one value, for each sample."""
+        graph = binding.prepared.model.subgraphs[binding.entry.subgraph.index]
+        batches = {tensor.shape[0] for tensor in binding.input_tensors if tensor.rank > 1}
+        found = []
+        for position, (name, tensor) in enumerate(
+            zip(binding.entry.output_names, graph.outputs, strict=True)
+        ):
+            is_batched = tensor.rank > 1 and batches == {tensor.shape[0]}
+            shape = extents(tensor.shape[1:] if is_batched else tensor.shape)
+            source = source_op(graph, tensor)
+            if len(shape) > 1 or source in (Op.CUSTOM, Op.TOPK_V2) or tensor.dtype.numpy.kind not in "fiub":
+                continue
+            if shape and is_real(tensor):
+                found.append(cls(position, name, shape[0]))
+            elif not shape and len(graph.outputs) == 1 and is_real(tensor):
+                found.append(cls(position, name, 2, 0.5 if source is Op.LOGISTIC else 0))
+            elif not shape and not is_real(tensor):
+                found.append(cls(position, name, None))
+        return min(found, key=lambda output: output.classes is None, default=None)
+
+    def choice(self, outputs: Sequence[Array]) -> int:
+        """Of tied scores, the first wins."""
+        scores = outputs[self.position].ravel()
+        if not scores.size or np.isnan(scores).any():
+            return _NO_CLASS
+        if self.classes is None:
+            return int(scores[0])
+        return int(scores[: self.classes].argmax() if self.threshold is None else scores[0] > self.threshold)
+
+    def is_in_top5(self, outputs: Sequence[Array], label: int) -> bool:
+        scores = outputs[self.position].ravel()[: self.classes]
+        ahead = np.count_nonzero(scores > scores[label]) + np.count_nonzero(scores[:label] == scores[label])
+        return bool(ahead < 5 and not np.isnan(scores).any())
+
+
+def source_op(graph: Subgraph, tensor: Tensor) -> Op | None:
+    """What computes it, seen through changes of type and shape."""
+    node = graph.producer(tensor)
+    while node and node.op in _CONVERSIONS:
+        node = graph.producer(node.input(0))
+    return node.op if node else None
+
+
+class ClassTally:
+    """Outputs are real values, in the order of the binding's."""
+
+    def __init__(self, binding: Binding, samples: Samples | GeneratedSamples) -> None:
+        self.output, self._notices = ClassOutput.of(binding), list[Notice]()
+        self.labels = self._usable(samples) if isinstance(samples, Samples) else None
+        self._count = self._agreed = 0
+        self._top1, self._top5 = Counter[tuple[bool, bool]](), Counter[tuple[bool, bool]]()
+        self._offsets = Counter[int]()  # Of the reference's choice from the label.
+
+    def add(self, index: int, model: Sequence[Array], reference: Sequence[Array]) -> tuple[int | None, ...]:
+        """Returns the label, the model's class and the reference's."""
+        if not (output := self.output):
+            return None, None, None
+        ours, theirs = output.choice(model), output.choice(reference)
+        self._count += 1
+        self._agreed += ours == theirs != _NO_CLASS
+        if not self.labels:
+            return None, ours, theirs
+        label = int(self.labels.classes[index])
+        self._top1[ours == label, theirs == label] += 1
+        if abs(theirs - label) <= 1:
+            self._offsets[theirs - label] += 1
+        if (output.classes or 0) > 5:
+            self._top5[output.is_in_top5(model, label), output.is_in_top5(reference, label)] += 1
+        return label, ours, theirs
+
+    @property
+    def agreement(self) -> float | None:
+        return self._agreed / self._count if self._count else None
+
+    @property
+    def top1(self) -> Accuracy | None:
+        return paired_accuracy(self._top1, self.output.name) if self.output and self._top1 else None
+
+    @property
+    def top5(self) -> Accuracy | None:
+        return paired_accuracy(self._top5, self.output.name) if self.output and self._top5 else None
+
+    @property
+    def notices(self) -> Iterator[Notice]:
+        yield from self._notices
+        if not (self.labels and self.output and (top1 := self.top1)):
+            return
+        offset = max((-1, 1), key=self._offsets.__getitem__)
+        if (shifted := self._offsets[offset] / self._count) > max(0.5, 2 * top1.reference):
+            yield Notice(
+                "labels_shifted",
+                f"The labels seem to be off by one: with {offset:+} on each, the reference would get "
+                f"{shifted:.0%} right. A model with a background class counts from that.",
+            )
+        elif self.output.classes and top1.reference < min(0.6, 2 / self.output.classes):
+            yield Notice(
+                "near_chance",
+                f"The reference itself gets only {top1.reference:.1%} right, which is near chance. "
+                "Check the labels' order and how the samples are normalised.",
+            )
+
+    def _usable(self, samples: Samples) -> Labels | None:
+        """Labels that the user gave must fit. Subfolders may be something other than classes."""
+        labels, output = samples.labels, self.output
+        if labels is None:
+            return None
+        if output is None:
+            problem = "no output of the model is a class or a vector of scores."
+        elif output.classes and labels.names not in (None, output.classes):
+            problem = (
+                f'there are {labels.names:,} names, and output "{output.name}" has {output.classes:,} '
+                "classes. Give --labels with the classes' numbers, or with all their names in order."
+            )
+        elif output.classes and (largest := int(labels.classes.max())) >= output.classes:
+            sample = samples.name(int(labels.classes.argmax()))
+            problem = (
+                f'{sample} has class {largest}, and output "{output.name}" has 0 to {output.classes - 1}.'
+            )
+        else:
+            return labels
+        if samples.dataset.labels_path:
+            raise InputError(f"{samples.dataset.labels_path}: {problem}")
+        self._notices.append(Notice("no_labels", f"The subfolders were not taken as classes: {problem}"))
+        return None
+
+
+def paired_accuracy(outcomes: Counter[tuple[bool, bool]], output: str) -> Accuracy:
+    """Keyed by whether the model, then the reference, was right.
+
+    The interval is Agresti and Min's: Wald's for paired shares, with half a sample added to each outcome.
+    """
+    count, both = outcomes.total(), outcomes[True, True]
+    gained, lost = outcomes[True, False], outcomes[False, True]
+    centre, padded = (gained - lost) / (count + 2), count + 2
+    reach = _Z_95 * math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / padded) / padded
+    return Accuracy(
+        model=(both + gained) / count,
+        reference=(both + lost) / count,
+        difference=(gained - lost) / count,
+        interval=(max(-1, centre - reach), min(1, centre + reach)),
+        lost=lost,
+        gained=gained,
+        output=output,
+    )

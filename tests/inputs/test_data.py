@@ -1,0 +1,177 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import delegatebench as db
+from delegatebench.config.binding import Binding
+from delegatebench.inputs.data.dataset import open_data
+from delegatebench.inputs.data.samples import Samples
+from delegatebench.model import DType, Op, Quantization
+from delegatebench.model.builder import GraphBuilder
+from tests.support.media import write_wav
+
+ROWS = np.arange(12, dtype=np.float32).reshape(3, 4) / 10
+
+
+def taking(*shapes, kind=(DType.FLOAT32, None)):
+    graph = GraphBuilder()
+    inputs = [graph.input(shape, *kind, name=name) for name, shape in zip("ab", shapes, strict=False)]
+    return graph.model(graph.op(Op.ZEROS_LIKE, inputs[:1]))
+
+
+def read(path, labels=None, *, model=None, **spec):
+    config = db.load_config({"backend": "cpu", "inputs": {"a": spec}})
+    with open_data(str(path), labels and str(labels)) as dataset:
+        samples = Samples(dataset, Binding(model or taking((1, 4)), config))
+        return samples, [samples.stored(index) for index in range(len(samples))]
+
+
+def folder(root, *names):
+    for name in names:
+        (root / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(root / "data" / name, ROWS[0])
+    return root / "data"
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("x.npy", lambda path: np.save(path, ROWS)),
+        ("x.npy", lambda path: np.save(path, np.asfortranarray(ROWS.astype(">f8")))),
+        ("x.npy", lambda path: np.save(path, ROWS[:, None])),
+        ("x.npz", lambda path: np.savez(path, y=np.zeros(2), a=ROWS)),
+        ("x.npz", lambda path: np.savez_compressed(path, ROWS)),
+    ],
+)
+def test_one_set_serves_a_float_and_an_int8_model(tmp_path, name, save):
+    save(tmp_path / name)
+    _, floats = read(tmp_path / name)
+    _, steps = read(tmp_path / name, model=taking((1, 4), kind=(DType.INT8, Quantization.of(0.1, -5))))
+    assert np.array_equal(floats, ROWS.reshape(3, 1, 1, 4))
+    assert np.ravel(steps).tolist() == list(range(-5, 7))
+
+
+def test_an_npz_is_keyed_by_input(tmp_path):
+    np.savez(tmp_path / "x.npz", b=ROWS[:, :2], a=ROWS)
+    _, inputs = read(tmp_path / "x.npz", model=taking((1, 4), (2,)))
+    assert [value.tolist() for value in inputs[2]] == [[ROWS[2].tolist()], ROWS[2, :2].tolist()]
+
+
+@pytest.mark.parametrize("save", [np.save, np.savez_compressed])
+def test_memory_does_not_hold_the_file(tmp_path, save):
+    save(tmp_path / "x", np.zeros((400, 10_000), np.float32))
+    binding = Binding(taking((1, 10_000)), db.load_config("cpu"))
+    tracemalloc.start()
+    with open_data(str(next(tmp_path.iterdir()))) as dataset:
+        samples = Samples(dataset, binding)
+        assert sum(samples.real(index)[0].size for index in range(400)) == 4_000_000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2_000_000
+
+
+def test_images_are_read_as_the_config_states_and_the_report_says_how(tmp_path):
+    Image.new("L", (9, 9), 51).save(tmp_path / "a.png")
+    (tmp_path / ".DS_Store").write_bytes(b"x")
+    (tmp_path / "b.heic").write_bytes(b"x")
+    model = taking((1, 2, 2, 1))
+    assumed, [[plain]] = read(tmp_path, model=model)
+    stated, [[centred]] = read(tmp_path, model=model, mean=127.5, std=127.5, resize="crop")
+    assert (plain, centred) == (pytest.approx(0.2), pytest.approx(-0.6))
+    assert [notice.code for notice in assumed.notices] == ["files_left_out", "assumed_normalisation"]
+    assert [notice.code for notice in stated.notices] == ["files_left_out"]
+    assert stated.readings == [
+        "images were resized and centre-cropped to 2x2 and normalised with mean 127.5 and std 127.5"
+    ]
+
+
+def test_sounds_must_share_a_rate(tmp_path):
+    write_wav(tmp_path / "a.wav", [0.5, -0.5])
+    assert read(tmp_path)[1][0][0].tolist() == [[0.5, -0.5, 0, 0]]
+    write_wav(tmp_path / "b.wav", [0.5], rate=8000)
+    with pytest.raises(db.InputError, match=r"b\.wav: it has 8,000 Hz"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.where(ROWS > 1, np.nan, ROWS), r"x\.npy\[2\]: the sample holds NaN"),
+        (ROWS.T, r"x\.npy\[0\]: the sample is \[3\], and input \"a\" takes float32\[1,4\]"),
+        (ROWS[:0], "holds no samples"),
+        (np.array([{}]), "pickled"),
+        (ROWS.astype(str), "takes float32"),
+    ],
+)
+def test_a_bad_sample_is_named(tmp_path, array, message):
+    np.save(tmp_path / "x.npy", array)
+    with pytest.raises(db.InputError, match=message):
+        read(tmp_path / "x.npy")
+
+
+def test_a_file_that_is_cut_short_is_refused_at_once(tmp_path):
+    np.save(tmp_path / "x.npy", ROWS)
+    (tmp_path / "x.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
+    with pytest.raises(db.InputError, match="holds 2 of its 3 samples"):
+        read(tmp_path / "x.npy")
+
+
+@pytest.mark.parametrize(
+    ("names", "listed", "classes"),
+    [
+        (["dog/a.npy", "cat/b.npy", "cat/deep/c.npy"], None, [0, 0, 1]),
+        (["10/a.npy", "2/b.npy"], None, [10, 2]),
+        (["cat/a.npy", "dog/b.npy"], "background\ndog\ncat\n", [2, 1]),
+        (["cat/a.npy", "dog/b.npy"], "cat,7\ndog,3\n", [7, 3]),
+        (["cat/a.npy", "dog/a.npy"], "dog\\a.npy 3\ncat\\a.npy 7\n", [7, 3]),
+        (["a b.npy", "c.npy"], "/old/place/c.npy 3\n/old/place/a b.npy 7\nd.npy 1\n", [7, 3]),
+        (["a.npy", "c.npy"], "label;size;file\n3;9;c\n7;9;a\n", [7, 3]),
+        (["a.npy", "c.npy"], "a.npy,dog\nc.npy,cat\n", [1, 0]),
+    ],
+)
+def test_the_classes_of_files(tmp_path, names, listed, classes):
+    (tmp_path / "labels.txt").write_text(listed or "")
+    samples, _ = read(folder(tmp_path, *names), listed and tmp_path / "labels.txt")
+    assert samples.labels.classes.tolist() == classes
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"2\n0\n1",
+        "2\r\n0\r\n\r\n1\r\n".encode("utf-16"),
+        b"\xef\xbb\xbflabel\n 2 \n0\n1\n",
+        b"2.000000000000000000e+00\n0.0\n1\n",
+        b"2, 0, 1\n",
+        b"2 0 1\n",
+        b",digit\n1,0\n0,2\n2,1\n",
+        b'Test set\n\n"Id";"Class ID";\n"0";"2";\n"1";"0";\n"2";"1";\n;;\n',
+        np.array([[2], [0], [1]]),
+        np.eye(3)[[2, 0, 1]],
+    ],
+)
+def test_labels_as_people_save_them(tmp_path, content):
+    np.save(tmp_path / "x.npy", ROWS)
+    path = tmp_path / ("y.csv" if isinstance(content, bytes) else "y.npy")
+    path.write_bytes(content) if isinstance(content, bytes) else np.save(path, content)
+    assert read(tmp_path / "x.npy", path)[0].labels.classes.tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("names", "text", "message"),
+    [
+        (["a.npy", "b.npy"], "1\n", "1 labels, and the data has 2"),
+        (["a.npy", "b.npy"], "1\n-1\n", 'line 2 has "-1"'),
+        (["a.npy", "b.npy"], "0.5\n0.25\n", 'line 1 has "0.5"'),
+        (["a.npy", "b.npy"], "a.npy,1\nc.npy,1\n", "no label for b.npy"),
+        (["a.npy", "b.npy"], "a.npy,1\nb.npy,1\na.npy,2\n", "lines 1 and 3"),
+        (["2.npy", "10.npy"], "0\n1\n", "another place by number"),
+        (["cat/a.npy", "dog/b.npy"], "cat\ndogs\nowl\n", 'subfolder "dog". Did you mean "dogs"'),
+    ],
+)
+def test_labels_that_do_not_fit_are_refused(tmp_path, names, text, message):
+    (tmp_path / "y.txt").write_text(text)
+    with pytest.raises(db.InputError, match=rf"y\.txt: .*{message}"):
+        read(folder(tmp_path, *names), tmp_path / "y.txt")
