@@ -104,6 +104,7 @@ def _node_placement(
         index=node.index,
         op=node.op_name,
         composite=node.composite,
+        calls=node.called_subgraphs,
         name=node.name,
         status=standing[0],
         reasons=standing[1],

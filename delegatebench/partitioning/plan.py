@@ -32,6 +32,7 @@ class NodePlacement(NamedOp):
     counted: bool = True  # False for constant DEQUANTIZE and DENSIFY, which coverage leaves out.
     output: str = ""  # The first output's type and shape.
     producers: tuple[int, ...] = ()  # The nodes whose outputs it reads.
+    calls: tuple[int, ...] = ()  # The subgraphs of a WHILE, an IF or a composite.
     later_failures: tuple[Reason, ...] = ()  # Why the delegate that claims it, or the fallback, will fail.
 
 

@@ -41,6 +41,7 @@ class Changes(Record):
     config: tuple[str, ...] = ()
     nodes: tuple[NodeChange, ...] = ()  # Causes first, then the nodes that they took along.
     work: tuple[str, ...] = ()  # The nodes that add the most MACs.
+    work_nodes: tuple[NodeRef, ...] = ()  # The same nodes.
 
     @property
     def lost(self) -> list[NodeChange]:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from delegatebench.errors import UsageError
 from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import NodeRef
 from delegatebench.records import Record
 from delegatebench.results.changes import Changes
 from delegatebench.results.compare import Ratio
@@ -22,6 +23,7 @@ class Check(Record):
     status: Status
     message: str
     details: tuple[str, ...] = ()  # The nodes and settings that caused it.
+    nodes: tuple[NodeRef, ...] = ()  # All those to blame, apart from the ones in the result's `changes`.
     value: float | None = None
     limit: float | None = None
     ratio: Ratio | None = None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from heapq import nlargest
 from typing import Any, TypeAlias
 
+from delegatebench.backends.registry import setting_text
 from delegatebench.commands.comparison.interface import interface_changes
 from delegatebench.partitioning.plan import NodePlacement, NodeRef
 from delegatebench.results.changes import (
@@ -41,11 +42,13 @@ def changes_between(
     subgraphs = {result.placement.subgraph if result.placement else None for result in (before, after)}
     is_same_signature = before.signature_key == after.signature_key or subgraphs == {0}
     key = (after if is_same_signature else before).config.get("signature")
+    work = _added_work(pairs)
     return Changes(
         interface=_interface_changes(before, after, is_named) if with_interface else (),
         config=config_changes(before.config | {"signature": key}, after.config),
         nodes=tuple(nodes),
-        work=_added_work(pairs),
+        work=tuple(f"{describe(node)} {text}" for node, text in work),
+        work_nodes=tuple(node for node, _ in work),
     )
 
 
@@ -65,32 +68,41 @@ def config_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> tuple
         ignored.add("threads")
     if before.get("backend") != after.get("backend"):
         ignored |= {"options", "partitioning", "fallback"}
+    compared = {key: after[key] for key in after if key in before.keys() - ignored}
+
+    def shown(key: str, value: Any) -> str:
+        if value is None or isinstance(value, str):
+            return "unset" if value is None else value
+        return setting_text(str(after.get("backend")), key, value)
+
     return tuple(
-        _differences(before, {key: after[key] for key in after if key in before.keys() - ignored}, "")
+        f"{key} was {shown(key, old)}, and is {shown(key, new)}"
+        for key, old, new in _differences(before, compared, "")
     )
 
 
-def _differences(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str) -> Iterator[str]:
+def _differences(
+    before: Mapping[str, Any], after: Mapping[str, Any], prefix: str
+) -> Iterator[tuple[str, Any, Any]]:
     for key in dict.fromkeys([*after, *(before if prefix else ())]):
         old, new = before.get(key), after.get(key)
         if isinstance(old or {}, dict) and isinstance(new or {}, dict) and (old or new):
             yield from _differences(old or {}, new or {}, f"{prefix}{key}.")
         elif old != new:
-            was, now = ("unset" if value is None else value for value in (old, new))
-            yield f"{prefix}{key} was {was}, and is {now}"
+            yield prefix + key, old, new
 
 
-def _added_work(pairs: Pairs) -> tuple[str, ...]:
+def _added_work(pairs: Pairs) -> list[tuple[NodeRef, str]]:
     gains = [
         (after[1].macs - cost, after, before is None)
         for before, after in pairs
         if after and after[1].macs and (cost := before[1].macs if before else 0) is not None
     ]
-    return tuple(
-        f"{describe(reference(*located))} {'is new, and adds' if is_new else 'grew by'} {gain:,} MACs"
+    return [
+        (reference(*located), f"{'is new, and adds' if is_new else 'grew by'} {gain:,} MACs")
         for gain, located, is_new in nlargest(MOST_WORK_NODES, gains, key=lambda entry: entry[0])
         if gain > 0
-    )
+    ]
 
 
 def _node_changes(pairs: Pairs) -> Iterator[NodeChange]:

@@ -6,9 +6,9 @@ from delegatebench.commands.comparison.changes import Located, reference
 from delegatebench.config.gate_file import GateLimits
 from delegatebench.errors import suggest
 from delegatebench.model import Op
-from delegatebench.partitioning.plan import Plan
+from delegatebench.partitioning.plan import NodeRef, Plan
 from delegatebench.results.changes import Changes, because, describe, partition_count, undelegated_count
-from delegatebench.results.gate import Check, Status
+from delegatebench.results.gate import Check
 from delegatebench.results.report import Result
 
 MOST_NODES = 5  # That one check names.
@@ -21,7 +21,13 @@ def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
             f"{describe(reference(graph, node))}{because(node.later_failures[0])}" for graph, node in failing
         ]
         message = f"the delegate will claim, and then fail on, {lines[0]}"
-        yield Check(name="later_failure", status="fail", message=message, details=at_most(lines[1:]))
+        yield Check(
+            name="later_failure",
+            status="fail",
+            message=message,
+            details=at_most(lines[1:]),
+            nodes=_references(failing),
+        )
     for name in filter(_ABSOLUTE.__contains__, limits.in_force):
         limit = getattr(limits, name)
         if plan is None or (name.startswith("must") and not plan.subgraphs):
@@ -55,11 +61,24 @@ def relative_checks(before: Result, after: Result, changes: Changes, limits: Gat
 
 
 def _judged(
-    name: str, is_met: bool, message: str, value: float | None, limit: float, causes: Iterable[str]
+    name: str,
+    is_met: bool,
+    message: str,
+    value: float | None,
+    limit: float,
+    causes: Iterable[str] = (),
+    nodes: Sequence[Located] = (),
 ) -> Check:
-    status: Status = "pass" if is_met else "fail"
-    details = () if is_met else tuple(causes)
-    return Check(name=name, status=status, message=message, details=details, value=value, limit=limit)
+    if is_met:
+        return Check(name=name, status="pass", message=message, value=value, limit=limit)
+    details, blamed = (*causes, *_listed(nodes)), _references(nodes)
+    return Check(
+        name=name, status="fail", message=message, details=details, nodes=blamed, value=value, limit=limit
+    )
+
+
+def _references(nodes: Iterable[Located]) -> tuple[NodeRef, ...]:
+    return tuple(reference(*located) for located in nodes)
 
 
 def _percent(share: float, limit: float) -> str:
@@ -77,7 +96,7 @@ def _coverage(
     if is_bound:
         message = f"{'at least' if share >= limit else 'at most'} {message}"
     return _judged(
-        name, share >= limit, message, None if is_bound else share, limit, _listed(_left_behind(plan))
+        name, share >= limit, message, None if is_bound else share, limit, nodes=_left_behind(plan)
     )
 
 
@@ -107,7 +126,7 @@ def _partitions(plan: Plan, limit: int) -> Check:
     if (count := partition_count(plan)) is None:
         return Check.impossible("max_partitions", "the partition count is unknown")
     message = f"delegated partitions: {count} ({plan.source}); the maximum is {limit}"
-    return _judged("max_partitions", count <= limit, message, count, limit, _listed(_splitters(plan)))
+    return _judged("max_partitions", count <= limit, message, count, limit, nodes=_splitters(plan))
 
 
 def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
@@ -123,7 +142,7 @@ def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
     message = f"{delegated} of {len(nodes)} {', '.join(ops)} nodes are delegated ({plan.source})"
     if not nodes:
         message = f"the model has no {', '.join(ops)} node"
-    return _judged(name, not wrong, message, len(wrong), 0, _listed(wrong))
+    return _judged(name, not wrong, message, len(wrong), 0, nodes=wrong)
 
 
 def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
@@ -145,8 +164,8 @@ def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check
     message = f"{before} before, {now} now ({new.source})"
     if added > 0:
         message += f"; {limit} more allowed"
-    causes = [*changes.config, *(_lost(changes) or _listed(_splitters(new)))]
-    return _judged(name, added <= limit, message, max(0, added), limit, causes)
+    causes, splitters = [*changes.config, *_lost(changes)], [] if changes.lost else _splitters(new)
+    return _judged(name, added <= limit, message, max(0, added), limit, causes, splitters)
 
 
 def _lost(changes: Changes) -> tuple[str, ...]:

@@ -1,11 +1,11 @@
 """A report's results as the page lists them: numbered, named, and each with the report that it came from."""
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from delegatebench.backends.registry import setting_text
 from delegatebench.config.fields import flattened
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.views.common import backend_title
@@ -76,4 +76,7 @@ def _configs(results: Sequence[Result]) -> Iterator[str]:
 
 
 def _settings(result: Result) -> dict[str, str]:
-    return {k: v if isinstance(v, str) else json.dumps(v) for k, v in flattened(result.config).items()}
+    return {
+        k: v if isinstance(v, str) else setting_text(result.backend, k, v)
+        for k, v in flattened(result.config).items()
+    }

@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from delegatebench.model.names import readable
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.html.marks import marks_of
 from delegatebench.reports.html.profile import profiled
 from delegatebench.reports.units import count, first_few, ranges, scaled
 from delegatebench.reports.views.measurement import origin
 from delegatebench.reports.views.placement import ReasonGroup, reason_groups
 from delegatebench.reports.views.profile import time_share
-from delegatebench.results.diff import DiffReport
 from delegatebench.results.report import Measurement, Result
 
 NodeId = tuple[int, int]
@@ -48,14 +49,14 @@ class _Encoder:
         self._positions: dict[object, int] = {}
 
     def result(self, entry: Entry) -> dict[str, object]:
-        first = entry.part.first_divergence if isinstance(entry.part, DiffReport) else None
-        divergence = (first.subgraph, first.node) if first else None
+        marks = marks_of(entry)
+        marked = {(mark.subgraph, mark.node) for mark in marks}
         return {
             "plans": [
-                self._plan(plan, note, divergence) for plan, note in _plans(entry.result) if plan.subgraphs
+                self._plan(plan, note, marked) for plan, note in _plans(entry.result) if plan.subgraphs
             ],
             "profiles": [self._profile(measurement) for measurement in profiled(entry.result)],
-            "divergence": divergence,
+            "marks": [[*mark[:2], self._text(mark.flag), self._text(mark.text)] for mark in marks],
         }
 
     def _share(self, value: object, key: object = None) -> int:
@@ -67,7 +68,7 @@ class _Encoder:
     def _text(self, text: str) -> int:
         return self._share(printable(text), key=("text", text))
 
-    def _plan(self, plan: Plan, note: str, divergence: NodeId | None) -> dict[str, object]:
+    def _plan(self, plan: Plan, note: str, marked: set[NodeId]) -> dict[str, object]:
         advice = [
             {
                 "title": self._text(entry.summary),
@@ -83,7 +84,7 @@ class _Encoder:
             "source": plan.source,
             "note": printable(note),
             "entry": plan.subgraph,
-            "subgraphs": self._share([self._subgraph(graph, divergence) for graph in plan.subgraphs]),
+            "subgraphs": self._share([self._subgraph(graph, marked) for graph in plan.subgraphs]),
             "advice": self._share(advice),
             "groups": self._share(groups),
         }
@@ -102,15 +103,21 @@ class _Encoder:
             "nodes": _runs((subgraph, node.index) for subgraph, node in group.nodes),
         }
 
-    def _subgraph(self, graph: SubgraphPlan, divergence: NodeId | None) -> dict[str, object]:
-        nodes = [node for node in graph.nodes if node.counted or (graph.index, node.index) == divergence]
+    def _subgraph(self, graph: SubgraphPlan, marked: set[NodeId]) -> dict[str, object]:
+        nodes = [node for node in graph.nodes if node.counted or (graph.index, node.index) in marked]
         drawn = {node.index for node in nodes}
         structure = {
             "index": [node.index for node in nodes],
             "op": [self._text(node.label) for node in nodes],
             "name": [printable(node.name) for node in nodes],
+            "path": {
+                at: printable(path)
+                for at, node in enumerate(nodes)
+                if (path := readable(node.name)) != node.name
+            },
             "output": [self._text(node.output) for node in nodes],
             "macs": [self._text(scaled(node.macs)) for node in nodes],
+            "calls": {at: node.calls for at, node in enumerate(nodes) if node.calls},
             "producers": [[index for index in node.producers if index in drawn] for node in nodes],
         }
         return {

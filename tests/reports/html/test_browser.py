@@ -10,6 +10,7 @@ from selenium.webdriver.support.select import Select
 
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
+from delegatebench.model.samples import tiny_cnn
 from delegatebench.reports.html import render
 from delegatebench.results.diff import DiffReport, Divergence
 from delegatebench.results.saved import parse_report
@@ -191,7 +192,7 @@ def test_the_first_divergence_is_marked_and_in_view(browser, tmp_path):
     )
     browser.open(tmp_path / "diff.html")
     assert browser.find(".flag").text == "first divergence"
-    ring, box = browser.find(".ring.divergence").rect, node(browser, 321).rect
+    ring, box = browser.find(".ring.blamed").rect, node(browser, 321).rect
     assert 0 < box["x"] - ring["x"] < 10
     assert 0 < box["y"] - ring["y"] < 10
     assert browser.console() == []
@@ -221,3 +222,113 @@ def test_a_layer_s_values_are_shown_when_its_bar_or_row_is_chosen(browser, tmp_p
     assert browser.find(".layer:not([hidden]) .band").is_displayed()
     assert browser.driver.execute_script("return document.documentElement.scrollWidth") == 390
     assert browser.console() == []
+
+
+def loop_with_a_mystery():
+    return counted_loop(work=lambda body, x: body.op("Mystery", [x]))
+
+
+def open_subgraph(page):
+    return Select(page.find("#subgraph")).first_selected_option.text.split()[1].rstrip(":")
+
+
+def test_search_looks_in_every_subgraph(show):
+    page = show(loop_with_a_mystery(), "-c", "xnnpack")
+    page.find("#search").send_keys("mystery")
+    assert page.find("#match-count").text == "1 node"
+    assert "Mystery" in page.find(".node:not(.faded)").text
+    page.find("#search").send_keys(Keys.ESCAPE)
+    page.find("#search").send_keys("#0")
+    assert page.find("#match-count").text == "3 nodes in 3 subgraphs"
+    visited = []
+    for _ in range(3):
+        page.find("#search").send_keys(Keys.ENTER)
+        visited.append(open_subgraph(page))
+    assert visited == ["2", "0", "1"]
+
+
+def test_a_node_leads_to_its_subgraphs_and_back(show):
+    page = show(loop_with_a_mystery(), "-c", "xnnpack")
+    node(page, 0).click()
+    next(link for link in page.find_all("#node .link") if link.text.startswith("subgraph 2")).click()
+    assert any("Mystery" in each.text for each in page.find_all(".node"))
+    page.find("#callers .link").click()
+    assert (open_subgraph(page), page.find("#node h3").text) == ("0", "#0 WHILE")
+
+
+def test_no_model_hides_in_an_inner_box(show, tmp_path):
+    others = [saved(islands(size), tmp_path, f"{size}.tflite") for size in (2, 3)]
+    page = show(side_branch(), *others, height=700)
+    box = page.find("#side-by-side .scroll")
+    assert box.get_property("scrollHeight") == box.get_property("clientHeight")
+
+
+def chain(refused=None):
+    graph = GraphBuilder()
+    value = graph.input((1, 4))
+    for index in range(60):
+        value = graph.op(Op.ZEROS_LIKE if index == refused else Op.ABS, [value], name=f"layer{index}")
+    return graph.model(value)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "flag"),
+    [
+        (("compare", "old.json", "new.json"), 0, "newly left behind"),
+        (("gate", "new.json", "--baseline", "old.json"), 1, "newly left behind"),
+        (("gate", "new.json", "--max-partitions", "1"), 1, "fails the gate"),
+    ],
+)
+def test_blamed_nodes_are_marked(browser, tmp_path, monkeypatch, arguments, status, flag):
+    monkeypatch.chdir(tmp_path)
+    for name, model in (("old", chain()), ("new", chain(refused=41))):
+        cli("coverage", saved(model, tmp_path), "-c", "xnnpack", "--output", f"{name}.json")
+    cli(*arguments, "--output", "report.html", status=status)
+    browser.open(tmp_path / "report.html")
+    assert browser.find("#node h3").text == "#41 ZEROS_LIKE"
+    assert [each.text for each in browser.find_all(".flag")] == [flag]
+    assert "blamed 1" in browser.find("#legend").text
+    assert browser.console() == []
+
+
+def test_zoom_keeps_the_selected_node(show):
+    page = show(chain(), "-c", "xnnpack")
+    node(page, 59).click()
+    for _ in range(4):
+        page.find("#zoom-in").click()
+    frame, box = page.find("#graph").rect, node(page, 59).rect
+    assert box["width"] > 250
+    for start, size in (("x", "width"), ("y", "height")):
+        assert frame[start] <= box[start] <= frame[start] + frame[size] - box[size]
+
+
+def test_keys_work_wherever_the_focus_is(show):
+    page = show(islands(3, 3, 3), "-c", "hexagon")
+    page.find("#reasons .entry").click()
+    ActionChains(page.driver).send_keys("nn").perform()
+    assert page.find("#node h3").text.startswith("#7 ")
+    ActionChains(page.driver).send_keys(Keys.ESCAPE, Keys.ESCAPE).perform()
+    assert (page.find("#node").text, indices(page, ".faded")) == ("", [])
+    page.find("#search").send_keys("n0")
+    assert page.find("#search").get_property("value") == "n0"
+
+
+def right_edge(cells):
+    return max(cell.rect["x"] + cell.rect["width"] for cell in cells)
+
+
+def test_a_phone_shows_the_profiles_times(show):
+    page = show(
+        tiny_cnn(quantized=False), "--profile", "--engine", "litert", *QUICK, command="run", width=390
+    )
+    assert right_edge(page.find_all(".timed td:is(:nth-child(3), :nth-child(4))")) <= right_edge(
+        page.find_all("#profile .tall")
+    )
+
+
+def test_a_phone_shows_the_sweeps_statuses(show):
+    vary = ("--vary", "options.flags=[qs8,qu8,dynamic_fully_connected]", "--max-secs", "1")
+    page = show(side_branch(), *vary, *QUICK, command="sweep", width=390)
+    statuses = page.find_all("#summary td:last-child")
+    assert "best" in [cell.text for cell in statuses]
+    assert right_edge(statuses) <= right_edge(page.find_all("#summary .scroll")) + 1

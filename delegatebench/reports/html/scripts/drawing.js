@@ -31,7 +31,7 @@ function draw(element, scene, camera) {
     svg("path", { class: "edges selected", d: edges.selected }),
     isNear ? visible.map((node) => nodeElement(node, scene, camera)) : blocks(visible, scene, camera, box),
     visible.filter((node) => node === scene.selected).map((node) => ring(node, "selected", camera, box)),
-    visible.filter((node) => node.diverges).map((node) => divergenceFlag(node, camera, box)),
+    visible.filter((node) => node.marks.length).map((node) => blame(node, camera, box, isNear)),
   );
 }
 
@@ -71,7 +71,7 @@ function nodeElement(node, scene, camera) {
   return svg(
     "g",
     { class: classes.filter(Boolean).join(" "), transform, "data-index": node.index },
-    svg("title", {}, `#${node.index} ${node.op} ${node.name}`),
+    svg("title", {}, `#${node.index} ${node.op} ${node.path ?? node.name}`),
     svg("rect", { ...BOX, rx: isLeft ? 1 : 8 }),
     camera.scale < CAPTION_SCALE ? briefLabel(node, isLeft, camera.scale) : fullLabel(node, isLeft),
   );
@@ -115,16 +115,11 @@ function ring(node, kind, camera, box, margin = 3) {
   return svg("rect", { class: `ring ${kind}`, x: x - width / 2, y: y - height / 2, width, height, rx: 6 });
 }
 
-function divergenceFlag(node, camera, box) {
+/** From afar, flags would cover each other, so only the rings show. */
+function blame(node, camera, box, isNear) {
   const [x, y] = camera.toScreen(node);
   const transform = `translate(${point(x + box.width / 2 - 72, y - box.height / 2 - 15)})`;
-  return [
-    ring(node, "divergence", camera, box, 6),
-    svg(
-      "g",
-      { class: "flag", transform },
-      svg("rect", { width: 108, height: 16, rx: 3 }),
-      svg("text", { x: 54, y: 12 }, "first divergence"),
-    ),
-  ];
+  const flag = [svg("rect", { width: 112, height: 16, rx: 3 }), svg("text", { x: 56, y: 12 }, node.marks[0].flag)];
+  const hasFlag = camera.scale >= CAPTION_SCALE;
+  return [ring(node, "blamed", camera, box, isNear ? 6 : 3), hasFlag && svg("g", { class: "flag", transform }, flag)];
 }

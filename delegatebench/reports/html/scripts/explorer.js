@@ -2,11 +2,16 @@
 
 const HEAT_STEPS = [[0.2, "20% or more"], [0.05, "5% to 20%"], [0.01, "1% to 5%"], [0, "under 1%"]];
 
+const MOST_CALLERS = 4;
+const ZOOM_STEP = 1.6;
+
 const graph = byId("graph");
 const scene = { nodes: [], selected: null, highlighted: null, colour: (node) => colouring().of(node)[0] };
 const camera = new Camera(redraw);
 let result, plan, subgraph, nodesByIndex, ranks;
-let highlight = null; // Which nodes of a subgraph are highlighted, as a function: it outlives a change of subgraph.
+// The highlighted nodes of every subgraph, each as its subgraph and its index. As a function, it outlives a change of plan.
+let highlight = null;
+let places = null;
 let isDrawPending = false;
 
 /** Each gives a node's class name, and its words in the legend. */
@@ -51,15 +56,35 @@ function chooseResult(position) {
   offer("plan", result.plans.map(({ source }) => `${source} placement`), result.plans.length - 1);
   if (!result.plans.length) {
     offer("subgraph", [], 0);
+    fill(byId("callers"));
     fill(byId("origin"), "This result has no nodes to draw.");
     return;
   }
   choosePlan();
-  if (result.divergence) {
-    const [owner, index] = result.divergence;
-    showSubgraph(owner);
-    select(nodesByIndex.get(index));
+  if (result.marks.length) {
+    goTo(result.marks[0]);
+    if (scene.selected && camera.scale < CAPTION_SCALE) camera.moveTo(scene.selected, 0.9);
   }
+}
+
+function goTo([owner, index]) {
+  if (owner !== subgraph.index) showSubgraph(owner);
+  select(nodesByIndex.get(index) ?? null);
+}
+
+function subgraphLink(wanted) {
+  const name = shared(plan.subgraphs).find(({ index }) => index === wanted)?.name;
+  const click = () => {
+    showSubgraph(wanted);
+    graph.focus({ preventScroll: true });
+  };
+  return html("button", { class: "link", click }, `subgraph ${wanted}${name ? `: ${name}` : ""}`);
+}
+
+function showCallers() {
+  const callers = callersOf(plan, subgraph).slice(0, MOST_CALLERS);
+  const link = (place) => html("button", { class: "link", click: () => goTo(place) }, `#${place[1]} of subgraph ${place[0]}`);
+  fill(byId("callers"), callers.length > 0 && ["Called by", callers.map(link)]);
 }
 
 function showSubgraph(wanted) {
@@ -97,6 +122,7 @@ function chooseSubgraph(position, { isNewPlan = false } = {}) {
   nodesByIndex = nodesOf(result, plan, subgraph);
   scene.nodes = [...nodesByIndex.values()];
   showLegend();
+  showCallers();
   arrange();
   if (!isSame) camera.fit();
   const lists = planLists(plan, subgraph, toggle);
@@ -115,15 +141,23 @@ function arrange() {
   ({ ranks, ...camera.extent } = layOut(scene.nodes, camera.room));
 }
 
+const placeOf = (node) => [subgraph.index, node.index];
+
+function legendKey(colour, words, amount, chosen) {
+  const click = ({ currentTarget }) => press(currentTarget, chosen);
+  const figure = html("span", { class: "dim" }, amount.toLocaleString("en"));
+  return html("button", { "aria-pressed": false, click }, swatch(colour), `${words} `, figure);
+}
+
 function showLegend() {
   const groups = grouped(scene.nodes, (node) => colouring().of(node).join("\n"));
   const keys = [...groups].sort().map(([key, members]) => {
     const [colour, words] = key.split("\n");
-    const matching = (nodes) => nodes.filter((node) => colouring().of(node)[1] === words);
-    const click = ({ currentTarget }) => press(currentTarget, matching);
-    const amount = html("span", { class: "dim" }, members.length.toLocaleString("en"));
-    return html("button", { "aria-pressed": false, click }, swatch(colour), `${words} `, amount);
+    const matching = () => scene.nodes.filter((node) => colouring().of(node)[1] === words).map(placeOf);
+    return legendKey(colour, words, members.length, matching);
   });
+  const marked = [...new Map(result.marks.map(([owner, index]) => [`${owner} ${index}`, [owner, index]])).values()];
+  if (marked.length) keys.push(legendKey("blamed", "blamed", marked.length, () => marked));
   const folded = subgraph.folded > 0 && `Not drawn: ${counted(subgraph.folded, "node")} that only unpack constants.`;
   const notes = [colouring().note?.(), folded].filter(Boolean);
   fill(byId("legend"), keys, notes.map((note) => html("span", { class: "dim" }, note)));
@@ -132,7 +166,7 @@ function showLegend() {
 function select(node, { isStill = false } = {}) {
   const hadFocus = byId("node").contains(document.activeElement);
   scene.selected = node;
-  fill(byId("node"), node && nodeDetails(node, select));
+  fill(byId("node"), node && nodeDetails(node, select, subgraphLink));
   if (hadFocus) graph.focus({ preventScroll: true });
   if (node) byId("panel").scrollTop = 0;
   if (node && !isStill) camera.reveal(node);
@@ -141,23 +175,31 @@ function select(node, { isStill = false } = {}) {
 }
 
 function showHighlight() {
-  scene.highlighted = highlight && new Set(highlight(scene.nodes));
+  places = highlight?.();
+  const own = places?.filter(([owner]) => owner === subgraph.index).map(([, index]) => nodesByIndex.get(index));
+  scene.highlighted = own ? new Set(own.filter(Boolean)) : null;
   showMatchCount();
   redraw();
 }
 
+const selectedAmong = (some) => some.findIndex(([owner, index]) => owner === subgraph.index && index === scene.selected?.index);
+
 function showMatchCount() {
-  const matches = [...(scene.highlighted ?? [])];
-  const position = matches.indexOf(scene.selected) + 1;
-  byId("matches").hidden = !scene.highlighted;
-  byId("match-count").value = `${position ? `${position} of ` : ""}${counted(matches.length, "node")}`;
+  byId("matches").hidden = !places;
+  if (!places) return;
+  const position = selectedAmong(places) + 1;
+  const owners = new Set(places.map(([owner]) => owner)).size;
+  const spread = owners > 1 ? ` in ${owners} subgraphs` : "";
+  byId("match-count").value = `${position ? `${position} of ` : ""}${counted(places.length, "node")}${spread}`;
 }
 
+/** If the open subgraph has none of the nodes, the first that has any opens. */
 function setHighlight(chosen, button) {
   for (const other of document.querySelectorAll("[aria-pressed=true]")) other.ariaPressed = "false";
   if (button) button.ariaPressed = "true";
   highlight = chosen;
   showHighlight();
+  if (places?.length && !scene.highlighted.size) showSubgraph(places[0][0]);
   if (scene.highlighted?.size) camera.frameNodes([...scene.highlighted]);
 }
 
@@ -168,30 +210,27 @@ function press(button, chosen) {
 }
 
 function toggle(button, runs) {
-  const wasPressed = button?.ariaPressed === "true";
-  const members = () => [...indicesIn(runs, subgraph)].map((index) => nodesByIndex.get(index)).filter(Boolean);
-  press(button, runs.length ? members : null);
-  if (!wasPressed && runs.length && !scene.highlighted.size) {
-    showSubgraph(runs[0][0]);
-    setHighlight(members, button);
-  }
+  const members = runs.flatMap(([owner, first, last]) =>
+    Array.from({ length: last - first + 1 }, (_, offset) => [owner, first + offset]),
+  );
+  press(button, members.length ? () => members : null);
 }
 
-/** A number, with or without "#", is a node's index if there is such a node; anything else is part of a name or op. */
 function searchHighlight() {
   const query = byId("search").value.trim().toLowerCase();
-  const index = /^#?\d+$/.test(query) ? Number(query.replace("#", "")) : null;
-  const matches = (node) => node.name.toLowerCase().includes(query) || node.op.toLowerCase().includes(query);
-  if (!query) return null;
-  return (nodes) => (nodesByIndex.has(index) ? [nodesByIndex.get(index)] : nodes.filter(matches));
+  return query ? () => search(plan, query) : null;
 }
 
-/** Through the highlighted nodes, or else through all. */
+/** Through the highlighted nodes, from those of the open subgraph on, or else through all of its nodes. */
 function step(direction) {
-  const nodes = scene.highlighted ? [...scene.highlighted] : scene.nodes;
-  const position = nodes.indexOf(scene.selected);
-  if (nodes.length) select(nodes.at((position < 0 ? Math.min(direction, 0) : position + direction) % nodes.length));
+  const all = places ?? scene.nodes.map(placeOf);
+  const isHere = ([owner]) => owner === subgraph.index;
+  const position = selectedAmong(all);
+  const start = direction > 0 ? Math.max(all.findIndex(isHere), 0) : all.findLastIndex(isHere);
+  if (all.length) goTo(all.at(position < 0 ? start : (position + direction) % all.length));
 }
+
+const zoom = (factor) => (scene.selected ? camera.zoomOn(scene.selected, factor) : camera.zoom(factor));
 
 function walk(neighbour) {
   const next = scene.selected ? neighbour(scene.selected) : scene.nodes[0];
@@ -209,13 +248,34 @@ const KEYS = {
   ArrowRight: () => walk((node) => beside(node, 1)),
   n: () => step(1),
   p: () => step(-1),
-  "+": () => camera.zoom(1.6),
-  "=": () => camera.zoom(1.6),
-  "-": () => camera.zoom(1 / 1.6),
+  "+": () => zoom(ZOOM_STEP),
+  "=": () => zoom(ZOOM_STEP),
+  "-": () => zoom(1 / ZOOM_STEP),
   0: () => camera.fit(),
   "/": () => byId("search").focus(),
   Escape: () => (scene.selected ? select(null) : press(null, null)),
 };
+
+/** Keys work anywhere on the page, but for those that scroll it or that are being typed into the search. */
+function onKey(event) {
+  const { key, target } = event;
+  if (!Object.hasOwn(KEYS, key) || event.ctrlKey || event.metaKey || event.altKey || !result.plans.length) return;
+  if (key.startsWith("Arrow") && target !== graph) return;
+  if (target === byId("search") && key !== "Escape") return;
+  event.preventDefault();
+  if (target === byId("search")) {
+    press(null, null);
+    graph.focus({ preventScroll: true });
+    return;
+  }
+  KEYS[key]();
+  if (key !== "Escape") bringGraphIntoView();
+}
+
+function bringGraphIntoView() {
+  const { top, bottom } = graph.getBoundingClientRect();
+  if (top > innerHeight || bottom < 0) byId("explorer").scrollIntoView();
+}
 
 function connectControls() {
   const on = (id, event, handler) => byId(id).addEventListener(event, handler);
@@ -231,15 +291,14 @@ function connectControls() {
   });
   on("search", "input", () => setHighlight(searchHighlight()));
   on("search", "keydown", ({ key, shiftKey }) => key === "Enter" && step(shiftKey ? -1 : 1));
-  on("graph", "keydown", (event) => {
-    if (!Object.hasOwn(KEYS, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
-    KEYS[event.key]();
-  });
+  document.addEventListener("keydown", onKey);
   followGestures(graph, camera, (position) => select(camera.nearest(scene.nodes, position)));
   document.addEventListener("click", ({ target }) => {
     const [row, link] = [target.closest("[data-choose]"), target.closest("[data-nodes]")];
-    if (row) chooseResult(+row.dataset.choose);
+    if (row) {
+      chooseResult(+row.dataset.choose);
+      bringGraphIntoView();
+    }
     if (link) {
       toggle(null, JSON.parse(link.dataset.nodes));
       step(1);

@@ -3,6 +3,8 @@
 const data = JSON.parse(byId("data").textContent);
 const shared = (position) => data.shared[position];
 
+const columnOf = (subgraph, name) => shared(shared(subgraph.structure)[name]);
+
 function role(runner, plan) {
   if (!runner || runner === "cpu") return "cpu";
   return runner === plan.backend ? "delegate" : "fallback";
@@ -17,7 +19,7 @@ function* indicesIn(runs, subgraph) {
 
 /** A subgraph's nodes by index, linked to each other. Without a delegate, a node has no status. */
 function nodesOf(result, plan, subgraph) {
-  const column = (name) => shared(shared(subgraph.structure)[name]);
+  const column = (name) => columnOf(subgraph, name);
   const nodes = new Map();
   column("index").forEach((index, at) => {
     nodes.set(index, {
@@ -27,7 +29,9 @@ function nodesOf(result, plan, subgraph) {
       output: shared(column("output")[at]),
       macs: shared(column("macs")[at]),
       ...(plan.backend === "cpu" ? { reasons: [] } : shared(shared(subgraph.standings)[at])),
-      diverges: result.divergence?.[0] === subgraph.index && result.divergence[1] === index,
+      path: column("path")[at],
+      calls: column("calls")[at] ?? [],
+      marks: [],
       consumers: [],
       times: [],
     });
@@ -40,6 +44,9 @@ function nodesOf(result, plan, subgraph) {
   shared(subgraph.partitions).forEach(({ runner, nodes: runs }, at) => {
     for (const index of indicesIn(runs, subgraph)) Object.assign(nodes.get(index), { runner, partition: at + 1 });
   });
+  for (const [owner, index, flag, text] of result.marks) {
+    if (owner === subgraph.index) nodes.get(index)?.marks.push({ flag: shared(flag), text: shared(text) });
+  }
   for (const profile of result.profiles) {
     for (const [owner, members, share, text] of profile.rows) {
       if (owner !== subgraph.index) continue;
@@ -47,4 +54,23 @@ function nodesOf(result, plan, subgraph) {
     }
   }
   return nodes;
+}
+
+/** The nodes of every subgraph that pass `test(column, at)`, each as its subgraph and its index. */
+function placesOf(plan, test) {
+  return shared(plan.subgraphs).flatMap((subgraph) => {
+    const column = (name) => columnOf(subgraph, name);
+    return column("index").flatMap((index, at) => (test(column, at) ? [[subgraph.index, index]] : []));
+  });
+}
+
+const callersOf = (plan, subgraph) => placesOf(plan, (column, at) => column("calls")[at]?.includes(subgraph.index));
+
+/** A number, with or without "#", is a node's index if there is such a node; anything else is part of a name or op. */
+function search(plan, query) {
+  const index = /^#?\d+$/.test(query) ? Number(query.replace("#", "")) : null;
+  const numbered = placesOf(plan, (column, at) => column("index")[at] === index);
+  const has = (text) => text?.toLowerCase().includes(query);
+  if (numbered.length) return numbered;
+  return placesOf(plan, (column, at) => [column("name")[at], column("path")[at], shared(column("op")[at])].some(has));
 }

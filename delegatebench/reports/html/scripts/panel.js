@@ -7,7 +7,7 @@ const statusBadge = (status) => html("span", { class: `badge ${status}` }, `${ST
 const fixLine = (fix) => shared(fix) && html("span", { class: "fix" }, html("b", {}, "Fix: "), shared(fix));
 const swatch = (colour) => html("i", { class: `swatch ${colour}` });
 
-function nodeDetails(node, select) {
+function nodeDetails(node, select, subgraphLink) {
   const links = (nodes) =>
     nodes.length > 0 && [
       nodes
@@ -28,6 +28,7 @@ function nodeDetails(node, select) {
     ["Output", node.output],
     ["MACs", node.macs],
     ...node.times.map(time),
+    ["Calls", node.calls.length > 0 && node.calls.map(subgraphLink)],
     ["Reads", links(node.producers)],
     ["Feeds", links(node.consumers)],
   ];
@@ -41,8 +42,9 @@ function nodeDetails(node, select) {
       node.status && statusBadge(node.status),
       html("button", { class: "close", "aria-label": "Close", click: () => select(null) }, "×"),
     ),
+    node.path && html("b", {}, node.path),
     html("code", { class: "name" }, node.name),
-    node.diverges && html("p", { class: "bad" }, "The first divergence: the model, cut after this node, fails."),
+    node.marks.map(({ text }) => html("p", { class: "bad" }, text)),
     node.reasons.map(reason),
     html(
       "dl",

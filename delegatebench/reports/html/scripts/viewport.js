@@ -56,6 +56,12 @@ class Camera {
     this.moveTo({ x: anchor.x - dx / this.scale, y: anchor.y - dy / this.scaleY });
   }
 
+  /** The node keeps its place on the screen, or comes into view. */
+  zoomOn(node, factor) {
+    this.zoom(factor, this.toScreen(node));
+    if (!this.shows(node)) this.moveTo(node);
+  }
+
   fit() {
     this.moveTo(this.centre, 0);
   }
@@ -69,14 +75,16 @@ class Camera {
     this.moveTo({ x: (left + right) / 2, y: (top + bottom) / 2 }, scale);
   }
 
-  /** Moves only if the node cannot be read where it is. */
-  reveal(node) {
+  shows(node) {
     const [x, y] = this.toScreen(node);
     const isInside = (at, size, length) => at >= size / 2 && at <= length - size / 2;
-    const isInView =
-      isInside(x, BOX.width * this.scale, this.frame.width) && isInside(y, BOX.height * this.scale, this.frame.height);
+    return isInside(x, BOX.width * this.scale, this.frame.width) && isInside(y, BOX.height * this.scale, this.frame.height);
+  }
+
+  /** Moves only if the node cannot be read where it is. */
+  reveal(node) {
     if (this.scale < READABLE_SCALE) this.moveTo(node, 0.9);
-    else if (!isInView) this.moveTo(node);
+    else if (!this.shows(node)) this.moveTo(node);
   }
 
   nearest(nodes, [x, y]) {
