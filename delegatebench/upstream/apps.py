@@ -22,13 +22,14 @@ def android_flags(words: Sequence[str]) -> list[str] | None:
 
 def ios_flags(text: str, label: str) -> list[str] | None:
     """benchmark_params.json has a key for each flag. None for other JSON, such as a delegate's settings."""
-    first_keys = _KEY.findall(text.lstrip()[1:].partition("{")[0])
+    first_keys = _KEY.findall(text.partition("{")[2].partition("{")[0])
     if not any(key in FLAGS and key not in FIELDS for key in first_keys):
         return None
     try:
         values = json.loads(text)
     except json.JSONDecodeError as cause:
-        raise ConfigError(f"{label}:{cause.lineno}: this is not valid JSON: {cause.msg.lower()}.") from cause
+        advice = "The iOS app takes plain JSON, without comments, trailing commas or ``` lines."
+        raise ConfigError(f"{label}:{cause.lineno}: not valid JSON: {cause.msg.lower()}. {advice}") from cause
     except (RecursionError, ValueError) as cause:
         raise ConfigError(f"{label}: a value is too large or too deeply nested.") from cause
     if not isinstance(values, dict):

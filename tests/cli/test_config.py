@@ -322,7 +322,8 @@ def test_the_ios_apps_flags():
     file = written(json.dumps(flags), "benchmark_params.json")
     metal = {"backend": "metal", "threads": 2, "options": {"allow_precision_loss": True}}
     assert imported(file) == (metal | {"benchmark": {"runs": 20}}, {"--run_delay=3"})
-    assert "p.json:2" in cli("config", "import", written('{"graph": "m",\n}', "p.json"), status=2).stderr
+    for text in ('{"graph": "m",}', '// Mine.\n{"graph": "m"}', '```json\n{"graph": "m"}\n```'):
+        assert "p.json:1: not valid JSON" in cli("config", "import", written(text, "p.json"), status=2).stderr
 
 
 def test_an_absent_flag_does_not_undo_a_settings_file():
