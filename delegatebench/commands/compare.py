@@ -4,12 +4,21 @@ from collections.abc import Sequence
 
 from delegatebench.commands.comparison.changes import changes_between
 from delegatebench.commands.comparison.race import Race, race
-from delegatebench.commands.comparison.sides import Side, counterpart, live_sides, saved_sides
+from delegatebench.commands.comparison.sides import Side, counterpart, live_sides, saved_sides, with_data
 from delegatebench.config.gate_file import Margins
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
 from delegatebench.config.signatures import ALL
-from delegatebench.errors import EngineError, EngineUnavailableError, OptionNotAppliedError, UsageError
+from delegatebench.errors import (
+    DelegateBenchError,
+    EngineError,
+    EngineUnavailableError,
+    InputError,
+    OptionNotAppliedError,
+    UsageError,
+)
+from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.data.samples import Samples
 from delegatebench.measure.ratio import ALPHA, verdict
 from delegatebench.model.loader import load_model
 from delegatebench.notices import Notice
@@ -17,15 +26,23 @@ from delegatebench.results.compare import CompareReport
 from delegatebench.results.hosts import with_hosts
 from delegatebench.results.report import distinct, skipped_signature
 from delegatebench.results.saved import is_saved_result, load_report
+from delegatebench.results.scores import Closeness
 from delegatebench.targets.choice import named_engine, timing_engine
 from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 from delegatebench.verify.checker import failure_of
+from delegatebench.verify.fidelity.closeness import measure_closeness
 
 _WORST_FIRST = ("slower", "inconclusive", "faster", "same")
 
 
-def compare(olds: Sequence[Side], news: Sequence[Side], target: Target, margins: Margins) -> CompareReport:
+def compare(
+    olds: Sequence[Side],
+    news: Sequence[Side],
+    target: Target,
+    margins: Margins,
+    dataset: Dataset | None = None,
+) -> CompareReport:
     """Each signature that both sides have. Two sides of one signature each are compared whatever its key."""
     pairs = [(olds[0] if len(olds) == len(news) == 1 else counterpart(new, olds), new) for new in news]
     if not any(old for old, _ in pairs):
@@ -35,6 +52,8 @@ def compare(olds: Sequence[Side], news: Sequence[Side], target: Target, margins:
         if old is None:
             skipped.append(skipped_signature(new.result.signature, "A lacks it."))
             continue
+        if new is news[0]:
+            old, new = with_data(old, dataset), with_data(new, dataset)
         report = _compare(old, new, target, margins, ALPHA / len(pairs))
         if len(pairs) > 1 and report.failures and not any(_runs(side, target) for side in (old, new)):
             skipped.append(
@@ -69,6 +88,8 @@ def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -
     warnings = [*outcome.notices, *(notice for side in sides for notice in side.result.placement_warnings)]
     if not outcome.ratio:
         warnings.insert(0, Notice("structure_only", f"Compared in structure only: {outcome.why_not}"))
+    closeness, why_not, notices = _closeness(a, b, target)
+    warnings += notices
     return CompareReport(
         results=tuple(side.result for side in sides),
         environment=with_hosts(environment(), [side.host for side in sides]),
@@ -77,7 +98,23 @@ def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -
         verdict=verdict(outcome.ratio, margins.threshold),
         threshold=margins.threshold,
         changes=changes_between(a.result, b.result),
+        closeness=closeness,
+        why_no_closeness=why_not,
     )
+
+
+def _closeness(a: Side, b: Side, target: Target) -> tuple[Closeness | None, str | None, list[Notice]]:
+    """Or else why there is none."""
+    if not (a.binding and b.binding):
+        return None, "a saved result holds no outputs.", []
+    dataset = b.binding.data.dataset if isinstance(b.binding.data, Samples) else None
+    try:
+        found, notices = measure_closeness(target, b.binding, a.binding, dataset)
+    except DelegateBenchError as error:
+        if dataset and isinstance(error, InputError):
+            raise
+        return None, str(error), []
+    return found, None, notices
 
 
 def _runs(side: Side, target: Target) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from delegatebench.config.document import Document
-from delegatebench.config.fields import Listed, Section, choose, key_error
+from delegatebench.config.fields import FilePath, Listed, Section, choose, key_error
 from delegatebench.config.schema import Count
 from delegatebench.model import Op
 
@@ -18,9 +18,13 @@ ACCEPTABLE = (
     "interface",
     "outputs_valid",
     "outputs_agree",
+    "outputs_close",
+    "max_accuracy_drop",
     "later_failure",
-)  # Default checks without a limit.
+)  # Default checks that `accept` can waive.
+DATA_KEYS = ("data", "labels")
 RACED_LIMITS = ("max_slowdown", "max_startup_slowdown", "max_memory_growth")
+_MARGINS = (*RACED_LIMITS, "max_accuracy_drop")
 LEAST_AMBIGUOUS_MARGIN = 0.25  # Nobody means 0.1% by 0.1, but 0.5 may be half a percent or half again.
 
 
@@ -128,6 +132,11 @@ class GateLimits(FlagValues):
     max_memory_growth: MarginOrOff | None = Field(
         None, description="Peak RSS against the baseline, or off. 10%, and at least 5 MB."
     )
+    max_accuracy_drop: MarginOrOff | None = Field(
+        None, description="Points of top-1 against the baseline, or off. 1%, with labelled data."
+    )
+    data: FilePath | None = Field(None, description="Samples: an .npy, an .npz or a folder.")
+    labels: FilePath | None = Field(None, description="Their classes, as .npy, text or CSV.")
     accept: Accepted = Field((), description=f"Default checks that may fail: {', '.join(ACCEPTABLE)}.")
     run_noise: Margin = Field(
         DEFAULT_RUN_NOISE, description="How far two runs that were not interleaved may differ by chance."
@@ -140,26 +149,28 @@ class GateLimits(FlagValues):
             for source in (defaults, self)
             for name in source.model_fields_set & GateLimits.model_fields.keys()
         }
+        if self.data:  # The defaults' labels belong to the defaults' data.
+            values["labels"] = self.labels
         return GateLimits.model_construct(**values)
 
     @property
     def in_force(self) -> list[str]:
-        names = (name for name in GateLimits.model_fields if name not in ("run_noise", "accept"))
+        names = (name for name in GateLimits.model_fields if name not in ("run_noise", "accept", *DATA_KEYS))
         values = ((name, getattr(self, name)) for name in names)
         return [name for name, value in values if value not in (None, (), "off") and value is not False]
 
     def as_written(self) -> dict[str, object]:
         """Those in force, in a form that reads back the same."""
         values = self.to_dict()
-        for name in RACED_LIMITS:
+        for name in _MARGINS:
             if isinstance(values[name], float):
                 values[name] = f"{values[name] * 100:g}%"
-        return {name: values[name] for name in self.in_force}
+        return {name: values[name] for name in (*self.in_force, *DATA_KEYS) if values[name] is not None}
 
     @property
     def relative(self) -> list[str]:
         """Those in force that mean nothing without a baseline."""
-        return [name for name in self.in_force if name.startswith("max_new_") or name in RACED_LIMITS]
+        return [name for name in self.in_force if name.startswith("max_new_") or name in _MARGINS]
 
     @property
     def raced(self) -> list[str]:

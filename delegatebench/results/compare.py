@@ -8,6 +8,7 @@ from delegatebench.config.gate_file import DEFAULT_THRESHOLD
 from delegatebench.records import Record
 from delegatebench.results.changes import Changes
 from delegatebench.results.report import PerSignature, Report, Result
+from delegatebench.results.scores import Closeness
 
 Verdict: TypeAlias = Literal["slower", "faster", "same", "inconclusive"]
 
@@ -38,3 +39,5 @@ class CompareReport(Report, PerSignature):
     verdict: Verdict
     threshold: float = DEFAULT_THRESHOLD
     changes: Changes = Changes()
+    closeness: Closeness | None = None  # Of B's outputs to A's.
+    why_no_closeness: str | None = None

@@ -5,6 +5,7 @@ from typing import Literal
 from delegatebench.partitioning.plan import Coverage, NamedOp
 from delegatebench.records import Record
 from delegatebench.results.report import Agreement, PerSignature, Report
+from delegatebench.results.scores import Accuracy, DataInfo
 
 CAPTURED = "captured"  # The engine of a measurement whose outputs came from --actual.
 DIFF_FAILED = 1
@@ -79,6 +80,9 @@ class DiffReport(Report, PerSignature):
     outputs: tuple[OutputFigures, ...] = ()
     first_divergence: Divergence | None = None
     extracted: Extracted | None = None
+    data: DataInfo | None = None  # All of these were compared. `samples` were then judged: the furthest off.
+    failed_names: tuple[str, ...] = ()  # Of `failed_samples`, in the data.
+    accuracy: Accuracy | None = None
 
     @property
     def exit_status(self) -> int:

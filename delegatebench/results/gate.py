@@ -11,6 +11,7 @@ from delegatebench.records import Record
 from delegatebench.results.changes import Changes
 from delegatebench.results.compare import Ratio
 from delegatebench.results.report import Failure, Report, Result
+from delegatebench.results.scores import Closeness
 
 Status: TypeAlias = Literal["error", "fail", "inconclusive", "new", "accepted", "pass", "skipped"]
 GateVerdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
@@ -51,6 +52,7 @@ class GateResult(Result):
     position: int = 0  # In the whole suite, whatever the shard.
     config_name: str | None = None  # The file or backend, as the gate names it.
     changes: Changes | None = None  # Since the baseline.
+    closeness: Closeness | None = None  # To the baseline's outputs.
     warnings: tuple[Notice, ...] = ()  # The report's own list has them too, labelled in a suite.
 
     @property

@@ -21,3 +21,48 @@ class Accuracy(Record):
     lost: int  # Samples that only the reference got right.
     gained: int
     output: str  # The one that holds the classes.
+
+    @property
+    def points(self) -> str:
+        low, high = (end * 100 for end in self.interval)
+        return f"{self.difference * 100:+.1f} points (95% interval {low:+.1f} to {high:+.1f})"
+
+
+class Closeness(Record):
+    """A model's outputs against its baseline's, on the same real values.
+
+    A distance is the median sample's L2 error over the baseline's usual size. It is null beside NaN or Inf.
+    """
+
+    data: DataInfo
+    engines: tuple[str, str]  # The model's, then the baseline's.
+    emulated: bool
+    output: str | None  # The one that is furthest off.
+    distance: float | None
+    of_scores: bool  # Whether that is of the scores that its softmax, sigmoid or pick reads.
+    output_distance: float | None  # The largest among the outputs themselves.
+    differs: bool  # In any value of any sample.
+    agreement: float | None  # The share of samples with the same top-1.
+    accuracy: Accuracy | None
+    collapsed: tuple[str, ...]  # Outputs with a part that a coarser scale has flattened.
+    is_mended: bool  # The baseline gave NaN, Inf or one value throughout, and the model does not.
+
+    @property
+    def summary(self) -> str:
+        source = "generated input" if self.data.generated else "sample" if self.data.path else "given input"
+        engines = "numpy's emulation" if self.emulated else " and ".join(dict.fromkeys(self.engines))
+        where = f"{self.data.samples:,} {source}{'' if self.data.samples == 1 else 's'}, on {engines}"
+        if self.distance is None or self.output_distance is None:
+            return f"they differ in shape, NaN or Inf ({where})"
+        if self.of_scores:
+            scores, outputs = _share(self.distance), _share(self.output_distance)
+            return (
+                f'the scores behind "{self.output}" are {scores} apart, and the outputs {outputs} ({where})'
+            )
+        if not self.distance:
+            return f"the same for most inputs ({where})" if self.differs else f"identical ({where})"
+        return f'"{self.output}" is {_share(self.distance)} apart ({where})'
+
+
+def _share(distance: float) -> str:
+    return f"{distance:.0%}" if distance >= 0.1 else f"{distance * 100:.2g}%"

@@ -14,7 +14,7 @@ from delegatebench.inputs.values import input_values
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
-from delegatebench.model import Array, DType, Op
+from delegatebench.model import Array, DType, Node, Op
 from delegatebench.model.editing import with_outputs
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
@@ -97,7 +97,7 @@ class Checker:
     @cached_property
     def expected(self) -> Calls:
         for node in self.binding.reachable_nodes:
-            if node.op in _RANDOM and not (node.options.seed or node.options.seed2):
+            if draws_unseeded(node):
                 raise UnsupportedOpError(f"{node} draws unseeded random numbers.")
         return self.outputs("numpy", reference_binding(self.binding))
 
@@ -198,6 +198,10 @@ class Checker:
             self.worker.feed(inputs, self.binding.config.signature)
             replays.append(self.worker.replay(seen, scheme))
         return replays
+
+
+def draws_unseeded(node: Node) -> bool:
+    return node.op in _RANDOM and not (node.options.seed or node.options.seed2)
 
 
 def reference_binding(binding: Binding) -> Binding:

@@ -1,6 +1,6 @@
 """Whether outputs are plainly broken, whatever the reference says: NaN, Inf, or one value for any input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -25,11 +25,18 @@ def probed_health(worker: Worker, binding: Binding, outputs: Calls) -> tuple[Out
     A sound model may answer all noise alike, so these range from noise to nearly flat.
     """
     probes: list[Sequence[Array]] = []
-    for probe in range(1, MOST_PROBES + 1 if generates_inputs(binding) else 0):
-        probes.append(worker.call(_flattened(binding, probe), binding.config.signature))
+    for inputs in _probe_inputs(binding):
+        probes.append(worker.call(inputs, binding.config.signature))
         if all(output.follows_input for output in health_of(binding, outputs, probes)):
             break
     return health_of(binding, outputs, probes)
+
+
+def _probe_inputs(binding: Binding) -> Iterator[Sequence[Array]]:
+    if binding.data:
+        count = len(binding.data)
+        return map(binding.data.stored, range(count - 1, 0, -max(1, count // MOST_PROBES)))
+    return (_flattened(binding, probe) for probe in range(1, MOST_PROBES + 1) if generates_inputs(binding))
 
 
 def health_of(binding: Binding, outputs: Calls, probes: Calls = ()) -> tuple[OutputHealth, ...]:

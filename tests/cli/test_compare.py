@@ -27,7 +27,7 @@ def test_a_clear_verdict_stops_at_the_first_look(models, monkeypatch, a, b, verd
     report = cli_json("compare", models[a], models[b])
     assert report["verdict"] == verdict
     assert report["ratio"]["estimate"] == pytest.approx(ratio, abs=0.01)
-    assert (report["ratio"]["pairs"], machine.workers) == (4, 8)
+    assert (report["ratio"]["pairs"], machine.workers) == (4, 8 + 2)  # Two compare the outputs.
 
 
 def test_turns_are_balanced_and_each_side_starts_in_turn(models, monkeypatch):

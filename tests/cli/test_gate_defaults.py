@@ -266,4 +266,6 @@ def test_one_line_says_what_was_checked(gate, tmp_path):
         "memory",
     ]
     text = unwrapped(cli("gate", tmp_path / "new.tflite", "--min-coverage", "50%").stdout)
-    assert "Checked: placement. Not checked: interface, outputs, agreement, latency, start-up, memory" in text
+    assert (
+        "Checked: placement. Not checked: interface, outputs, agreement, closeness, accuracy, latency" in text
+    )

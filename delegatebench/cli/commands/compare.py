@@ -11,6 +11,7 @@ from delegatebench.cli.paths import InputPath
 @shared.config_option(multiple=True, help="Once for both sides, or twice: A's, then B's.  [default: xnnpack]")
 @gate_flags.threshold_option
 @gate_flags.run_noise_option
+@shared.data_options
 @gate_flags.timing_options
 @shared.pass_flags
 def command(
@@ -29,9 +30,10 @@ def command(
     """
     from delegatebench.commands.compare import compare, open_sides
     from delegatebench.config.gate_file import Margins
+    from delegatebench.inputs.data.dataset import open_data
 
     parsed = Margins.from_flags(margins)
-    with progress():
+    with open_data(flags.data, flags.labels) as dataset, progress():
         a, b = open_sides(paths, sources, flags.overrides, flags.target)
-        report = compare(a, b, flags.target, parsed)
+        report = compare(a, b, flags.target, parsed, dataset)
     flags.finish(report if a[0].binding or b[0].binding else flags.without_effect(report))

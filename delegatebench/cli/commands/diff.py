@@ -19,7 +19,7 @@ MAX_SAMPLES = 1000
     "--samples",
     type=click.IntRange(1, MAX_SAMPLES),
     metavar="N",
-    help="Sets of generated inputs.  [default: 3]",
+    help="Sets of inputs.  [default: all of --data, else 3 generated]",
 )
 @click.option("--actual", type=InputPath(), metavar="F.npz", help="Check outputs captured on a device.")
 @file_option(
@@ -28,6 +28,7 @@ MAX_SAMPLES = 1000
     metavar="F.tflite",
     help="Write the smallest model that still fails, and its inputs as F.npz.",
 )
+@shared.data_options
 @shared.config_options
 @shared.input_options
 @shared.output_options()
@@ -50,6 +51,7 @@ def command(
     """
     from delegatebench.commands.diff.extraction import inputs_path, refuse_to_lose_inputs
     from delegatebench.commands.diff.run import diff_signatures
+    from delegatebench.inputs.data.dataset import open_data
     from delegatebench.model.loader import load_model
 
     if extract:
@@ -61,9 +63,9 @@ def command(
     if extract:
         refuse_to_lose_inputs(extract)
     captured = expanded(actual) if actual else None
-    with progress():
+    with open_data(flags.data, flags.labels) as dataset, progress():
         report = diff_signatures(
-            model, configs, flags.target, samples=samples, actual=captured, extract=extract
+            model, configs, flags.target, samples=samples, actual=captured, extract=extract, dataset=dataset
         )
     if report.extracted:  # On one line, which a report would wrap.
         tell(f"Wrote {extract}. To reproduce the failure:")

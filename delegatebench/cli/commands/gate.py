@@ -41,6 +41,8 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
     "--max-startup-slowdown", metavar="P%|off", help="Init and the first inference.  [default: 50%]"
 )
 @click.option("--max-memory-growth", metavar="P%|off", help="Peak RSS, against the baseline.  [default: 10%]")
+@click.option("--max-accuracy-drop", metavar="P%|off", help="Points of top-1, with labels.  [default: 1%]")
+@shared.data_options
 @click.option("--max-latency-ms", metavar="MS", help="A budget for the median inference.")
 @click.option("--max-init-ms", metavar="MS", help="A budget for loading and delegating.")
 @click.option("--max-memory-mb", metavar="MB", help="A budget for the process's peak RSS.")
@@ -51,7 +53,7 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
     metavar="CHECK,...",
     multiple=True,
     callback=_joined,
-    help="Let a default check fail: interface, outputs_valid, outputs_agree or later_failure.",
+    help="Let a default check fail: interface, outputs_valid, outputs_agree, outputs_close or later_failure.",
 )
 @click.option("--strict", is_flag=True, help="Fail on an inconclusive check.")
 @click.option(
@@ -72,9 +74,9 @@ def command(
 ) -> None:
     """Fail if a model breaks a limit, or is worse than its baseline.
 
-    Against a baseline, every signature is checked. These fail: a changed interface, outputs that broke, a
-    node newly left behind, an added partition, and more latency, start-up time or memory. Your own limit on a
-    figure replaces its default.
+    Against a baseline, every signature is checked. These fail: a changed interface, outputs that broke or
+    moved far, lost accuracy, a node newly left behind, an added partition, and more latency, start-up time or
+    memory. Your own limit on a figure replaces its default.
 
     \b
     Examples:
@@ -88,6 +90,7 @@ def command(
     from delegatebench.commands.gate.suite import open_suite
     from delegatebench.config.gate_file import GateLimits
 
+    limits |= {"data": flags.data, "labels": flags.labels}
     suite = open_suite(target, sources, flags.overrides, GateLimits.from_flags(limits), baseline, strict)
     flags.protect(suite.files())
     with progress():

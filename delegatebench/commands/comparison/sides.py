@@ -1,13 +1,16 @@
 """One side of a comparison: a model that can be run here, or a result that was saved."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
 from delegatebench.config.signatures import signature_configs
-from delegatebench.errors import EngineError, EngineUnavailableError
+from delegatebench.errors import EngineError, EngineUnavailableError, InputError
+from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.data.samples import Samples, with_samples
 from delegatebench.inputs.values import bind, input_values
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Model
@@ -85,6 +88,20 @@ def live_sides(model: Model, config: Config, overrides: Overrides, target: Targe
                 Side(result_of(binding, None, error=Failure.of(error)), environment()["host"], binding)
             )
     return sides
+
+
+def with_data(side: Side, dataset: Dataset | None) -> Side:
+    """Whatever runs it then uses the samples."""
+    return replace(side, binding=with_samples(side.binding, dataset)) if side.binding and dataset else side
+
+
+def with_data_of(side: Side, other: Side) -> Side:
+    """`other` with the samples of `side`, if it can take them. Its interface may be another."""
+    samples = side.binding and side.binding.data
+    if isinstance(samples, Samples):
+        with suppress(InputError):
+            return with_data(other, samples.dataset)
+    return other
 
 
 def saved_sides(report: Report) -> list[Side]:

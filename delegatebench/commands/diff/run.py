@@ -10,6 +10,8 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, UsageError
 from delegatebench.inputs.calls import Calls, call_inputs
+from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.data.samples import Samples, with_samples
 from delegatebench.inputs.values import bind, generates_inputs, input_values
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Array, Model
@@ -29,6 +31,9 @@ from delegatebench.verify.agreement import (
     may_drift,
 )
 from delegatebench.verify.checker import Checker, failure_of, reference_binding
+from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.runs import start_runners
+from delegatebench.verify.fidelity.survey import Survey
 from delegatebench.verify.figures import Compared, compare_outputs, output_figures
 from delegatebench.verify.locating import Located, locate
 from delegatebench.verify.remedies import fp16_setting
@@ -44,10 +49,13 @@ def diff_signatures(
     samples: int | None = None,
     actual: Path | None = None,
     extract: Path | None = None,
+    dataset: Dataset | None = None,
 ) -> DiffReport:
-    """One config for each signature. A capture is of the first, and the first that fails is extracted."""
+    """One config for each signature. A capture or data is for the first. The first to fail is extracted."""
     if actual or len(configs) == 1:
-        report = diff_model(model, configs[0], target, samples=samples, actual=actual, extract=extract)
+        report = diff_model(
+            model, configs[0], target, samples=samples, actual=actual, extract=extract, dataset=dataset
+        )
         why = "--actual holds the outputs of one signature."
         return DiffReport.gather([report], (skipped_signature(each.signature, why) for each in configs[1:]))
     reports: list[DiffReport] = []
@@ -55,9 +63,15 @@ def diff_signatures(
     for config in configs:
         binding = bind(model, config)
         own_samples = samples if generates_inputs(binding) else None
+        own_data = dataset if config is configs[0] else None
         is_extracted = any(report.extracted for report in reports)
         report = diff_model(
-            model, config, target, samples=own_samples, extract=None if is_extracted else extract
+            model,
+            config,
+            target,
+            samples=own_samples,
+            extract=None if is_extracted else extract,
+            dataset=own_data,
         )
         sides = [(checking_engine(target, config), binding), ("numpy", reference_binding(binding))]
         if report.failures and all(failure_of(target, *side) for side in sides):
@@ -78,20 +92,28 @@ def diff_model(
     samples: int | None = None,
     actual: Path | None = None,
     extract: Path | None = None,
+    dataset: Dataset | None = None,
 ) -> DiffReport:
     """Bad input is raised; an engine's failure is recorded in the result."""
     if len(set(target.engines)) > 1:
         raise UsageError("diff compares one engine with the reference. Give --engine once.")
     if target.engines:
         checking_engine(target, config)
-    binding = bind(model, config)
-    count = _sample_count(binding, samples, actual)
+    if actual and dataset:
+        raise UsageError("--actual holds one inference. Give its inputs with --input, not --data.")
+    binding = with_samples(bind(model, config), dataset)
+    count = 0 if dataset else _sample_count(binding, samples, actual)
     predicted = None if config.delegate.observed_only else predict(binding)
     findings = _Findings(target, binding)
-    measurement = findings.of_capture(read_captured(actual, binding)) if actual else findings.of_engine(count)
+    if isinstance(binding.data, Samples):
+        measurement = findings.of_data(binding.data, samples)
+    elif actual:
+        measurement = findings.of_capture(read_captured(actual, binding))
+    else:
+        measurement = findings.of_engine(range(count))
     located, extracted, failed = Located(), None, findings.failed
     if failed and findings.engine:
-        passed = [sample for sample in range(count) if sample not in failed]
+        passed = [sample for sample in findings.judged if sample not in failed]
         located = locate(target, findings.engine, binding, [*failed, *passed], findings.failed_call)
     if extract and findings.engine and located.smallest:
         extracted = write_extract(extract, located.smallest, findings.engine)
@@ -100,15 +122,20 @@ def diff_model(
         findings.notices.append(Notice("nothing_extracted", f"{extract} was not written: {why}."))
     result = result_of(binding, predicted, [measurement])
     warnings = [*findings.notices, *located.notices, *mismatches(binding, result), *binding.notices]
+    survey = findings.survey
+    figures = output_figures(binding, findings.compared) if findings.compared else ()
     return DiffReport(
         results=(result,),
         environment=environment(),
         warnings=distinct([*warnings, *result.placement_warnings]),
-        samples=findings.samples,
+        samples=len(findings.judged),
         failed_samples=tuple(failed),
-        outputs=tuple(output_figures(binding, findings.compared)) if findings.compared else (),
+        outputs=survey.outputs.worst_figures() if survey else tuple(figures),
         first_divergence=located.divergence,
         extracted=extracted,
+        data=survey.data if survey else None,
+        failed_names=tuple(map(survey.samples.name, failed)) if survey else (),
+        accuracy=survey.classes.top1 if survey else None,
     )
 
 
@@ -129,21 +156,36 @@ class _Findings:
     compared: list[list[Compared]] = field(default_factory=list)
     failed: list[int] = field(default_factory=list)
     failed_call: int = 0  # Of the first sample that failed.
-    samples: int = 0
+    judged: list[int] = field(default_factory=list)
+    survey: Survey | None = None
     notices: list[Notice] = field(default_factory=list)
 
-    def of_engine(self, count: int) -> Measurement:
+    def of_data(self, samples: Samples, count: int | None) -> Measurement:
+        """Every sample is compared end to end, and the furthest off are then judged in full."""
+        engine = self._chosen_engine()
+        interface = Interface.of(self.binding, reference_binding(self.binding))
+        survey = Survey(interface, samples, lost_first=False)
+        try:
+            with start_runners(self.target, interface, (engine, "numpy")) as runners:
+                survey.run(runners, count)
+        except EngineError as error:
+            return Observation(engine, self.binding, error=error).measurement()
+        self.survey = survey
+        self.notices += [*survey.notices, *survey.inputs.notices]
+        return self.of_engine(survey.worst_indices or [0])
+
+    def of_engine(self, samples: Sequence[int]) -> Measurement:
         observation, agreements, are_constant = Observation(self._chosen_engine(), self.binding), [], True
         try:
             with self.target.start(observation.engine, self.binding.config) as worker:
-                for sample in range(count):
-                    announce(f"Comparing sample {sample + 1} of {count}")
+                for number, sample in enumerate(samples, 1):
+                    announce(f"Comparing sample {number} of {len(samples)}")
                     checker = Checker(worker, self.binding, call_inputs(self.binding, sample))
                     expected = _reference_outputs(checker)
                     observation.start(worker, *checker.calls)
                     actual = observation.outputs
                     agreements.append(checker.agreement(observation.engine, actual))
-                    self._record(agreements[-1], actual, expected)
+                    self._record(sample, agreements[-1], actual, expected)
                     self.notices.extend(observation.notices)
                     are_constant &= agreements[-1].ok and is_constant(expected)
         except EngineError as error:
@@ -168,7 +210,7 @@ class _Findings:
                     agreement = self._explain_capture(checker, agreement, actual)
         except EngineError as error:
             return Measurement(engine=CAPTURED, error=Failure.of(error))
-        self._record(agreement, [actual], checker.expected)
+        self._record(0, agreement, [actual], checker.expected)
         if agreement.ok and is_constant(checker.expected):
             self.notices.append(CONSTANT_OUTPUT)
         return Measurement(engine=CAPTURED, agreement=agreement)
@@ -209,12 +251,12 @@ class _Findings:
             check_room(engine, self.binding)
         return engine
 
-    def _record(self, agreement: Agreement, actual: Calls, expected: Calls) -> None:
+    def _record(self, sample: int, agreement: Agreement, actual: Calls, expected: Calls) -> None:
         if not agreement.ok:
             if not self.failed:
                 self.failed_call = agreement.call - 1
-            self.failed.append(self.samples)
-        self.samples += 1
+            self.failed.append(sample)
+        self.judged.append(sample)
         self.compared += (
             list(compare_outputs(self.binding, *pair)) for pair in zip(actual, expected, strict=True)
         )

@@ -18,6 +18,8 @@ _ASPECTS = {
     "interface": ("interface",),
     "outputs": ("outputs_valid",),
     "agreement": ("outputs_agree",),
+    "closeness": ("outputs_close", "max_accuracy_drop"),
+    "accuracy": ("max_accuracy_drop",),
     "latency": ("max_slowdown", "max_latency_ms"),
     "start-up": ("max_startup_slowdown", "max_init_ms"),
     "memory": ("max_memory_growth", "max_memory_mb"),

@@ -1,11 +1,12 @@
 """Running a suite's checks, on every signature of every case. One case's failure never stops the others."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 
 from delegatebench.commands.comparison.changes import changes_between
-from delegatebench.commands.comparison.sides import Side, counterpart
+from delegatebench.commands.comparison.sides import Side, counterpart, with_data, with_data_of
 from delegatebench.commands.gate import placement_checks
+from delegatebench.commands.gate.accuracy_checks import accuracy_checks
 from delegatebench.commands.gate.baselines import Context, Finder, Former, open_baseline
 from delegatebench.commands.gate.budget_checks import budget_checks
 from delegatebench.commands.gate.conclusion import Judged, conclude
@@ -16,6 +17,7 @@ from delegatebench.commands.gate.trial import Trial
 from delegatebench.config.gate_file import ACCEPTABLE, GateLimits
 from delegatebench.config.signatures import ALL
 from delegatebench.errors import DelegateBenchError, UsageError
+from delegatebench.inputs.data.dataset import open_data
 from delegatebench.measure.ratio import ALPHA
 from delegatebench.model.loader import load_model
 from delegatebench.progress import announce
@@ -58,7 +60,11 @@ class _Judge:
     def case(self, position: int) -> Iterator[Judged]:
         case = self.suite.cases[position]
         announce(f"Checking {case.model_path} on {case.config_name}")
-        sides = self._open(case)
+        with ExitStack() as files:
+            yield from self._judged(position, case, files)
+
+    def _judged(self, position: int, case: Case, files: ExitStack) -> Iterator[Judged]:
+        sides = self._open(case, files)
         is_open = not all(side.result.error for side in sides)
         former = self._former(case) if is_open else None
         trials = [self._trial(case, side, former, is_first=side is sides[0]) for side in sides]
@@ -75,18 +81,22 @@ class _Judge:
                 position=position,
                 config_name=case.config_name,
                 changes=trial.changes,
+                closeness=trial.closeness,
                 warnings=distinct(trial.notices),
             )
             yield Judged(result, trial.side.host, [_unless_accepted(check, case.limits) for check in own])
 
-    def _open(self, case: Case) -> list[Side]:
+    def _open(self, case: Case, files: ExitStack) -> list[Side]:
+        """The first signature gets the data."""
         if case.saved:
             return [case.saved]
         info = ModelInfo(path=case.path)
         try:
             model = load_model(case.path)
             info = ModelInfo.of(model)
-            return self.context.sides(model, case.config)
+            dataset = files.enter_context(open_data(case.limits.data, case.limits.labels))
+            first, *others = self.context.sides(model, case.config)
+            return [with_data(first, dataset), *others]
         except DelegateBenchError as error:
             return [Side(Result.failed(info, case.config, error), environment()["host"])]
 
@@ -111,7 +121,7 @@ class _Judge:
         )
 
     def _trial(self, case: Case, side: Side, former: Former | Check | None, *, is_first: bool) -> Trial:
-        trial = Trial(side, case.limits, self.context.target)
+        trial = Trial(side, case.limits, self.context.target, has_the_data=is_first)
         trial.notices += [*case.notices, *side.result.placement_warnings]
         if not isinstance(former, Former):
             return trial
@@ -120,6 +130,7 @@ class _Judge:
             _first(former.sides) if is_first and side.is_first else None
         )
         if trial.former:
+            trial.former = with_data_of(side, trial.former)
             is_named = case.config.signature not in (None, ALL)
             trial.changes = changes_between(
                 trial.former.result, side.result, with_interface=is_first, is_named=is_named
@@ -143,6 +154,7 @@ class _Judge:
                 else _unmatched_signature(trial, former.sides[0].result.model)
             )
         yield from output_checks(trial)
+        yield from accuracy_checks(trial)
         yield from timing_checks(trial, alpha)
 
 

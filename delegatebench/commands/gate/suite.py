@@ -12,7 +12,7 @@ from delegatebench.backends.registry import backend_names
 from delegatebench.commands.comparison.sides import Side, saved_sides
 from delegatebench.commands.gate.git import PREFIX
 from delegatebench.config.document import Document
-from delegatebench.config.gate_file import Gate, GateFile, GateLimits
+from delegatebench.config.gate_file import DATA_KEYS, Gate, GateFile, GateLimits
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, DelegateBenchError, UsageError
@@ -47,6 +47,10 @@ class Case:
         return self.source if self.source and self.source.lower() not in backend_names() else None
 
     @property
+    def files(self) -> tuple[str | None, ...]:
+        return self.path, self.config_file, self.limits.data, self.limits.labels
+
+    @property
     def config_name(self) -> str:
         return self.config_file if self.config_file and not self.saved else self.backend
 
@@ -74,7 +78,7 @@ class Suite:
 
     def files(self) -> Iterator[str]:
         """Those that the gate reads."""
-        yield from (name for each in self.cases for name in (each.path, each.config_file) if name)
+        yield from (name for each in self.cases for name in each.files if name)
         if self.baseline:
             yield from (self.baseline, *baseline_files(self.baseline))
 
@@ -86,10 +90,15 @@ class Suite:
     def digest(self) -> str:
         """Free of directories, which differ between the machines of a CI matrix."""
         facts = [
-            (PurePath(case.model_path).name, PurePath(case.config_name).name, case.limits.to_dict())
+            (PurePath(case.model_path).name, PurePath(case.config_name).name, _without_folders(case.limits))
             for case in self.cases
         ]
         return hashlib.sha256(ascii([facts, bool(self.baseline), self.strict]).encode()).hexdigest()[:16]
+
+
+def _without_folders(limits: GateLimits) -> dict[str, object]:
+    values = limits.to_dict()
+    return values | {key: values[key] and PurePath(values[key]).name for key in DATA_KEYS}
 
 
 def baseline_files(folder: str) -> list[str]:
@@ -136,8 +145,12 @@ def open_suite(
 
 
 def _why_pointless(limits: GateLimits, baseline: str | None) -> str | None:
+    if not limits.data and (limits.labels or "max_accuracy_drop" in limits.in_force):
+        return f"has {'labels' if limits.labels else 'max_accuracy_drop'}, but no samples. Give --data."
     if baseline:
         return None
+    if limits.labels:
+        return "has labels, but no baseline to compare its accuracy with. Give --baseline."
     if limits.relative:
         return f"has {limits.relative[0]}, but no baseline to compare with. Give --baseline."
     return (

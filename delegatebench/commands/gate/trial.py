@@ -17,6 +17,7 @@ from delegatebench.results.changes import Changes
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Failure, Measurement, Result
 from delegatebench.results.saved import DEVICE_ENGINE
+from delegatebench.results.scores import Closeness
 from delegatebench.targets.choice import REAL_ENGINE, checking_engine, named_engine
 from delegatebench.targets.target import Target
 from delegatebench.verify.checker import failure_of
@@ -34,6 +35,8 @@ class Trial:
     notices: list[Notice] = field(default_factory=list)
     inspected: Measurement | None = None  # What a look at its outputs found.
     failure: Failure | None = None  # Why it does not run.
+    has_the_data: bool = False  # The gate's data is for one signature.
+    closeness: Closeness | None = None
 
     def result(self) -> Result:
         """With one measurement for each engine, so that it can be a later gate's baseline."""

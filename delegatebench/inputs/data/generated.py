@@ -10,7 +10,7 @@ from delegatebench.inputs.values import generates_inputs, input_values
 from delegatebench.model import Array, Tensor
 from delegatebench.notices import Notice
 
-_CONTRASTS = (1, 0.5, 0.25, 0.125)
+_CONTRASTS = (1, 0.5, 1, 0.25)
 _MOST_CHANNELS = 4
 
 
@@ -18,7 +18,7 @@ class GeneratedSamples:
     """They lie in the range that the reference was calibrated for, or else the model.
 
     White noise at full contrast drives layers far past anything that calibration saw, so the samples also
-    have coarse structure, and most have less contrast.
+    have coarse structure, and half have less contrast.
     """
 
     labels = None

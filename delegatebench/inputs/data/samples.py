@@ -143,12 +143,13 @@ class Samples:
         return _checked(value, tensor)
 
 
-def with_samples(binding: Binding, dataset: Dataset | None) -> tuple[Binding, Samples | None]:
+def with_samples(binding: Binding, dataset: Dataset | None) -> Binding:
     """A binding whose inputs come from the data, wherever they would be generated."""
     if dataset is None:
-        return binding, None
+        return binding
     samples = Samples(dataset, binding)
-    return replace(binding, data=samples), samples
+    samples.stored(0)  # Data for another model is refused before anything runs.
+    return replace(binding, data=samples)
 
 
 def _reshaped(value: Array, tensor: Tensor) -> Array:

@@ -6,6 +6,7 @@ from delegatebench.reports.blocks import Block, Case, Facts, Heading, Items, Lin
 from delegatebench.reports.units import count, number, percent, scaled
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.reports.views.measurement import measurement_row, origin
+from delegatebench.reports.views.scores import accuracy_line
 from delegatebench.results.compare import CompareReport
 from delegatebench.results.report import Measurement, Result
 
@@ -16,7 +17,7 @@ _TONES: dict[str, Tone] = {"slower": "bad", "faster": "good", "same": "good", "i
 def blocks(report: CompareReport) -> Iterator[Block]:
     yield Heading(_headline(report), level=1)
     facts = [(side, _named(result)) for side, result in zip("AB", report.results, strict=True)]
-    yield Facts([*facts, *_ratio_facts(report)])
+    yield Facts([*facts, *_ratio_facts(report), *_output_facts(report)])
     a, b = (_figures(result, is_timed=report.ratio is not None) for result in report.results)
     if rows := [[name, a.get(name, "-"), b.get(name, "-")] for name in a | b]:
         yield Table(["", ">A", ">B"], rows)
@@ -50,6 +51,15 @@ def _ratio_facts(report: CompareReport) -> Iterator[tuple[str, Line]]:
         confidence = f", {ratio.confidence:.0%} confidence" if ratio.confidence else ""
         method = f"{ratio.compared_runs} of {count(ratio.pairs, 'process pair')}{confidence}"
     yield "Method", f"{method}; threshold {report.threshold * 100:g}%"
+
+
+def _output_facts(report: CompareReport) -> Iterator[tuple[str, Line]]:
+    if found := report.closeness:
+        yield "Outputs", found.summary
+        if found.accuracy:
+            yield "B's top-1", accuracy_line(found.accuracy, "A")
+    elif report.why_no_closeness:
+        yield "Outputs", Span(f"not compared: {report.why_no_closeness}", "dim")
 
 
 def _timed(result: Result) -> Measurement | None:
@@ -91,6 +101,8 @@ def rows(report: CompareReport) -> Iterator[dict[str, object]]:
     for side, result in zip("AB", report.results, strict=True):
         measurement = _timed(result)
         outcome = comparison.ratio_row(report.ratio) | {"verdict": report.verdict} if side == "B" else {}
+        if side == "B":
+            outcome["output_distance"] = report.closeness and report.closeness.output_distance
         yield (
             {"side": side}
             | common.summary_row(result)

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from delegatebench.model.names import readable, shortened
 from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain
-from delegatebench.reports.units import count, percent, ranges
+from delegatebench.reports.units import count, first_few, percent, ranges
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, origin
+from delegatebench.reports.views.scores import accuracy_line, data_line
 from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures, SettingCost
 from delegatebench.results.report import Measurement
 
@@ -20,6 +21,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
             if plan and plan.backend != "cpu":
                 facts.append((f"Coverage ({plan.source})", placement.coverage_line(plan)))
             if measurement.agreement:
+                facts += _data_facts(report)
                 facts += [("Samples", _samples(report)), ("Verdict", agreement_line(measurement.agreement))]
             yield Facts(facts)
         yield from map(common.failure, result.failures)
@@ -75,7 +77,17 @@ def checked_on(measurement: Measurement) -> str:
     return ": ".join(filter(None, [measurement.engine, origin(measurement)]))
 
 
+def _data_facts(report: DiffReport) -> Iterator[tuple[str, Line]]:
+    if report.data:
+        yield "Data", data_line(report.data)
+    if report.accuracy:
+        yield "Top-1", accuracy_line(report.accuracy)
+
+
 def _samples(report: DiffReport) -> str:
+    if report.data:
+        failed = f"; these failed: {first_few(report.failed_names, 3)}" if report.failed_names else ""
+        return f"each figure below is the worst of all; the {report.samples} furthest off decide{failed}"
     failed = f", of which {len(report.failed_samples)} failed" if report.failed_samples else ""
     return f"{report.samples}{failed}; each figure below is the worst" if report.samples > 1 else "1"
 

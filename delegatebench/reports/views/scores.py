@@ -17,12 +17,10 @@ def is_lower(accuracy: Accuracy) -> bool:
 
 
 def accuracy_line(accuracy: Accuracy, other: str = "the reference") -> list[str | Span]:
-    low, high = accuracy.interval
     tone: Tone = "bad" if is_lower(accuracy) else "strong"
     return [
         Span(f"{accuracy.model:.1%}", tone),
-        f" against {other}'s {accuracy.reference:.1%}: {accuracy.difference * 100:+.1f} points "
-        f"(95% interval {low * 100:+.1f} to {high * 100:+.1f})",
+        f" against {other}'s {accuracy.reference:.1%}: {accuracy.points}",
     ]
 
 

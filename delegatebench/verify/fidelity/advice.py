@@ -65,7 +65,7 @@ def quantizer_of(model: Model, reference: Model) -> Quantizer | None:
     marks = [side.metadata.get("CONVERSION_METADATA") for side in (model, reference)]
     if kept and marks[0] == marks[1] and model.description == reference.description != "":
         return "ai-edge-quantizer"
-    if "keep_stablehlo_constant" in model.metadata:
+    if model.is_from_pytorch:
         return "litert-torch"
     return "tensorflow" if model.description.startswith(("MLIR Converted", "TOCO Converted")) else None
 

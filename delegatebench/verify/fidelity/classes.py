@@ -14,7 +14,7 @@ from delegatebench.inputs.data.generated import GeneratedSamples
 from delegatebench.inputs.data.labels import Labels
 from delegatebench.inputs.data.samples import Samples
 from delegatebench.inputs.real_values import is_real
-from delegatebench.model import Array, Op, Subgraph, Tensor
+from delegatebench.model import Array, Node, Op, Subgraph, Tensor
 from delegatebench.notices import Notice
 from delegatebench.results.scores import Accuracy
 
@@ -43,7 +43,7 @@ class ClassOutput:
         ):
             is_batched = tensor.rank > 1 and batches == {tensor.shape[0]}
             shape = extents(tensor.shape[1:] if is_batched else tensor.shape)
-            source = source_op(graph, tensor)
+            source = node.op if (node := source_node(graph, tensor)) else None
             if len(shape) > 1 or source in (Op.CUSTOM, Op.TOPK_V2) or tensor.dtype.numpy.kind not in "fiub":
                 continue
             if shape and is_real(tensor):
@@ -69,12 +69,12 @@ class ClassOutput:
         return bool(ahead < 5 and not np.isnan(scores).any())
 
 
-def source_op(graph: Subgraph, tensor: Tensor) -> Op | None:
+def source_node(graph: Subgraph, tensor: Tensor) -> Node | None:
     """What computes it, seen through changes of type and shape."""
     node = graph.producer(tensor)
     while node and node.op in _CONVERSIONS:
         node = graph.producer(node.input(0))
-    return node.op if node else None
+    return node
 
 
 class ClassTally:

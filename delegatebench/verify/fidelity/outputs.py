@@ -11,6 +11,7 @@ from delegatebench.inputs.checking import extents
 from delegatebench.inputs.real_values import is_quantized, is_real, quantized_form
 from delegatebench.model import Array
 from delegatebench.results.accuracy import AccuracyOutput
+from delegatebench.results.diff import OutputFigures
 from delegatebench.verify.fidelity.collapse import CollapseWatch
 from delegatebench.verify.figures import Compared, compare_outputs, output_figures
 
@@ -48,8 +49,19 @@ class OutputTally:
             self._watches[position].add(ours, theirs)
         return max((found.difference.relative_l2 for found in compared), default=0)
 
+    @property
+    def is_mended(self) -> bool:
+        """Whether the reference has an output with NaN, Inf or one value, which the model's does not."""
+        return any(
+            watch.is_only_reference_flat or (any(worst.not_finite[2:]) and not any(worst.not_finite[:2]))
+            for watch, worst in zip(self._watches, self._worst, strict=True)
+        )
+
+    def worst_figures(self) -> tuple[OutputFigures, ...]:
+        return tuple(output_figures(self._binding, [self._worst]))
+
     def figures(self) -> Iterator[AccuracyOutput]:
-        for position, worst in enumerate(output_figures(self._binding, [self._worst])):
+        for position, worst in enumerate(self.worst_figures()):
             top1, top5 = (self._tops[position] / self._count).tolist()
             error = relative(*self._squares[position])
             is_measure = is_real(self._binding.entry.subgraph.outputs[position]) and math.isfinite(error)

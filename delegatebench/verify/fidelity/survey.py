@@ -19,8 +19,9 @@ WORST_SAMPLES = 10
 
 
 class Survey:
-    def __init__(self, interface: Interface, samples: SampleSource) -> None:
-        self.interface, self.samples = interface, samples
+    def __init__(self, interface: Interface, samples: SampleSource, *, lost_first: bool = True) -> None:
+        """With `lost_first`, the worst samples are those whose class the model lost, whatever their error."""
+        self.interface, self.samples, self._lost_first = interface, samples, lost_first
         self.classes, self.outputs = ClassTally(interface.model, samples), OutputTally(interface.model)
         self.inputs = InputRanges(interface.reference.entry.input_names, interface.model_input_forms)
         self._worst: list[tuple[bool, float, int, tuple[int | None, ...]]] = []
@@ -37,13 +38,16 @@ class Survey:
         self.inputs.add(each.inputs)
         error = self.outputs.add(each.model, each.reference)
         label, ours, theirs = classes = self.classes.add(each.index, each.model, each.reference)
-        is_lost = ours != theirs and label in (None, theirs)
+        is_lost = self._lost_first and ours != theirs and label in (None, theirs)
         push = heapq.heappush if len(self._worst) < WORST_SAMPLES else heapq.heappushpop
         if error:
             push(self._worst, (is_lost, error, -each.index, classes))
 
+    @property
+    def worst_indices(self) -> list[int]:
+        return [-index for _, _, index, _ in sorted(self._worst, reverse=True)]
+
     def worst_samples(self) -> Iterator[WorstSample]:
-        """Those whose class the model lost come first."""
         for _, error, index, (label, ours, theirs) in sorted(self._worst, reverse=True):
             yield WorstSample(
                 name=self.samples.name(-index),
@@ -55,23 +59,19 @@ class Survey:
 
     @property
     def data(self) -> DataInfo:
-        return data_info(self.samples, self._count, self.classes)
+        samples, labels = self.samples, self.classes.labels
+        return DataInfo(
+            path=str(samples.dataset.path) if isinstance(samples, Samples) else None,
+            samples=self._count,
+            generated=not isinstance(samples, Samples) and generates_inputs(samples.binding),
+            labels=labels.origin if labels else None,
+            readings=tuple(samples.readings),
+        )
 
     @property
     def notices(self) -> Iterator[Notice]:
         yield from self.samples.notices
         yield from self.classes.notices
-
-
-def data_info(samples: SampleSource, count: int, classes: ClassTally) -> DataInfo:
-    is_data = isinstance(samples, Samples)
-    return DataInfo(
-        path=str(samples.dataset.path) if isinstance(samples, Samples) else None,
-        samples=count,
-        generated=not is_data and generates_inputs(samples.binding),
-        labels=classes.labels.origin if classes.labels else None,
-        readings=tuple(samples.readings),
-    )
 
 
 def spread(total: int, count: int) -> range | list[int]:

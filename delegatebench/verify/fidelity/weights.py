@@ -117,6 +117,8 @@ def _are_same(ours: Weights, theirs: Weights) -> bool:
     for a, b in _aligned(ours, theirs):
         if np.array_equal(a.stored, b.stored, equal_nan=True):
             return True
+        if not np.array_equal(np.isnan(a.real), np.isnan(b.real)):
+            continue
         with np.errstate(invalid="ignore"):
             is_inside = (a.low < a.real) & (a.real < a.high) & (b.low < b.real) & (b.real < b.high)
             gap = _rms((a.real - b.real)[is_inside]) if is_inside.any() else _rms(a.real - b.real)
@@ -146,7 +148,7 @@ def have_same_weights(model: Binding, reference: Binding) -> bool:
 
 
 def _all_found(wanted: Sequence[Weights], among: Sequence[Weights]) -> bool:
-    """A vector may have been folded into another, or dropped. It counts only if one of its size remains."""
+    """Converters add biases of zeros, and fold vectors away. A vector counts if one of its size remains."""
     by_size = defaultdict(list)
     for weights in among:
         by_size[weights.tensor.size].append(weights)
@@ -155,7 +157,7 @@ def _all_found(wanted: Sequence[Weights], among: Sequence[Weights]) -> bool:
         match = next((at for at, peer in enumerate(peers) if _are_same(weights, peer)), None)
         if match is not None:
             peers[:] = peers[match + 1 :] + peers[: match + 1]  # Both files tend to keep one order.
-        elif np.ptp(weights.tensor.value().astype(np.float32)) and (peers or len(weights.shape) > 1):
+        elif weights.tensor.value().any() and (peers or len(weights.shape) > 1):
             return False
     return True
 

@@ -8,7 +8,7 @@ import delegatebench as db
 from delegatebench.commands.accuracy import measure_accuracy
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.data.dataset import open_data
-from delegatebench.model import Activation, Op, Quantization
+from delegatebench.model import Activation, Op, Quantization, Signature
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.editing import with_subgraph
 from delegatebench.verify.fidelity.advice import Adviser, quantizer_of
@@ -160,7 +160,11 @@ def test_the_interval_of_a_paired_difference():
 def test_advice_is_in_the_words_of_the_quantizer():
     original = replace(cnn(), description="MLIR Converted.")
     converted = replace(quantized(cnn(), cnn_ranges(), rename=True), description="MLIR Converted.")
-    exported = replace(converted, metadata={"keep_stablehlo_constant": memoryview(b"true")})
+    exported = replace(
+        converted,
+        metadata={"keep_stablehlo_constant": memoryview(b"true")},
+        signatures=(Signature("s", 0, {"args_0": 0}, {"output_0": 1}),),
+    )
     makers = [quantizer_of(model, original) for model in (original, converted, exported, cnn())]
     assert makers == ["ai-edge-quantizer", "tensorflow", "litert-torch", None]
     graph, node = cnn().subgraphs[0], node_named(cnn(), "head/pool")

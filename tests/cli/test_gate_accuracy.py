@@ -1,0 +1,145 @@
+"""What `gate`, `compare` and `diff` say of outputs against a baseline, and on the user's data."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from delegatebench.model import Op
+from delegatebench.model.builder import GraphBuilder
+from tests.support.accuracy import cnn_ranges, write_example
+from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.faults import inject, run_in_process
+from tests.support.gates import checks, statuses
+from tests.support.networks import cnn, shapes
+from tests.support.quantizing import calibrate, quantized
+
+LABELLED = ("--data", "images.npy", "--labels", "labels.txt")
+AGAINST_INT8 = ("--baseline", "shapes_int8.tflite", "--max-slowdown", "off")
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    return write_example(tmp_path_factory.mktemp("example"), count=60)
+
+
+@pytest.fixture(autouse=True)
+def inside(example, monkeypatch):
+    monkeypatch.chdir(example)
+    run_in_process(monkeypatch)
+
+
+def gate(model, *flags, status=0):
+    return cli_json("gate", model, *AGAINST_INT8, *flags, status=status)
+
+
+def test_a_bad_calibration_fails_by_default_and_can_be_accepted():
+    report = gate("shapes_badcal.tflite", status=1)
+    check = checks(report)["outputs_close"]
+    assert (check["status"], check["limit"]) == ("fail", 0.5)
+    assert "closeness" in report["checked"]
+    assert "accuracy" in report["not_checked"]
+    waived = gate("shapes_badcal.tflite", "--accept", "outputs_close,outputs_valid")
+    assert statuses(waived)["outputs_close"] == "accepted"
+
+
+@pytest.mark.parametrize("flags", [(), LABELLED[:2]])
+def test_a_sound_recalibration_passes(tmp_path, flags):
+    report = gate(saved(quantized(cnn(), cnn_ranges(seed=2)), tmp_path), *flags)
+    assert statuses(report)["outputs_close"] == "pass"
+    assert 0 < checks(report)["outputs_close"]["value"] < 0.25
+    assert report["results"][0]["closeness"]["data"]["samples"] == (60 if flags else 8)
+
+
+def test_retrained_weights_are_skipped_until_there_are_labels(tmp_path):
+    retrained = saved(quantized(cnn(1), calibrate(cnn(1), shapes(24)[0])), tmp_path)
+    report = gate(retrained)
+    assert statuses(report)["outputs_close"] == "skipped"
+    assert "--labels" in checks(report)["outputs_close"]["message"]
+    assert "closeness" in report["not_checked"]
+    report = gate(retrained, *LABELLED, "--max-accuracy-drop", "10%")
+    assert (statuses(report)["max_accuracy_drop"], "accuracy" in report["checked"]) == ("pass", True)
+
+
+def test_with_labels_accuracy_may_drop_by_one_point():
+    check = checks(gate("shapes_badcal.tflite", *LABELLED, status=1))["max_accuracy_drop"]
+    assert (check["status"], check["limit"]) == ("fail", 0.01)
+    assert check["value"] > 0.4
+    off = gate("shapes_badcal.tflite", *LABELLED, "--max-accuracy-drop", "off", status=1)
+    assert ("max_accuracy_drop" in checks(off), statuses(off)["outputs_close"]) == (False, "fail")
+
+
+def test_float_models_are_held_closer_and_a_changed_softmax_is_seen(tmp_path):
+    def softmax(beta):
+        graph = GraphBuilder()
+        scaled = graph.op(Op.MUL, [graph.input((1, 4)), graph.constant([1.0, 2.0, 3.0, 4.0])])
+        return saved(graph.model(graph.op(Op.SOFTMAX, [scaled], beta=beta)), tmp_path, f"{beta}.tflite")
+
+    report = cli_json("gate", softmax(2.0), "--baseline", softmax(1.0), "--max-slowdown", "off", status=1)
+    assert 0.1 == checks(report)["outputs_close"]["limit"] < checks(report)["outputs_close"]["value"] < 0.5
+
+
+def test_scores_that_collapse_beside_boxes_fail(tmp_path):
+    graph = GraphBuilder()
+    gains = graph.constant(np.array([640] * 4 + [1] * 2, np.float32).reshape(1, 6, 1))
+    original = graph.model(graph.op(Op.MUL, [graph.input((1, 6, 20)), gains]))
+    old, new = (
+        saved(
+            quantized(original, {1: (0, 1), 2: (0, 640)}, scheme=scheme, float_ends=True),
+            tmp_path,
+            scheme + ".tflite",
+        )
+        for scheme in ("dynamic", "int8")
+    )
+    report = cli_json("gate", new, "--baseline", old, "--max-slowdown", "off", "--range", "0,1", status=1)
+    assert "collapsed" in checks(report)["outputs_close"]["message"]
+
+
+def test_a_gate_file_has_the_same_keys_with_paths_beside_it(example, tmp_path, monkeypatch):
+    shutil.copytree(example, tmp_path / "ci")
+    (tmp_path / "ci" / "gates.yaml").write_text(
+        "baseline: shapes_int8.tflite\nmax_slowdown: off\nmodels: shapes_badcal.tflite\n"
+        "data: images.npy\nlabels: labels.txt\n"
+        "gates:\n  - max_accuracy_drop: 99%\n  - data: images.npy\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    report = cli_json("gate", "ci/gates.yaml", status=1)
+    own = [
+        (c["name"], c["status"])
+        for c in report["checks"]
+        if c["name"] in ("max_accuracy_drop", "outputs_close")
+    ]
+    assert own == [("max_accuracy_drop", "pass"), ("outputs_close", "fail")]
+
+
+def test_a_check_of_accuracy_that_cannot_be_made_never_passes(tmp_path):
+    cli("coverage", "shapes_int8.tflite", "-c", "xnnpack", "-o", tmp_path / "old.json")
+    np.save(tmp_path / "nan.npy", np.where(np.arange(60).reshape(-1, 1, 1, 1) == 7, np.nan, shapes(60)[0]))
+    for flags, message in [
+        ((*AGAINST_INT8, "--max-accuracy-drop", "2%"), "no samples"),
+        ((*AGAINST_INT8, *LABELLED[:2], "--max-accuracy-drop", "2%"), "there are no labels"),
+        ((*AGAINST_INT8, "--data", tmp_path / "nan.npy"), "nan.npy[7]: the sample holds NaN"),
+        ((*AGAINST_INT8, "--data", "absent.npy"), "No such file"),
+        (("--baseline", tmp_path / "old.json", *LABELLED), "cannot be run again"),
+        (("--outputs-agree", *LABELLED), "no baseline"),
+    ]:
+        assert message in unwrapped(cli("gate", "shapes_badcal.tflite", *flags, status=2).output)
+
+
+def test_compare_says_how_far_the_outputs_are_apart():
+    models = ("shapes_f32.tflite", "shapes_int8.tflite", "-c", "hexagon")
+    found = cli_json("compare", *models, *LABELLED)["closeness"]
+    assert 0 < found["output_distance"] < 0.1
+    assert (found["accuracy"]["reference"] > 0.85, found["emulated"]) == (True, True)
+    assert 'the scores behind "scores" are' in unwrapped(cli("compare", *models).stdout)
+    assert "Outputs identical (8" in unwrapped(cli("compare", models[1], *models[1:]).stdout)
+
+
+def test_diff_compares_all_of_the_data_and_names_what_fails(monkeypatch):
+    report = cli_json("diff", "shapes_f32.tflite", *LABELLED)
+    assert (report["data"]["samples"], report["accuracy"]["difference"]) == (60, 0)
+    inject(monkeypatch, "head/conv")
+    report = cli_json("diff", "shapes_f32.tflite", *LABELLED[:2], "--samples", 6, status=1)
+    assert report["first_divergence"]["name"] == "head/conv"
+    assert report["failed_names"] == [f"images.npy[{index}]" for index in report["failed_samples"]]
+    assert {index % 10 for index in report["failed_samples"]} == {0}
