@@ -53,7 +53,7 @@ def _cells(text: str) -> list[tuple[int, list[str]]]:
     lines = [
         (number, line.strip(" \n\x1a\ufeff\xa0"))
         for number, line in enumerate(io.StringIO(text, newline=None), 1)
-        if line.strip() and not re.match(r"\s*(#(?!N/A)|sep=.$)", line)
+        if line.strip() and not re.match(r"\s*(#(?!N/A)|sep=.$|```)", line)
     ]
     middle = lines[len(lines) // 2][1] if lines else ""
     delimiter = next((mark for mark in _DELIMITERS if mark in re.sub(r'"[^"]*"', "", middle)), None)
@@ -79,7 +79,7 @@ def _cells(text: str) -> list[tuple[int, list[str]]]:
 def _layout(path: Path, table: list[list[str]]) -> tuple[int, int | None, int]:
     """The first row of data, the column that names the sample, and the column of the label."""
     for at, cells in enumerate(table[:10]):
-        titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+        titles = list(map(_title, cells))
         label_at = next((titles.index(title) for title in LABEL_TITLES if title in titles), None)
         is_letter = titles.count("y") and label_at == titles.index("y") and not _ends_in_number(table[-1])
         if label_at is not None and len(cells) >= len(table[-1]) and not is_letter:
@@ -87,12 +87,18 @@ def _layout(path: Path, table: list[list[str]]) -> tuple[int, int | None, int]:
             if sample_at is None and len(cells) == 2:
                 sample_at = 1 - label_at
             return at + 1, sample_at, label_at
+    if len(table[0]) == 1 and _title(table[0][0]) in set(_SAMPLE_TITLES) - {"name"}:
+        raise InputError(f'{path}: its only column is "{table[0][0]}". Add one for the label.')
     filled = [at for at, cell in enumerate(table[len(table) // 2]) if cell]
     if len(filled) > 2:
         raise InputError(f'{path}: it has {len(filled)} columns. Add a header that calls one "label".')
     # A header of any other words shows only above numbers.
     has_header = _ends_in_number(table[-1]) and not _ends_in_number(table[0])
     return int(has_header), filled[0] if len(filled) == 2 else None, filled[-1]
+
+
+def _title(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
 
 
 def _ends_in_number(cells: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """The class of each sample: from a labels file, or from the subfolder that the sample is in."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -105,6 +106,8 @@ def _class_list(path: Path, rows: Sequence[Row], folders: Sequence[str]) -> Labe
         if len(rows) == len(folders) > len({row.label for row in rows}):
             return None
         order = {_key(row.label): number for number, row in reversed(list(enumerate(rows)))}
+        numbered = [re.fullmatch(r"(\d+):?\s+(.+)", row.label) for row in rows]  # "0 cat"
+        order |= {_key(match[2]): int(match[1]) for match in numbered if match and all(numbered[:2])}
     elif {_key(folder) for folder in folders} <= {_key(row.sample or "") for row in rows}:
         numbers = {_key(row.sample or ""): whole_number(row.label) for row in rows}
         order = {name: number for name, number in numbers.items() if number is not None and number >= 0}

@@ -28,7 +28,7 @@ from delegatebench.verify.fidelity.survey import spread
 from delegatebench.verify.fidelity.weights import node_weights, weights_gap
 
 MOST_SAMPLES, LEAST_SAMPLES = 32, 2
-_VALUE_BUDGET = 20_000_000  # Over all tensors and samples. Large tensors need few samples to be well known.
+_VALUE_BUDGET = 10_000_000  # Over all tensors and samples. Large tensors need few samples to be well known.
 _DYNAMIC_OPS = (Op.FULLY_CONNECTED, Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.BATCH_MATMUL, Op.TRANSPOSE_CONV)
 
 
