@@ -6,6 +6,8 @@
 
 # With a baseline, a node newly left behind also fails, as do an added partition and a slowdown over 5%.
 # baseline: git:origin/main
+# data: images.npy          # Real samples. With labels, top-1 may drop by 1 point.
+# labels: labels.txt
 # strict: true              # An inconclusive check fails too.
 
 # What stands at the top is the default for every gate below.

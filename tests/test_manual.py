@@ -37,6 +37,8 @@ def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
     for directory in ("models", "configs"):
         shutil.copytree(ROOT / directory, root / directory)
+    for directory in ("scripts", "tests"):
+        (root / directory).symlink_to(ROOT / directory)
     for name in ("model.tflite", "old.tflite", "new.tflite"):
         shutil.copy(ROOT / "models" / "tiny_cnn_int8.tflite", root / name)
     shutil.copy(ROOT / "configs" / "xnn.yaml", root)

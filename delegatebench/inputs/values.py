@@ -3,6 +3,7 @@
 import numpy as np
 
 from delegatebench.config.binding import Binding
+from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import InputError, MemoryLimitError
 from delegatebench.inputs.files import read_input
@@ -22,6 +23,8 @@ def bind(model: Model, config: Config) -> Binding:
             continue
         position = entry.input_position(name)
         tensor = sized_input(binding, position)
+        if spec.file.lower().endswith(IMAGE_SUFFIXES):
+            refuse_placeholder(binding, position)
         aliases = input_aliases(entry, position)
         is_only_input = len(entry.subgraph.inputs) == 1
         given[position], notice = read_input(spec, tensor, aliases, is_only_input=is_only_input)
@@ -36,7 +39,6 @@ def bind(model: Model, config: Config) -> Binding:
 
 def input_values(binding: Binding, sample: int = 0) -> list[Array]:
     """In graph order. Each `sample` draws other values for the generated inputs."""
-
     if binding.data:
         return binding.data.stored(sample % len(binding.data))
 
@@ -44,8 +46,7 @@ def input_values(binding: Binding, sample: int = 0) -> list[Array]:
         rng = np.random.default_rng([binding.config.benchmark.seed, sample, position])
         spec = binding.input_specs.get(position, InputSpec())
         tensor = sized_input(binding, position)
-        if position in binding.open_inputs:
-            _refuse_placeholder(binding.entry.input_names[position], tensor)
+        refuse_placeholder(binding, position)
         try:
             return generate(binding, tensor, spec, rng)
         except MemoryError as cause:  # Under a limit on this process, such as `ulimit -v`.
@@ -72,10 +73,12 @@ def sized_input(binding: Binding, position: int) -> Tensor:
     return tensor
 
 
-def _refuse_placeholder(name: str, tensor: Tensor) -> None:
+def refuse_placeholder(binding: Binding, position: int) -> None:
     """Converters store 1 for an open axis. A time for a 1x1 image, or a check on one, says nothing."""
+    name, tensor = binding.entry.input_names[position], binding.input_tensors[position]
     declared = tensor.shape_signature or ()
-    if (-1, 1) in zip(declared[1:], tensor.shape[1:], strict=False):
+    is_sized = binding.input_specs.get(position, InputSpec()).shape is not None
+    if not is_sized and (-1, 1) in zip(declared[1:], tensor.shape[1:], strict=False):
         example = ",".join(
             "N" if n and extent == -1 else str(abs(extent)) for n, extent in enumerate(declared)
         )

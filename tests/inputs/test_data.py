@@ -8,6 +8,7 @@ import delegatebench as db
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.data.dataset import open_data
 from delegatebench.inputs.data.samples import Samples
+from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from tests.support.media import write_wav
@@ -85,6 +86,18 @@ def test_images_are_read_as_the_config_states_and_the_report_says_how(tmp_path):
     assert stated.readings == [
         "images were resized and centre-cropped to 2x2 and normalised with mean 127.5 and std 127.5"
     ]
+
+
+def test_an_image_is_never_shrunk_to_a_placeholder_s_one_pixel(tmp_path):
+    Image.new("L", (9, 9)).save(tmp_path / "a.png")
+    graph = GraphBuilder()
+    model = graph.model(
+        graph.op(Op.ABS, [graph.input((1, 1, 1, 3), name="a", shape_signature=(1, -1, -1, 3))])
+    )
+    with pytest.raises(db.InputError, match="--shape a=1,N,N,3"):
+        read(tmp_path, model=model)
+    with pytest.raises(db.InputError, match="--shape a=1,N,N,3"):
+        bind(model, db.load_config({"backend": "cpu", "inputs": {"a": {"file": str(tmp_path / "a.png")}}}))
 
 
 def test_sounds_must_share_a_rate(tmp_path):

@@ -18,7 +18,7 @@ from delegatebench.inputs.data.labels import Labels, read_labels, subfolder_labe
 from delegatebench.inputs.files import Item, blaming, pick_array, read_arrays
 from delegatebench.inputs.images import Normalisation, read_pixels, usual_pixel_range
 from delegatebench.inputs.real_values import is_quantized, to_real, to_stored
-from delegatebench.inputs.values import input_aliases, sized_input
+from delegatebench.inputs.values import input_aliases, refuse_placeholder, sized_input
 from delegatebench.model import Array, Tensor
 from delegatebench.notices import Notice
 
@@ -109,6 +109,7 @@ class Samples:
         return {position: _checked(read(path, tensor, spec), tensor)}
 
     def _image(self, path: Path, tensor: Tensor, spec: InputSpec) -> Array:
+        refuse_placeholder(self.binding, self._positions[0])
         pixels, resizing = read_pixels(path, tensor, spec.resize)
         if spec.mean or spec.std:
             scaling = Normalisation.stated(spec)

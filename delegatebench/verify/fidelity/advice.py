@@ -58,6 +58,12 @@ _WORDS: dict[Quantizer | None, Words] = {
 
 def quantizer_of(model: Model, reference: Model) -> Quantizer | None:
     """ai-edge-quantizer leaves no mark. It edits the float file, so every tensor keeps its place and name."""
+    if not any(
+        tensor.quantization or tensor.block_quantization
+        for graph in model.subgraphs
+        for tensor in graph.tensors
+    ):
+        return None
     kept = len(model.subgraphs) == len(reference.subgraphs) and all(
         [tensor.name for tensor in ours.tensors[: len(theirs.tensors)]] == [t.name for t in theirs.tensors]
         for ours, theirs in zip(model.subgraphs, reference.subgraphs, strict=True)

@@ -103,6 +103,8 @@ def _explained(
     node = error.node
     if cause == "weights":
         return _of_weights(graph, node, error.weights_error or 0, adviser)
+    if cause == "arithmetic" and not (fit.watch or error.weights_error):
+        return "It is not quantized, yet it computes otherwise.", "`diff` checks the delegate's arithmetic."
     if cause == "arithmetic" or not fit.seen:
         return "Neither its ranges nor its weights explain it: it computes otherwise.", adviser.keep_float(
             node

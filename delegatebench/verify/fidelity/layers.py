@@ -12,7 +12,7 @@ import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.inputs.real_values import is_quantized, to_real, to_stored
+from delegatebench.inputs.real_values import is_quantized, real_range, to_real, to_stored
 from delegatebench.model import Array, DType, Node, Op, Tensor
 from delegatebench.model.editing import with_outputs
 from delegatebench.targets.choice import check_room
@@ -66,7 +66,7 @@ class LayerSurvey:
             tensor: self._node_error(node, tensor)
             for node in graph.nodes
             for tensor in node.outputs
-            if tensor in self._pairs and node.op is not Op.DEQUANTIZE
+            if tensor in self._pairs and node.op is not Op.DEQUANTIZE and not self._is_shared_rounding(node)
         }
         self.samples = 0
 
@@ -145,6 +145,14 @@ class LayerSurvey:
                 )
                 is_reshaped = other.shape != tensor.shape and value.size == other.size
                 yield other, value.reshape(other.shape) if is_reshaped else value
+
+    def _is_shared_rounding(self, node: Node) -> bool:
+        """A QUANTIZE that the reference has too."""
+        readers = self.interface.reference.entry.subgraph.consumers
+        return node.op is Op.QUANTIZE and any(
+            other.op is Op.QUANTIZE and real_range(other.output) == real_range(node.output)
+            for other in readers(self._pairs[node.output])
+        )
 
     def _node_error(self, node: Node, tensor: Tensor) -> NodeError:
         graph, first = self._graph, node.present_inputs[0]

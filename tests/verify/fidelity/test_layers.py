@@ -83,6 +83,11 @@ def test_every_scheme_is_paired_without_names(measure, scheme):
     assert (nameless.layers[0].paired_by, nameless.blame.unpaired_nodes) == ("structure", 0)
 
 
+def test_a_quantized_model_has_no_error_against_itself(measure):
+    model = quantized(cnn(), cnn_ranges(), float_ends=True)
+    assert {layer.own_error for layer in measure(model, model, shapes(2)[0]).layers} == {0}
+
+
 def test_a_folded_relu_and_a_reused_name_do_not_mislead(measure):
     weights = np.random.default_rng(0).normal(size=(2, 8, 8)).astype(np.float32)
 
@@ -165,7 +170,8 @@ def test_advice_is_in_the_words_of_the_quantizer():
         metadata={"keep_stablehlo_constant": memoryview(b"true")},
         signatures=(Signature("s", 0, {"args_0": 0}, {"output_0": 1}),),
     )
-    makers = [quantizer_of(model, original) for model in (original, converted, exported, cnn())]
+    edited = replace(quantized(cnn(), cnn_ranges()), description="MLIR Converted.")
+    makers = [quantizer_of(model, original) for model in (edited, converted, exported, original)]
     assert makers == ["ai-edge-quantizer", "tensorflow", "litert-torch", None]
     graph, node = cnn().subgraphs[0], node_named(cnn(), "head/pool")
     assert "(r'head/pool;', \"MAX_POOL_2D\", " in Adviser(makers[0], graph).keep_float(node)
