@@ -16,7 +16,7 @@ import delegatebench as db
 from delegatebench.commands.accuracy import measure_accuracy
 from delegatebench.inputs.data.dataset import open_data
 from tests.support.damage import damaged
-from tests.support.in_process import InProcessTarget
+from tests.support.faults import InProcessTarget
 from tests.support.networks import cnn, sequences, shapes, transformer
 from tests.support.quantizing import calibrate
 

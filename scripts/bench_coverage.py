@@ -26,7 +26,7 @@ PROBE = """
 import sys, time
 import delegatebench.commands.coverage, delegatebench.reports.table
 from delegatebench.backends.registry import predicted_backends
-from delegatebench.targets.host import peak_rss_mb
+from delegatebench.runtime.usage import peak_rss_mb
 from delegatebench.cli.main import main
 predicted_backends()
 idle, start = peak_rss_mb(), time.perf_counter()

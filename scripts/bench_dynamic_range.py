@@ -22,15 +22,14 @@ from delegatebench.errors import DelegateBenchError
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.inputs.values import bind
 from delegatebench.model import Model, Node
-from delegatebench.targets.worker import Worker
 from delegatebench.verify.checker import Checker
 from delegatebench.verify.dynamic_range import quantizes_inputs
-from tests.support.faults import InProcess, inject
+from tests.support.faults import checker_of, inject
 
 
 def checkers(model: Model, seed: int) -> list[Checker]:
     binding = bind(model, with_values(db.load_config("xnnpack"), {("benchmark", "seed"): seed}, "--seed"))
-    return [Checker(Worker(InProcess()), binding, call_inputs(binding, n)) for n in range(DEFAULT_SAMPLES)]
+    return [checker_of(binding, call_inputs(binding, n)) for n in range(DEFAULT_SAMPLES)]
 
 
 def outcome_of_seed(model: Model, seed: int) -> str:

@@ -23,7 +23,7 @@ SMALL, LARGE, MAX_GROWTH = 2_000, 20_000, 15
 PROBE = """
 import sys, tracemalloc
 from pathlib import Path
-from delegatebench.targets.host import peak_rss_mb
+from delegatebench.runtime.usage import peak_rss_mb
 from delegatebench.model import Op
 from delegatebench.model.editor import Editor
 from delegatebench.model.loader import load_model

@@ -14,7 +14,7 @@ from ai_edge_litert.interpreter import Interpreter
 import delegatebench as db
 from delegatebench.engines.registry import create_engine
 from delegatebench.inputs.values import bind, input_values
-from delegatebench.targets.timing import Budget, time_invokes
+from delegatebench.runtime.timing import Budget, time_invokes
 
 PAIRS, ROUNDS, BLOCK = 8, 20, 10
 MAX_SHARE, MAX_MICROSECONDS = 0.03, 3.0
@@ -47,7 +47,9 @@ def medians(path):
         )
         with closing(create_engine("litert", binding)) as engine:
             for _ in range(ROUNDS):  # A block's first run refills the caches, so it is left out.
-                ours.extend(time_invokes(engine, input_values(binding), Budget(BLOCK))[1:])
+                ours.extend(
+                    time_invokes(engine.link.service.runner, input_values(binding), Budget(BLOCK))[1:]
+                )
                 bare.extend(time_bare(interpreter, feeds)[1:])
     return np.median(ours) / 1e3, np.median(bare) / 1e3
 

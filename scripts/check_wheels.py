@@ -9,7 +9,7 @@ from pathlib import Path
 
 import lief
 
-from delegatebench.engines.litert.symbols import REQUIRED_SYMBOLS, XNNPACK_SYMBOLS, accelerator_symbol
+from delegatebench.runtime.symbols import REQUIRED_SYMBOLS, XNNPACK_SYMBOLS, accelerator_symbol
 
 # With the glibc that docs/platforms.md states, which for aarch64 is newer than the wheel's tag says.
 PLATFORMS = {

@@ -31,9 +31,9 @@ from delegatebench.config.fields import (
 )
 from delegatebench.config.option_schema import options_schema
 from delegatebench.model import Op
+from delegatebench.runtime.jobs import MAX_RUNS
 
 MAX_THREADS = 256
-MAX_RUNS = 10_000_000
 MAX_SECONDS = 86_400
 
 

@@ -1,7 +1,7 @@
 """The interface that every engine has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from delegatebench.config.binding import Binding
@@ -34,19 +34,29 @@ class CacheReport(Record):
     warm_init_ms: float | None = None
 
 
+class EngineState(Record):
+    """What an open engine knows of itself."""
+
+    runtime: str
+    adapter: str | None
+    placement: Plan | None
+    init_ms: float
+    cache: CacheReport | None
+    notices: tuple[Notice, ...]
+
+
 class Engine(ABC):
     """Holds a whole model. Constructing one prepares it, and an EngineError says why that cannot be done."""
 
     init_ms: float  # Load, delegation and allocation; not imports, observation or cache checks.
     runtime: str  # Package and version.
-    invoke: Callable[[], object]  # One whole inference and nothing else; this alone is timed.
 
     def __init__(self, binding: Binding) -> None:
         self.binding = binding  # Of the selected signature.
         self._bindings = {binding.entry.subgraph.index: binding}
         self.notices: list[Notice] = []
         self.cache: CacheReport | None = None
-        self.device: str | None = None  # The adapter or library that really ran.
+        self.adapter: str | None = None  # The GPU or the library that really ran.
 
     def select(self, signature: str | None) -> None:
         """The calls that follow go to this signature. Variables keep their values."""
@@ -66,6 +76,10 @@ class Engine(ABC):
         """Before each `invoke`, in graph order. Types are right; a new shape resizes the model."""
 
     @abstractmethod
+    def invoke(self) -> None:
+        """One whole inference."""
+
+    @abstractmethod
     def outputs(self) -> list[Array]:
         """Of the last `invoke`, as arrays that the caller owns. Raises if that invoke failed."""
 
@@ -77,9 +91,15 @@ class Engine(ABC):
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
         """In execution order."""
 
-    def replay(self, inputs: Sequence[Array], observed: Mapping[int, Array]) -> dict[int, Array]:
-        """Only the numpy engine can recompute each node from another engine's tensors."""
-        raise NotImplementedError
+    def state(self) -> EngineState:
+        return EngineState(
+            runtime=self.runtime,
+            adapter=self.adapter,
+            placement=self.placement(),
+            init_ms=self.init_ms,
+            cache=self.cache,
+            notices=tuple(self.notices),
+        )
 
     def close(self) -> None:  # noqa: B027
         """Release native resources."""

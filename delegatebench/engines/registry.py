@@ -8,6 +8,7 @@ from delegatebench.backends.options import Effect, Where
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import Engine
+from delegatebench.engines.link import DirectLink, Link
 from delegatebench.errors import EngineUnavailableError, OptionNotAppliedError, UsageError, suggest
 
 _MODULES = {"numpy": "numpy.engine", "litert": "litert.engine", "tflite-runtime": "litert.legacy"}
@@ -20,14 +21,14 @@ def import_engine(engine: str) -> ModuleType:
 
 
 def why_unavailable(
-    engine: str, config: Config, allow_library: bool = False
+    engine: str, config: Config, allow_library: bool = False, link: Link | None = None
 ) -> EngineUnavailableError | None:
-    """Why this host cannot run the config on the engine. It loads no user library."""
+    """Why the config cannot run on the engine, here or behind `link`. It loads no user library."""
     module, backend = import_engine(engine), config.delegate
     if engine not in backend.engines:
         others = " or ".join(backend.engines)
         return EngineUnavailableError(f"the {engine} engine cannot run {backend.name}; it runs on {others}.")
-    reason: EngineUnavailableError | None = module.unavailable(config, allow_library)
+    reason: EngineUnavailableError | None = module.unavailable(config, allow_library, link or DirectLink())
     # numpy is also the reference for a real engine. Its time is never a delegate's, whatever the options.
     return reason or (None if engine == Where.NUMPY else why_not_applied(engine, config))
 
@@ -61,8 +62,8 @@ def why_not_applied(engine: str, config: Config) -> OptionNotAppliedError | None
 def create_engine(
     engine: str, binding: Binding, *, allow_library: bool = False, profile: bool = False
 ) -> Engine:
-    """Loading a library runs its code, so a config alone never does. Profiling slows an engine down."""
+    """In this process. Loading a library runs its code, so a config alone never does."""
     if reason := why_unavailable(engine, binding.config, allow_library):
         raise reason
-    created: Engine = import_engine(engine).create(binding, profile)
+    created: Engine = import_engine(engine).create(binding, profile, DirectLink())
     return created

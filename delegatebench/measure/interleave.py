@@ -5,16 +5,14 @@ A round starts a fresh worker for each, and gives them short turns in balanced o
 
 import math
 import os
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from statistics import fmean
 
 import numpy as np
-import psutil
 
 from delegatebench.config.schema import Sampling
 from delegatebench.errors import EngineError
@@ -25,8 +23,8 @@ from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.results.compare import Ratio
+from delegatebench.runtime.timing import Budget
 from delegatebench.targets.target import Target
-from delegatebench.targets.timing import Budget
 from delegatebench.targets.worker import Worker
 
 MOST_TURNS = 12  # For each worker in a round.
@@ -94,7 +92,7 @@ def _round(
         configs = [each.binding.config for each in order]
         in_one_thread = all(config.threads == 1 and config.delegate.runs_on_cpu for config in configs)
         if in_one_thread:
-            _pin([worker.channel.pid for worker in workers.values()], number)
+            _pin(workers, number)
         for _ in range(turns):
             for each in order:
                 with _blamed_on(each):
@@ -123,14 +121,11 @@ def _prepare(worker: Worker, observation: Observation, inputs: Sequence[Array]) 
     return TimedProcess(startup_ms)
 
 
-def _pin(pids: Sequence[int], number: int) -> None:
+def _pin(workers: Mapping[Observation, Worker], number: int) -> None:
     """To one core, another each round. Cores differ in speed and in what else they run."""
-    if sys.platform == "linux":
-        cores = sorted(os.sched_getaffinity(0))
-        core = cores[(os.getpid() + number) % len(cores)]
-        for pid in pids:
-            with suppress(psutil.Error):  # A sandbox may forbid it; a dead worker is reported by its turn.
-                psutil.Process(pid).cpu_affinity([core])
+    for each, worker in workers.items():
+        with _blamed_on(each):
+            worker.pin(os.getpid() + number)
 
 
 @contextmanager

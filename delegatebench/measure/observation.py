@@ -18,7 +18,8 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.results.compare import Statistic
 from delegatebench.results.report import Agreement, Failure, Measurement, OutputHealth
-from delegatebench.targets.worker import Inference, Samples, Status, Worker
+from delegatebench.targets.driver import Inference, Samples, Status
+from delegatebench.targets.worker import Worker
 
 
 @dataclass
@@ -87,7 +88,7 @@ class Observation:
             return Measurement(engine=self.engine, emulated=self.is_emulated, error=Failure.of(self.error))
         fields: dict[str, Any] = {}
         if status := self.status:
-            fields |= {"runtime": status.runtime, "device": status.device, "placement": status.placement}
+            fields |= {"runtime": status.runtime, "device": status.adapter, "placement": status.placement}
         if status and self.first and self.processes:
             fields |= {
                 "init_ms": status.init_ms,

@@ -9,8 +9,8 @@ from delegatebench.measure.statistics import sampling_notices
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
+from delegatebench.runtime.timing import Budget
 from delegatebench.targets.target import Target
-from delegatebench.targets.timing import Budget
 
 MAX_PROFILE_RUNS = 50
 

@@ -9,7 +9,7 @@ from delegatebench.commands.benchmark_model.steps import Delegated, Finished, In
 from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
-from delegatebench.targets.timing import Budget
+from delegatebench.runtime.timing import Budget
 from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES, CommandLine
 from delegatebench.upstream.claims import backend_of
 from delegatebench.upstream.device_log.importer import plan_counts

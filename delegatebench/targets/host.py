@@ -4,8 +4,6 @@ import platform
 import re
 import subprocess
 import sys
-import time
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -49,35 +47,3 @@ def linux_cpu_name(cpuinfo: str) -> str:
     cores = re.findall(r"^CPU implementer\s*: (\S+).*?^CPU part\s*: (\S+)", cpuinfo, re.MULTILINE | re.DOTALL)
     parts = [*names, *(f"core {maker}:{part}" for maker, part in cores)]
     return ", ".join(dict.fromkeys(parts)) or platform.machine()
-
-
-def peak_rss_mb() -> float:
-    if sys.platform == "win32":
-        return float(psutil.Process().memory_info().peak_wset) / MB
-    # On Linux getrusage would start from the parent's peak, which survives exec.
-    if sys.platform == "linux" and (
-        peak := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    ):
-        return int(peak[1]) * 1024 / MB
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MB
-
-
-@dataclass(frozen=True)
-class CpuClock:
-    """Two readings tell how much CPU other processes used in between."""
-
-    wall: float
-    others: float
-
-    @classmethod
-    def read(cls) -> "CpuClock":
-        times = psutil.cpu_times()
-        busy = sum(getattr(times, kind, 0.0) for kind in ("user", "nice", "system", "steal"))
-        return cls(time.perf_counter(), busy - time.process_time())
-
-    def other_cores_since(self, start: "CpuClock") -> float | None:
-        """None when the interval is too short for the kernel's 10 ms accounting."""
-        elapsed = self.wall - start.wall
-        return max(0.0, self.others - start.others) / elapsed if elapsed >= 0.25 else None

@@ -9,9 +9,11 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
+from typing import Any
 
+from delegatebench.engines.link import Link
 from delegatebench.errors import EngineCrashError, EngineTimeoutError
-from delegatebench.targets.protocol import Message, receive, send
+from delegatebench.runtime.protocol import Message, ProtocolError, receive, send
 
 DEFAULT_TIMEOUT_SECS = 120.0
 EXIT_GRACE_SECS = 2.0
@@ -20,28 +22,32 @@ CLEAN_UP_GRACE_SECS = 8.0  # Within the ten seconds that Docker and CI runners a
 _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-class WorkerProcess:
-    """`timeout` bounds each request; `name` is for errors."""
+def thread_variables(threads: int) -> dict[str, str]:
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
 
-    def __init__(
-        self, name: str, *, threads: int = 1, timeout: float | None = None, descriptors: Sequence[int] = ()
-    ) -> None:
-        self.name, self._timeout = name, timeout
+
+def local_process(engine: str, threads: int, timeout: float | None, descriptors: Sequence[int]) -> Link:
+    module = "targets.numpy_service" if engine == "numpy" else "runtime"
+    variables = {**thread_variables(threads), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    command = [sys.executable, "-P", "-m", f"delegatebench.{module}"]
+    return WorkerProcess(engine, command, timeout, env=os.environ | variables, pass_fds=descriptors)
+
+
+class WorkerProcess(Link):
+    """`timeout` bounds each request."""
+
+    def __init__(self, engine: str, command: Sequence[str], timeout: float | None, **settings: Any) -> None:
+        self.name, self._timeout = f"the {engine} engine", timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._replies: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._is_busy = False
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "delegatebench.targets.server"],
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={
-                **os.environ,
-                **dict.fromkeys(_THREAD_VARIABLES, str(threads)),
-                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-            },
-            pass_fds=descriptors,
             start_new_session=True,  # Ctrl-C reaches only us, and we end the worker.
+            **settings,
         )
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -91,7 +97,7 @@ class WorkerProcess:
     def _listen(self) -> None:
         assert self._process.stdout
         try:
-            with contextlib.suppress(EOFError, ValueError, MemoryError, OverflowError):
+            with contextlib.suppress(EOFError, ValueError, ProtocolError):
                 while True:
                     self._replies.put(receive(self._process.stdout))
         finally:

@@ -4,9 +4,12 @@ import os
 from dataclasses import dataclass
 
 from delegatebench.config.schema import Config
+from delegatebench.engines.link import Link
 from delegatebench.engines.registry import unapplied, why_unavailable
 from delegatebench.errors import EngineUnavailableError
-from delegatebench.targets.process import WorkerProcess
+from delegatebench.targets.driver import Driver
+from delegatebench.targets.process import local_process
+from delegatebench.targets.service_drivers import NumpyDriver, RuntimeDriver
 from delegatebench.targets.worker import Worker
 
 
@@ -23,15 +26,16 @@ class Target:
         """The config's keys that the engine cannot apply. A real engine with any is unavailable."""
         return unapplied(engine, config)
 
-    def start(self, name: str, config: Config) -> Worker:
-        """A new worker, for the config's threads. Errors call it by `name`."""
-        process = WorkerProcess(
-            f"the {name} engine",
-            threads=config.threads,
-            timeout=self.timeout,
-            descriptors=_descriptors(config),
-        )
-        return Worker(process, self.allow_library)
+    def start(self, engine: str, config: Config) -> Worker:
+        """A new worker, for the config's threads. It starts with this engine's process."""
+        return Worker(self, engine, config)
+
+    def start_driver(self, engine: str, config: Config) -> Driver:
+        link = self.start_link(engine, config)
+        return NumpyDriver(link) if engine == "numpy" else RuntimeDriver(link)
+
+    def start_link(self, engine: str, config: Config) -> Link:
+        return local_process(engine, config.threads, self.timeout, _descriptors(config))
 
 
 def _descriptors(config: Config) -> list[int]:

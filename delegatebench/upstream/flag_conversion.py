@@ -6,9 +6,10 @@ from typing import Any
 from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
 from delegatebench.config.fields import flattened
 from delegatebench.config.loader import load_config, with_values
-from delegatebench.config.schema import MAX_RUNS, MAX_SECONDS, Config
+from delegatebench.config.schema import MAX_SECONDS, Config
 from delegatebench.config.tflite_settings import Settings
 from delegatebench.errors import UsageError
+from delegatebench.runtime.jobs import MAX_RUNS
 from delegatebench.upstream.benchmark_flags import FLAGS, SETTINGS_FLAG, SWITCHES, CommandLine, Value
 from delegatebench.upstream.claims import DEFAULT_SWITCH, choice_notes, claimants, most_general
 from delegatebench.upstream.conversion import Imported, Loss

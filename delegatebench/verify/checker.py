@@ -20,8 +20,9 @@ from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.results.report import Agreement
 from delegatebench.targets.choice import check_room
+from delegatebench.targets.driver import Replay
 from delegatebench.targets.target import Target
-from delegatebench.targets.worker import Replay, Worker
+from delegatebench.targets.worker import Worker
 from delegatebench.verify.agreement import (
     CONSTANT_OUTPUT,
     NodeCheck,
@@ -47,7 +48,7 @@ def check_outputs(target: Target, observations: Sequence[Observation], calls: Ca
     """
     binding, waiting = observations[0].binding, [each for each in observations if not each.outputs]
     announce("Checking the outputs")
-    with target.start(waiting[0].engine if waiting else "reference", binding.config) as worker:
+    with target.start(waiting[0].engine if waiting else "numpy", binding.config) as worker:
         for each in waiting:
             each.start(worker, *calls)
             each.health = probed_health(worker, binding, each.outputs)

@@ -10,7 +10,7 @@ from delegatebench.inputs.values import input_values
 from delegatebench.model import DType, Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.reports.upstream_log import statistics_text
-from delegatebench.targets import timing
+from delegatebench.runtime import timing
 from delegatebench.upstream.benchmark_flags import FLAGS, Support, parse_flags, spell
 from delegatebench.upstream.device_log.parser import parse_log
 from tests.support.cli import cli, cli_json, saved

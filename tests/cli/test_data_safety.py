@@ -171,7 +171,7 @@ from delegatebench.files import atomic_writer
 with atomic_writer(Path("new.json")):
     terminate()""",
     "a cache's build": """
-from delegatebench.engines.cache_store import open_cache
+from delegatebench.runtime.cache_store import open_cache
 open_cache(Path("w.cache"), "key", terminate)""",
     "a git baseline": """
 from delegatebench.cli.main import main

@@ -187,8 +187,8 @@ def test_a_setting_says_what_it_costs_in_coverage_and_time(monkeypatch, tmp_path
     inject(monkeypatch, "layer1")
     faulty = litert.create
 
-    def faulty_while_delegated(binding, profile):
-        return (faulty if binding.config.options["flags"] & 1 else sound)(binding, profile)
+    def faulty_while_delegated(binding, *rest):
+        return (faulty if binding.config.options["flags"] & 1 else sound)(binding, *rest)
 
     monkeypatch.setattr(litert, "create", faulty_while_delegated)
     model = saved(dense_chain(3, quantized=True), tmp_path)

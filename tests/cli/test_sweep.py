@@ -48,7 +48,7 @@ def test_a_fast_config_with_wrong_outputs_is_rejected(model, tmp_path, monkeypat
     monkeypatch.setattr(
         litert,
         "create",
-        lambda binding, profile: (right, wrong)[binding.config.threads > 1](binding, profile),
+        lambda binding, *rest: (right, wrong)[binding.config.threads > 1](binding, *rest),
     )
     Machine(lambda binding: 1 / binding.config.threads).install(monkeypatch)
     report = cli_json("sweep", model, "--vary", "threads=1,2")

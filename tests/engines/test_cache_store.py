@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from delegatebench.engines import cache_store
-from delegatebench.engines.cache_store import CacheUnusableError, cache_key, open_cache, open_descriptor_cache
+from delegatebench.runtime import cache_store
+from delegatebench.runtime.cache_store import CacheUnusableError, cache_key, open_cache, open_descriptor_cache
 from tests.support.runtimes import dense
 
 
@@ -26,7 +26,10 @@ def use(place, key):
 
 
 def test_keys_follow_content_and_facts():
-    keys = [cache_key(dense(seed)[0], flags=flags) for seed, flags in [(0, 3), (0, 3), (1, 3), (0, 7)]]
+    keys = [
+        cache_key(dense(seed)[0].source.sha256, flags=flags)
+        for seed, flags in [(0, 3), (0, 3), (1, 3), (0, 7)]
+    ]
     assert keys[0] == keys[1]
     assert len(set(keys)) == 3
 

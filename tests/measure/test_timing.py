@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from delegatebench.measure.statistics import sampling_notices, steady_state
-from delegatebench.targets import timing
+from delegatebench.runtime import timing
 
 
 class ClockedEngine:

@@ -8,36 +8,45 @@ import numpy as np
 
 from delegatebench.analysis.facts import with_tensors
 from delegatebench.config.binding import Binding
+from delegatebench.engines.link import Link
 from delegatebench.engines.litert import engine as litert
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.editing import with_subgraph
 from delegatebench.model.encoding import encode
+from delegatebench.runtime.protocol import receive, send
+from delegatebench.runtime.service import RuntimeService
 from delegatebench.targets import target
-from delegatebench.targets.protocol import receive, send
-from delegatebench.targets.service import Service
-from delegatebench.targets.worker import Worker
+from delegatebench.targets.numpy_service import NumpyService
+from delegatebench.targets.target import Target
 from delegatebench.verify.checker import Checker
 
 WIDTH = 16
 
 
-class InProcess:
+class InProcess(Link):
     """A worker in this process, where a test's patches apply. Messages still go through the protocol."""
 
-    pid = None
     one_at_a_time = threading.Lock()  # Engines redirect this process's stderr while they load.
 
-    def __init__(self, *arguments, **settings):
-        self.service = Service()
+    def __init__(self, engine, *arguments):
+        self.service = NumpyService() if engine == "numpy" else RuntimeService()
+        self.service.on_pin = lambda arrays, turn: None  # It would pin the tests.
 
     def request(self, message, expected_secs):
         with self.one_at_a_time:
             return carried(self.service.answer(carried(message)))
 
     def close(self):
-        self.service.close()
+        self.service.on_close()
+
+
+class InProcessTarget(Target):
+    """It spares a test the start-up of its workers."""
+
+    def start_link(self, engine, config):
+        return InProcess(engine)
 
 
 def carried(message):
@@ -48,23 +57,23 @@ def carried(message):
 
 
 def run_in_process(monkeypatch):
-    monkeypatch.setattr(target, "WorkerProcess", InProcess)
+    monkeypatch.setattr(target, "local_process", InProcess)
 
 
-def checker_of(binding):
-    return Checker(Worker(InProcess()), binding, call_inputs(binding))
+def checker_of(binding, calls=None):
+    return Checker(InProcessTarget().start("numpy", binding.config), binding, calls or call_inputs(binding))
 
 
 def inject(monkeypatch, name, factor=1.5, when=lambda graph, node: True):
     """From now on the litert engine scales the weights of the node with this name, in any model."""
     create = litert.create
 
-    def create_faulty(binding, profile):
+    def create_faulty(binding, *rest):
         model, graph = binding.model, binding.entry.subgraph
         for node in graph.nodes:
             if node.name == name and when(graph, node):
                 model = with_subgraph(model, _with_scaled(graph, node.input(1), factor))
-        return create(Binding(model, binding.config), profile)
+        return create(Binding(model, binding.config), *rest)
 
     run_in_process(monkeypatch)
     monkeypatch.setattr(litert, "create", create_faulty)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from delegatebench.measure import interleave
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
+from delegatebench.runtime.protocol import Message
 from delegatebench.targets import target
-from delegatebench.targets.protocol import Message
+from delegatebench.targets.worker import Worker
 from tests.support.faults import InProcess
 
 
@@ -65,14 +65,20 @@ class Machine:
     workers: int = 0
 
     def install(self, monkeypatch):
-        monkeypatch.setattr(target, "WorkerProcess", lambda *arguments, **settings: _Worker(self))
-        monkeypatch.setattr(interleave, "_pin", lambda pids, number: None)
+        monkeypatch.setattr(target, "local_process", lambda engine, *arguments: _Worker(self, engine))
+        open_model = Worker.open
+
+        def noting_the_binding(worker, engine, binding, *arguments, **settings):
+            worker._driver_of(engine).link.binding = binding
+            return open_model(worker, engine, binding, *arguments, **settings)
+
+        monkeypatch.setattr(Worker, "open", noting_the_binding)
         return self
 
 
 class _Worker(InProcess):
-    def __init__(self, machine):
-        super().__init__()
+    def __init__(self, machine, engine):
+        super().__init__(engine)
         self.machine, self.offset = machine, np.exp(machine.rng.normal(0, machine.offsets))
         machine.workers += 1
         self.service.on_sample = self._sample
@@ -80,7 +86,7 @@ class _Worker(InProcess):
     def request(self, message, expected_secs):
         reply = super().request(message, expected_secs)
         if "init_ms" in reply.fields:
-            reply.fields["init_ms"] = self.machine.init_ms(self.service.engine.binding)
+            reply.fields["init_ms"] = self.machine.init_ms(self.binding)
         if "ms" in reply.fields:
             reply.fields["ms"] = 1.0
         if "idle_rss_mb" in reply.fields:
@@ -88,7 +94,7 @@ class _Worker(InProcess):
         return reply
 
     def _sample(self, arrays, budget, in_one_thread):
-        machine, binding = self.machine, self.service.engine.binding
+        machine, binding = self.machine, self.binding
         machine.turns.append(binding.model.source.label)
         drift = 1 + 0.2 * np.sin(len(machine.turns) / 400)
         stalls = 4 * (machine.rng.random(budget["runs"]) < 0.4)

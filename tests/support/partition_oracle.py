@@ -4,7 +4,7 @@ from ctypes import CFUNCTYPE, POINTER, addressof, byref, c_int, c_void_p
 
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from delegatebench.engines.litert import abi
+from delegatebench.runtime import abi
 
 Preview = CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(POINTER(abi.DelegateParams)), POINTER(c_int))
 

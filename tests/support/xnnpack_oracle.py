@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import delegatebench as db
-from delegatebench.engines.litert import xnnpack
-from delegatebench.engines.litert.observer import Observer
 from delegatebench.model import Op
+from delegatebench.runtime import xnnpack
+from delegatebench.runtime.observer import Observer
 from tests.support.random_nodes import random_case
 
 

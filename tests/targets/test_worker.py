@@ -1,3 +1,6 @@
+import ast
+import io
+import json
 import math
 import os
 import re
@@ -13,10 +16,14 @@ import pytest
 
 import delegatebench as db
 from delegatebench.config.binding import Binding
-from delegatebench.model import DType
-from delegatebench.targets.protocol import Message
+from delegatebench.model import DType, Op
+from delegatebench.model.reader import read_bytes
+from delegatebench.runtime import abi
+from delegatebench.runtime.linked import SMALLEST_MODEL
+from delegatebench.runtime.protocol import Message, ProtocolError, receive
+from delegatebench.runtime.timing import Budget
+from delegatebench.targets.bundle import sources
 from delegatebench.targets.target import Target
-from delegatebench.targets.timing import Budget
 from tests.support.cli import cli, saved
 from tests.support.faults import carried
 from tests.support.field_cases import endless_loop
@@ -44,7 +51,7 @@ def test_a_worker_runs_one_model_after_another_and_then_ends():
             worker.open(engine, binding, [x])
             np.testing.assert_array_equal(worker.invoke().outputs[0], np.cumsum(2 * x * x) - x)
         assert len(worker.sample(Budget(3)).nanoseconds) == 3
-    assert not psutil.pid_exists(worker.channel.pid)
+    assert not psutil.pid_exists(worker.driver.pid)
 
 
 def test_a_typed_error_keeps_its_type_and_its_fix():
@@ -57,7 +64,7 @@ def test_a_typed_error_keeps_its_type_and_its_fix():
 def test_a_crash_is_a_typed_error():
     worker, _ = started(arithmetic())
     with worker, pytest.raises(db.EngineCrashError, match=r"the litert engine crashed \(Abort"):
-        os.kill(worker.channel.pid, signal.SIGABRT)
+        os.kill(worker.driver.pid, signal.SIGABRT)
         worker.import_engine("litert")
 
 
@@ -111,3 +118,47 @@ def test_ending_the_command_ends_its_worker(tmp_path, sent, status):
     assert b"Traceback" not in parent.communicate()[1]
     assert parent.returncode == status
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_real_engines_worker_imports_only_numpy_and_the_runtime():
+    """Beside its own package, which a board is sent. What Windows and macOS add, they have."""
+    package = Path(db.__file__).parent
+    allowed = {*sys.stdlib_module_names, "numpy", "ai_edge_litert", "ml_dtypes"}
+    only_off_linux = {("usage.py", "psutil"), ("cache_store.py", "filelock")}
+    ours = {
+        ".".join(("delegatebench", *path.relative_to(package).with_suffix("").parts)) for path in sources()
+    }
+    for path in sources():
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+                is_ours = name in ours or f"{name}.__init__" in ours
+                assert is_ours or name.partition(".")[0] in allowed or (path.name, name) in only_off_linux
+
+
+def test_the_workers_own_copies_of_our_facts_are_right():
+    (node,) = read_bytes(SMALLEST_MODEL, "smallest").subgraphs[0].nodes
+    assert node.op is Op.ABS
+    codes = Op.CUSTOM, Op.DELEGATE, Op.PLACEHOLDER_FOR_GREATER_OP_CODES
+    assert codes == (abi.CUSTOM_OP, abi.DELEGATE_OP, abi.NO_SUCH_OP)
+
+
+def framed(header):
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + bytes(64)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"Welcome to your board!\n",
+        framed([]),
+        framed({"fields": {}, "arrays": [{"shape": [1], "dtype": "object", "bytes": 8}]}),
+        framed({"fields": {}, "arrays": [{"shape": [9], "dtype": "int8", "bytes": 8}]}),
+        framed({"fields": {}, "arrays": [{"shape": [2**40], "dtype": "int8", "bytes": 2**40}]}),
+        framed({"fields": {}, "arrays": [{"shape": [2], "string_lengths": [8, -8], "bytes": 8}]}),
+    ],
+)
+def test_a_reply_that_is_no_message_is_refused_before_it_is_allocated(data):
+    with pytest.raises(ProtocolError):
+        receive(io.BytesIO(data), max_array_bytes=1000)

@@ -11,9 +11,7 @@ from delegatebench.config.loader import load_config
 from delegatebench.inputs.values import bind
 from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder, assemble
-from delegatebench.targets.worker import Worker
-from delegatebench.verify.checker import Checker
-from tests.support.faults import InProcess, checker_of, inject
+from tests.support.faults import checker_of, inject
 
 
 def weights(graph, shape, axis=0, values=None):
@@ -94,7 +92,7 @@ def check(model, engine="litert", backend="xnnpack"):
 
 
 def check_on(model, *inputs):
-    return Checker(Worker(InProcess()), Binding(model, load_config("xnnpack")), [inputs]).check("litert")
+    return checker_of(Binding(model, load_config("xnnpack")), [inputs]).check("litert")
 
 
 @pytest.mark.parametrize("build", [gated_model, gated_in_a_composite])

@@ -154,8 +154,8 @@ def test_a_failure_that_no_cut_repeats_blames_no_node(monkeypatch):
     monkeypatch.setattr(
         litert,
         "create",
-        lambda binding, profile: (faulty if binding.model.source.sha256 == model.source.sha256 else healthy)(
-            binding, profile
+        lambda binding, *rest: (faulty if binding.model.source.sha256 == model.source.sha256 else healthy)(
+            binding, *rest
         ),
     )
     report = diff(model)

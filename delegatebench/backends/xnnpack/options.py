@@ -8,8 +8,7 @@ from typing import Any, Literal
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import DType, Model
 from delegatebench.notices import Notice
-
-IN_MEMORY = ":memory"
+from delegatebench.runtime.jobs import IN_MEMORY
 
 
 class Flag(IntFlag):

@@ -20,10 +20,10 @@ from delegatebench.model import Array, Model
 from delegatebench.model.loader import load_model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
+from delegatebench.runtime.timing import Budget
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.host import MB
 from delegatebench.targets.target import Target
-from delegatebench.targets.timing import Budget
 from delegatebench.upstream.benchmark_flags import FLAGS, CommandLine
 
 PROFILE_RUNS = 20
@@ -91,7 +91,7 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
     inputs = input_values(binding)
     yield from binding.notices
     target = Target(timeout=timeout, allow_library=allow_library)
-    with target.start(REAL_ENGINE, config) as worker, _memory_readings(worker.channel.pid, flags) as readings:
+    with target.start(REAL_ENGINE, config) as worker, _memory_readings(worker.driver.pid, flags) as readings:
         try:
             worker.open(REAL_ENGINE, binding, inputs)
         except EngineUnavailableError as error:
@@ -151,7 +151,7 @@ def _budget(flags: CommandLine, runs: str, min_secs: str) -> Budget:
 
 
 @contextmanager
-def _memory_readings(pid: int, flags: CommandLine) -> Iterator[list[int]]:
+def _memory_readings(pid: int | None, flags: CommandLine) -> Iterator[list[int]]:
     """Taken from this process, so that the worker's timing loop is never interrupted."""
     readings: list[int] = []
     if not flags["report_peak_memory_footprint"]:

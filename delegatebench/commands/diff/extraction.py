@@ -48,7 +48,7 @@ def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
     words = ["delegatebench", "diff", _argument(path), "--engine", engine, *_config_words(binding.config)]
     for name in arrays:
         words += ["--input", f"{name}={inputs_path(path)}"]
-    if checker.worker.allow_library:
+    if checker.worker.target.allow_library:
         words.append("--allow-library")
     return Extracted(
         model=str(path),

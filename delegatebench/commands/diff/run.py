@@ -203,7 +203,7 @@ class _Findings:
 
     def of_capture(self, actual: list[Array]) -> Measurement:
         try:
-            with self.target.start("reference", self.binding.config) as worker:
+            with self.target.start("numpy", self.binding.config) as worker:
                 checker = Checker(worker, self.binding, [input_values(self.binding)])
                 agreement = end_to_end(self.binding, actual, checker.expected[0]).agreement()
                 if not agreement.ok:

@@ -1,18 +1,16 @@
 """From the runtime's messages to one typed line that names the node."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from delegatebench.backends.backend import Attachment
 from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Scope
 from delegatebench.config.binding import Binding
-from delegatebench.engines.litert.observer import LiveStep
+from delegatebench.engines.litert.steps import Plans, Step
 from delegatebench.errors import EngineError, MemoryLimitError, UnsupportedOpError
 from delegatebench.model import DType, Node, Op, Subgraph
 from delegatebench.model.compiled import compiled_for
-
-Plans = Mapping[int, Sequence[LiveStep]]
 
 _FAILED_NODE = re.compile(r"Node number (\d+) \(([^)]*)\) failed to (\w+)\.?")
 _MISSING_BUILTIN = re.compile(r"Didn't find op for builtin opcode '(\w*)' version '(\d+)'")
@@ -97,21 +95,21 @@ def _place(subgraph: Subgraph, indices: Sequence[int], binding: Binding) -> str:
 
 
 def _unresolved_ops(binding: Binding, plans: Plans) -> list[str]:
-    """Each op once, with its first node. The runtime's placeholder kernel has no Prepare."""
+    """Each op once, with its first node."""
     first: dict[str, Node] = {}
     for subgraph in binding.model.reachable_from(binding.entry.subgraph.index):
-        for step in plans.get(subgraph.index, ()):
-            if step.registration.builtin_code == Op.CUSTOM and not step.registration.prepare:
+        for step in _plan(plans, subgraph.index):
+            if step.is_unresolved:
                 first.setdefault(subgraph.nodes[step.number].op_name, subgraph.nodes[step.number])
     return [str(node) for node in first.values()]
 
 
-def _failed_step(binding: Binding, message: str, plans: Plans) -> LiveStep | None:
+def _failed_step(binding: Binding, message: str, plans: Plans) -> Step | None:
     """The runtime reports the innermost node first, then each control-flow node around it."""
     failed = None
     candidates: Sequence[int] = [binding.entry.subgraph.index]
     for number, op, _ in reversed(_FAILED_NODE.findall(message)):
-        steps = (step for index in candidates for step in plans.get(index, ()) if step.number == int(number))
+        steps = (step for index in candidates for step in _plan(plans, index) if step.number == int(number))
         matching = [step for step in steps if step.backend != "cpu" or _node(binding, step).op_name == op]
         if len(matching) != 1:
             break
@@ -120,11 +118,15 @@ def _failed_step(binding: Binding, message: str, plans: Plans) -> LiveStep | Non
     return failed
 
 
-def _node(binding: Binding, step: LiveStep) -> Node:
+def _plan(plans: Plans, subgraph: int) -> Sequence[Step]:
+    return plans[subgraph] if subgraph < len(plans) else ()
+
+
+def _node(binding: Binding, step: Step) -> Node:
     return binding.model.subgraphs[step.subgraph].nodes[step.number]
 
 
-def _caution(binding: Binding, step: LiveStep) -> str | None:
+def _caution(binding: Binding, step: Step) -> str | None:
     """What the rules know about a node that the delegate accepts and cannot run."""
     backend, config = get_backend(step.backend), binding.config
     if backend.rules is None:

@@ -1,58 +1,43 @@
 """Where the time goes in a real runtime, as rows of the file's nodes."""
 
-import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.engines.litert.attribution import attribute, operator_kind
-from delegatebench.engines.litert.observer import LiveStep
-from delegatebench.engines.litert.operator_log import OperatorLog
-from delegatebench.engines.litert.step_timer import OWN, Slot, StepTimer
-from delegatebench.model import Model
+from delegatebench.engines.litert.steps import Plans, Step
+from delegatebench.model import Array, Model
 from delegatebench.partitioning.plan import Plan
+from delegatebench.runtime.step_timer import OWN, Slot
 
 _MOST_OPS_NAMED = 4
 
 
 class Profiler:
-    def __init__(
-        self,
-        model: Model,
-        plan: Plan,
-        live: Mapping[int, Sequence[LiveStep]],
-        operators: OperatorLog | None,
-        asynchronous: bool,
-    ) -> None:
+    def __init__(self, model: Model, plan: Plan, live: Plans, asynchronous: bool) -> None:
         self._model, self._entry = model, plan.subgraph
         self._facts = {(graph.index, node.index): node for graph in plan.subgraphs for node in graph.nodes}
         steps = [step for graph in model.reachable_from(plan.subgraph) for step in live[graph.index]]
-        self._timed = [step for step in steps if _can_time(step, asynchronous)]
+        self.timed = [step for step in steps if _can_time(step, asynchronous)]
         self._untimed = [step for step in steps if not _can_time(step, asynchronous)]
-        self._timer = StepTimer(self._timed, operators)
-        self._samples: list[Mapping[Slot, int]] = []
+        self._times: dict[Slot, Array] = {}
 
-    def rows(
-        self, set_inputs: Callable[[], object], invoke: Callable[[], object], runs: int
-    ) -> list[ProfileRow]:
-        """Each row is its median over the runs."""
-        elsewhere = []
-        with self._timer.attached():
-            for _ in range(runs):
-                set_inputs()
-                times, rest = self._timer.measure(invoke)
-                self._samples.append(times)
-                elsewhere.append(rest)
+    def rows(self, measured: Sequence[Slot], table: Array) -> list[ProfileRow]:
+        """`table` has each run's nanoseconds in each slot, and last those in none. A row is their median."""
+        *columns, elsewhere = table.T
+        self._times = dict(zip(measured, columns, strict=True))
         slots: dict[int, list[Slot]] = defaultdict(list)
-        for slot in dict.fromkeys(slot for sample in self._samples for slot in sample):
+        for slot in measured:
             slots[slot[0]].append(slot)
-        rows = [row for position, own in slots.items() for row in self._step_rows(self._timed[position], own)]
+        rows = [row for position, own in slots.items() for row in self._step_rows(self.timed[position], own)]
         if self._untimed:
-            rows.insert(0, self._untimed_row(statistics.median(elsewhere) / 1e6))
+            rows.insert(0, self._untimed_row(float(np.median(elsewhere)) / 1e6))
         return [row for row in rows if row.nodes] + _unattributed([row for row in rows if not row.nodes])
 
-    def _step_rows(self, step: LiveStep, slots: Sequence[Slot]) -> Iterator[ProfileRow]:
+    def _step_rows(self, step: Step, slots: Sequence[Slot]) -> Iterator[ProfileRow]:
         subgraph, nodes = self._model.subgraphs[step.subgraph], self._counted(step)
         operators = [slot for slot in slots if slot[1] != OWN]
         if not operators:
@@ -73,14 +58,14 @@ class Profiler:
         nodes = sorted(index for step in self._untimed for index in self._counted(step)) if alike else []
         return self._row(first, nodes, ms, "partitions")
 
-    def _counted(self, step: LiveStep) -> list[int]:
+    def _counted(self, step: Step) -> list[int]:
         known = (self._facts.get((step.subgraph, index)) for index in step.nodes)
         return [node.index for node in known if node and node.counted]
 
     def _ms(self, slots: Sequence[Slot]) -> float:
-        return statistics.median(sum(sample.get(slot, 0) for slot in slots) for sample in self._samples) / 1e6
+        return float(np.median(sum(self._times[slot] for slot in slots))) / 1e6
 
-    def _row(self, step: LiveStep, nodes: Sequence[int], ms: float, otherwise: str) -> ProfileRow:
+    def _row(self, step: Step, nodes: Sequence[int], ms: float, otherwise: str) -> ProfileRow:
         """`otherwise` says what a row without nodes is."""
         facts = [self._facts[step.subgraph, index] for index in nodes]
         ops = list(dict.fromkeys(node.op for node in facts))
@@ -100,11 +85,10 @@ class Profiler:
         )
 
 
-def _can_time(step: LiveStep, asynchronous: bool) -> bool:
-    """A stable delegate's kernel is behind a private struct."""
+def _can_time(step: Step, asynchronous: bool) -> bool:
     if step.backend in ("cpu", DEFAULT_DELEGATE):
-        return bool(step.registration.invoke)
-    return not (asynchronous or step.registration.opaque_operator)
+        return step.has_invoke
+    return not (asynchronous or step.is_opaque)
 
 
 def _unattributed(rows: Sequence[ProfileRow]) -> list[ProfileRow]:

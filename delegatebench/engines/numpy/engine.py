@@ -11,6 +11,7 @@ import numpy as np
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport, Engine, ProfileRow
+from delegatebench.engines.link import Link
 from delegatebench.engines.numpy.compiler import State, compile_programs
 from delegatebench.engines.numpy.memory import refuse_if_too_large, reuse_freed_memory
 from delegatebench.engines.numpy.profiler import profile_rows
@@ -25,11 +26,11 @@ from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.planner import predict
 
 
-def unavailable(config: Config, allow_library: bool) -> None:
+def unavailable(config: Config, allow_library: bool, link: Link) -> None:
     return None
 
 
-def create(binding: Binding, profile: bool) -> Engine:
+def create(binding: Binding, profile: bool, link: Link) -> Engine:
     return NumpyEngine(binding, profile)
 
 
@@ -63,7 +64,6 @@ class NumpyEngine(Engine):
     def __init__(self, binding: Binding, profile: bool = False) -> None:
         super().__init__(binding)
         self.runtime = f"numpy {np.__version__}"
-        self.invoke = self._invoke
         self._threads = BlasThreads(self.binding.config.threads)
         self._entry = self.binding.entry.subgraph.index
         self._compiled: dict[int, _Compiled] = {}  # By entry subgraph.
@@ -110,7 +110,7 @@ class NumpyEngine(Engine):
             self._compile(resized, _plan_that_fits(resized), keep_nothing)
         self._inputs = [np.asarray(value, order="C") for value in inputs]
 
-    def _invoke(self) -> None:
+    def invoke(self) -> None:
         self._outputs = None
         # Overflow and 0/0 give what they give in the runtime, with no warning.
         with self._threads, np.errstate(all="ignore"):
@@ -137,8 +137,7 @@ class NumpyEngine(Engine):
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
         self.set_inputs(inputs)
         compiled = self._compiled[self._entry]
-        return profile_rows(compiled.programs.values(), compiled.plan, self._invoke, runs)
+        return profile_rows(compiled.programs.values(), compiled.plan, self.invoke, runs)
 
     def close(self) -> None:
-        # `invoke` refers back to the engine, so otherwise the weights would wait for a garbage collection.
         self._compiled, self._state = {}, State()

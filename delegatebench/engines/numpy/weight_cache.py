@@ -34,11 +34,11 @@ def load_through_cache(binding: Binding, path: Path, load: Load) -> CacheReport 
 
     A notice says why the place cannot hold a cache; the caller then loads without one.
     """
-    from delegatebench.engines.cache_store import CacheUnusableError, cache_key, open_cache
+    from delegatebench.runtime.cache_store import CacheUnusableError, cache_key, open_cache
 
     started = time.perf_counter()
     key = cache_key(
-        binding.model,
+        binding.model.source.sha256,
         config=binding.config.model_dump(mode="json", exclude={"threads", "benchmark", "inputs"}),
         shapes=binding.input_shapes,
         numpy=np.__version__,
@@ -50,7 +50,7 @@ def load_through_cache(binding: Binding, path: Path, load: Load) -> CacheReport 
     except CacheUnusableError as problem:
         return Notice(problem.code, f"The numpy engine ran without a weight cache: {problem}")
     with entry.file as file:
-        return entry.report(load(lambda build: _next_record(file, build)), key_ms)
+        return CacheReport(**entry.report(load(lambda build: _next_record(file, build)), key_ms))
 
 
 @cache

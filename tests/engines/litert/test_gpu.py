@@ -38,7 +38,7 @@ def test_placement_reasons_and_adapter(gpu, fallback, rest):
     refused = engine.placement().subgraphs[0].nodes[2]
     assert refused.status == "unsupported"
     assert "SQUEEZE: Operation is not supported" in refused.reasons[0].message
-    assert "llvmpipe" in engine.device
+    assert "llvmpipe" in engine.adapter
     assert list(notices(engine)) == ["software_adapter"]
 
 
@@ -66,9 +66,9 @@ def test_wait_type_decides_whether_the_run_or_the_read_waits(gpu, wait_type):
     shares = []
     for _ in range(5):
         start = time.perf_counter()
-        engine._call().run()
+        engine.link.service.runner.buffers().run()
         queued = time.perf_counter()
-        engine._call().outputs[0].read()
+        engine.link.service.runner.buffers().outputs[0].read()
         shares.append((queued - start) / (time.perf_counter() - start))
     assert (np.median(shares) > 0.5) == (wait_type != "do_not_wait")
 

@@ -28,7 +28,7 @@ def test_observes_the_delegate_and_its_fallback(name, abi):
     engine = external(name, library=delegate_library(abi))
     assert_runs_arithmetic(engine)
     assert steps(engine) == [("external", [0, 1]), ("xnnpack", [2]), ("cpu", [3]), ("external", [4])]
-    assert f"{abi} ABI" in engine.device
+    assert f"{abi} ABI" in engine.adapter
     assert not engine.notices
 
 
@@ -49,7 +49,7 @@ def test_options_reach_the_library_as_text(name):
     options = {"ops": "sub", "cores": 2, "fast": True}
     engine = external(name, library=delegate_library("external"), library_options=options)
     assert steps(engine) == [("xnnpack", [0, 1, 2]), ("cpu", [3]), ("external", [4])]
-    assert "option cores=2\noption fast=true" in engine.chatter.text
+    assert "option cores=2\noption fast=true" in engine.observed.log
 
 
 @pytest.mark.option("external.settings_file")
@@ -72,7 +72,7 @@ def test_neuron_gets_its_options_as_settings():
     engine = real_engine(arithmetic(), "neuron", allow_library=True, options=options)
     assert_runs_arithmetic(engine)
     assert ("neuron", [1]) in steps(engine)
-    assert "priority 90\ncompile option 0: --a\ncompile option 1: --b" in engine.chatter.text
+    assert "priority 90\ncompile option 0: --a\ncompile option 1: --b" in engine.observed.log
     assert not engine.notices
 
 

@@ -27,10 +27,10 @@ for turn in range(6):
 # Dies when XNNPACK has written the weights, before the store can publish them.
 VICTIM = """
 import os, signal, sys
-from delegatebench.engines.litert.interpreter import InterpreterEngine
+from delegatebench.runtime.interpreter import InterpreterRunner
 from tests.engines.litert.test_weight_cache import checked
-load = InterpreterEngine.load
-InterpreterEngine.load = lambda *arguments: (load(*arguments), os.kill(os.getpid(), signal.SIGKILL))
+load = InterpreterRunner.load
+InterpreterRunner.load = lambda *arguments: (load(*arguments), os.kill(os.getpid(), signal.SIGKILL))
 checked(1, weight_cache_file_path=sys.argv[1])
 """
 

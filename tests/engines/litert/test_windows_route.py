@@ -8,9 +8,9 @@ from ctypes import CFUNCTYPE, c_char_p, c_int, c_uint, c_void_p
 import pytest
 
 import delegatebench as db
-from delegatebench.engines.litert import c_api, linked
-from delegatebench.engines.litert.symbols import REQUIRED_SYMBOLS, XNNPACK_SYMBOLS
 from delegatebench.engines.registry import why_unavailable
+from delegatebench.runtime import c_api, linked
+from delegatebench.runtime.symbols import REQUIRED_SYMBOLS, XNNPACK_SYMBOLS
 from tests.support.runtimes import ROOT, arithmetic, assert_runs_arithmetic, real_engine, steps
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs gcc and XNNPACK's accelerator")

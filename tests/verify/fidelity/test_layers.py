@@ -16,7 +16,7 @@ from delegatebench.verify.fidelity.classes import paired_accuracy
 from delegatebench.verify.fidelity.weights import have_same_weights
 from tests.support.accuracy import cnn_ranges
 from tests.support.damage import damaged
-from tests.support.in_process import InProcessTarget
+from tests.support.faults import InProcessTarget
 from tests.support.networks import cnn, sequences, shapes, transformer
 from tests.support.quantizing import calibrate, quantized
 

@@ -1,8 +1,13 @@
 """The leading fields of the TFLite C structs that we touch, as tflite/core/c/common.h lays them out."""
 
+from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from typing import TypeAlias
+
+NativeDelegate: TypeAlias = tuple[int, Callable[[], object]]  # The TfLiteDelegate, and what destroys it.
 
 ALLOW_DYNAMIC_TENSORS = 1
+CUSTOM_OP, DELEGATE_OP, NO_SUCH_OP = 32, 51, 127  # Builtin codes.
 
 # Both take the context, then the delegate or the node, and return a TfLiteStatus.
 Callback = CFUNCTYPE(c_int, c_void_p, c_void_p)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_void_p, cast
 from time import perf_counter_ns
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from delegatebench.backends.backend import DEFAULT_DELEGATE
-from delegatebench.engines.litert import abi
-from delegatebench.engines.litert.observer import LiveStep
-from delegatebench.engines.litert.operator_log import OperatorLog
+from delegatebench.runtime import abi
+from delegatebench.runtime.jobs import XNNPACK
+from delegatebench.runtime.observer import LiveStep
+
+if TYPE_CHECKING:  # tflite-runtime has none.
+    from delegatebench.runtime.operator_log import OperatorLog
 
 # A step's position among those timed, then an operator's position and name within it, or OWN.
 Slot: TypeAlias = tuple[int, int, str]
@@ -18,7 +20,7 @@ OWN = -1
 
 
 class StepTimer:
-    def __init__(self, steps: Sequence[LiveStep], operators: OperatorLog | None) -> None:
+    def __init__(self, steps: Sequence[LiveStep], operators: "OperatorLog | None") -> None:
         self._steps = steps
         self._operators = operators
         self._times: dict[Slot, int] = defaultdict(int)
@@ -49,7 +51,7 @@ class StepTimer:
 
     def _wrapper(self, position: int, address: int) -> Any:
         kernel = abi.Callback(address)
-        log = self._operators if self._steps[position].backend == DEFAULT_DELEGATE else None
+        log = self._operators if self._steps[position].backend == XNNPACK else None
 
         def timed(context: int, node: int) -> int:
             self._inside.append(0)

@@ -3,12 +3,8 @@
 from collections.abc import Collection
 from ctypes import addressof
 
-from delegatebench.engines.litert import abi
-from delegatebench.engines.litert.observer import Observer
-from delegatebench.model import Op
-from delegatebench.partitioning.placer import NodeId
-
-_NO_SUCH_OP = int(Op.PLACEHOLDER_FOR_GREATER_OP_CODES)
+from delegatebench.runtime import abi
+from delegatebench.runtime.observer import Observer
 
 
 class Withholder:
@@ -18,9 +14,9 @@ class Withholder:
     After a resize the runtime applies its delegates again, and these two with them.
     """
 
-    def __init__(self, observer: Observer, nodes: Collection[NodeId]) -> None:
-        self._observer, self._nodes = observer, nodes
-        self._op_codes: dict[NodeId, int] = {}
+    def __init__(self, observer: Observer, nodes: Collection[tuple[int, int]]) -> None:
+        self._observer, self._nodes = observer, [(subgraph, index) for subgraph, index in nodes]
+        self._op_codes: dict[tuple[int, int], int] = {}
         self._delegates = [
             abi.Delegate(prepare=abi.Callback(prepare), flags=abi.ALLOW_DYNAMIC_TENSORS)
             for prepare in (self._hide, self._reveal)
@@ -33,7 +29,7 @@ class Withholder:
             if node[0] == subgraph:
                 registration = self._observer.registration(*node)
                 self._op_codes.setdefault(node, registration.builtin_code)
-                registration.builtin_code = _NO_SUCH_OP
+                registration.builtin_code = abi.NO_SUCH_OP
         return 0
 
     def _reveal(self, context: int, delegate: int) -> int:

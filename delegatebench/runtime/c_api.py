@@ -7,15 +7,15 @@ from ctypes import CFUNCTYPE, POINTER, Structure, Union, byref, c_char_p, c_int,
 from enum import IntFlag
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import ai_edge_litert
 
-from delegatebench.engines.litert.symbols import REQUIRED_SYMBOLS
 from delegatebench.errors import EngineError, EngineUnavailableError
+from delegatebench.runtime.jobs import Settings
+from delegatebench.runtime.symbols import REQUIRED_SYMBOLS
 
 PACKAGE_DIRECTORY = Path(ai_edge_litert.__file__).parent
-Settings: TypeAlias = Mapping[str, bool | int | str]
 
 # Runtime context, environment, accelerator, options, and where the wrapped delegate goes.
 CreateDelegate = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p, POINTER(c_void_p))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delegatebench.engines.litert.c_api import Handles, call, get
-from delegatebench.model import Array, Tensor
+from delegatebench.runtime.c_api import Handles, call, get
+from delegatebench.runtime.jobs import Array, dtype_named
 
 _MAX_RANK = 8
 _RANK_BITS = 0x7F
@@ -24,7 +24,7 @@ class _TensorType(Structure):
 
 @dataclass(frozen=True)
 class Buffer:
-    tensor: Tensor
+    tensor: int
     handle: c_void_p
     host: Array  # The last value read.
 
@@ -53,23 +53,26 @@ class Allocator:
     compiled: c_void_p
     signature: c_void_p
     signature_index: c_size_t
+    dtypes: dict[int, str]  # By tensor.
 
-    def inputs(self, tensors: list[Tensor]) -> list[Buffer]:
+    def inputs(self) -> list[Buffer]:
+        tensors = self._tensors("Input")
         return [self._buffer("Input", position, tensor, None) for position, tensor in enumerate(tensors)]
 
-    def outputs(self, tensors: list[Tensor]) -> list[Buffer]:
+    def outputs(self) -> list[Buffer]:
+        tensors = self._tensors("Output")
         layouts = (_Layout * len(tensors))()
         arguments = (self.compiled, self.signature_index, c_size_t(len(tensors)), layouts, True)
         call("GetCompiledModelOutputTensorLayouts", *arguments)
         return [self._buffer("Output", n, tensor, layouts[n]) for n, tensor in enumerate(tensors)]
 
-    def names(self, side: str) -> list[str]:
-        """Of the "Input" or the "Output" tensors, in the order in which the runtime takes their buffers."""
+    def _tensors(self, side: str) -> list[int]:
+        """The "Input" or the "Output" ones, in the order in which the runtime takes their buffers."""
         count = get(f"GetNumSignature{side}s", self.signature).value or 0
         names = (get(f"GetSignature{side}Name", self.signature, c_size_t(n)) for n in range(count))
-        return [ctypes.string_at(name).decode(errors="replace") for name in names]
+        return [int(ctypes.string_at(name)) for name in names]
 
-    def _buffer(self, side: str, position: int, tensor: Tensor, layout: _Layout | None) -> Buffer:
+    def _buffer(self, side: str, position: int, tensor: int, layout: _Layout | None) -> Buffer:
         index, tensor_type = c_size_t(position), _TensorType()
         call(
             "GetRankedTensorType",
@@ -87,4 +90,4 @@ class Allocator:
             needs,
             constructor="CreateManagedTensorBufferFromRequirements",
         )
-        return Buffer(tensor, handle, np.empty(shape, tensor.dtype.numpy))
+        return Buffer(tensor, handle, np.empty(shape, dtype_named(self.dtypes[tensor])))

@@ -4,7 +4,6 @@ import os
 import re
 import stat
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +38,8 @@ def _stderr_in_a_file() -> Iterator[None]:
     if stat.S_ISREG(status.st_mode) and status.st_nlink == 0 and _is_readable(_STDERR):
         yield  # A worker's log. Left in place, it keeps the last words of a crash.
         return
+    import tempfile  # Slow to import, and a worker never gets here.
+
     sys.stderr.flush()
     with tempfile.TemporaryFile() as sink:
         original = os.dup(_STDERR)

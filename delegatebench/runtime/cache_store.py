@@ -10,21 +10,17 @@ import os
 import platform
 import shutil
 import stat
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeAlias, cast
+from typing import Any, BinaryIO, Literal, TypeAlias, cast
 
-from filelock import FileLock
-
-from delegatebench.engines.engine import CacheReport
 from delegatebench.errors import ConfigError, UsageError
 from delegatebench.files import expanded, removed_afterwards, write_text
-from delegatebench.model import Model
-from delegatebench.records import Record
 
 # Writes the payload into an empty file, and returns the cold init time in milliseconds.
 Build: TypeAlias = Callable[[BinaryIO], float]
@@ -51,17 +47,18 @@ class CacheEntry:
     cold_init_ms: float
     verify_ms: float = 0.0
 
-    def report(self, warm_init_ms: float | None, key_ms: float = 0.0) -> CacheReport:
-        return CacheReport(
-            status=self.status,
-            path=self.path,
-            verify_ms=self.verify_ms + key_ms,
-            cold_init_ms=self.cold_init_ms,
-            warm_init_ms=warm_init_ms,
-        )
+    def report(self, warm_init_ms: float | None, key_ms: float = 0.0) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "path": self.path,
+            "verify_ms": self.verify_ms + key_ms,
+            "cold_init_ms": self.cold_init_ms,
+            "warm_init_ms": warm_init_ms,
+        }
 
 
-class _Payload(Record):
+@dataclass(frozen=True)
+class _Payload:
     key: str
     sha256: str
     size: int
@@ -82,14 +79,11 @@ class _Payload(Record):
         return self.size == _size(file) or self.head.startswith(_head(file))
 
 
-class _Manifest(Record):
-    payloads: tuple[_Payload, ...] = ()  # Two while one replaces the other, so a kill leaves no orphan.
-
-
-def cache_key(model: Model, **facts: object) -> str:
+def cache_key(model_sha256: str, **facts: object) -> str:
     """`facts` is all else that the payload depends on, as JSON values: options, a runtime's version."""
-    content = model.source.sha256
-    return hashlib.sha256(json.dumps([content, _processor(), facts], sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps([model_sha256, _processor(), facts], sort_keys=True).encode()
+    ).hexdigest()
 
 
 def open_cache(path: Path, key: str, build: Build) -> CacheEntry:
@@ -100,7 +94,7 @@ def open_cache(path: Path, key: str, build: Build) -> CacheEntry:
             raise CacheUnusableError(f"the cache {path} is not a regular file. Name a file.")
         if (entry := _hit(target, key)) is None:  # A hit needs no lock, so a read-only cache works.
             target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(_beside(target, "lock")):
+            with _locked(_beside(target, "lock")):
                 entry = _hit(target, key) or _replace(target, key, stopwatch.build)
         return replace(entry, path=str(path), verify_ms=stopwatch.other_ms())
 
@@ -122,13 +116,13 @@ def open_descriptor_cache(descriptor: int, key: str, build: Build) -> CacheEntry
             manifest, copy = _parse(store.readline(_MAX_MANIFEST_BYTES)), _temporary_file()
             shutil.copyfileobj(store, copy)
             copy.flush()
-            if found := next((payload for payload in manifest.payloads if payload.is_in(copy, key)), None):
+            if found := next((payload for payload in manifest if payload.is_in(copy, key)), None):
                 return CacheEntry(copy, "hit", None, found.cold_init_ms, stopwatch.other_ms())
             copy.close()
             entry = temporary_cache(stopwatch.build)
-            manifest = _Manifest(payloads=(_Payload.of(entry.file, key, entry.cold_init_ms),))
+            text = _manifest_text(_Payload.of(entry.file, key, entry.cold_init_ms))
             store.seek(0)
-            store.write(_EMBEDDED_MAGIC + manifest.model_dump_json().encode() + b"\n")
+            store.write(_EMBEDDED_MAGIC + text.encode() + b"\n")
             shutil.copyfileobj(entry.file, store)
             store.truncate()
     return replace(entry, status="rebuilt" if magic else "miss", verify_ms=stopwatch.other_ms())
@@ -165,7 +159,7 @@ def _hit(target: Path, key: str) -> CacheEntry | None:
     if not target.exists():
         return None
     file = target.open("rb")
-    for payload in _manifest(target).payloads:
+    for payload in _manifest(target):
         if payload.is_in(file, key):
             return CacheEntry(file, "hit", None, payload.cold_init_ms)
     file.close()
@@ -177,7 +171,7 @@ def _replace(target: Path, key: str, build: Build) -> CacheEntry:
     previous: list[_Payload] = []
     if target.exists() and target.stat().st_size:
         with target.open("rb") as file:
-            previous = [payload for payload in _manifest(target).payloads if payload.resembles(file)][:1]
+            previous = [payload for payload in _manifest(target) if payload.resembles(file)][:1]
         if not previous:
             raise _not_ours(str(target))
     partial = _beside(target, "partial")
@@ -195,21 +189,50 @@ def _beside(target: Path, suffix: str) -> Path:
     return target.with_name(f"{target.name}.delegatebench.{suffix}")
 
 
-def _manifest(target: Path) -> _Manifest:
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    if sys.platform == "win32":  # No device runs it, so there the worker has all of our dependencies.
+        from filelock import FileLock
+
+        with FileLock(path):
+            yield
+    else:
+        import fcntl
+
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+
+def _manifest(target: Path) -> list[_Payload]:
+    """It lists two while one replaces the other, so that a kill leaves no orphan."""
     with suppress(FileNotFoundError), _beside(target, "json").open("rb") as file:
         return _parse(file.read(_MAX_MANIFEST_BYTES))
-    return _Manifest()
+    return []
 
 
-def _parse(text: bytes) -> _Manifest:
+def _parse(text: bytes) -> list[_Payload]:
     try:
-        return _Manifest.model_validate_json(text)
-    except ValueError:
-        return _Manifest()
+        return [
+            _Payload(
+                str(each["key"]),
+                str(each["sha256"]),
+                int(each["size"]),
+                str(each["head"]),
+                float(each["cold_init_ms"]),
+            )
+            for each in json.loads(text)["payloads"]
+        ]
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        return []
+
+
+def _manifest_text(*payloads: _Payload) -> str:
+    return json.dumps({"payloads": list(map(asdict, payloads))})
 
 
 def _write_manifest(target: Path, *payloads: _Payload) -> None:
-    write_text(_beside(target, "json"), _Manifest(payloads=payloads).model_dump_json())
+    write_text(_beside(target, "json"), _manifest_text(*payloads))
 
 
 def _not_ours(subject: str) -> CacheUnusableError:

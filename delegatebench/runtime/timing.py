@@ -7,9 +7,8 @@ from time import perf_counter_ns, sleep, thread_time_ns
 
 import numpy as np
 
-from delegatebench.config.schema import MAX_RUNS
-from delegatebench.engines.engine import Engine
-from delegatebench.model import Array
+from delegatebench.runtime.jobs import MAX_RUNS, Array
+from delegatebench.runtime.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Budget:
 
 
 def time_invokes(
-    engine: Engine, inputs: Sequence[Array], budget: Budget, on_cpu: list[int] | None = None
+    engine: Runner, inputs: Sequence[Array], budget: Budget, on_cpu: list[int] | None = None
 ) -> Array:
     """Nanoseconds per inference. Inputs are set again before each, outside the timer.
 

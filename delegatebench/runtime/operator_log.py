@@ -2,11 +2,9 @@
 
 from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_uint64
 
-from delegatebench.engines.litert.c_api import Handles, call
-from delegatebench.model import Model
+from delegatebench.runtime.c_api import Handles, call
 
 _DELEGATE_OPERATOR = 8
-_OPERATORS_PER_NODE = 32  # A composite becomes many.
 
 
 class _Event(Structure):
@@ -22,9 +20,8 @@ class _Event(Structure):
 
 
 class OperatorLog:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, capacity: int) -> None:
         self._handles = Handles()
-        capacity = _OPERATORS_PER_NODE * (1 + max(len(subgraph.nodes) for subgraph in model.subgraphs))
         self._profiler = self._handles.create("Profiler", capacity)
         self.pointer = self._profiler.value or 0
 

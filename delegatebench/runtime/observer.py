@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from ctypes import POINTER, addressof, byref, c_void_p
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from delegatebench.backends.backend import DEFAULT_DELEGATE
-from delegatebench.engines.litert import abi
-from delegatebench.model import Op
+from delegatebench.runtime import abi
+from delegatebench.runtime.jobs import CPU, XNNPACK
 
 _XNNPACK_KERNEL = b"TfLiteXNNPackDelegate"
 
 
-@dataclass(frozen=True, slots=True)
-class LiveStep:
+class LiveStep(NamedTuple):
     """One entry of an execution plan. `registration` is valid until the plan changes."""
 
     subgraph: int
@@ -41,6 +39,10 @@ class Observer:
 
     def plans(self) -> dict[int, list[LiveStep]]:
         return {index: list(self._steps(index)) for index in range(len(self._contexts))}
+
+    def described(self) -> list[list[dict[str, Any]]]:
+        """Each subgraph's plan, as plain data."""
+        return [list(map(_described, plan)) for plan in self.plans().values()]
 
     def subgraph_of(self, context: int) -> int:
         return [each.value for each in self._contexts].index(context)
@@ -77,12 +79,26 @@ class Observer:
         self._get_plan(context, byref(plan))
         for number in abi.int_array(plan.value):
             node, kernel = self._node(subgraph, number)
-            if kernel.builtin_code == Op.DELEGATE:
-                by_name = DEFAULT_DELEGATE if kernel.custom_name == _XNNPACK_KERNEL else self._backend
+            if kernel.builtin_code == abi.DELEGATE_OP:
+                by_name = XNNPACK if kernel.custom_name == _XNNPACK_KERNEL else self._backend
                 backend = self.owners.get(node.delegate, by_name)
                 yield LiveStep(subgraph, number, backend, _replaced_nodes(node), kernel)
             else:
-                yield LiveStep(subgraph, number, "cpu", (number,), kernel)
+                yield LiveStep(subgraph, number, CPU, (number,), kernel)
+
+
+def _described(step: LiveStep) -> dict[str, Any]:
+    kernel = step.registration
+    return {
+        "subgraph": step.subgraph,
+        "number": step.number,
+        "backend": step.backend,
+        "nodes": step.nodes,
+        # The runtime's placeholder kernel has no Prepare.
+        "is_unresolved": kernel.builtin_code == abi.CUSTOM_OP and not kernel.prepare,
+        "has_invoke": bool(kernel.invoke),
+        "is_opaque": bool(kernel.opaque_operator),
+    }
 
 
 def _replaced_nodes(node: abi.Node) -> tuple[int, ...]:

@@ -8,13 +8,23 @@ from ctypes import Structure, byref, c_uint16, c_void_p
 from dataclasses import dataclass
 from functools import cache
 
-from delegatebench.engines.litert import c_api
-from delegatebench.engines.litert.c_api import Handles, Hardware, Settings
-from delegatebench.engines.litert.interpreter import NativeDelegate
-from delegatebench.engines.litert.symbols import accelerator_symbol
 from delegatebench.errors import EngineError
-from delegatebench.model import Op
-from delegatebench.model.builder import GraphBuilder
+from delegatebench.runtime import c_api
+from delegatebench.runtime.abi import NativeDelegate
+from delegatebench.runtime.c_api import Handles, Hardware
+from delegatebench.runtime.jobs import Settings
+from delegatebench.runtime.symbols import accelerator_symbol
+
+# One ABS node, as our writer saves it.
+SMALLEST_MODEL = bytes.fromhex("""
+    2000000054464c330000000014001c0018001400100000000c0000000800040014000000180000001800000018000000
+    20000000fc000000030000000000000000000000010000000400000094ffffff010000001400000000000e0018001400
+    10000c00080004000e000000140000001c0000005c0000006000000064000000040000006d61696e0000000001000000
+    1400000000000e001400000010000c000b0004000e000000140000000000004e10000000140000000400040004000000
+    0100000001000000010000000000000001000000010000000100000000000000020000003000000004000000e4ffffff
+    080000000c000000020000007431000001000000010000000c000c0008000000000004000c000000080000000c000000
+    0200000074300000010000000100000001000000100000000c000c000b000000000004000c0000006500000000000065
+""")
 
 
 class _Definition(Structure):
@@ -75,11 +85,10 @@ def _host() -> _Host:
         contexts.append(runtime_context)
         return 0
 
-    handles, graph = Handles(), GraphBuilder()
+    handles = Handles()
     environment = handles.environment(Hardware.NONE)
     accelerator = handles.accelerator(environment, note_context)
-    content = bytes(graph.model(graph.op(Op.ABS, [graph.input([1])])).source.content)
     with Handles() as passing:
-        model, options = passing.model(environment, content), passing.options(Hardware.CPU, {})
+        model, options = passing.model(environment, SMALLEST_MODEL), passing.options(Hardware.CPU, {})
         passing.create("CompiledModel", environment, model, options)
     return _Host(handles, contexts[0], environment, accelerator)

@@ -7,9 +7,10 @@ import os
 from ctypes import CDLL, Structure, byref, c_bool, c_char_p, c_int, c_int32, c_uint32, c_void_p
 from typing import BinaryIO
 
-from delegatebench.engines.litert import c_api, linked
-from delegatebench.engines.litert.interpreter import NativeDelegate
 from delegatebench.errors import EngineError
+from delegatebench.runtime import c_api, linked
+from delegatebench.runtime.abi import NativeDelegate
+from delegatebench.runtime.jobs import Settings
 
 
 class _Options(Structure):
@@ -30,7 +31,7 @@ class _Options(Structure):
 
 
 def delegate(flags: int, threads: int = 1, cache: BinaryIO | str | None = None) -> NativeDelegate:
-    settings: dict[str, int | str] = {"num_threads": threads, "flags": flags}
+    settings: Settings = {"num_threads": threads, "flags": flags}
     if isinstance(cache, str):
         settings["weight_cache_file_path"] = cache
     elif cache is not None:
@@ -46,7 +47,7 @@ def warm_up() -> None:
         linked.warm_up()
 
 
-def from_c_interface(library: CDLL, settings: c_api.Settings) -> NativeDelegate:
+def from_c_interface(library: CDLL, settings: Settings) -> NativeDelegate:
     defaults, create = library.TfLiteXNNPackDelegateOptionsDefault, library.TfLiteXNNPackDelegateCreate
     defaults.restype, create.restype = _Options, c_void_p
     options = defaults()

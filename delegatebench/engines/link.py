@@ -1,0 +1,71 @@
+"""How the host reaches a worker's service, and what a file is called there."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from delegatebench.errors import error_type
+from delegatebench.model import Array
+from delegatebench.model.graph import Source
+from delegatebench.model.streaming import mapping_of
+from delegatebench.runtime.protocol import Message
+from delegatebench.runtime.runner import RuntimeFailure
+from delegatebench.runtime.service import RuntimeService
+
+
+class Link(ABC):
+    """By default the service is on this host, and sees the same files."""
+
+    @property
+    def pid(self) -> int | None:
+        """Of its own process on this host."""
+        return None
+
+    @abstractmethod
+    def request(self, message: Message, expected_secs: float) -> Message: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def ask(
+        self, name: str, arrays: Sequence[Array] = (), expected_secs: float = 0, **fields: Any
+    ) -> Message:
+        reply = self.request(Message({"request": name, **fields}, arrays), expected_secs)
+        if error := reply.fields.get("error"):
+            raise error_type(error["code"])(error["problem"], fix=error["fix"])
+        if failure := reply.fields.get("failure"):
+            raise RuntimeFailure(**failure)
+        return reply
+
+    def send_model(self, source: Source) -> None:
+        mapping = mapping_of(source.data)
+        if not (mapping and source.is_at_its_path()):
+            self.ask("model", [np.frombuffer(source.as_bytes(), np.uint8)], label=source.label)
+        elif source.bundled_as:
+            member, whole = (np.frombuffer(data, np.uint8) for data in (source.content, mapping))
+            span = member.ctypes.data - whole.ctypes.data, member.size
+            self.ask("model", label=source.label, path=source.bundled_as[0], span=span)
+        else:
+            self.ask("model", label=source.label, path=source.file)
+
+    def library_path(self, path: Path) -> str:
+        return str(path)
+
+    def cache_path(self, path: str) -> str:
+        return path
+
+
+class DirectLink(Link):
+    """To a service in this process. Nothing is copied."""
+
+    def __init__(self) -> None:
+        self.service = RuntimeService()
+
+    def request(self, message: Message, expected_secs: float) -> Message:
+        return self.service.answer(message)
+
+    def close(self) -> None:
+        self.service.on_close()

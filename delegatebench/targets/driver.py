@@ -1,0 +1,77 @@
+"""The interface to one kind of engine, wherever it runs, and what that reports."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from delegatebench.config.binding import Binding
+from delegatebench.engines.engine import EngineState, ProfileRow
+from delegatebench.model import Array
+from delegatebench.runtime.timing import Budget
+
+
+class Status(EngineState):
+    idle_rss_mb: float  # The worker's peak before the model was prepared.
+    rss_mb: float
+
+
+@dataclass(frozen=True)
+class Inference:
+    outputs: list[Array]
+    ms: float
+
+
+@dataclass(frozen=True)
+class Samples:
+    nanoseconds: Array
+    own_nanoseconds: Array  # The same, less the time that other processes held the core, where that is known.
+    other_cores: float | None  # Kept busy by other processes meanwhile.
+    peak_rss_mb: float
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The tensors that the reference computes rather than folds, by index."""
+
+    values: dict[int, Array]
+    handles: list[int]  # Of resources and variants, which have no value to send.
+
+
+class Driver(ABC):
+    """`Worker` says what each method does."""
+
+    @property
+    def pid(self) -> int | None:
+        """Of its process on this host."""
+        return None
+
+    @abstractmethod
+    def import_engine(self, engine: str) -> None: ...
+
+    @abstractmethod
+    def open(self, engine: str, binding: Binding, profile: bool) -> float: ...
+
+    @abstractmethod
+    def feed(self, inputs: Sequence[Array], signature: str | None) -> None: ...
+
+    @abstractmethod
+    def invoke(self) -> Inference: ...
+
+    @abstractmethod
+    def status(self) -> Status: ...
+
+    @abstractmethod
+    def sample(self, budget: Budget, in_one_thread: bool) -> Samples: ...
+
+    @abstractmethod
+    def profile(self, runs: int, expected_secs: float) -> list[ProfileRow]: ...
+
+    @abstractmethod
+    def pin(self, turn: int) -> None: ...
+
+    @abstractmethod
+    def unload(self) -> None:
+        """Frees the model."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,56 @@
+"""A worker for the numpy engine. It runs only on this host, and reads the model and the config itself."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.engines.numpy.engine import NumpyEngine
+from delegatebench.kernels.dynamic_range import Scheme, quantizing
+from delegatebench.model import Array
+from delegatebench.model.editing import is_data
+from delegatebench.model.loader import map_model
+from delegatebench.model.reader import read_bytes
+from delegatebench.runtime.protocol import Message
+from delegatebench.runtime.server import serve
+from delegatebench.runtime.service import Service
+from delegatebench.runtime.usage import peak_rss_mb
+
+
+class NumpyService(Service[NumpyEngine]):
+    def on_import(self, arrays: Sequence[Array]) -> None:
+        """Its answer says that the process has started."""
+
+    def on_open(
+        self, content: Sequence[Array], source: dict[str, Any], config: Any, profile: bool
+    ) -> Message:
+        """The model is `content` if that was sent, and otherwise the file that `source` names."""
+        self.on_close()
+        model = read_bytes(content[0].tobytes(), source["label"]) if content else map_model(**source)
+        binding = Binding(model, Config.model_validate(config))
+        self.idle_rss_mb = peak_rss_mb()
+        self.runner = NumpyEngine(binding, profile)
+        return Message({"init_ms": self.runner.init_ms})
+
+    def on_feed(self, inputs: Sequence[Array], signature: str | None) -> None:
+        self.runner.select(signature)
+        self.inputs = inputs
+
+    def on_state(self, arrays: Sequence[Array]) -> Message:
+        return Message(self.runner.state().to_dict())
+
+    def on_profile(self, arrays: Sequence[Array], runs: int) -> Message:
+        return Message({"rows": [row.to_dict() for row in self.runner.profile(self.inputs, runs)]})
+
+    def on_replay(self, observed: Sequence[Array], indices: list[int], scheme: Scheme | None) -> Message:
+        with quantizing(scheme):
+            computed = self.runner.replay(self.inputs, dict(zip(indices, observed, strict=True)))
+        tensors = self.runner.binding.entry.subgraph.tensors
+        data = {index: value for index, value in computed.items() if is_data(tensors[index])}
+        return Message(
+            {"indices": list(data), "handles": sorted(computed.keys() - data)}, list(data.values())
+        )
+
+
+if __name__ == "__main__":
+    serve(NumpyService())
