@@ -1,5 +1,9 @@
-# LiteRT's own GPU accelerator. Its placement is observed, so it needs a GPU or a software driver.
-#   delegatebench run MODEL --config configs/gpu.yaml
+# LiteRT's own GPU accelerator (ML Drift), on phones and desktops. It takes only the partition with the
+# most nodes. For an app that still uses TfLiteGpuDelegateV2, use `android-gpu`. Every value below is the
+# default.
+#
+#   delegatebench coverage MODEL --config configs/gpu.yaml    # needs no GPU
+#   delegatebench run MODEL --config configs/gpu.yaml         # times this host's GPU, if it has one
 backend: gpu
 
 options:

@@ -25,10 +25,10 @@ MAX_HUGE_MB = 300
 PROBE = """
 import sys, time
 import delegatebench.commands.coverage, delegatebench.reports.table
-from delegatebench.backends.registry import predicted_backends
+from delegatebench.backends.registry import default_backends
 from delegatebench.runtime.usage import peak_rss_mb
 from delegatebench.cli.main import main
-predicted_backends()
+default_backends()
 idle, start = peak_rss_mb(), time.perf_counter()
 assert not main(sys.argv[1:], standalone_mode=False)
 print(time.perf_counter() - start, peak_rss_mb() - idle, peak_rss_mb())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from delegatebench.backends.registry import predicted_backends
+from delegatebench.backends.registry import default_backends
 from delegatebench.commands.coverage import coverage
 from delegatebench.config.loader import load_config
 from delegatebench.files import atomic_writer, write_text
@@ -22,7 +22,7 @@ MOST_BYTES = 200_000
 
 
 def screenshot() -> bytes:
-    report = coverage([MODEL], [load_config(backend.name) for backend in predicted_backends()])
+    report = coverage([MODEL], [load_config(backend.name) for backend in default_backends()])
     with tempfile.TemporaryDirectory() as directory, chromium() as browser:
         page = Path(directory) / "report.html"
         write_text(page, render(report))

@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.backends.policy import Policy
 from delegatebench.backends.rules import RuleSet
 from delegatebench.backends.upstream import Upstream
-from delegatebench.model import Model
+from delegatebench.model import Model, Node
 from delegatebench.notices import Notice
 
 LITERT_REVISION = "google-ai-edge/LiteRT f67457790c9c"
@@ -28,12 +28,22 @@ class Attachment(Enum):
     LIBRARY = auto()  # The user's own library, from `options.library`.
 
 
+class Lifecycle(StrEnum):
+    """What its makers say of it."""
+
+    CURRENT = "current"
+    EXPERIMENTAL = "experimental"
+    DEPRECATED = "deprecated"
+
+
 @dataclass(frozen=True)
 class Backend:
     name: str
     title: str
     engines: tuple[str, ...]  # Those that can run it, on a host that has what they need.
     revision: str | None = None  # The upstream source that the rules follow.
+    lifecycle: Lifecycle = Lifecycle.CURRENT
+    only_when_named: bool = False  # `coverage` leaves it out without --config.
     options: tuple[Option, ...] = ()
     rules: RuleSet | None = None  # None: there is nothing to predict.
     policy: Policy = field(default_factory=Policy)
@@ -41,6 +51,8 @@ class Backend:
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()
     # Limits of the prediction, and traps in these option values.
     notices: Callable[[Model, OptionValues], Iterable[Notice]] = lambda model, options: ()
+    # Why this host's build of the delegate crashes on a node that it takes, with the next step.
+    host_fault: Callable[[Node], str | None] = lambda node: None
     attachment: Attachment | None = None
     takes_every_option: bool = False  # The real delegate is given even those that act only on a device.
     # Where these options keep packed weights.

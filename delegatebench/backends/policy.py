@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.rules import Reason, Scope
+from delegatebench.model import Node
 
 # From accepted nodes to those in the partitions that the limits keep.
 Select: TypeAlias = Callable[[frozenset[int]], frozenset[int]]
@@ -42,6 +43,10 @@ class Policy:
             requested.max_partitions or self.default_limits.max_partitions,
             requested.min_nodes or self.default_limits.min_nodes,
         )
+
+    def fatal(self, node: Node, why_dynamic: str | None) -> Reason | None:
+        """Why the runtime gives up on the whole model at this node, whoever would take it."""
+        return None
 
     def claim(self, scope: Scope, accepted: frozenset[int], select: Select) -> Claim:
         """A pure function of `accepted`: advice calls it again as if a refusal were gone."""

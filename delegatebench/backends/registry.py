@@ -9,7 +9,7 @@ from delegatebench import backends
 from delegatebench.backends.backend import Backend
 from delegatebench.errors import ConfigError, suggest
 
-_SHARED_PACKAGES = ("fp16",)
+_SHARED_PACKAGES = ("fp16", "tflite_gpu")
 
 
 @cache
@@ -31,6 +31,11 @@ def ranked_backends() -> list[Backend]:
 
 def predicted_backends() -> list[Backend]:
     return [backend for backend in ranked_backends() if backend.rules]
+
+
+def default_backends() -> list[Backend]:
+    """Those that `coverage` puts side by side when it is given no config."""
+    return [backend for backend in predicted_backends() if not backend.only_when_named]
 
 
 def setting_text(backend: str, key: str, value: object) -> str:

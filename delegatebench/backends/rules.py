@@ -1,7 +1,7 @@
 """A support rule is one declaration that yields the verdict, the message, the JSON and the docs row."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias, TypeVar
 
 from delegatebench.backends.options import OptionValues
@@ -141,9 +141,13 @@ class RuleSet:
             fix="Convert the model again; the delegate's answer for this node is undefined.",
         )
 
-    def cited(self, name: str, *, requires: str, fix: str, upstream: str | None = None) -> Rule:
+    def cited(
+        self, name: str, *, requires: str, fix: str, upstream: str | None = None, fails_later: bool = False
+    ) -> Rule:
         """A rule that no single node's check decides."""
-        return self._add(Rule(f"{self.backend}.{name}", requires, fix, upstream or self.upstream))
+        return self._add(
+            Rule(f"{self.backend}.{name}", requires, fix, upstream or self.upstream, fails_later=fails_later)
+        )
 
     def rule(
         self,
@@ -158,12 +162,27 @@ class RuleSet:
         id, kinds = f"{self.backend}.{name}", None if ops is None else tuple(ops)
 
         def declare(check: Check) -> Check:
-            rule = self._add(Rule(id, requires, fix, upstream or self.upstream, kinds, check, fails_later))
-            for kind in self.ops if kinds is None else kinds:
-                self._checks[kind].append(rule)
+            self._add(Rule(id, requires, fix, upstream or self.upstream, kinds, check, fails_later))
             return check
 
         return declare
+
+    def under(self, backend: str) -> "RuleSet":
+        """The same predicate with another backend's ids. That backend may then add rules of its own."""
+        twin = RuleSet(
+            backend, self.ops, upstream=self.upstream, substitute=self._substitute, as_seen=self._as_seen
+        )
+        for rule in self.rules.values():
+            if rule not in (self._known_op, self._well_formed):
+                twin.adopt(self, rule.id.removeprefix(f"{self.backend}."))
+        return twin
+
+    def adopt(self, other: "RuleSet", name: str, *, ops: Iterable[OpKind] | None = None) -> Rule:
+        """Declares one of another set's rules here too, for the same ops unless `ops` says otherwise."""
+        rule = other.rules[f"{other.backend}.{name}"]
+        return self._add(
+            replace(rule, id=f"{self.backend}.{name}", ops=rule.ops if ops is None else tuple(ops))
+        )
 
     def judge(self, node: Node, scope: Scope) -> Verdict:
         """Every rule that the node breaks, not the first."""
@@ -195,4 +214,7 @@ class RuleSet:
     def _add(self, rule: Rule) -> Rule:
         if self.rules.setdefault(rule.id, rule) is not rule:
             raise ValueError(f"rule {rule.id} is declared twice")
+        if rule.check:
+            for kind in self.ops if rule.ops is None else rule.ops:
+                self._checks[kind].append(rule)
         return rule

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from delegatebench.backends.backend import Attachment
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.errors import EngineError
+from delegatebench.errors import EngineCrashError, EngineError
 from delegatebench.inputs.calls import Calls
 from delegatebench.measure.ratio import levels_of
 from delegatebench.measure.statistics import steady_state
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
+from delegatebench.partitioning.suspects import suspect
 from delegatebench.results.compare import Statistic
 from delegatebench.results.report import Agreement, Failure, Measurement, OutputHealth
 from delegatebench.targets.driver import Inference, Samples, Status
@@ -51,7 +53,12 @@ class Observation:
 
     def start(self, worker: Worker, inputs: Sequence[Array], *later: Sequence[Array]) -> Inference:
         """Prepares the model in the worker and runs it once, then once more on each of `later`."""
-        worker.open(self.engine, self.binding, inputs)
+        try:
+            worker.open(self.engine, self.binding, inputs)
+        except EngineError as error:
+            if self._names_no_node(error) and (cause := suspect(self.binding)):
+                raise type(error)(str(error), fix=cause) from error
+            raise
         self.first, self.status = worker.invoke(), worker.status()
         self.outputs = [
             self.first.outputs,
@@ -60,6 +67,12 @@ class Observation:
         if later:
             worker.feed(inputs, self.binding.config.signature)
         return self.first
+
+    def _names_no_node(self, error: EngineError) -> bool:
+        """An accelerator's failures name only a node whose shapes are dynamic."""
+        is_accelerator = self.binding.config.delegate.attachment is Attachment.ACCELERATOR
+        failed = type(error) is EngineError and is_accelerator and not self.binding.prepared.dynamic
+        return self.engine != "numpy" and (failed or isinstance(error, EngineCrashError))
 
     @property
     def startup_ms(self) -> float:

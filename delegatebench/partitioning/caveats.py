@@ -82,13 +82,13 @@ def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
             for reason in node.later_failures:
                 if reason.rule != core_rules.LOADS.id:  # That is no delegate's doing, and has its own notice.
                     by_rule[taker, reason.rule].append(((graph.index, node.index), reason))
-    for (taker, _), found in by_rule.items():
+    backend = ledger.binding.config.delegate
+    for (taker, rule), found in by_rule.items():
         nodes, reason = describe_nodes(ledger, [node for node, _ in found]), found[0][1]
-        yield Notice(
-            "fails_later",
-            f"{get_backend(taker).title} claims {nodes}, then fails to prepare. "
-            f"{reason.message} {reason.fix}",
-        )
+        failure = f"{get_backend(taker).title} claims {nodes}, then fails to prepare"
+        if backend.rules and rule in backend.rules.rules and not backend.rules.rules[rule].check:
+            failure = f"{backend.title} fails on any model that has {nodes}"  # Whoever would take them.
+        yield Notice("fails_later", f"{failure}. {reason.message} {reason.fix}")
 
 
 def _what_ifs(placer: Placer) -> Iterator[Notice]:

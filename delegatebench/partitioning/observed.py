@@ -24,7 +24,7 @@ def observed_plan(
 ) -> Plan:
     """`steps` is each subgraph's execution plan, as who runs which nodes; `reasons` are the delegate's own.
 
-    Where the delegate gave none for a node that it left, our rules explain it if they refuse it too.
+    Our rules explain a node that it left if they leave it too, since its own reasons name only an op.
     It was never offered those in `withheld`.
     """
     backend, graphs, ledger = binding.config.delegate, binding.model.subgraphs, Ledger(binding)
@@ -53,12 +53,15 @@ def observed_plan(
             return "delegated", ()
         if kept_back := (withheld or {}).get((subgraph, index)):
             return kept_back
-        if given := (reasons or {}).get((subgraph, index)):
-            return "unsupported", tuple(given)
         if not backend.observed_only:
             status, why = placer.standing(predicted()[subgraph], subgraph, index)
-            if status in ("unsupported", "blocked"):
+            if status in ("unsupported", "blocked", "dropped"):
                 return status, why
+        if given := (reasons or {}).get((subgraph, index)):
+            return "unsupported", tuple(given)
+        if not backend.observed_only and (size := predicted()[subgraph].tie):
+            found = f"at size {size} it ties with the one that was kept"
+            return "dropped", (core_rules.MAX_PARTITIONS.reason(Violation(found)),)
         return "unknown", (not_taken,)
 
     plan = assemble_plan(ledger, schedules, standing, "observed", later_failures={})

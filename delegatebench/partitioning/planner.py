@@ -38,7 +38,7 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
         schedules,
         lambda subgraph, index: placer.standing(outcomes[subgraph], subgraph, index),
         "predicted",
-        _later_failures(ledger, schedules, verdicts) | _load_failures(binding),
+        _later_failures(ledger, schedules, verdicts) | _fatal(binding) | _load_failures(binding),
     )
     if any(notice.code in LEADING_CODES for notice in binding.prepared.notices):
         advise = False  # No change to a node would help.
@@ -77,6 +77,17 @@ def _later_failures(
     absorbed = ledger.absorbed(schedules)
     unused = {index for index, taker in absorbed.items() if not get_backend(taker).policy.inlines_composites}
     return {node: verdict.cautions for node, verdict in verdicts.items() if node[0] not in unused}
+
+
+def _fatal(binding: Binding) -> dict[NodeId, tuple[Reason, ...]]:
+    policy = binding.config.delegate.policy
+    dynamic = {(subgraph, cause.node): cause.why for subgraph, cause in binding.prepared.dynamic.items()}
+    return {
+        (graph.index, node.index): (reason,)
+        for graph in binding.model.subgraphs
+        for node in graph.nodes
+        if (reason := policy.fatal(node, dynamic.get((graph.index, node.index))))
+    }
 
 
 def _load_failures(binding: Binding) -> dict[NodeId, tuple[Reason, ...]]:

@@ -1,6 +1,7 @@
 """Which engines a command uses."""
 
 from delegatebench.analysis.memory import peak_activation_bytes
+from delegatebench.backends.backend import Attachment
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.numpy.memory import required_bytes
@@ -8,6 +9,7 @@ from delegatebench.engines.registry import why_not_applied
 from delegatebench.errors import EngineUnavailableError, MemoryLimitError, OptionNotAppliedError, UsageError
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.notices import Notice
+from delegatebench.targets.accelerator import why_no_hardware
 from delegatebench.targets.host import MB
 from delegatebench.targets.target import Target
 
@@ -28,9 +30,17 @@ def checking_engine(target: Target, config: Config) -> str:
     return engine
 
 
+def _why_unavailable(target: Target, engine: str, config: Config) -> EngineUnavailableError | None:
+    """An engine that the user named finds out about its hardware as it starts."""
+    reason = target.why_unavailable(engine, config)
+    if reason or target.engines or config.delegate.attachment is not Attachment.ACCELERATOR:
+        return reason
+    return why_no_hardware(target, engine, config.backend)
+
+
 def _most_real_engine(target: Target, config: Config) -> str:
     named = named_engine(target)
-    reason = target.why_unavailable(named or REAL_ENGINE, config)
+    reason = _why_unavailable(target, named or REAL_ENGINE, config)
     if reason and (named or config.delegate.observed_only or isinstance(reason, OptionNotAppliedError)):
         raise reason
     return "numpy" if reason else named or REAL_ENGINE
@@ -39,7 +49,7 @@ def _most_real_engine(target: Target, config: Config) -> str:
 def timing_engine(target: Target, config: Config) -> str:
     """The engine that the user named, or else the real one. numpy's time never stands in for it."""
     engine = named_engine(target) or REAL_ENGINE
-    if reason := target.why_unavailable(engine, config):
+    if reason := _why_unavailable(target, engine, config):
         if isinstance(reason, OptionNotAppliedError):
             raise reason
         why = str(reason)
@@ -52,14 +62,14 @@ def timing_engine(target: Target, config: Config) -> str:
 def run_engines(target: Target, config: Config) -> tuple[list[str], list[Notice]]:
     """Those that the user named, or else numpy and the real one. The notices say which was left out."""
     for engine in target.engines:
-        if reason := target.why_unavailable(engine, config):
+        if reason := _why_unavailable(target, engine, config):
             raise reason
     if target.engines:
         return list(dict.fromkeys(target.engines)), []
     wanted = [engine for engine in ("numpy", REAL_ENGINE) if engine in config.delegate.engines]
     if _most_real_engine(target, config) == REAL_ENGINE or REAL_ENGINE not in wanted:
         return wanted, []
-    skipped = f"Skipped {REAL_ENGINE}: {target.why_unavailable(REAL_ENGINE, config)}"
+    skipped = f"Skipped {REAL_ENGINE}: {_why_unavailable(target, REAL_ENGINE, config)}"
     return ["numpy"], [Notice("engine_skipped", skipped)]
 
 

@@ -4,7 +4,6 @@ Each has a cases.py. Its CASES pair a node with the rules that it breaks, as `br
 MODELS, if any, give a model for each rule that no lone node can break.
 """
 
-import importlib
 import random
 
 import pytest
@@ -13,13 +12,9 @@ import delegatebench as db
 from delegatebench.backends.registry import predicted_backends
 from delegatebench.backends.rules import Scope
 from tests.support.nodes import OneNode, boolean, f16, f32, i8, i32, i64, u8
-from tests.support.verdicts import broken, verdict
+from tests.support.verdicts import broken, cases_of, verdict
 
 every_backend = pytest.mark.parametrize("backend", predicted_backends(), ids=lambda backend: backend.name)
-
-
-def cases_of(backend):
-    return importlib.import_module(f"tests.backends.{backend.name}.cases")
 
 
 @pytest.mark.parametrize(
@@ -37,7 +32,7 @@ def test_a_node_breaks_exactly_these_rules(backend, breaks, case):
 def rules_broken_by(model, backend):
     """A plan has the policy's reasons, and the verdicts have those that a plan does not list."""
     plan = db.partition(model, db.load_config(backend.name))
-    reasons = [reason for node in plan.subgraphs[0].nodes for reason in node.reasons]
+    reasons = [reason for node in plan.subgraphs[0].nodes for reason in node.reasons + node.later_failures]
     scope = Scope(model, model.subgraphs[0], backend.default_options())
     for node in scope.subgraph.nodes:
         found = backend.rules.judge(node, scope)

@@ -1,4 +1,3 @@
-import importlib
 import re
 
 import numpy as np
@@ -11,6 +10,7 @@ from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import DType, Op
 from delegatebench.model.builder import GraphBuilder
 from tests.support.nodes import f32, node
+from tests.support.verdicts import cases_of
 
 TORCH_NAME = "torch.nn.modules.container.Sequential/torch.nn.modules.pooling.MaxPool2d_2;1"
 TENSORFLOW = re.compile(
@@ -93,7 +93,7 @@ def test_a_pools_padding_is_named_as_its_author_wrote_it(name, words):
 
 def fixes_for(backend, is_from_pytorch):
     """Of every rule's cases, and of every op that the delegate lacks."""
-    cases = [case for _, case in importlib.import_module(f"tests.backends.{backend.name}.cases").CASES]
+    cases = [case for _, case in cases_of(backend).CASES]
     lacking = [node(kind, [f32]) for kind in (*Op, "FlexErf") if kind not in backend.rules.ops]
     for case in [*cases, *(each for each in lacking if not str(each.kind).startswith(CALLERS))]:
         model = case.model()

@@ -9,15 +9,10 @@ from tests.support.cli import cli, cli_json, saved, unwrapped
 SAMPLE = "models/tiny_cnn_int8.tflite"
 
 
-def test_coverage_shows_the_five_delegates():
+def test_coverage_shows_the_delegates_side_by_side():
     results = cli_json("coverage", SAMPLE)["results"]
-    assert {result["placement"]["backend"] for result in results} == {
-        "xnnpack",
-        "ynnpack",
-        "hexagon",
-        "neuron",
-        "metal",
-    }
+    shown = [result["placement"]["backend"] for result in results]
+    assert shown[:6] == ["xnnpack", "hexagon", "metal", "neuron", "ynnpack", "gpu"]
     assert all(result["measurements"] == [] for result in results)
 
 
@@ -40,7 +35,7 @@ def test_coverage_in_depth_gives_limits_reasons_and_advice(tmp_path):
 
 
 def test_a_backend_without_rules_is_not_predicted():
-    assert "observes" in cli("coverage", SAMPLE, "-c", "gpu", status=2).stderr
+    assert "observes" in cli("coverage", SAMPLE, "-c", "external", status=2).stderr
 
 
 def test_inspect_counts_what_is_in_the_model(tmp_path):

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from delegatebench.model import BlockQuantization, DType, Op, Padding, Quantization
-from delegatebench.model.builder import GraphBuilder
+from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.model.options import absent_options
 
 
@@ -77,6 +78,7 @@ class OneNode:
     options: dict = field(default_factory=dict)
     no_options: bool = False  # As in a file that stores none, which differs from storing the defaults.
     settings: dict = field(default_factory=dict)  # The options of the backend that judges it.
+    repeats_input: bool = False  # Its first tensor is its second too.
 
     def under(self, **settings):
         return replace(self, settings=settings)
@@ -85,6 +87,8 @@ class OneNode:
         """The node is the last."""
         graph = GraphBuilder()
         inputs = [operand and operand.add_to(graph) for operand in self.inputs]
+        if self.repeats_input:
+            inputs[1] = inputs[0]
         outputs = [graph.tensor(out.shape, out.dtype, out.quantization) for out in self.outputs]
         added = graph.node(self.kind, inputs, outputs, **self.options)
         if self.no_options:
@@ -93,12 +97,27 @@ class OneNode:
 
     def model(self):
         graph = self.graph()
-        return graph.model(*graph.nodes[-1].outputs)
+        last = graph.nodes[-1]
+        if last.op is not Op.STABLEHLO_COMPOSITE or not last.options.decomposition_subgraph_index:
+            return graph.model(*last.outputs)
+        body = GraphBuilder("decomposition")
+        for tensor in last.inputs:
+            body.input(tensor.shape, tensor.dtype, tensor.quantization)
+        zeros = [body.constant(np.zeros(t.shape), t.dtype, t.quantization) for t in last.outputs]
+        results = [body.op(Op.ZEROS_LIKE, [tensor]) for tensor in zeros]
+        return assemble([graph.subgraph(*last.outputs), body.subgraph(*results, index=1)])
 
 
 def node(kind, inputs, *outputs, no_options=False, **options):
     """Without `outputs`, there is one, like the first input."""
     return OneNode(kind, list(inputs), list(outputs) or [inputs[0].but(value=None)], options, no_options)
+
+
+def composite(name, inputs, *outputs, **attributes):
+    """Its decomposition gives zeros."""
+    encoded = bytes(flexbuffers.Dumps(attributes))
+    options = {"name": name, "decomposition_subgraph_index": 1, "composite_attributes": encoded}
+    return node(Op.STABLEHLO_COMPOSITE, inputs, *outputs, **options)
 
 
 def conv(x, filter, bias, y=None, *, op=Op.CONV_2D, **options):

@@ -18,10 +18,13 @@ _SCALES = [2.0**power for power in (-17, -12, -11, -10, -9, -8, -2, 0, 6, 7, 8, 
 
 
 def random_case(seed):
-    rng = random.Random(seed)
-    dtype = rng.choice(_TYPES)
-    ops, make = rng.choice(_FAMILIES)
-    case = make(rng, rng.choice(ops), Operand(_shape(rng), dtype, 0.5 if dtype in (I8, U8, I16) else None))
+    return drawn(random.Random(seed), FAMILIES, _TYPES, _shape)
+
+
+def drawn(rng, families, types, shape):
+    dtype = rng.choice(types)
+    ops, make = rng.choice(families)
+    case = make(rng, rng.choice(ops), Operand(shape(rng), dtype, 0.5 if dtype in (I8, U8, I16) else None))
     if "fused_activation_function" in default_options(case.kind).fields and rng.random() < 0.2:
         case.options["fused_activation_function"] = rng.choice(list(Activation))
     for _ in range(rng.choice([0, 1, 1, 2])):
@@ -126,7 +129,7 @@ def _image(rng, op, x):
     return pool(op, x, y, filter_height=size, filter_width=size, stride_h=stride, stride_w=stride)
 
 
-def _reduction(rng, op, x):
+def reduction(rng, op, x):
     axes, keep = rng.sample(range(len(x.shape)), rng.randint(0, len(x.shape))), rng.random() < 0.5
     shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape) if keep or axis not in axes)
     given = [axis - rng.choice([0, len(x.shape)]) for axis in axes + axes[: rng.choice([0, 0, 1])]]
@@ -171,7 +174,7 @@ def _slice(rng, op, x):
     return node(op, [x, *bounds], y, **{mask: 1 for mask in masks if rng.random() < 0.1})
 
 
-_FAMILIES = [
+FAMILIES = [
     (kinds.UNARY, _unary),
     ((Op.QUANTIZE, Op.DEQUANTIZE, Op.LEAKY_RELU, Op.SOFTMAX), _unary),
     (kinds.BINARY, _binary),
@@ -182,7 +185,7 @@ _FAMILIES = [
     ((Op.FULLY_CONNECTED,), _dense),
     ((Op.BATCH_MATMUL,), _matmul),
     ((*kinds.POOLS, *kinds.BLOCK_MOVES, Op.RESIZE_BILINEAR), _image),
-    (kinds.REDUCTIONS, _reduction),
+    (kinds.REDUCTIONS, reduction),
     ((Op.RESHAPE, Op.TRANSPOSE, Op.PAD, Op.SPLIT, Op.CONCATENATION), _rearrangement),
     ((Op.SLICE, Op.STRIDED_SLICE), _slice),
 ]

@@ -1,11 +1,17 @@
 """Putting nodes and small graphs to a delegate's rules and policy."""
 
+import importlib
+
 import delegatebench as db
 from delegatebench.backends.rules import Scope
 from delegatebench.model import Model, Op
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.graph import Source
 from tests.support.nodes import i8, i32
+
+
+def cases_of(backend):
+    return importlib.import_module(f"tests.backends.{backend.name.replace('-', '_')}.cases")
 
 
 def judge(backend, graph, persistent=(), **options):

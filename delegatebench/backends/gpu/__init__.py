@@ -1,17 +1,25 @@
-"""LiteRT's own GPU accelerator. Its rules are not published, so its placement is only ever observed."""
+"""LiteRT's GPU accelerator, ML Drift. Its OpenCL, Metal, Vulkan and WebGPU back ends share these rules."""
 
 from delegatebench.backends import name_of
-from delegatebench.backends.backend import Attachment, Backend
+from delegatebench.backends.backend import LITERT_REVISION, Attachment, Backend
 
+from . import rules  # noqa: F401  Importing it declares the rules.
 from .numerics import numerics
-from .options import OPTIONS, sweep_axes
+from .ops import RULES
+from .options import OPTIONS, host_fault, notices, sweep_axes
+from .policy import AcceleratorPolicy
 
 BACKEND = Backend(
     name_of(__name__),
     "LiteRT's GPU accelerator",
-    engines=("litert",),
+    engines=("numpy", "litert"),
+    revision=LITERT_REVISION,
     options=OPTIONS,
+    rules=RULES,
+    policy=AcceleratorPolicy(RULES),
     numerics=numerics,
+    notices=notices,
+    host_fault=host_fault,
     attachment=Attachment.ACCELERATOR,
     sweep_axes=sweep_axes,
 )

@@ -1,8 +1,14 @@
-"""The options of LiteRT's GPU accelerator."""
+"""The options of LiteRT's GPU accelerator, and the limits of its prediction."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
+from delegatebench.backends.checks import listed
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
+from delegatebench.model import Model, Node
+from delegatebench.notices import Notice
+
+from .ops import MIXTURE_OF_EXPERTS, RULES, UNPUBLISHED
 
 # Each in the order of upstream's enum, which counts from 0.
 Precision = Literal["default", "fp16", "fp32", "fp16_with_fp32_accum"]
@@ -16,7 +22,7 @@ OPTIONS = (
         "LiteRtDelegatePrecision",
         "The type that float nodes compute in. The default is fp16.",
         (Effect.NUMERICS,),
-        (Where.LITERT,),
+        (Where.NUMPY, Where.LITERT),
         prefixes=("kLiteRtDelegatePrecision",),
     ),
     Option(
@@ -30,6 +36,26 @@ OPTIONS = (
         prefixes=("kLiteRtGpuWaitType",),
     ),
 )
+
+
+def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
+    labels = {node.label for graph in model.subgraphs for node in graph.nodes}
+    if unchecked := sorted(labels & {*UNPUBLISHED, MIXTURE_OF_EXPERTS}):
+        yield Notice(
+            f"{RULES.backend}.unchecked",
+            f"The accelerator has a kernel for {listed(unchecked, 'and')}, whose limits we do not check. "
+            "It may refuse nodes that are shown as delegated.",
+        )
+
+
+def host_fault(node: Node) -> str | None:
+    if not node.composite:
+        return None
+    return (
+        "The accelerator of ai-edge-litert 2.4.1 for Linux crashes on every composite that it takes, under "
+        "LiteRT's own API too. Export without composites, check the outputs with --engine numpy, or measure "
+        "on the device."
+    )
 
 
 def sweep_axes(options: OptionValues, is_float: bool) -> dict[str, dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Qualcomm's Hexagon DSP, through the delegate that upstream has deprecated."""
 
 from delegatebench.backends import name_of
-from delegatebench.backends.backend import LITERT_REVISION, Backend
+from delegatebench.backends.backend import LITERT_REVISION, Backend, Lifecycle
 
 from . import rules  # noqa: F401  Importing it declares the rules.
 from .numerics import HexagonNumerics
@@ -14,6 +14,7 @@ BACKEND = Backend(
     "Hexagon",
     engines=("numpy",),
     revision=LITERT_REVISION,
+    lifecycle=Lifecycle.DEPRECATED,
     options=OPTIONS,
     rules=RULES,
     policy=HexagonPolicy(),

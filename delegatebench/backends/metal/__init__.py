@@ -2,12 +2,13 @@
 
 from delegatebench.backends import name_of
 from delegatebench.backends.backend import LITERT_REVISION, Backend
+from delegatebench.backends.tflite_gpu import SHARED_RULES
+from delegatebench.backends.tflite_gpu.policy import GpuPolicy
 
-from . import rules  # noqa: F401  Importing it declares the rules.
-from .numerics import MetalNumerics
-from .ops import RULES
+from .numerics import numerics
 from .options import OPTIONS, notices
-from .policy import MetalPolicy
+
+RULES = SHARED_RULES.under(name_of(__name__))
 
 BACKEND = Backend(
     name_of(__name__),
@@ -16,7 +17,7 @@ BACKEND = Backend(
     revision=LITERT_REVISION,
     options=OPTIONS,
     rules=RULES,
-    policy=MetalPolicy(),
-    numerics=MetalNumerics,
+    policy=GpuPolicy(RULES),
+    numerics=numerics,
     notices=notices,
 )

@@ -1,7 +1,7 @@
 """YNNPACK, LiteRT's experimental CPU delegate."""
 
 from delegatebench.backends import name_of
-from delegatebench.backends.backend import LITERT_REVISION, Attachment, Backend
+from delegatebench.backends.backend import LITERT_REVISION, Attachment, Backend, Lifecycle
 
 from . import rules  # noqa: F401  Importing it declares the rules.
 from .ops import RULES
@@ -13,6 +13,7 @@ BACKEND = Backend(
     "YNNPACK",
     engines=("numpy", "litert"),
     revision=LITERT_REVISION,
+    lifecycle=Lifecycle.EXPERIMENTAL,
     options=OPTIONS,
     rules=RULES,
     policy=YnnpackPolicy(),

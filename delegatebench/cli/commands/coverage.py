@@ -6,7 +6,7 @@ from delegatebench.cli.paths import InputPath
 
 @click.command("coverage")
 @click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=InputPath())
-@shared.config_option(multiple=True, help="A YAML file or a backend's name.  [default: the five delegates]")
+@shared.config_option(multiple=True, help="A YAML file or a backend's name.  [default: all, side by side]")
 @shared.config_options
 @shared.output_options()
 @shared.pass_flags
@@ -21,10 +21,8 @@ def command(flags: shared.Flags, paths: tuple[str, ...], sources: tuple[str, ...
       delegatebench coverage model.tflite --config hexagon
       delegatebench coverage models/*.tflite --format csv
     """
-    from delegatebench.backends.registry import predicted_backends
+    from delegatebench.backends.registry import default_backends
     from delegatebench.commands.coverage import coverage
 
-    configs = [
-        flags.config(source) for source in sources or [backend.name for backend in predicted_backends()]
-    ]
+    configs = [flags.config(source) for source in sources or [backend.name for backend in default_backends()]]
     flags.finish(coverage(paths, configs, flags.overrides))

@@ -1,5 +1,6 @@
 """A config and a model as a job for LiteRT's GPU accelerator."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
@@ -23,6 +24,7 @@ GET_A_GPU = (
     "Install a GPU driver (Vulkan on Linux), or run scripts/install-software-vulkan to test without one."
 )
 
+_NO_DEVICE = re.compile(r"Failed to initialize (?!kernel)")  # A kernel is one model's failure.
 _NO_FIXED_BUFFER = (DType.STRING, DType.RESOURCE, DType.VARIANT, DType.INT4, DType.UINT4, DType.INT2)
 
 
@@ -66,7 +68,7 @@ class GpuEngine(RuntimeEngine):
 
     def explain(self, failed: Failed) -> EngineError:
         lines = failed.said.splitlines() if failed.doing.startswith("apply") else ()
-        if problem := next((line for line in lines if "Failed to initialize" in line), None):
+        if problem := next((line for line in lines if _NO_DEVICE.search(line)), None):
             return EngineUnavailableError(f"found no usable GPU ({problem}).", fix=GET_A_GPU)
         return super().explain(failed)
 

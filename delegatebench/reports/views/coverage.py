@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from delegatebench.backends.backend import Lifecycle
+from delegatebench.backends.registry import backend_names, get_backend
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import (
     Block,
@@ -67,6 +69,7 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     if placed:
         titles = ["Predicted for", ">Nodes", ">", ">MACs", ">Weights", ">Partitions", ">Crossing"]
         yield Table(titles, [side_by_side_row(label, plan) for label, plan in placed])
+        yield Facts(list(_lifecycles(backends)))
     if any(plan.coverage.macs is None and plan.coverage.known_macs is not None for _, plan in placed):
         yield Facts([("?", Span("a share of the MACs that are known", "dim"))])
     if failing := [
@@ -79,6 +82,13 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
         yield Heading(["Best fix for each", Span("  --config BACKEND gives the reasons", "dim")])
         yield Items(best)
     yield from map(common.failure, dict.fromkeys(result.error for result in results if result.error))
+
+
+def _lifecycles(backends: Sequence[str]) -> Iterator[tuple[str, Line]]:
+    known = [get_backend(name) for name in dict.fromkeys(backends) if name in backend_names()]
+    for lifecycle in Lifecycle:
+        if names := [backend.name for backend in known if backend.rules and backend.lifecycle is lifecycle]:
+            yield lifecycle.capitalize(), ", ".join(names)
 
 
 def side_by_side_row(label: str, plan: Plan) -> list[Line]:

@@ -10,12 +10,14 @@ from delegatebench.engines.litert import gpu_log
 from delegatebench.errors import EngineError
 from delegatebench.model import DType, Op, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
+from delegatebench.targets.accelerator import why_no_hardware
 from tests.support.runtimes import ROOT, dense, notices, real_engine, run, software_vulkan_driver, steps
 
 
 @pytest.fixture
 def gpu(monkeypatch):
     monkeypatch.setenv("VK_ICD_FILENAMES", software_vulkan_driver())
+    why_no_hardware.cache_clear()
     return lambda model, **config: real_engine(model, "gpu", **config)
 
 
@@ -37,7 +39,8 @@ def test_placement_reasons_and_adapter(gpu, fallback, rest):
     assert steps(engine) == [("gpu", [0, 1]), *rest]
     refused = engine.placement().subgraphs[0].nodes[2]
     assert refused.status == "unsupported"
-    assert "SQUEEZE: Operation is not supported" in refused.reasons[0].message
+    assert [reason.rule for reason in refused.reasons] == ["gpu.op"]
+    assert "SQUEEZE: Operation is not supported" in engine.refusals()[0, 2][0].message
     assert "llvmpipe" in engine.adapter
     assert list(notices(engine)) == ["software_adapter"]
 
@@ -103,9 +106,13 @@ def test_the_profile_has_the_partition_as_one_row(gpu):
 
 def test_a_whole_run_agrees(gpu):
     config = db.load_config({"backend": "gpu", "benchmark": {"runs": 2, "min_secs": 0}})
-    (result,) = db.benchmark(dense()[0], config).to_dict()["results"]
-    assert result["placement"]["source"] == "observed"
-    assert result["measurements"][0]["agreement"]["ok"]
+    report = db.benchmark(dense()[0], config).to_dict()
+    (result,) = report["results"]
+    emulated, real = result["measurements"]
+    assert (result["placement"]["source"], real["placement"]["source"]) == ("predicted", "observed")
+    assert emulated["agreement"]["ok"]
+    assert real["agreement"]["ok"]
+    assert "placement_mismatch" not in str(report["warnings"])
 
 
 def test_a_logged_tensor_name_picks_its_node():

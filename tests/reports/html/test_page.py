@@ -9,6 +9,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
+from delegatebench.backends.registry import default_backends
 from delegatebench.commands.report import merge
 from delegatebench.reports.html import render
 from delegatebench.reports.html.entries import entries_of
@@ -20,6 +21,8 @@ from delegatebench.results.sweep import Standing, SweepReport
 from tests.support.cli import cli, cli_json, saved, unwrapped
 from tests.support.control_flow import counted_loop
 from tests.support.field_cases import custom_op, islands, side_branch
+
+SHOWN = len(default_backends())
 
 
 class Page(HTMLParser):
@@ -113,7 +116,7 @@ def test_a_model_that_cannot_be_read_gives_its_error(model, tmp_path):
     alone = Page(cli("coverage", missing, "--format", "html", status=2).stdout)
     assert "error:" in alone.text
     assert not alone.inside("script")
-    assert Page(cli("coverage", missing, model, "--format", "html", status=2).stdout).data["start"] == 5
+    assert Page(cli("coverage", missing, model, "--format", "html", status=2).stdout).data["start"] == SHOWN
 
 
 def test_an_observation_that_differs_is_drawn_apart(model, covered):
@@ -205,5 +208,7 @@ def test_a_merged_report_keeps_each_part_and_opens_on_a_failure(model):
     gate = cli_json("gate", model, "-c", "hexagon", "--min-coverage", "90%", status=1)
     page = Page(render(merge([parse_report(part, "part") for part in (cli_json("coverage", model), gate)])))
     assert "Gate: fail" in page.text
-    assert [given["data-choose"] for _, given in page.tags if "data-choose" in given] == list("01234")
-    assert page.data["start"] == 5
+    assert [given["data-choose"] for _, given in page.tags if "data-choose" in given] == list(
+        map(str, range(SHOWN))
+    )
+    assert page.data["start"] == SHOWN

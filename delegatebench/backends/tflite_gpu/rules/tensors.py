@@ -36,7 +36,7 @@ _MORE_TYPES: dict[str, dict[Op, tuple[DType, ...]]] = {
 }
 
 
-def _is_in_arena(tensor: Tensor, scope: Scope) -> bool:
+def is_in_arena(tensor: Tensor, scope: Scope) -> bool:
     """The delegate checks the type of these tensors only (kTfLiteArenaRw)."""
     if (
         tensor.is_constant
@@ -54,7 +54,7 @@ def _non_float(node: Node, scope: Scope) -> Iterator[tuple[str, DType]]:
     for side, tensors in (("input", node.inputs), ("output", node.outputs)):
         allowed = FLOATS + _MORE_TYPES[side].get(node.op, ())
         for position, tensor in enumerate(tensors):
-            if tensor and tensor.dtype not in allowed and _is_in_arena(tensor, scope):
+            if tensor and tensor.dtype not in allowed and is_in_arena(tensor, scope):
                 yield f"{side} {position}", tensor.dtype
 
 

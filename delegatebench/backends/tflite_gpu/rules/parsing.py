@@ -1,4 +1,4 @@
-"""Nodes that Metal claims and then cannot build. One of them undoes all delegation."""
+"""Nodes that the delegate claims and then cannot build. One of them undoes all delegation."""
 
 from functools import partial
 
@@ -33,7 +33,7 @@ def _computed(node: Node) -> list[tuple[str, Tensor]]:
     return [(role, tensor) for role, tensor in all_operands(node) if not tensor.is_constant]
 
 
-def _as_bhwc(shape: Shape) -> Shape:
+def as_bhwc(shape: Shape) -> Shape:
     """The GPU keeps the first axis as the batch, and aligns the others to the right."""
     return (*shape[:1], *(1,) * (4 - len(shape)), *shape[1:])
 
@@ -93,7 +93,7 @@ def same_operand(node: Node, scope: Scope) -> Violation | None:
     if node.op is Op.PACK and node.output.rank <= 4:  # An operand that it must reshape gets a copy each time.
         slot = list(node.output.shape)
         slot[node.options.axis] = 1
-        operands = [tensor for tensor in operands if _as_bhwc(tensor.shape) == _as_bhwc(tuple(slot))]
+        operands = [tensor for tensor in operands if as_bhwc(tensor.shape) == as_bhwc(tuple(slot))]
     return first_fault(f'it reads "{t.name}" twice' for n, t in enumerate(operands) if t in operands[:n])
 
 
@@ -158,7 +158,7 @@ def grouped_conv(node: Node, scope: Scope) -> Violation | None:
 )
 def dense_width(node: Node, scope: Scope) -> Violation | None:
     source, weights = node.input(0), node.input(1)
-    if computed_inputs(node) == [0] and source.rank and _as_bhwc(source.shape)[3] != weights.shape[-1]:
+    if computed_inputs(node) == [0] and source.rank and as_bhwc(source.shape)[3] != weights.shape[-1]:
         return Violation(f"they are {source.type_text} and {weights.type_text}")
     return None
 
@@ -172,7 +172,7 @@ def dense_width(node: Node, scope: Scope) -> Violation | None:
 )
 def prelu_alpha(node: Node, scope: Scope) -> Violation | None:
     source, alpha = node.input(0), node.input(1)
-    image = _as_bhwc(source.shape)[1:]
+    image = as_bhwc(source.shape)[1:]
     fits = alpha.size == image[-1] if _is_vector(alpha) else alpha.shape in (image, (1, *image))
     return None if fits else Violation(f"it is {alpha.type_text}, for {source.type_text}")
 

@@ -1,4 +1,4 @@
-"""The ops that have a parser, and the view of a node that Metal's rules check."""
+"""The ops that have a parser, and the view of a node that the rules check."""
 
 from dataclasses import replace
 from functools import partial
@@ -51,7 +51,7 @@ _ANY_VERSION: tuple[OpKind, ...] = (
 _OPS = {*_ANY_VERSION}.union(*VERSION_CEILINGS.values())
 
 
-def _as_seen(node: Node, scope: Scope) -> Node | None:
+def as_seen(node: Node, scope: Scope) -> Node | None:
     """Rules see float16 constants in place of their DEQUANTIZE's output.
 
     Such a DEQUANTIZE itself passes every rule: the policy decides where it runs.
@@ -71,6 +71,6 @@ RULES = RuleSet(
     _OPS,
     upstream=f"{PARSERS}: NewOperationParser",
     substitute=substitute_among(_OPS),
-    as_seen=_as_seen,
+    as_seen=as_seen,
 )
 rule = partial(RULES.rule, upstream=f"{COMPATIBILITY}: CheckGpuDelegateCompatibility")

@@ -27,7 +27,7 @@ class _Arity:
     outputs: int | None = 1
 
 
-_ARITIES: dict[OpKind, _Arity] = {
+ARITIES: dict[OpKind, _Arity] = {
     **dict.fromkeys(UNARY, _Arity(present=1)),
     **dict.fromkeys((*BINARY, *REDUCTIONS, Op.GATHER), _Arity(present=2)),
     **dict.fromkeys((*_OTHERS_WITH_ONE_INPUT, Op.DENSIFY, MAX_UNPOOL, RESAMPLER), _Arity()),
@@ -50,12 +50,12 @@ def computed_inputs(node: Node) -> list[int]:
 
 @rule(
     "operands",
-    ops=_ARITIES,
+    ops=ARITIES,
     requires="the node has as many inputs and outputs as its parser expects",
     fix="Convert the model again.",
 )
 def operand_counts(node: Node, scope: Scope) -> Violation | None:
-    arity, slots = _ARITIES[node.kind], len(node.inputs)
+    arity, slots = ARITIES[node.kind], len(node.inputs)
     if slots < arity.min_slots:
         return Violation(f"it has {slots} inputs, not {arity.min_slots} or more")
     for count, wanted in ((len(node.present_inputs), arity.present), (slots, arity.slots)):
