@@ -17,6 +17,7 @@ from delegatebench.errors import (
 )
 
 if TYPE_CHECKING:
+    from delegatebench.commands.fix.run import fix
     from delegatebench.commands.run import benchmark
     from delegatebench.config.loader import load_config
     from delegatebench.engines.session import Session
@@ -36,6 +37,7 @@ __all__ = [
     "UnsupportedOpError",
     "UsageError",
     "benchmark",
+    "fix",
     "load_config",
     "load_model",
     "partition",
@@ -45,6 +47,7 @@ __all__ = [
 _HOMES = {
     "Session": "engines.session",
     "benchmark": "commands.run",
+    "fix": "commands.fix.run",
     "load_config": "config.loader",
     "load_model": "model.loader",
     "partition": "partitioning.planner",

@@ -19,6 +19,8 @@ def generated_files() -> dict[Path, bytes]:
     for name in (name for name in backend_names() if get_backend(name).options):
         page = markdown.render_blocks(views.blocks(catalog(name)), top_level=1)
         files[ROOT / "docs" / "backends" / f"{name}.md"] = (NOTE + page).encode()
+    rewrites = markdown.render_blocks(views.blocks(catalog("rewrites")), top_level=1)
+    files[ROOT / "docs" / "rewrites.md"] = (NOTE + rewrites).encode()
     files |= {ROOT / "schemas" / name: text.encode() for name, text in schema_files().items()}
     return files
 

@@ -1,6 +1,7 @@
 """What a user stored with a release opens whole in every later one. Never edit a fixture; add a version."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -50,7 +51,7 @@ def test_config():
         "benchmark": {"runs": 5, "warmup": 2, "min_secs": 0.5, "max_secs": 10, "seed": 7},
         "inputs": {
             "image": {"shape": [1, 224, 224, 3], "range": [0, 255]},
-            "mask": {"file": str(V1 / "mask.npy")},
+            "mask": {"file": os.path.relpath(V1 / "mask.npy")},
         },
     }
     assert_kept(expected, db.load_config(V1 / "config.yaml").to_dict())

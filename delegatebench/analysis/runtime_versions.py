@@ -115,11 +115,15 @@ class RuntimeNeed(Record):
     needed_by: list[str]  # The ops that need that very release, each with its version.
     unlisted: list[str]  # Builtin ops with no release on record, which may need a newer one.
 
+    def is_newer_than(self, other: "RuntimeNeed") -> bool:
+        ours, theirs = ([int(part) for part in (each.version or "0").split(".")] for each in (self, other))
+        return ours > theirs
+
 
 def runtime_need(model: Model) -> RuntimeNeed:
     """Of the whole file, since a runtime looks up the ops of every subgraph as it loads."""
     nodes = (node for graph in model.subgraphs for node in graph.nodes if node.op is not Op.CUSTOM)
-    releases = {f"{node.op_name} version {node.version}": _release(node) for node in nodes}
+    releases = {f"{node.label} version {node.version}": _release(node) for node in nodes}
     newest = max(filter(None, releases.values()), default=None)
     return RuntimeNeed(
         version=".".join(map(str, newest)) if newest else None,

@@ -207,12 +207,13 @@ input_options = together(
     ),
     _shared("--seed", metavar="N", help="Seed for generated inputs.  [default: 0]"),
 )
+data_option = _shared(
+    "--data",
+    type=InputPath(),
+    help="Samples in real values: an .npy, an .npz, or a folder of images, WAVs or arrays.",
+)
 data_options = together(
-    _shared(
-        "--data",
-        type=InputPath(),
-        help="Samples in real values: an .npy, an .npz, or a folder of images, WAVs or arrays.",
-    ),
+    data_option,
     _shared(
         "--labels",
         type=InputPath(),

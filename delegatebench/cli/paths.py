@@ -49,14 +49,14 @@ class OutputPath(click.ParamType):  # type: ignore[type-arg]
         return click.Path().shell_complete(ctx, param, incomplete)
 
 
-def file_option(name: str, kind: Kind, **attributes: Any) -> Callable[[Command], Command]:
-    """An option that names one file to write."""
+def file_option(name: str, kind: Kind | None, **attributes: Any) -> Callable[[Command], Command]:
+    """An option that names one file to write. Without a kind, the command checks what it would replace."""
 
     def only(ctx: click.Context, param: click.Parameter, paths: tuple[Path, ...]) -> Path | None:
         if len(paths) > 1:
             raise UsageError(f"{name} is given {len(paths)} times, and writes one file. Give it once.")
-        for path in paths:
-            refuse_another_kind(path, kind)
+        if paths and kind:
+            refuse_another_kind(paths[0], kind)
         return next(iter(paths), None)
 
     return click.option(name, type=OutputPath(), multiple=True, callback=only, **attributes)

@@ -14,6 +14,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import result_of
 from delegatebench.results.report import ModelInfo, Report, Result, distinct
+from delegatebench.rewrite.hint import fix_command
 from delegatebench.targets.host import environment
 
 
@@ -48,6 +49,7 @@ def _signatures(model: Model, config: Config, overrides: Overrides) -> Iterator[
     try:
         for each in signature_configs(model, config, overrides):
             binding = Binding(model, each)
-            yield result_of(binding, predict(binding))
+            plan = predict(binding)
+            yield result_of(binding, plan, fix_command=fix_command(binding, plan))
     except DelegateBenchError as error:
         yield Result.failed(ModelInfo.of(model), config, error)

@@ -12,6 +12,11 @@ from delegatebench.errors import UsageError, suggest
 from delegatebench.partitioning.core_rules import CORE_RULES
 from delegatebench.records import Record
 from delegatebench.results.report import Envelope
+from delegatebench.rewrite.catalogue import all_rewrites
+from delegatebench.rewrite.ordering import MOVE_FIRST
+from delegatebench.rewrite.shaping import FREEZE
+
+REWRITES = "rewrites"
 
 
 class RuleEntry(Record):
@@ -44,26 +49,47 @@ class BackendEntry(Record):
     options: tuple[OptionEntry, ...]
 
 
+class RewriteEntry(Record):
+    id: str
+    pattern: str
+    replacement: str
+    exactness: str
+
+
 class Catalog(Envelope):
     command: str = "rules"
     backends: tuple[BackendEntry, ...] = ()
     rules: tuple[RuleEntry, ...] = ()  # Those asked for by id, or else those that hold for every delegate.
+    rewrites: tuple[RewriteEntry, ...] = ()
 
 
 def catalog(subject: str | None = None) -> Catalog:
-    """Everything, one backend, or the rules whose id is `subject` or starts with it."""
+    """Everything, one backend, rewrites, or the rules whose id is `subject` or starts with it."""
     if subject is None:
         backends = sorted(map(get_backend, backend_names()), key=lambda backend: backend.rules is None)
-        return Catalog(backends=tuple(map(_backend, backends)), rules=tuple(map(_rule, CORE_RULES)))
+        return Catalog(
+            backends=tuple(map(_backend, backends)), rules=tuple(map(_rule, CORE_RULES)), rewrites=_rewrites()
+        )
     wanted = subject.strip().strip("[]").lower()
     if wanted in backend_names():
         return Catalog(backends=(_backend(get_backend(wanted)),))
+    if rewrites := [each for each in _rewrites() if wanted in (REWRITES, each.id)]:
+        return Catalog(rewrites=tuple(rewrites))
     every = [*CORE_RULES, *(rule for backend in predicted_backends() for rule in _rules_of(backend))]
     exact = [rule for rule in every if rule.id == wanted]
     if found := exact or [rule for rule in every if rule.id.startswith(f"{wanted}.")]:
         return Catalog(rules=tuple(map(_rule, found)))
-    hint = suggest(wanted, [*backend_names(), *(rule.id for rule in every)])
+    hint = suggest(
+        wanted, [*backend_names(), REWRITES, *(rule.id for rule in every), *(each.id for each in _rewrites())]
+    )
     raise UsageError(f'"{subject}" is neither a backend nor a rule. {hint}')
+
+
+def _rewrites() -> tuple[RewriteEntry, ...]:
+    every = sorted((FREEZE, MOVE_FIRST, *all_rewrites()), key=lambda each: each.id)
+    return tuple(
+        RewriteEntry(**{name: getattr(each, name) for name in RewriteEntry.model_fields}) for each in every
+    )
 
 
 def _rules_of(backend: Backend) -> list[Rule]:

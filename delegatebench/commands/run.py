@@ -22,6 +22,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import mismatches, result_of
 from delegatebench.results.report import Failure, Measurement, Report, distinct, skipped_signature
+from delegatebench.rewrite.hint import fix_command
 from delegatebench.targets import MAX_TIMEOUT_SECS
 from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.host import environment
@@ -102,7 +103,9 @@ def run_model(model: Model, config: Config, target: Target, *, with_profile: boo
     if ran and has_reference:
         notices += check_outputs(target, list(ran.values()), calls)
     measurements = [each.measurement() for each in observations]
-    result = result_of(binding, predicted, measurements, None if measurements else skipped)
+    is_a_file = model.source.file or model.source.bundled_as
+    hint = fix_command(binding, predicted) if is_a_file else None
+    result = result_of(binding, predicted, measurements, None if measurements else skipped, hint)
     warnings = [
         *mismatches(binding, result),
         *_disagreements(reversed(measurements)),

@@ -73,6 +73,11 @@ def sized_input(binding: Binding, position: int) -> Tensor:
     return tensor
 
 
+def refuse_placeholders(binding: Binding) -> None:
+    for position in binding.open_inputs:
+        refuse_placeholder(binding, position)
+
+
 def refuse_placeholder(binding: Binding, position: int) -> None:
     """Converters store 1 for an open axis. A time for a 1x1 image, or a check on one, says nothing."""
     name, tensor = binding.entry.input_names[position], binding.input_tensors[position]

@@ -5,7 +5,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from flatbuffers import number_types
 from flatbuffers.table import Table
@@ -39,14 +39,14 @@ def bundled_models(content: memoryview) -> dict[str, memoryview]:
         raise ModelError("the bundle is cut off, damaged or encrypted.") from cause
 
 
-def _is_zip(head: bytes) -> bool:
+def is_zip(head: bytes) -> bool:
     return b"PK\x03\x04" in head[:8]  # Some bundles start with padding that aligns their first model.
 
 
 def appended_zip(content: memoryview, position: int) -> list[bytes | memoryview]:
     """The zip of label files at the end of a model, moved to `position`. Empty if there is none."""
     try:
-        old = zipfile.ZipFile(_MemoryFile(content))
+        old = zipfile.ZipFile(MemoryFile(content))
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         return []
     start = min((entry.header_offset for entry in old.infolist()), default=old.start_dir)
@@ -80,11 +80,7 @@ class _Unpacker:
         check_limit(depth, MAX_NESTING, "levels of bundles")
         head = bytes(content[:8])
         members = (
-            self._sections(content)
-            if head == b"LITERTLM"
-            else self._entries(content)
-            if _is_zip(head)
-            else ()
+            self._sections(content) if head == b"LITERTLM" else self._entries(content) if is_zip(head) else ()
         )
         for name, member in members:
             if is_model(member):
@@ -97,7 +93,7 @@ class _Unpacker:
         check_limit(self.members, MAX_MEMBERS, "members")
 
     def _entries(self, content: memoryview) -> Iterator[tuple[str, memoryview]]:
-        with zipfile.ZipFile(_MemoryFile(content)) as archive:
+        with zipfile.ZipFile(MemoryFile(content)) as archive:
             self._count(len(archive.infolist()))
             for entry in archive.infolist():
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -106,7 +102,7 @@ class _Unpacker:
                     )
                 with archive.open(entry) as member:
                     head = member.read(8)
-                    if not is_model(memoryview(head)) and not _is_zip(head):
+                    if not is_model(memoryview(head)) and not is_zip(head):
                         continue
                     if entry.compress_type == zipfile.ZIP_STORED:
                         start = (
@@ -121,31 +117,44 @@ class _Unpacker:
                     yield entry.filename, memoryview(head + member.read(entry.file_size))
 
     def _sections(self, content: memoryview) -> Iterator[tuple[str, memoryview]]:
-        """A section is named by its model_type, or else by its position."""
-        if (major := struct.unpack_from("<I", content, 8)[0]) != 1:
-            raise ModelError(f"this is version {major} of the .litertlm format, and we read version 1.")
-        header = content[_LITERTLM_HEADER:]
-        root = Table(header, struct.unpack_from("<I", header)[0])
-        names: set[str] = set()
-        for position, section in enumerate(self._children(_child(root, 1), 0)):
-            begin, end = (section.GetSlot(_slot(field), 0, number_types.Uint64Flags) for field in (1, 2))
-            if end > len(content):
-                raise ModelError(f"the bundle is cut off: it has {len(content):,} bytes and needs {end:,}.")
-            if is_model(content[begin:end]):
-                kinds = (
-                    _child(item, 2) for item in self._children(section, 0) if _string(item) == "model_type"
-                )
-                name = next(map(_string, kinds), "")
-                name = name if name and name not in names else f"section{position}"
-                names.add(name)
-                yield name, content[begin:end]
+        for span in section_spans(content):
+            self._count(1)
+            if span.model_name:
+                yield span.model_name, content[span.begin : span.end]
 
-    def _children(self, table: Any, field: int) -> Iterator[Any]:
-        if offset := table.Offset(_slot(field)):
-            self._count(length := table.VectorLen(offset))
-            yield from (
-                Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * n)) for n in range(length)
-            )
+
+class SectionSpan(NamedTuple):
+    model_name: str | None  # None if it holds something else.
+    begin: int
+    end: int
+    begin_at: int  # Where the header stores those two.
+    end_at: int
+
+
+def section_spans(content: memoryview) -> Iterator[SectionSpan]:
+    """Of a .litertlm file. A model is named by its model_type, or else by its position."""
+    if (major := struct.unpack_from("<I", content, 8)[0]) != 1:
+        raise ModelError(f"this is version {major} of the .litertlm format, and we read version 1.")
+    header = content[_LITERTLM_HEADER:]
+    root = Table(header, struct.unpack_from("<I", header)[0])
+    names: set[str] = set()
+    for position, section in enumerate(_children(_child(root, 1), 0)):
+        begin, end = (section.GetSlot(_slot(field), 0, number_types.Uint64Flags) for field in (1, 2))
+        if end > len(content):
+            raise ModelError(f"the bundle is cut off: it has {len(content):,} bytes and needs {end:,}.")
+        name = None
+        if is_model(content[begin:end]):
+            kinds = (_child(item, 2) for item in _children(section, 0) if _string(item) == "model_type")
+            name = next(map(_string, kinds), "")
+            names.add(name := name if name and name not in names else f"section{position}")
+        begin_at, end_at = (_LITERTLM_HEADER + section.Pos + section.Offset(_slot(field)) for field in (1, 2))
+        yield SectionSpan(name, begin, end, begin_at, end_at)
+
+
+def _children(table: Any, field: int) -> Iterator[Any]:
+    if offset := table.Offset(_slot(field)):
+        check_limit(length := table.VectorLen(offset), MAX_MEMBERS, "members")
+        yield from (Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * n)) for n in range(length))
 
 
 def _slot(field: int) -> int:
@@ -164,7 +173,7 @@ def _string(table: Any) -> str:
     return str(table.String(table.Pos + offset).decode(errors="replace")) if offset else ""
 
 
-class _MemoryFile(io.RawIOBase):
+class MemoryFile(io.RawIOBase):
     """BytesIO would copy the whole bundle."""
 
     def __init__(self, content: memoryview) -> None:

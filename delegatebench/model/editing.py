@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from delegatebench.model import control_edges
 from delegatebench.model.dtypes import Array, DType
 from delegatebench.model.graph import Model, Node, Signature, Source, Subgraph
 from delegatebench.model.tensor import Tensor
@@ -48,6 +49,33 @@ def with_graph(model: Model, edited: Subgraph) -> Model:
     """For a subgraph that is already numbered, and signatures that already fit it."""
     subgraphs = tuple(edited if graph.index == edited.index else graph for graph in model.subgraphs)
     return _with_new_source(replace(model, subgraphs=subgraphs))
+
+
+def without_uncalled(model: Model, original: Model) -> Model:
+    """Drops the subgraphs that the original called, and that nothing calls any more."""
+    called = {
+        index for graph in original.subgraphs for node in graph.nodes for index in node.called_subgraphs
+    }
+    roots = {0, *(each.subgraph for each in model.signatures)} | set(range(len(model.subgraphs))) - called
+    kept = sorted({graph.index for root in roots for graph in model.reachable_from(root)})
+    if len(kept) == len(model.subgraphs):
+        return model
+    positions, metadata = {index: position for position, index in enumerate(kept)}, dict(model.metadata)
+    if control_edges.METADATA_KEY in metadata:
+        edges = control_edges.stored_control_edges(model)
+        metadata[control_edges.METADATA_KEY] = control_edges.encode_control_edges(
+            [edges[n] or () for n in kept]
+        )
+    subgraphs = tuple(
+        replace(
+            graph,
+            index=positions[graph.index],
+            nodes=tuple(node.with_callees(positions) for node in graph.nodes),
+        )
+        for graph in map(model.subgraphs.__getitem__, kept)
+    )
+    signatures = tuple(replace(each, subgraph=positions[each.subgraph]) for each in model.signatures)
+    return _with_new_source(replace(model, subgraphs=subgraphs, signatures=signatures, metadata=metadata))
 
 
 def _with_new_source(model: Model) -> Model:

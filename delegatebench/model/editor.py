@@ -69,6 +69,10 @@ class Editor(GraphBuilder):
         self.remove(*nodes)
         return self.before(max(nodes, key=lambda node: self._places[node.index]))
 
+    def move_first(self, *nodes: Node) -> None:
+        """They keep their order."""
+        self._places.update((node.index, (-1, *self._places[node.index])) for node in nodes)
+
     def remove(self, *nodes: Node) -> None:
         self._removed.update(node.index for node in nodes)
 
@@ -119,15 +123,15 @@ class Editor(GraphBuilder):
     def remove_dead_nodes(self) -> None:
         """Removes the nodes that reach no output, unless they may change state."""
         needed = {tensor.index for tensor in self.outputs}
-        for node in reversed(self._schedule()):
-            if _may_change_state(node) or any(tensor.index in needed for tensor in node.outputs):
+        for node in reversed(self.schedule()):
+            if may_change_state(node) or any(tensor.index in needed for tensor in node.outputs):
                 needed.update(tensor.index for tensor in node.present_inputs)
             else:
                 self.remove(node)
 
     def finish(self) -> Model:
         """The edited model, without the tensors that nothing uses. Signatures and control edges follow."""
-        nodes = self._schedule()
+        nodes = self.schedule()
         self._check_order(nodes)
         graph = replace(self._graph, tensors=tuple(self.tensors), nodes=nodes, outputs=tuple(self.outputs))
         moved = {old.index: new.index for old, new in zip(self._graph.outputs, self.outputs, strict=True)}
@@ -145,7 +149,7 @@ class Editor(GraphBuilder):
         for tensor in node.present_inputs:
             self._readers[tensor.index].add(node.index)
 
-    def _schedule(self) -> tuple[Node, ...]:
+    def schedule(self) -> tuple[Node, ...]:
         kept = (node for node in self.nodes if node.index not in self._removed)
         return tuple(sorted(kept, key=lambda node: self._places[node.index]))
 
@@ -188,7 +192,7 @@ def _following(
     )
 
 
-def _may_change_state(node: Node) -> bool:
+def may_change_state(node: Node) -> bool:
     if node.op is Op.CUSTOM or node.called_subgraphs or not node.outputs:
         return True
     return any(tensor.is_variable or not is_data(tensor) for tensor in node.present_inputs)

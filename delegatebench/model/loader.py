@@ -42,7 +42,7 @@ def split_member(path: str) -> tuple[str, str | None]:
 
 def map_model(file: str, label: str, member: str | None = None) -> Model:
     try:
-        content = _mapped(file)
+        content = mapped(file)
         members = {} if is_model(content) else bundled_models(content)
     except ModelError as cause:
         raise ModelError(f"{label}: {cause}") from cause
@@ -58,7 +58,7 @@ def map_model(file: str, label: str, member: str | None = None) -> Model:
     return read_model(Source(label, members[name], bundled_as=(file, name)))
 
 
-def _mapped(file: str) -> memoryview:
+def mapped(file: str) -> memoryview:
     try:
         status = os.stat(file)
         if not stat.S_ISREG(status.st_mode):

@@ -99,8 +99,32 @@ def cheap_tail() -> Model:
     return graph.model(features)
 
 
+def upsampler() -> Model:
+    """As a converter leaves an image-to-image model: mirrored borders, and upsampling spelt with PACK."""
+    layers = Layers()
+    graph, features = layers.graph, layers.conv(layers.image(48), "stem", 8, size=3)
+    for block in range(2):
+        _, side, _, channels = features.shape
+        name, wide = f"up{block}", 2 * side
+        for axis, shape in ((3, (1, side, wide, channels)), (2, (1, wide, wide, channels))):
+            copies = (*features.shape[:axis], 2, *features.shape[axis:])
+            features = graph.op(
+                Op.PACK, [features] * 2, copies, name=f"{name}/stack{axis}", axis=axis, values_count=2
+            )
+            features = graph.op(
+                Op.RESHAPE, [features, graph.constant(shape)], shape, name=f"{name}/merge{axis}"
+            )
+        border = graph.constant([[0, 0], [1, 1], [1, 1], [0, 0]], name=f"{name}/border")
+        features = graph.op(
+            Op.MIRROR_PAD, [features, border], (1, wide + 2, wide + 2, channels), name=f"{name}/mirror"
+        )
+        features = layers.conv(features, f"{name}/conv", 8, size=3)
+    return graph.model(layers.conv(features, "head", 3))
+
+
 SAMPLES: dict[str, Callable[[], Model]] = {
     "tiny_cnn_f32": lambda: tiny_cnn(quantized=False),
     "tiny_cnn_int8": lambda: tiny_cnn(quantized=True),
     "cheap_tail": cheap_tail,
+    "upsampler": upsampler,
 }

@@ -39,6 +39,7 @@ class Heading(_Block):
 @dataclass(frozen=True)
 class Paragraph(_Block):
     text: Line
+    is_command: bool = False  # It stays on one line, to be pasted.
 
 
 @dataclass(frozen=True)

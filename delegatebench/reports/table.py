@@ -13,6 +13,7 @@ from delegatebench.reports.blocks import Block, Facts, Heading, Items, Line, Par
 from delegatebench.results.report import Envelope
 
 FILE_WIDTH = 100
+_UNWRAPPED = 10_000
 LEAST_TEXT_WIDTH = 8
 GAP = 2
 _STYLES = {"plain": "", "strong": "bold", "dim": "dim", "good": "green", "warn": "yellow", "bad": "bold red"}
@@ -32,8 +33,10 @@ def show(report: Envelope, console: Console) -> None:
         )
         if previous and not follows_on:
             console.line()
+        is_command = isinstance(block, Paragraph) and block.is_command
+        options = console.options.update(width=_UNWRAPPED) if is_command else None
         for renderable in _draw(block, console.width):
-            for line in console.render_lines(renderable, pad=False):
+            for line in console.render_lines(renderable, options, pad=False):
                 text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
                 text.rstrip()
                 console.print(text, soft_wrap=True)

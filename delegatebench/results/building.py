@@ -14,6 +14,7 @@ def result_of(
     predicted: Plan | None,
     measurements: Sequence[Measurement] = (),
     error: Failure | None = None,
+    fix_command: str | None = None,
 ) -> Result:
     """Without a prediction, its placement is the one that was observed."""
     binding.model.source.check_intact()
@@ -25,6 +26,7 @@ def result_of(
         placement=predicted or next(observed, None),
         measurements=tuple(measurements),
         error=error,
+        fix_command=fix_command,
     )
 
 

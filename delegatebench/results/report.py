@@ -117,6 +117,7 @@ class Result(Record):
     config: dict[str, Any]
     signature: str | None = None  # The key of the one that this is about, named or not.
     placement: Plan | None = None
+    fix_command: str | None = None  # Where a rewrite applies to a refused node.
     measurements: tuple[Measurement, ...] = ()
     error: Failure | None = None
 

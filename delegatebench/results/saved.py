@@ -26,6 +26,7 @@ _TYPES = {
     "accuracy": "accuracy:AccuracyReport",
     "compare": "compare:CompareReport",
     "diff": "diff:DiffReport",
+    "fix": "fix:FixReport",
     "gate": "gate:GateReport",
     "sweep": "sweep:SweepReport",
     "import-log": "device_log:LogReport",

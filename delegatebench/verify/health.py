@@ -36,7 +36,11 @@ def _probe_inputs(binding: Binding) -> Iterator[Sequence[Array]]:
     if binding.data:
         count = len(binding.data)
         return map(binding.data.stored, range(count - 1, 0, -max(1, count // MOST_PROBES)))
-    return (_flattened(binding, probe) for probe in range(1, MOST_PROBES + 1) if generates_inputs(binding))
+    return (
+        flattened_inputs(binding, probe, 0.5**probe)
+        for probe in range(1, MOST_PROBES + 1)
+        if generates_inputs(binding)
+    )
 
 
 def health_of(binding: Binding, outputs: Calls, probes: Calls = ()) -> tuple[OutputHealth, ...]:
@@ -87,9 +91,9 @@ def _follows_input(tensor: Tensor, first: Array, probes: Sequence[Array], roundi
     return None if is_saturated else False
 
 
-def _flattened(binding: Binding, probe: int) -> list[Array]:
-    """Generated values drawn towards one of their own, so they stay within their range."""
-    inputs, kept = input_values(binding, probe), 0.5**probe
+def flattened_inputs(binding: Binding, sample: int, kept: float) -> list[Array]:
+    """Generated values drawn towards one of their own, which is in range. `kept` is the contrast left."""
+    inputs = input_values(binding, sample)
     for position, (tensor, value) in enumerate(zip(binding.input_tensors, inputs, strict=True)):
         is_signal = value.dtype.kind == "f" or tensor.scale > 0
         if is_signal and value.size and position not in binding.given:

@@ -8,22 +8,31 @@ from delegatebench.cli.output import progress
 
 @click.command("demo")
 @shared.config_option()
+@click.option("--fix", "shows_fix", is_flag=True, help="Show `fix` instead of `run`. Nothing is written.")
 @shared.sampling_options
 @shared.output_options()
 @shared.pass_flags
-def command(flags: shared.Flags, source: str | None) -> None:
+def command(flags: shared.Flags, source: str | None, shows_fix: bool) -> None:
     """Run a generated sample model; needs no file and no network.
 
     \b
     Examples:
       delegatebench demo
       delegatebench demo --config hexagon
+      delegatebench demo --fix
     """
     from delegatebench.commands.run import run_model
-    from delegatebench.model.samples import tiny_cnn
+    from delegatebench.model.samples import SAMPLES
+    from delegatebench.results.report import Report
 
-    model = tiny_cnn(quantized=True)
-    model = replace(model, source=replace(model.source, label="tiny_cnn_int8 (generated)"))
+    name, config = "upsampler" if shows_fix else "tiny_cnn_int8", flags.config(source)
+    model = SAMPLES[name]()
+    model = replace(model, source=replace(model.source, label=f"{name} (generated)"))
     with progress():
-        run = run_model(model, flags.config(source), flags.target)
-    flags.finish(run.report)
+        if shows_fix:
+            from delegatebench.commands.fix.run import fix_model
+
+            report: Report = fix_model(model, [config], flags.target).report
+        else:
+            report = run_model(model, config, flags.target).report
+    flags.finish(report)

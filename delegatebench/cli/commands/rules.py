@@ -4,17 +4,18 @@ from delegatebench.cli import flags as shared
 
 
 @click.command("rules")
-@click.argument("subject", metavar="[BACKEND|RULE_ID]", required=False)
+@click.argument("subject", metavar="[BACKEND|RULE_ID|rewrites]", required=False)
 @shared.output_options(shared.LISTING_FORMATS)
 @shared.pass_flags
 def command(flags: shared.Flags, subject: str | None) -> None:
-    """List and explain the delegates' rules and options.
+    """List and explain the delegates' rules and options, and fix's rewrites.
 
     \b
     Examples:
       delegatebench rules
       delegatebench rules hexagon
       delegatebench rules hexagon.rank
+      delegatebench rules rewrites
     """
     from delegatebench.commands.rules import catalog
 

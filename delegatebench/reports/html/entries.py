@@ -10,6 +10,7 @@ from delegatebench.config.fields import flattened
 from delegatebench.reports.blocks import printable
 from delegatebench.reports.views.common import backend_title
 from delegatebench.results.compare import CompareReport
+from delegatebench.results.fix import FixReport
 from delegatebench.results.gate import GateReport
 from delegatebench.results.merged import MergedReport
 from delegatebench.results.report import Report, Result
@@ -54,6 +55,10 @@ def _named(part: Report) -> Iterator[tuple[Result, str, str, bool]]:
             return (
                 (result, "", result.label, any(check.status == "fail" for check in checks))
                 for result, checks in part.by_result()
+            )
+        case FixReport():
+            return zip(
+                part.results, ("Before: ", "After: "), _configs(part.results), (False, True), strict=True
             )
         case CompareReport():
             return zip(part.results, ("A: ", "B: "), _configs(part.results), (False, True), strict=True)

@@ -27,6 +27,14 @@ def warnings(notices: Sequence[Notice]) -> Iterator[Block]:
         yield Items([Item(notice.message) for notice in rest])
 
 
+def fix_hint(results: Sequence[Result]) -> Iterator[Block]:
+    """The first command stands for the others."""
+    if curable := [result for result in results if result.fix_command]:
+        backends = ", ".join(dict.fromkeys(result.backend for result in curable))
+        yield Heading.of("A rewrite applies", f"for {backends}")
+        yield Paragraph(str(curable[0].fix_command), is_command=True)
+
+
 def summary_row(result: Result) -> dict[str, object]:
     """The CSV columns that name a result and give its coverage."""
     plan = result.placement

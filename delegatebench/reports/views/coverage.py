@@ -31,6 +31,7 @@ def blocks(report: Report) -> Iterator[Block]:
         results = list(group)
         yield from _in_depth(results[0]) if len(results) == 1 else _side_by_side(results)
     yield from common.warnings(report.warnings)
+    yield from common.fix_hint(report.results)
 
 
 def _in_depth(result: Result) -> Iterator[Block]:

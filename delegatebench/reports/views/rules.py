@@ -12,6 +12,10 @@ def blocks(report: Catalog) -> Iterator[Block]:
         yield from _backend(report.backends[0])
     elif report.backends:
         yield from _overview(report)
+    elif report.rewrites:
+        yield Heading("Rewrites of fix", level=1)
+        rows = [[each.id, each.exactness, each.pattern, each.replacement] for each in report.rewrites]
+        yield Table(["Rewrite", "Exactness", "Pattern", "Becomes"], rows)
     else:
         for rule in report.rules:
             yield Heading(rule.id, level=1)
@@ -40,7 +44,10 @@ def _overview(report: Catalog) -> Iterator[Block]:
     )
     yield Heading("Rules for every delegate")
     yield Items([_rule_item(rule) for rule in report.rules])
-    yield Paragraph(Span("`delegatebench rules BACKEND` lists its options and rules.", "dim"))
+    yield Heading("Rewrites of fix")
+    yield Paragraph(", ".join(each.id for each in report.rewrites))
+    more = "`delegatebench rules BACKEND` lists its options and rules. `rules rewrites` explains these."
+    yield Paragraph(Span(more, "dim"))
 
 
 def _backend(backend: BackendEntry) -> Iterator[Block]:

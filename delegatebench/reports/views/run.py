@@ -16,6 +16,7 @@ def blocks(report: Report) -> Iterator[Block]:
     for result in report.results:
         yield from _result_blocks(result)
     yield from common.warnings(report.warnings)
+    yield from common.fix_hint(report.results)
 
 
 def _result_blocks(result: Result) -> Iterator[Block]:

@@ -1,0 +1,151 @@
+"""The report of `fix`: before and after, what was rewritten, and what remains."""
+
+from collections.abc import Iterator
+
+from delegatebench.reports.blocks import (
+    Block,
+    Case,
+    Facts,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Span,
+    Table,
+    Tone,
+    plain,
+)
+from delegatebench.reports.units import count, number, percent, ranges, scaled
+from delegatebench.reports.views import common, comparison, placement
+from delegatebench.reports.views.measurement import measurement_row, origin
+from delegatebench.results.fix import FixReport, UsedRewrite
+from delegatebench.results.report import Result
+
+_TONES: dict[str, Tone] = {"exact": "good", "rounding": "good", "step": "warn", "lossy": "bad"}
+
+
+def blocks(report: FixReport) -> Iterator[Block]:
+    before, after = report.results
+    yield common.title(before)
+    if report.is_changed:
+        old, new = _figures(before), _figures(after)
+        yield Table(
+            ["", ">Before", ">After"], [[name, old.get(name, "-"), new.get(name, "-")] for name in old | new]
+        )
+    yield Facts(list(_facts(report)))
+    if report.rewrites:
+        yield Heading("Rewrites")
+        yield Items(list(map(_rewrite, report.rewrites)))
+    if report.rolled_back:
+        yield Heading(Span("Rolled back", "warn"))
+        yield Items(
+            [
+                Item(f"{each.id}{f' on {each.op}' if each.op else ''}: {each.why}")
+                for each in report.rolled_back
+            ]
+        )
+    if plan := after.placement:
+        yield from placement.left_behind(plan, most_groups=4, most_names=1)
+        yield from placement.advice(plan, most=2)
+    yield from common.warnings(report.warnings)
+
+
+def _figures(result: Result) -> dict[str, Line]:
+    figures: dict[str, Line] = {}
+    if plan := result.placement:
+        figures |= {
+            "MACs delegated": placement.mac_share(plan),
+            "Nodes delegated": f"{plan.coverage.delegated_nodes}/{plan.coverage.total_nodes}",
+            "Partitions": comparison.partitions(plan),
+            "MACs in all": scaled(_macs(result)),
+        }
+    if (measurement := result.headline) and measurement.latency_ms:
+        figures["Median ms"] = number(measurement.latency_ms.median)
+    return figures | {"File size": scaled(result.model.size_bytes, "B")}
+
+
+def _macs(result: Result) -> int:
+    return sum(node.macs or 0 for _, node in result.placement.counted_nodes()) if result.placement else 0
+
+
+def _facts(report: FixReport) -> Iterator[tuple[str, Line]]:
+    after = report.results[1]
+    if not report.is_changed:
+        yield "Result", _unchanged(report)
+        if after.placement:
+            yield "Coverage", placement.coverage_line(after.placement)
+    else:
+        is_observed = after.headline and after.headline.placement
+        yield "Placement", "predicted, and checked in the real delegate" if is_observed else "predicted"
+        yield "Outputs", _outputs(report)
+        yield "Speed", _speed(report)
+    if report.raised_versions:
+        yield "Now needs", Span("; ".join(report.raised_versions), "warn")
+    for each in report.prospects:
+        partitions = count(each.partitions, "partition")
+        yield each.flag, f"could reach {percent(each.macs)} of MACs in {partitions} (not yet proven)"
+
+
+def _unchanged(report: FixReport) -> Line:
+    return Span(
+        "unchanged: " + ("every gain was rolled back" if report.rolled_back else "no rewrite gains anything"),
+        "strong",
+    )
+
+
+def _outputs(report: FixReport) -> Line:
+    if not (proof := report.proof):
+        return "this signature was left as it is"
+    own = f", {proof.data_samples} of them on your data" if proof.data_samples else ""
+    loss = f"; relative L2 error {proof.relative_l2:.2g}" if proof.is_loss else ""
+    return [
+        Span(proof.difference + loss, "warn" if loss else "good"),
+        f" over {proof.calls} calls{own} ({proof.engine} kernels)",
+    ]
+
+
+def _speed(report: FixReport) -> Line:
+    if (ratio := report.ratio) and (measurement := report.results[1].headline):
+        interval = comparison.interval(ratio, places=2)
+        return f"{ratio.estimate:.2f} times as long ({interval}); {origin(measurement)}"
+    added = _macs(report.results[1]) - _macs(report.results[0])
+    arithmetic = f" The rewrites add {scaled(added)} MACs." if added > 0 else ""
+    return [
+        Span("not measured", "warn"),
+        f": the gain is in placement.{arithmetic} ",
+        Span(_sentence(report.why_not_timed), "dim"),
+    ]
+
+
+def _sentence(text: str | None) -> str:
+    return text[0].upper() + text[1:] if text else ""
+
+
+def _rewrite(used: UsedRewrite) -> Item:
+    nodes = (
+        f"{'node' if len(used.nodes) == 1 else 'nodes'} {ranges(used.nodes)}" if used.nodes else "the inputs"
+    )
+    where = f" of subgraph {used.subgraph}" if used.subgraph else ""
+    return Item(
+        [Span(used.id, "strong"), " ", Span(used.exactness, _TONES[used.exactness]), f": {nodes}{where}"],
+        [Span(used.replacement, "dim")],
+    )
+
+
+def rows(report: FixReport) -> Iterator[dict[str, object]]:
+    for side, result in zip(("before", "after"), report.results, strict=True):
+        outcome = comparison.ratio_row(report.ratio) | {
+            "rewrites": " ".join(each.id for each in report.rewrites)
+        }
+        timed = measurement_row(result.headline) if result.headline else {}
+        yield {"side": side} | common.summary_row(result) | timed | (outcome if side == "after" else {})
+
+
+def cases(report: FixReport) -> Iterator[Case]:
+    before = report.results[0]
+    yield Case(
+        before.subject,
+        before.backend,
+        "pass",
+        plain(_outputs(report) if report.is_changed else _unchanged(report)),
+    )

@@ -1,0 +1,61 @@
+"""A rewrite is one declaration. It knows no backend: a backend's rules decide where it is tried."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal, TypeAlias
+
+from delegatebench.model import Node, OpKind, Tensor
+from delegatebench.rewrite.draft import Draft
+
+Exactness: TypeAlias = Literal["exact", "rounding", "step", "lossy"]
+EXACTNESS: tuple[Exactness, ...] = ("exact", "rounding", "step", "lossy")  # From the safest.
+
+# The tensors that take the place of the node's outputs, or None if a precondition fails.
+Replace: TypeAlias = Callable[[Node, Draft], Tensor | Sequence[Tensor] | None]
+
+
+class Trigger(Enum):
+    """When a rewrite is tried. Each kind gets one pass over the graph, in this order."""
+
+    ALWAYS = auto()
+    OVERFLOW = auto()  # The backend computes in fp16, and a value is too large for that.
+    PATTERN = auto()  # The node ends a pattern, of which the backend refuses some node.
+    REFUSAL = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    id: str
+    pattern: str
+    replacement: str
+    exactness: Exactness
+
+
+@dataclass(frozen=True, eq=False)
+class Rewrite(Description):
+    ops: frozenset[OpKind] | None  # None: any.
+    replace: Replace
+    trigger: Trigger
+    needs_shapes: bool  # It writes shapes into the model, so they must not depend on an open input.
+
+
+DECLARED: list[Rewrite] = []
+
+
+def rewrite(
+    id: str,
+    *,
+    ops: Iterable[OpKind] | None,
+    pattern: str,
+    replacement: str,
+    exactness: Exactness = "exact",
+    trigger: Trigger = Trigger.REFUSAL,
+    needs_shapes: bool = True,
+) -> Callable[[Replace], Replace]:
+    def declare(replace: Replace) -> Replace:
+        kinds = None if ops is None else frozenset(ops)
+        DECLARED.append(Rewrite(id, pattern, replacement, exactness, kinds, replace, trigger, needs_shapes))
+        return replace
+
+    return declare

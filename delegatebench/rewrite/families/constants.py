@@ -1,0 +1,115 @@
+"""Working out ahead of time what does not depend on the model's inputs."""
+
+import numpy as np
+
+from delegatebench.analysis.op_groups import SHAPE_READERS, VIEWS
+from delegatebench.model import Array, DType, Node, Op, Tensor
+from delegatebench.rewrite.declaration import Trigger, rewrite
+from delegatebench.rewrite.draft import Draft, require
+
+MOST_SHAPE_VALUES = 4096
+MOST_FOLDED_BYTES = 1 << 28
+_UNPACKING = (Op.DEQUANTIZE, Op.DENSIFY)
+_MOVING = (
+    *VIEWS,
+    Op.FILL,
+    Op.CAST,
+    Op.PACK,
+    Op.CONCATENATION,
+    Op.BROADCAST_TO,
+    Op.TILE,
+    Op.GATHER,
+    Op.SLICE,
+    Op.STRIDED_SLICE,
+)
+_WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL)
+
+
+def _folded(node: Node, draft: Draft) -> list[Tensor]:
+    require(node.present_inputs and not node.called_subgraphs)
+    require(sum(tensor.nbytes for tensor in node.outputs) <= MOST_FOLDED_BYTES)
+    require(all(tensor.dtype.numpy.kind in "biuf" and tensor.size for tensor in node.outputs))
+    return [
+        draft.constant(value, tensor)
+        for value, tensor in zip(draft.computed(node), node.outputs, strict=True)
+    ]
+
+
+@rewrite(
+    "fold.shapes",
+    ops=None,
+    pattern="SHAPE or RANK of a fixed shape, and small integers and copies that follow from constants",
+    replacement="Constants",
+    trigger=Trigger.ALWAYS,
+)
+def fold_shapes(node: Node, draft: Draft) -> Tensor | list[Tensor] | None:
+    if node.op in SHAPE_READERS:
+        shape = node.input(0).shape
+        require(shape or node.op is Op.RANK)
+        return draft.constant(shape if node.op is Op.SHAPE else len(shape), node.output)
+    if node.op in _UNPACKING or not all(tensor.is_constant for tensor in node.present_inputs):
+        return None
+    require(node.op in _MOVING or all(tensor.dtype.numpy.kind != "f" for tensor in node.outputs))
+    return _folded(node, draft) if all(tensor.size <= MOST_SHAPE_VALUES for tensor in node.outputs) else None
+
+
+@rewrite(
+    "fold.constant",
+    ops=None,
+    pattern="A node whose operands are all constants, such as DENSIFY, or ZEROS_LIKE of a fixed shape",
+    replacement="Its result, as a constant",
+    exactness="rounding",
+)
+def fold_constant(node: Node, draft: Draft) -> Tensor | list[Tensor] | None:
+    if node.op is Op.ZEROS_LIKE and not node.output.quantization:
+        return draft.constant(np.zeros(node.output.shape), node.output)
+    return _folded(node, draft) if all(map(draft.is_known, node.present_inputs)) else None
+
+
+@rewrite(
+    "fold.weights",
+    ops=None,
+    pattern="A node whose weights come from a DEQUANTIZE or DENSIFY",
+    replacement="The node on plain constants, which take more room",
+    needs_shapes=False,
+)
+def fold_weights(node: Node, draft: Draft) -> Tensor | None:
+    packed = [tensor for tensor in node.present_inputs if not tensor.is_constant and draft.is_known(tensor)]
+    if not packed or len(node.outputs) > 1 or node.called_subgraphs or node.intermediates:
+        return None
+    shared = draft.workspace.shared
+    for tensor in packed:
+        if tensor.index not in shared:
+            require(tensor.nbytes <= MOST_FOLDED_BYTES)
+            shared[tensor.index] = draft.constant(draft.value(tensor), tensor)
+    return draft.again([shared[tensor.index] if tensor in packed else tensor for tensor in node.inputs])
+
+
+@rewrite(
+    "weights.float",
+    ops=_WEIGHTED,
+    pattern="Dynamic-range weights: int8, under float activations",
+    replacement="float32 weights. They take four times the room, and the input is no longer quantized",
+    exactness="lossy",
+    needs_shapes=False,
+)
+def float_weights(node: Node, draft: Draft) -> Tensor:
+    weights = node.input(1)
+    require(
+        node.output.dtype is DType.FLOAT32
+        and weights.dtype in (DType.INT8, DType.INT4)
+        and weights.quantization
+    )
+    plain = draft.constant(real_values(weights, draft))
+    return draft.again([plain if position == 1 else tensor for position, tensor in enumerate(node.inputs)])
+
+
+def real_values(tensor: Tensor, draft: Draft) -> Array:
+    quantization, values = tensor.quantization, draft.value(tensor)
+    assert quantization
+    shape = [
+        -1 if axis == quantization.axis and quantization.per_channel else 1 for axis in range(tensor.rank)
+    ]
+    return np.asarray(
+        (values - quantization.zero_points.reshape(shape)) * quantization.scales.reshape(shape), np.float32
+    )

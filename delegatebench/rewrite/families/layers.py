@@ -1,0 +1,158 @@
+"""Convolutions, dense layers and lookups, in the forms that more delegates know."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from delegatebench.model import DType, Node, Op, Quantization, Tensor
+from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS, MediaPipeOptions
+from delegatebench.rewrite.declaration import rewrite
+from delegatebench.rewrite.draft import Draft, require
+from delegatebench.rewrite.families.patterns import traced
+
+
+@rewrite(
+    "dense.flat",
+    ops=[Op.FULLY_CONNECTED],
+    pattern="FULLY_CONNECTED that flattens its input itself, or keeps its leading axes",
+    replacement="One on a matrix, between reshapes",
+)
+def flat_dense(node: Node, draft: Draft) -> Tensor:
+    source, (units, width) = node.input(0), node.input(1).shape
+    rows = source.size // width
+    require(source.shape != (rows, width) or node.options.keep_num_dims)
+    inputs = [draft.reshape(source, (rows, width)), *node.inputs[1:]]
+    return draft.reshape(draft.again(inputs, (rows, units), keep_num_dims=False), node.output.shape)
+
+
+@rewrite(
+    "layer.bias",
+    ops=[Op.FULLY_CONNECTED, Op.CONV_2D, Op.DEPTHWISE_CONV_2D],
+    pattern="A layer without a bias",
+    replacement="One with a bias of zeros",
+    needs_shapes=False,
+)
+def zero_bias(node: Node, draft: Draft) -> Tensor:
+    source, weights = node.input(0), node.input(1)
+    require(not node.optional_input(2) and source.dtype in (DType.FLOAT32, DType.INT8, DType.UINT8))
+    like = source
+    if source.dtype is not DType.FLOAT32 and weights.quantization:
+        like = replace(
+            source,
+            dtype=DType.INT32,
+            quantization=Quantization.of(weights.quantization.scales * source.scale),
+        )
+    return draft.again([source, weights, draft.constant(np.zeros(node.output.shape[-1]), like)])
+
+
+@rewrite(
+    "depthwise.grouped",
+    ops=[Op.DEPTHWISE_CONV_2D],
+    pattern="DEPTHWISE_CONV_2D",
+    replacement="CONV_2D with one group for each input channel",
+    needs_shapes=False,
+)
+def grouped_convolution(node: Node, draft: Draft) -> Tensor:
+    weights = node.input(1)
+    require(weights.dtype is node.input(0).dtype and weights.dtype is not DType.UINT8)
+    like = replace(weights, quantization=weights.quantization and replace(weights.quantization, axis=0))
+    filters = draft.constant(draft.value(weights).transpose(3, 1, 2, 0), like)
+    options = {name: value for name, value in node.options.fields.items() if name != "depth_multiplier"}
+    return draft.op(Op.CONV_2D, [node.input(0), filters, node.input(2)], draft.tensor(node.output), **options)
+
+
+@rewrite(
+    "mediapipe.transpose_conv",
+    ops=[TRANSPOSE_CONV_BIAS],
+    pattern="MediaPipe's Convolution2DTransposeBias",
+    replacement="TRANSPOSE_CONV",
+    exactness="rounding",
+)
+def builtin_transposed(node: Node, draft: Draft) -> Tensor:
+    options, (image, weights, bias) = MediaPipeOptions.of(node), node.present_inputs
+    require(options.has_known_padding)
+    inputs = [draft.integers(node.output.shape), weights, image, bias]
+    strides = {"stride_h": options.stride_h, "stride_w": options.stride_w}
+    return draft.op(Op.TRANSPOSE_CONV, inputs, draft.tensor(node.output), padding=options.padding, **strides)
+
+
+@rewrite(
+    "gather_nd.reshape",
+    ops=[Op.GATHER_ND],
+    pattern="GATHER_ND whose constant indices take every value in order",
+    replacement="RESHAPE",
+)
+def gather_nd_as_reshape(node: Node, draft: Draft) -> Tensor:
+    source = node.input(0)
+    require(
+        source.size == node.output.size
+        and np.array_equal(traced([node], draft).ravel(), np.arange(source.size))
+    )
+    return draft.reshape(source, node.output.shape)
+
+
+@rewrite(
+    "gather_nd.gather",
+    ops=[Op.GATHER_ND],
+    pattern="GATHER_ND with constant indices, or along the first axis only",
+    replacement="GATHER, between reshapes",
+)
+def gather_nd_as_gather(node: Node, draft: Draft) -> Tensor:
+    source, indices = node.input(0), node.input(1)
+    depth = indices.shape[-1]
+    count, rest = indices.size // depth, source.shape[depth:]
+    if depth > 1:
+        rows = np.ravel_multi_index(tuple(draft.value(indices).reshape(count, depth).T), source.shape[:depth])
+        source, indices = (
+            draft.reshape(source, (int(np.prod(source.shape[:depth])), *rest)),
+            draft.integers(rows),
+        )
+    gathered = draft.op(
+        Op.GATHER, [source, draft.reshape(indices, (count,))], draft.tensor(node.output, (count, *rest))
+    )
+    return draft.reshape(gathered, node.output.shape)
+
+
+@rewrite(
+    "gather.lookup",
+    ops=[Op.GATHER],
+    pattern="GATHER of the rows of a constant float table",
+    replacement="EMBEDDING_LOOKUP",
+)
+def gather_as_lookup(node: Node, draft: Draft) -> Tensor:
+    table, indices = node.input(0), node.input(1)
+    require(table.is_constant and table.rank > 1 and indices.dtype is DType.INT32)
+    require(node.options.axis % table.rank == node.options.batch_dims == 0)
+    rows = draft.tensor(node.output, (indices.size, *table.shape[1:]))
+    return draft.reshape(
+        draft.op(Op.EMBEDDING_LOOKUP, [draft.reshape(indices, (indices.size,)), table], rows),
+        node.output.shape,
+    )
+
+
+@rewrite(
+    "lookup.gather",
+    ops=[Op.EMBEDDING_LOOKUP],
+    pattern="EMBEDDING_LOOKUP in a float table",
+    replacement="GATHER",
+    needs_shapes=False,
+)
+def lookup_as_gather(node: Node, draft: Draft) -> Tensor:
+    require(node.input(1).dtype is DType.FLOAT32)
+    return draft.op(Op.GATHER, [node.input(1), node.input(0)], draft.tensor(node.output))
+
+
+@rewrite(
+    "gather.flat",
+    ops=[Op.GATHER],
+    pattern="GATHER whose indices are not a vector",
+    replacement="One whose indices are, between reshapes",
+)
+def flat_gather(node: Node, draft: Draft) -> Tensor:
+    source, indices = node.input(0), node.input(1)
+    require(indices.rank != 1 and not node.options.batch_dims)
+    axis = node.options.axis % source.rank
+    shape = (*source.shape[:axis], indices.size, *source.shape[axis + 1 :])
+    return draft.reshape(
+        draft.again([source, draft.reshape(indices, (indices.size,))], shape), node.output.shape
+    )

@@ -1,0 +1,77 @@
+"""How well a model is delegated, set against what the rewrites added."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from delegatebench.model import Model
+from delegatebench.partitioning.plan import Plan
+
+NEARLY_ALL = 0.99
+# Each as a share of the model's MACs that would be as bad to leave behind.
+EXTRA_PARTITION = 0.01
+ANY_NODE_LEFT = 0.002
+ALL_FORMER_NODES_LEFT = 0.004
+TWICE_THE_NODES = 0.002
+TWICE_THE_WEIGHTS = 0.02
+TWICE_THE_MACS = 0.05
+FEW_NODES, FEW_BYTES = 50, 1 << 16  # Growth of a smaller model is measured against these.
+
+
+@dataclass(frozen=True)
+class Score:
+    """Of one signature. A node that fails later undoes all delegation."""
+
+    macs: int
+    macs_left: int
+    nodes: int
+    nodes_left: int
+    partitions: int
+    weight_bytes: int
+    fails_later: bool
+
+    @classmethod
+    def of(cls, model: Model, plan: Plan) -> Self:
+        nodes, fails = [node for _, node in plan.counted_nodes()], bool(plan.later_failures())
+        left = [node for node in nodes if fails or node.status != "delegated"]
+        tensors = (tensor for graph in model.reachable_from(plan.subgraph) for tensor in graph.tensors)
+        return cls(
+            macs=sum(node.macs or 0 for node in nodes),
+            macs_left=sum(node.macs or 0 for node in left),
+            nodes=len(nodes),
+            nodes_left=len(left),
+            partitions=plan.coverage.partitions,
+            weight_bytes=sum(
+                {id(tensor.data): len(tensor.data) for tensor in tensors if tensor.data}.values()
+            ),
+            fails_later=fails,
+        )
+
+    @property
+    def is_whole(self) -> bool:
+        return (
+            self.partitions == 1 and not self.fails_later and self.macs_left <= (1 - NEARLY_ALL) * self.macs
+        )
+
+    def cost(self, before: "Score") -> float:
+        """MACs that a rewrite adds never count as a gain, even where they are delegated."""
+        if self.fails_later or not self.partitions:  # Nothing else is worth a change then.
+            return 2 + self.fails_later
+        return (
+            self.macs_left / max(1, before.macs)
+            + EXTRA_PARTITION * (self.partitions - 1)
+            + ANY_NODE_LEFT * bool(self.nodes_left)
+            + ALL_FORMER_NODES_LEFT * min(2, self.nodes_left / max(1, before.nodes_left))
+            + TWICE_THE_NODES * _growth(self.nodes, before.nodes, FEW_NODES)
+            + TWICE_THE_WEIGHTS * _growth(self.weight_bytes, before.weight_bytes, FEW_BYTES)
+            + TWICE_THE_MACS * _growth(self.macs, before.macs, FEW_BYTES)
+            + (before.is_whole and not self.is_whole)
+        )
+
+
+def total_cost(scores: Sequence[Score], before: Sequence[Score]) -> float:
+    return sum(score.cost(former) for score, former in zip(scores, before, strict=True))
+
+
+def _growth(now: int, before: int, least: int) -> float:
+    return max(0, now - before) / max(before, least)

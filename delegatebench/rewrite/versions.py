@@ -1,0 +1,113 @@
+"""The version that a node needs, after tflite/tools/versioning/op_version.cc.
+
+A version tells an older runtime to refuse a node that it would get wrong, so none is ever understated.
+"""
+
+from collections.abc import Callable
+
+from delegatebench.model import Activation, DType, Node, Op
+
+_PLAIN = (DType.FLOAT32, DType.UINT8, DType.INT8, DType.INT32)
+_UNVERSIONED = (Op.RESHAPE, Op.EXPAND_DIMS, Op.NEG, Op.POW, Op.SQUARE, Op.HARD_SWISH, Op.ELU, Op.PRELU)
+_FLOAT_ONLY = (Op.ABS, Op.EXP, Op.LOG, Op.RSQRT, Op.SQRT, Op.GELU, Op.EMBEDDING_LOOKUP, Op.SELECT_V2)
+_WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL)
+_INT8 = {
+    Op.CONV_2D: 3,
+    Op.DEPTHWISE_CONV_2D: 3,
+    Op.FULLY_CONNECTED: 4,
+    Op.QUANTIZE: 1,
+    Op.DIV: 1,
+} | dict.fromkeys(
+    (
+        *(Op.ADD, Op.SUB, Op.MUL, Op.MAXIMUM, Op.MINIMUM, Op.SQUARED_DIFFERENCE, Op.DEQUANTIZE),
+        *(Op.CONCATENATION, Op.GATHER, Op.PACK, Op.PAD, Op.PADV2, Op.MIRROR_PAD, Op.SELECT, Op.SLICE),
+        *(Op.SPLIT, Op.STRIDED_SLICE, Op.TRANSPOSE, Op.UNPACK, Op.SPACE_TO_DEPTH, Op.DEPTH_TO_SPACE),
+        *(Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D, Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN),
+        *(Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST_NEIGHBOR, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL),
+        *(Op.SOFTMAX, Op.LOG_SOFTMAX, Op.LOGISTIC, Op.TANH, Op.RELU, Op.RELU6, Op.LEAKY_RELU),
+        *(Op.L2_NORMALIZATION, Op.ARG_MAX, Op.ARG_MIN),
+    ),
+    2,
+)
+_OTHER_TYPES = {
+    DType.BOOL: {Op.GATHER: 3, Op.TRANSPOSE: 3, Op.STRIDED_SLICE: 3, Op.SLICE: 1, Op.CONCATENATION: 1},
+    DType.INT16: {Op.GATHER: 4, Op.TRANSPOSE: 5, Op.SLICE: 4, Op.CONCATENATION: 3, Op.DEQUANTIZE: 3},
+    DType.INT64: {Op.GATHER: 1, Op.TRANSPOSE: 1, Op.SLICE: 1, Op.STRIDED_SLICE: 1, Op.CONCATENATION: 1},
+}
+_DATA_POSITION = {Op.SPLIT: 1, Op.TRANSPOSE_CONV: 2, Op.EMBEDDING_LOOKUP: 1, Op.SELECT: 1, Op.SELECT_V2: 1}
+
+
+def _rank(node: Node) -> int:
+    return max(tensor.rank for tensor in node.present_inputs)
+
+
+def _is_deep(node: Node) -> bool:
+    return _rank(node) > 4
+
+
+_FEATURES: dict[Op, list[tuple[int, Callable[[Node], object]]]] = {
+    Op.CONV_2D: [(6, lambda node: node.input(0).shape[3] != node.input(1).shape[3])],
+    Op.DEPTHWISE_CONV_2D: [
+        (2, lambda node: node.options.dilation_h_factor * node.options.dilation_w_factor > 1)
+    ],
+    Op.FULLY_CONNECTED: [
+        (6, lambda node: len(node.inputs) == 2),
+        (5, lambda node: node.options.keep_num_dims),
+        (2, lambda node: node.options.weights_format),
+    ],
+    Op.TRANSPOSE_CONV: [
+        (4, lambda node: node.options.fused_activation_function != Activation.NONE),
+        (3, lambda node: node.optional_input(3)),
+    ],
+    Op.MUL: [(3, lambda node: node.input(0).scale * node.input(1).scale >= node.output.scale > 0)],
+    Op.GATHER: [(5, lambda node: node.options.batch_dims)],
+    Op.SPLIT: [(3, lambda node: node.output.dtype is DType.INT32)],
+    Op.SLICE: [(5, _is_deep)],
+    Op.STRIDED_SLICE: [
+        (8, lambda node: node.options.offset),
+        (6, lambda node: node.options.ellipsis_mask or node.options.new_axis_mask),
+        (4, _is_deep),
+    ],
+    Op.TRANSPOSE: [(6, lambda node: _rank(node) > 5), (4, _is_deep)],
+    Op.DIV: [(2, _is_deep)],
+    **{op: [(3, _is_deep)] for op in (Op.SUB, Op.MAXIMUM, Op.MINIMUM, Op.SELECT)},
+    **{op: [(4, _is_deep)] for op in (Op.PAD, Op.PADV2)},
+    Op.RESIZE_BILINEAR: [(3, lambda node: node.options.half_pixel_centers)],
+    Op.RESIZE_NEAREST_NEIGHBOR: [
+        (3, lambda node: node.options.half_pixel_centers or node.options.align_corners)
+    ],
+}
+
+
+def needed_version(node: Node) -> int | None:
+    """None for the ops and types that this table does not cover."""
+    if not node.present_inputs or not node.outputs or any(tensor.sparsity for tensor in node.present_inputs):
+        return None
+    dtype = node.input(_DATA_POSITION.get(node.op, 0)).dtype
+    by_type = _by_type(node, dtype)
+    features = (version for version, is_used in _FEATURES.get(node.op, ()) if is_used(node))
+    return by_type and max([by_type, *features])
+
+
+def _by_type(node: Node, dtype: DType) -> int | None:
+    op = node.op
+    if op in _UNVERSIONED:
+        return 1
+    if op is Op.CAST:
+        return (
+            1 if {dtype, node.output.dtype} <= {DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL} else None
+        )
+    if op in _FLOAT_ONLY:
+        return 1 if dtype is DType.FLOAT32 else None
+    if op in (Op.QUANTIZE, Op.DEQUANTIZE):
+        if not all(tensor.scale or tensor.dtype is DType.FLOAT32 for tensor in (node.input(0), node.output)):
+            return None
+        if op is Op.QUANTIZE:
+            return {DType.INT16: 2, DType.INT8: 1, DType.UINT8: 1}.get(node.output.dtype)
+    if op in _WEIGHTED and node.input(1).dtype is not dtype:
+        return None
+    if op is Op.GATHER and node.input(1).dtype is DType.INT16:
+        return None
+    if dtype not in _PLAIN or op not in _INT8:
+        return _OTHER_TYPES.get(dtype, {}).get(op)
+    return _INT8[op] if dtype is DType.INT8 else 1

@@ -1,0 +1,717 @@
+"""For each rewrite, random graphs that it must replace, and near misses that it must leave alone.
+
+A case builds a graph from `rng`. The rewrite is tried on the node that makes the case's last tensor.
+"""
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+from flatbuffers import flexbuffers
+
+from delegatebench.model import Activation, DType, Op, Padding, Quantization
+from delegatebench.model.builder import GraphBuilder
+from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
+
+F32, I32, I64, I8, U8, BOOL = DType.FLOAT32, DType.INT32, DType.INT64, DType.INT8, DType.UINT8, DType.BOOL
+UNIT = {"stride_h": 1, "stride_w": 1}
+MATCHES, MISSES = {}, {}
+
+
+class Graph(GraphBuilder):
+    """Output shapes are left to shape inference."""
+
+    def __init__(self, rng):
+        super().__init__()
+        self.rng, self.callees = rng, []
+
+    def n(self, low=2, high=5):
+        return int(self.rng.integers(low, high + 1))
+
+    def dims(self, rank, low=2, high=4):
+        return tuple(self.n(low, high) for _ in range(rank))
+
+    def pick(self, *choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def scale(self):
+        return Quantization.of(self.rng.uniform(0.02, 0.1), self.n(0, 20))
+
+    def any(self, *shape):
+        """An input of one of the types that data is moved in."""
+        dtype = self.pick(F32, I8, U8)
+        return self.input(shape, dtype, None if dtype is F32 else self.scale())
+
+    def weights(self, *shape):
+        return self.constant(self.rng.normal(size=shape).astype(np.float32))
+
+    def ints(self, values, dtype=I32):
+        return self.constant(np.asarray(values, dtype.numpy))
+
+    def do(self, op, *inputs, dtype=None, quantization=None, **options):
+        return self.op(op, inputs, (), dtype, quantization, **options)
+
+    def many(self, op, inputs, like, outputs, **options):
+        results = [self.tensor((), like.dtype, like.quantization) for _ in range(outputs)]
+        self.node(op, inputs, results, **options)
+        return results
+
+    def reshape(self, x, *shape):
+        return self.do(Op.RESHAPE, x, self.ints(shape))
+
+
+def matches(*ids):
+    return lambda build: [MATCHES.setdefault(id, []).append(build) for id in ids] and build
+
+
+def misses(*ids):
+    return lambda build: [MISSES.setdefault(id, []).append(build) for id in ids] and build
+
+
+def case(id, match, *near):
+    matches(id)(match)
+    for each in near:
+        misses(id)(each)
+
+
+def transpose(g, rank, version=1):
+    return g.do(Op.TRANSPOSE, g.any(*g.dims(rank, 1, 3)), g.ints(g.rng.permutation(rank)), version=version)
+
+
+def dense(g, x, width, bias=True, **options):
+    return g.do(Op.FULLY_CONNECTED, x, g.weights(3, width), g.weights(3) if bias else None, **options)
+
+
+case("version.lower", lambda g: transpose(g, 4, 4), lambda g: transpose(g, 5, 4))
+case(
+    "indices.int32",
+    lambda g: g.do(Op.GATHER, g.any(4, 3), g.ints(g.rng.integers(0, 3, 5), I64), axis=g.n(0, 1)),
+    lambda g: g.do(Op.PADV2, g.input((3,), I64), g.ints([[1, 1]]), g.ints(1 << 40, I64)),
+)
+case(
+    "indices.arg_int32",
+    lambda g: g.do(Op.ARG_MAX, g.input(g.dims(3)), g.ints(g.n(0, 2)), dtype=I64, output_type=int(I64)),
+    lambda g: g.do(Op.ARG_MAX, g.input((2, 3)), g.ints(1), dtype=I32, output_type=int(I32)),
+)
+case(
+    "scalar.vector",
+    lambda g: g.do(g.pick(Op.SUB, Op.MAXIMUM), g.input(g.dims(2)), g.constant(0.25)),
+    lambda g: g.do(Op.SUB, g.input(()), g.constant(0.25)),
+)
+matches("scalar.vector")(lambda g: g.do(Op.SUM, g.input(g.dims(3)), g.ints(g.n(0, 2))))
+case(
+    "activation.unfuse",
+    lambda g: dense(
+        g, g.input((2, 4)), 4, fused_activation_function=g.pick(Activation.RELU, Activation.RELU6)
+    ),
+    lambda g: dense(g, g.input((2, 4)), 4),
+)
+case(
+    "fold.shapes",
+    lambda g: g.do(Op.SHAPE, g.any(*g.dims(3)), dtype=I32, out_type=int(I32)),
+    lambda g: g.do(Op.ABS, g.input((2,))),
+)
+misses("fold.shapes")(
+    lambda g: g.do(Op.SHAPE, g.input((1, 3), shape_signature=(-1, 3)), dtype=I32, out_type=int(I32))
+)
+misses("fold.shapes")(
+    lambda g: g.do(Op.SHAPE, g.do(Op.WHERE, g.input((4,), BOOL), dtype=I64), dtype=I32, out_type=int(I32))
+)
+case(
+    "fold.constant",
+    lambda g: g.do(Op.EXP, g.weights(3, 4)),
+    lambda g: g.do(Op.RANDOM_UNIFORM, g.ints([3]), dtype=F32, seed=1),
+)
+
+
+def half(g, *shape):
+    return g.do(Op.DEQUANTIZE, g.constant(g.rng.normal(size=shape).astype(np.float16)), dtype=F32, version=3)
+
+
+case(
+    "fold.weights",
+    lambda g: g.do(Op.ADD, g.input((2, 3)), half(g, 3)),
+    lambda g: g.do(Op.ADD, g.input((3,)), g.do(Op.DEQUANTIZE, g.input((3,), I8, g.scale()), dtype=F32)),
+)
+
+
+def int8_weights(g, shape, axis=0):
+    scales = Quantization.of(g.rng.uniform(0.002, 0.004, shape[axis]), axis=axis)
+    return g.constant(g.rng.integers(-127, 128, shape), I8, scales)
+
+
+def int8_layer(g, op, shape, axis, **options):
+    x, weights = g.input((1, 5, 5, 2), I8, g.scale()), int8_weights(g, shape, axis)
+    bias = g.constant(
+        g.rng.integers(-99, 99, shape[axis]), I32, Quantization.of(weights.quantization.scales * x.scale)
+    )
+    return g.do(op, x, weights, bias, quantization=g.scale(), version=3, **UNIT, **options)
+
+
+case(
+    "weights.float",
+    lambda g: g.do(
+        Op.FULLY_CONNECTED,
+        g.input((2, 32)),
+        g.constant(g.rng.integers(-127, 128, (8, 32)), I8, Quantization.of(0.01)),
+        None,
+        version=3,
+    ),
+    lambda g: dense(g, g.input((2, 4)), 4),
+)
+case(
+    "island.layer",
+    lambda g: int8_layer(g, Op.CONV_2D, (4, 3, 3, 2), 0),
+    lambda g: dense(g, g.input((2, 4)), 4),
+)
+
+case("view.reshape", lambda g: g.do(Op.SQUEEZE, g.any(1, g.n(), 1)), lambda g: g.reshape(g.any(2, 3), 3, 2))
+matches("view.reshape")(lambda g: g.reshape(g.do(Op.EXPAND_DIMS, g.any(2, 6), g.ints(g.n(0, 2))), 3, 4))
+misses("view.reshape")(
+    lambda g: g.do(Op.SQUEEZE, g.input((1, 3, 1), shape_signature=(-1, 3, 1)), squeeze_dims=(2,))
+)
+misses("view.reshape")(
+    lambda g: g.do(
+        Op.MEAN, g.input((1, 3), I8, Quantization.of(0.1)), g.ints([0]), quantization=Quantization.of(0.2)
+    )
+)
+
+
+def open_squeeze(g, **options):
+    x = g.input((1, 3, 1), shape_signature=(-1, 3, 1))
+    y = g.tensor((1, 3), shape_signature=(-1, 3))
+    g.node(Op.SQUEEZE, [x], [y], **options)
+    return y
+
+
+case("view.open_reshape", lambda g: open_squeeze(g, squeeze_dims=(2,)), open_squeeze)
+
+
+def repeated(g, axis):
+    (h, w, c), copies = g.dims(3), g.n(2, 3)
+    x = g.any(1, h, w, c)
+    packed = g.do(Op.PACK, *[x] * copies, axis=axis, values_count=copies)
+    return g.reshape(packed, *((1, h * copies, w, c) if axis < 3 else (1, h, w * copies, c)))
+
+
+case(
+    "upsampling.resize", lambda g: repeated(g, g.n(2, 3)), lambda g: repeated(g, 1), lambda g: repeated(g, 4)
+)
+
+
+def sandwich(g, stride=1, padding=Padding.VALID, is_line=False, crop_first=0):
+    block, size, width = g.n(2, 3), g.n(7, 9), 3
+    before = g.pick(0, block, 2 * block)  # VALID, SAME and causal.
+    after = block if before == block else 0
+    extra = -(size + before + after) % block
+    count = 1 if is_line else 2
+    x = g.input((1, *[size] * count, 2))
+    blocks = g.ints([block] * count)
+    x = g.do(Op.SPACE_TO_BATCH_ND, x, blocks, g.ints([[before, after + extra]] * count))
+    if is_line:
+        x = g.do(Op.EXPAND_DIMS, x, g.ints(1))
+    x = g.do(
+        Op.CONV_2D,
+        x,
+        g.weights(3, 1 if is_line else width, width, 2),
+        g.weights(3),
+        padding=padding,
+        stride_h=stride,
+        stride_w=stride,
+    )
+    if is_line:
+        x = g.do(Op.SQUEEZE, x, squeeze_dims=(1,))
+    return g.do(Op.BATCH_TO_SPACE_ND, x, blocks, g.ints([[0, extra]] * count))
+
+
+case(
+    "dilation.convolution",
+    sandwich,
+    lambda g: sandwich(g, padding=Padding.SAME),
+    lambda g: sandwich(g, stride=2),
+)
+matches("dilation.convolution")(lambda g: sandwich(g, is_line=True))
+
+
+def padded_pool(g, fill=-np.inf, pad=1, window=3):
+    x = g.input((1, *g.dims(2, 5, 8), 2))
+    x = g.pick(x, g.do(Op.RELU, x))
+    x = g.do(Op.PADV2, x, g.ints([[0, 0], [pad, pad], [pad, pad], [0, 0]]), g.constant(fill))
+    stride = g.n(1, 2)
+    return g.do(
+        Op.MAX_POOL_2D,
+        x,
+        padding=Padding.VALID,
+        filter_height=window,
+        filter_width=window,
+        stride_h=stride,
+        stride_w=stride,
+    )
+
+
+case(
+    "pool.padding", padded_pool, lambda g: padded_pool(g, fill=0.5), lambda g: padded_pool(g, pad=2, window=2)
+)
+case(
+    "dense.flat", lambda g: dense(g, g.input((2, 2, 4)), g.pick(4, 8)), lambda g: dense(g, g.input((2, 4)), 4)
+)
+matches("dense.flat")(lambda g: dense(g, g.input((2, 2, 4)), 4, keep_num_dims=True, version=5))
+case("layer.bias", lambda g: dense(g, g.input((2, 4)), 4, bias=False), lambda g: dense(g, g.input((2, 4)), 4))
+case(
+    "depthwise.grouped",
+    lambda g: int8_layer(g, Op.DEPTHWISE_CONV_2D, (1, 3, 3, 4), 3, depth_multiplier=2),
+    lambda g: g.do(
+        Op.DEPTHWISE_CONV_2D,
+        g.input((1, 4, 4, 2)),
+        g.input((1, 3, 3, 2)),
+        g.weights(2),
+        depth_multiplier=1,
+        **UNIT,
+    ),
+)
+
+
+def transposed(g, padding):
+    options = struct.pack("<3i", padding, 2, 2)
+    return g.do(
+        TRANSPOSE_CONV_BIAS,
+        g.input((1, *g.dims(2), 2)),
+        g.weights(3, *g.dims(2, 2, 3), 2),
+        g.weights(3),
+        custom_options=options,
+    )
+
+
+case("mediapipe.transpose_conv", lambda g: transposed(g, g.n(1, 2)), lambda g: transposed(g, 0))
+
+
+def gather_nd(g, order):
+    places = np.indices((2, 3)).reshape(2, -1).T
+    return g.do(Op.GATHER_ND, g.any(2, 3, g.n()), g.ints(places[order].reshape(1, -1, 2)))
+
+
+case("gather_nd.reshape", lambda g: gather_nd(g, np.arange(6)), lambda g: gather_nd(g, [0, 3, 1, 4, 2, 5]))
+case(
+    "gather_nd.gather",
+    lambda g: gather_nd(g, g.rng.integers(0, 6, 4)),
+    lambda g: g.do(Op.GATHER_ND, g.any(2, 3), g.input((2, 2), I32)),
+)
+case(
+    "gather.lookup",
+    lambda g: g.do(Op.GATHER, g.weights(9, 4), g.input(g.dims(2), I32)),
+    lambda g: g.do(Op.GATHER, g.weights(9, 4), g.input((2,), I32), axis=1),
+)
+case(
+    "lookup.gather",
+    lambda g: g.do(Op.EMBEDDING_LOOKUP, g.input((3,), I32), g.weights(9, 4), dtype=F32),
+    lambda g: g.do(Op.EMBEDDING_LOOKUP, g.input((3,), I32), int8_weights(g, (9, 4)), dtype=F32, version=3),
+)
+
+
+def gather(g, shape, **options):
+    return g.do(
+        Op.GATHER, g.any(5, 5, 5), g.ints(g.rng.integers(0, 5, shape)), **{"axis": g.n(-3, 2)} | options
+    )
+
+
+case(
+    "gather.flat", lambda g: gather(g, g.pick((), (2, 3))), lambda g: gather(g, (5, 2), axis=1, batch_dims=1)
+)
+case(
+    "gather.slices",
+    lambda g: gather(g, g.pick((), (7,), (2, 3))),
+    lambda g: gather(g, (5, 2), axis=1, batch_dims=1),
+)
+misses("gather.slices")(lambda g: g.do(Op.GATHER, g.any(5, 5), g.input((2,), I32)))
+
+
+def strided(g, rank=3, steps=(1, 2, -1), shrinks=True, first_step=None):
+    strides = [first_step or g.pick(*steps), *(g.pick(*steps) for _ in range(rank - 1))]
+    ends = [(g.pick(0, 1, -6), g.pick(5, -1, 9))[:: 1 if step > 0 else -1] for step in strides]
+    shrink = sum(1 << axis for axis in range(1, rank) if shrinks and strides[axis] == 1 and g.n(0, 1))
+    masks = {
+        "begin_mask": g.n(0, 2**rank - 1) & ~shrink,
+        "end_mask": g.n(0, 2**rank - 1) & ~shrink,
+        "shrink_axis_mask": shrink,
+    }
+    begin, end = zip(*ends, strict=True)
+    return g.do(
+        Op.STRIDED_SLICE, g.any(*[7] * rank), g.ints(begin), g.ints(end), g.ints(strides), version=4, **masks
+    )
+
+
+def moving_slice(g):
+    return g.do(Op.STRIDED_SLICE, g.any(7), g.input((1,), I32), g.ints([7]), g.ints([2]))
+
+
+case("slice.plain", strided, moving_slice)
+matches("slice.plain")(
+    lambda g: g.do(
+        Op.STRIDED_SLICE,
+        g.any(2, 3, 5),
+        g.ints([0, 0, 1]),
+        g.ints([0, 0, 4]),
+        g.ints([1, 1, 1]),
+        ellipsis_mask=1,
+        new_axis_mask=2,
+        version=6,
+    )
+)
+case(
+    "slice.unit_stride",
+    lambda g: strided(g, steps=(1, 2, 3), first_step=2),
+    lambda g: strided(g, steps=(1,)),
+    moving_slice,
+)
+case("rank.slice", lambda g: strided(g, g.pick(1, 2, 5), steps=(1, 2)), lambda g: strided(g, 4, steps=(1,)))
+matches("rank.slice")(
+    lambda g: g.do(
+        Op.SLICE, g.any(3, 3, 3, 3, 3), g.ints(g.dims(5, 0, 1)), g.ints([-1, 1, 2, 2, 1]), version=5
+    )
+)
+
+
+@matches("split.slices")
+def split(g):
+    x, axis = g.any(4, 4, 4), g.n(-3, 2)
+    return g.pick(
+        lambda: g.many(Op.SPLIT, [g.ints(axis), x], x, 2, num_splits=2),
+        lambda: g.many(Op.SPLIT_V, [x, g.ints([1, -1, 1]), g.ints(axis)], x, 3, num_splits=3),
+        lambda: g.many(Op.UNPACK, [x], x, 4, num=4, axis=axis),
+    )()
+
+
+@misses("split.slices")
+def empty_piece(g):
+    x = g.any(4)
+    return g.many(Op.SPLIT_V, [x, g.ints([0, 4]), g.ints(0)], x, 2, num_splits=2)
+
+
+case(
+    "reverse.slices",
+    lambda g: g.do(Op.REVERSE_V2, g.input((2, g.n(2, 40), 3)), g.ints([1])),
+    lambda g: g.do(Op.REVERSE_V2, g.input((1, 2), shape_signature=(-1, 2)), g.ints([0])),
+)
+
+
+def mirrored(g, low, high):
+    return g.do(
+        Op.MIRROR_PAD,
+        g.any(2, 20, 20),
+        g.ints([[0, 0], g.dims(2, low, high), g.dims(2, low, high)]),
+        mode=g.n(0, 1),
+    )
+
+
+case("mirror_pad.gather", lambda g: mirrored(g, 5, 19), lambda g: mirrored(g, 1, 2))
+case(
+    "mirror_pad.slices",
+    lambda g: mirrored(g, 0, 19),
+    lambda g: g.do(Op.MIRROR_PAD, g.any(4), g.input((1, 2), I32)),
+)
+
+
+def resized(g, op, x):
+    corners = g.pick({}, {"align_corners": True}, {"half_pixel_centers": True})
+    size = g.pick([2 * x.shape[1], 3 * x.shape[2]], g.dims(2, 1, 9))
+    return g.do(op, x, g.ints(size), version=3, **corners)
+
+
+case(
+    "resize.gathers",
+    lambda g: resized(g, Op.RESIZE_BILINEAR, g.input((1, *g.dims(3)))),
+    lambda g: resized(g, Op.RESIZE_BILINEAR, g.input((1, 2, 2, 2), I8, g.scale())),
+)
+case(
+    "resize.copies",
+    lambda g: resized(g, Op.RESIZE_NEAREST_NEIGHBOR, g.any(*g.dims(4))),
+    lambda g: g.do(Op.RESIZE_NEAREST_NEIGHBOR, g.any(1, 2, 2, 2), g.input((2,), I32)),
+)
+
+
+def joined(g, op, count, rank, **options):
+    first = g.any(*g.dims(rank))
+    parts = [first, *(g.input(first.shape, first.dtype, first.quantization) for _ in range(count - 1))]
+    return g.do(op, *parts, axis=g.n(-rank, rank - 1), **options)
+
+
+def other_scales(g, op=Op.CONCATENATION, **options):
+    return g.do(
+        op,
+        g.input((2, 3), U8, Quantization.of(0.1)),
+        g.input((2, 3), U8, Quantization.of(0.05, 9)),
+        **options,
+    )
+
+
+case(
+    "pack.concatenation",
+    lambda g: joined(g, Op.PACK, 3, g.n(1, 4), values_count=3),
+    lambda g: other_scales(g, Op.PACK, values_count=2),
+)
+case(
+    "concatenation.tree",
+    lambda g: joined(g, Op.CONCATENATION, g.n(5, 23), 2),
+    lambda g: joined(g, Op.CONCATENATION, 4, 2),
+)
+case(
+    "rank.concatenation",
+    lambda g: joined(g, Op.CONCATENATION, 3, g.pick(1, 3, 5)),
+    lambda g: joined(g, Op.CONCATENATION, 2, 4),
+)
+case(
+    "tile.concatenation",
+    lambda g: g.do(Op.TILE, g.input(g.dims(3)), g.ints(g.dims(3, 1, 3))),
+    lambda g: g.do(Op.TILE, g.input((2,)), g.ints([500])),
+)
+matches("tile.concatenation")(
+    lambda g: g.do(Op.BROADCAST_TO, g.input((3, 1)), g.ints([g.n(), 3, g.n()]), version=2)
+)
+case(
+    "pad.concatenation",
+    lambda g: g.do(
+        Op.PADV2, g.input((2, 3)), g.ints([g.dims(2, 0, 2), g.dims(2, 1, 2)]), g.constant(g.pick(0.0, -7.0))
+    ),
+    lambda g: g.do(Op.PADV2, g.input((2,)), g.ints([[1, 1]]), g.input(())),
+)
+case("rank.transpose", lambda g: transpose(g, g.pick(2, 3, 5, 6), 6), lambda g: transpose(g, 4))
+matches("rank.transpose")(
+    lambda g: g.do(Op.TRANSPOSE, g.any(*g.dims(6, 2, 3)), g.ints(g.rng.permutation(6)), version=6)
+)
+case(
+    "rank.elementwise",
+    lambda g: g.do(
+        g.pick(Op.SUB, Op.MUL),
+        g.input((2, 3, 2, 3, 2)),
+        g.input(g.pick((), (2,), (3, 2, 1, 1), (2, 1, 1, 3, 2))),
+        version=3,
+    ),
+    lambda g: g.do(Op.ADD, g.input((2, 1, 2, 1, 2)), g.input((2, 2, 2, 2, 2))),
+)
+case(
+    "rank.softmax",
+    lambda g: g.do(Op.SOFTMAX, g.input(g.dims(g.pick(2, 5))), beta=0.7),
+    lambda g: g.do(Op.SOFTMAX, g.input(g.dims(4)), beta=1.0),
+)
+case(
+    "rank.reduction",
+    lambda g: g.do(
+        g.pick(Op.SUM, Op.REDUCE_MAX),
+        g.input(g.dims(5)),
+        g.ints(g.pick([-1], [0, 1], [1, 2, 4])),
+        keep_dims=g.pick(True, False),
+    ),
+    lambda g: g.do(Op.SUM, g.input(g.dims(5)), g.ints([1, 3])),
+)
+case(
+    "rank.pad",
+    lambda g: g.do(
+        Op.PAD, g.any(*g.dims(5)), g.ints([g.dims(2, 0, 1) for _ in range(4)] + [(1, 0)]), version=4
+    ),
+    lambda g: g.do(Op.PAD, g.any(2, 2, 2, 2), g.ints([[1, 1]] * 4)),
+)
+
+
+def matmul(g, left, right, constant=None, depth=3):
+    adj_x, adj_y = g.pick(True, False), g.pick(True, False)
+    shapes = (*left, *(2, depth)[:: -1 if adj_x else 1]), (*right, *(depth, 4)[:: -1 if adj_y else 1])
+    operands = [
+        g.weights(*shape) if side == constant else g.input(shape) for side, shape in enumerate(shapes)
+    ]
+    return g.do(Op.BATCH_MATMUL, *operands, adj_x=adj_x, adj_y=adj_y)
+
+
+case(
+    "rank.matmul",
+    lambda g: matmul(g, (2, 3, 2), g.pick((), (2, 3, 2), (3, 2))),
+    lambda g: matmul(g, (2, 3, 2), (2, 1, 2)),
+)
+case("matmul.product", lambda g: matmul(g, (3,), g.pick((), (3,)), depth=1), lambda g: matmul(g, (), ()))
+case(
+    "matmul.dense",
+    lambda g: matmul(g, *g.pick(((2, 3), ()), ((3,), (3,)), ((2, 1), (3,))), constant=g.pick(None, 1)),
+    lambda g: matmul(g, (70,), (70,)),
+)
+case(
+    "matmul.swap",
+    lambda g: matmul(g, (), g.pick((), (3,)), constant=0),
+    lambda g: matmul(g, (), (), constant=1),
+)
+
+
+def composite(g, **fields):
+    body = GraphBuilder("body")
+    x = body.input((2, 3))
+    y = body.op(
+        Op.MUL,
+        [
+            body.op(Op.ABS, [x]),
+            body.tensor((3,), **fields) if fields else body.constant(np.float32([1, 2, 3])),
+        ],
+    )
+    g.callees.append(body.subgraph(y, index=1))
+    y = g.do(Op.STABLEHLO_COMPOSITE, g.input((2, 3)), decomposition_subgraph_index=1)
+    options = g.nodes[-1].options.replace(name="scaled", composite_attributes=bytes(flexbuffers.Dumps({})))
+    g.nodes[-1] = replace(g.nodes[-1], options=options)
+    return y
+
+
+case("composite.inline", composite, lambda g: composite(g, is_variable=True))
+
+for op in (Op.SQUARE, Op.NEG, Op.RELU_0_TO_1, Op.RSQRT, Op.HARD_SWISH, Op.LOG_SOFTMAX):
+    case(
+        f"formula.{op.name.lower()}",
+        lambda g, op=op: g.do(op, g.input((9, 9))),
+        lambda g, op=op: g.do(op, g.input((4,), I8, g.scale())),
+    )
+case(
+    "formula.gelu",
+    lambda g: g.do(Op.GELU, g.input((999,)), approximate=g.pick(True, False)),
+    lambda g: g.do(Op.GELU, g.input((4,), I8, g.scale())),
+)
+case(
+    "formula.leaky_relu",
+    lambda g: g.do(Op.LEAKY_RELU, g.input((99,)), alpha=0.2),
+    lambda g: g.do(Op.LEAKY_RELU, g.input((9,)), alpha=2.0),
+)
+case(
+    "formula.pow",
+    lambda g: g.do(Op.POW, g.input((99,)), g.constant(float(g.n(2, 4)))),
+    lambda g: g.do(Op.POW, g.input((2,)), g.constant([2.0, 3.0])),
+)
+for op in (Op.ADD_N, Op.SQUARED_DIFFERENCE):
+    case(
+        f"formula.{op.name.lower()}",
+        lambda g, op=op: g.do(op, g.input((9,)), g.input((9,))),
+        lambda g, op=op: g.do(op, g.input((2,), I32), g.input((2,), I32)),
+    )
+
+
+def equality(g, constant=1.0, op=None):
+    x = g.do(Op.ROUND, g.input((99,))) if isinstance(constant, float) else g.input((99,), I32)
+    return g.do(op or g.pick(Op.EQUAL, Op.NOT_EQUAL), x, g.constant(constant), dtype=BOOL)
+
+
+case(
+    "mask.cast",
+    lambda g: g.do(Op.CAST, equality(g, g.pick(1.0, 1)), dtype=F32),
+    lambda g: g.do(Op.CAST, equality(g, np.inf), dtype=F32),
+)
+misses("mask.cast")(lambda g: g.do(Op.CAST, equality(g, 1 << 25), dtype=F32))
+case(
+    "mask.constants",
+    lambda g: g.do(
+        Op.SELECT_V2, equality(g, op=g.pick(Op.EQUAL, Op.LESS)), g.constant(0.0), g.constant(-3e38), dtype=F32
+    ),
+    lambda g: g.do(Op.SELECT_V2, equality(g), g.constant(0.0), g.constant(-np.inf), dtype=F32),
+    lambda g: g.do(Op.SELECT_V2, equality(g), g.constant(0.0), g.input((99,)), dtype=F32),
+)
+
+
+def guarded(g, is_own=True, otherwise=0.0):
+    x = g.do(Op.RELU, g.input((40, 2)))
+    total = g.do(Op.SUM, x if is_own else g.input((40, 2)), g.ints([1]), keep_dims=True)
+    is_zero = g.do(Op.EQUAL, total, g.constant(0.0), dtype=BOOL)
+    return g.do(Op.SELECT_V2, is_zero, g.constant(otherwise), g.do(Op.DIV, x, total), dtype=F32)
+
+
+case("mask.division", guarded, lambda g: guarded(g, is_own=False), lambda g: guarded(g, otherwise=1.0))
+
+
+def wrapped(g, below=0):
+    index = g.do(Op.SUB, g.input((9,), I32), g.ints(2))
+    return g.do(
+        Op.SELECT,
+        g.do(Op.LESS, index, g.ints(below), dtype=BOOL),
+        g.do(Op.ADD, index, g.ints(50)),
+        index,
+        dtype=I32,
+    )
+
+
+case("mask.negative_index", wrapped, lambda g: wrapped(g, below=1))
+case(
+    "select.plain",
+    lambda g: g.do(Op.SELECT_V2, equality(g), g.input((99,)), g.constant(-np.inf), dtype=F32),
+    lambda g: g.do(Op.SELECT_V2, equality(g), g.input((2, 99)), g.constant(0.0), dtype=F32),
+)
+
+
+def retyped(g, scale):
+    return g.do(
+        Op.QUANTIZE,
+        g.input((999,), U8, Quantization.of(0.1, 130)),
+        dtype=I8,
+        quantization=Quantization.of(scale, 2),
+    )
+
+
+def pooled(g, op, **fields):
+    return g.do(
+        op, g.input((1, 6, 6, 9), I8, g.scale()), filter_height=2, filter_width=3, version=2, **UNIT, **fields
+    )
+
+
+case("island.same_scale", lambda g: retyped(g, 0.1), lambda g: retyped(g, 0.13))
+
+
+@matches("island.average")
+def average(g, size=None):
+    height, width = size or g.dims(2, 1, 16)
+    x = g.input((1, 18, 18, 32), g.pick(I8, U8), g.scale())
+    window = {"filter_height": height, "filter_width": width, "padding": g.pick(*Padding)}
+    return g.do(Op.AVERAGE_POOL_2D, x, version=2, **UNIT, **window)
+
+
+misses("island.average")(lambda g: average(g, (18, 18)))
+matches("island.same_scale")(lambda g: pooled(g, Op.MAX_POOL_2D))
+case(
+    "island.float",
+    lambda g: pooled(g, Op.AVERAGE_POOL_2D),
+    lambda g: pooled(g, Op.AVERAGE_POOL_2D, quantization=Quantization.of(1)),
+)
+matches("island.float")(other_scales)
+matches("island.float")(lambda g: retyped(g, 0.13))
+matches("island.float")(
+    lambda g: g.do(
+        Op.SOFTMAX,
+        g.input((9, 5), I8, g.scale()),
+        quantization=Quantization.of(1 / 256, -128),
+        beta=1.0,
+        version=2,
+    )
+)
+matches("island.float")(
+    lambda g: g.do(
+        Op.ADD,
+        g.input((99,), I8, g.scale()),
+        g.constant([5], I8, g.scale()),
+        quantization=g.scale(),
+        version=2,
+    )
+)
+misses("island.float")(lambda g: g.do(Op.ADD, g.input((2,), I32), g.input((2,), I32)))
+
+
+def variance(g, gain=400.0):
+    x, axes = g.do(Op.MUL, g.input((3, 16)), g.constant(gain)), g.ints([1])
+    squares = g.pick(
+        lambda: g.do(Op.MUL, x, x),
+        lambda: g.do(Op.SQUARED_DIFFERENCE, x, g.do(Op.MEAN, x, axes, keep_dims=True)),
+    )()
+    mean = g.pick(
+        lambda: g.do(Op.MEAN, squares, axes),
+        lambda: g.do(Op.MUL, g.do(Op.SUM, squares, axes), g.constant(1 / 16)),
+    )()
+    return g.do(g.pick(Op.RSQRT, Op.SQRT), g.do(Op.ADD, g.reshape(mean, 3, 1), g.constant(1e-5)))
+
+
+def scaled_sum(g, gain=9000.0, factor=1e-3):
+    total = g.do(Op.SUM, g.do(Op.MUL, g.do(Op.ABS, g.input((2, 64))), g.constant(gain)), g.ints([1]))
+    return g.pick(
+        lambda: g.do(Op.MUL, total, g.constant(factor)), lambda: g.do(Op.DIV, total, g.constant(1 / factor))
+    )()
+
+
+case("fp16.variance", variance, lambda g: variance(g, gain=1.0))
+case("fp16.sum", scaled_sum, lambda g: scaled_sum(g, gain=1.0), lambda g: scaled_sum(g, factor=2.0))
