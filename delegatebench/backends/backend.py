@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from functools import cached_property
 from typing import Any
 
+from delegatebench.backends.compiler import Compiler
 from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.backends.policy import Policy
@@ -46,6 +47,10 @@ class Backend:
     only_when_named: bool = False  # `coverage` leaves it out without --config.
     options: tuple[Option, ...] = ()
     rules: RuleSet | None = None  # None: there is nothing to predict.
+    narrowed_by: str | None = (
+        None  # Who may refuse more than the rules do, which makes a plan an upper bound.
+    )
+    compiler: Compiler | None = None  # The vendor's, which decides the placement in place of rules.
     policy: Policy = field(default_factory=Policy)
     fallback: str = DEFAULT_DELEGATE
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()

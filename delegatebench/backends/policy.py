@@ -25,6 +25,7 @@ class Claim:
     nodes: frozenset[int]
     refused: Mapping[int, Reason] = field(default_factory=dict)  # Because of its neighbours.
     alone: frozenset[int] = frozenset()  # Claimed nodes that each become a partition of their own.
+    blocked: Reason | None = None  # Why it takes nothing at all.
 
 
 class Policy:
@@ -33,6 +34,7 @@ class Policy:
     default_limits = Limits()
     has_limit_options = False  # Whether the real delegate lets a user change them.
     inlines_composites = False
+    keeps_file_order = False  # A partition is an unbroken run of nodes in the file, whatever they read.
 
     def static_only(self, options: OptionValues) -> bool:
         return True

@@ -4,9 +4,9 @@ from enum import IntFlag
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from delegatebench.backends.backend import Backend
+from delegatebench.backends.backend import CPU, Backend
 from delegatebench.backends.options import Option
-from delegatebench.backends.registry import backend_names, get_backend, predicted_backends
+from delegatebench.backends.registry import backend_names, get_backend, ranked_backends
 from delegatebench.backends.rules import Rule
 from delegatebench.errors import UsageError, suggest
 from delegatebench.partitioning.core_rules import CORE_RULES
@@ -43,6 +43,7 @@ class BackendEntry(Record):
     name: str
     title: str
     revision: str | None
+    placement: str
     engines: tuple[str, ...]
     ops: tuple[str, ...]
     rules: tuple[RuleEntry, ...]
@@ -75,7 +76,7 @@ def catalog(subject: str | None = None) -> Catalog:
         return Catalog(backends=(_backend(get_backend(wanted)),))
     if rewrites := [each for each in _rewrites() if wanted in (REWRITES, each.id)]:
         return Catalog(rewrites=tuple(rewrites))
-    every = [*CORE_RULES, *(rule for backend in predicted_backends() for rule in _rules_of(backend))]
+    every = [*CORE_RULES, *(rule for backend in ranked_backends() for rule in _rules_of(backend))]
     exact = [rule for rule in every if rule.id == wanted]
     if found := exact or [rule for rule in every if rule.id.startswith(f"{wanted}.")]:
         return Catalog(rules=tuple(map(_rule, found)))
@@ -93,7 +94,16 @@ def _rewrites() -> tuple[RewriteEntry, ...]:
 
 
 def _rules_of(backend: Backend) -> list[Rule]:
-    return sorted(backend.rules.rules.values(), key=lambda rule: rule.id) if backend.rules else []
+    rules = (
+        backend.rules.rules.values() if backend.rules else backend.compiler.rules if backend.compiler else ()
+    )
+    return sorted(rules, key=lambda rule: rule.id)
+
+
+def _placement(backend: Backend) -> str:
+    if backend.rules:
+        return "upper bound" if backend.narrowed_by else "predicted"
+    return "compiled" if backend.compiler else "none" if backend.name == CPU else "observed"
 
 
 def _backend(backend: Backend) -> BackendEntry:
@@ -101,6 +111,7 @@ def _backend(backend: Backend) -> BackendEntry:
         name=backend.name,
         title=backend.title,
         revision=backend.revision,
+        placement=_placement(backend),
         engines=backend.engines,
         ops=tuple(sorted(map(str, backend.rules.ops))) if backend.rules else (),
         rules=tuple(map(_rule, _rules_of(backend))),

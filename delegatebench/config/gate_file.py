@@ -22,6 +22,10 @@ ACCEPTABLE = (
     "max_accuracy_drop",
     "later_failure",
 )  # Default checks that `accept` can waive.
+UPPER_BOUND = (
+    "upper_bound"  # In `accept`: a limit that only an upper bound meets is inconclusive, and no error.
+)
+ESTIMATED_LIMITS = ("max_npu_cycles", "max_sram_kib")
 DATA_KEYS = ("data", "labels")
 RACED_LIMITS = ("max_slowdown", "max_startup_slowdown", "max_memory_growth")
 _MARGINS = (*RACED_LIMITS, "max_accuracy_drop")
@@ -79,7 +83,7 @@ MarginOrOff = Annotated[float | Literal["off"], BeforeValidator(_margin_or_off, 
 Budget = Annotated[float, Field(gt=0)]
 Ops = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
 Accepted = Annotated[
-    tuple[Annotated[str, AfterValidator(lambda name: choose(name, ACCEPTABLE))], ...], Listed
+    tuple[Annotated[str, AfterValidator(lambda name: choose(name, (*ACCEPTABLE, UPPER_BOUND)))], ...], Listed
 ]
 Name = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
@@ -115,6 +119,8 @@ class GateLimits(FlagValues):
     max_latency_ms: Budget | None = Field(None, description="The median inference.")
     max_init_ms: Budget | None = Field(None, description="Loading, delegating and allocating.")
     max_memory_mb: Budget | None = Field(None, description="The peak RSS of the process that runs it.")
+    max_npu_cycles: Budget | None = Field(None, description="The compiler's estimate for one inference.")
+    max_sram_kib: Budget | None = Field(None, description="The compiler's estimate of the SRAM in use.")
     outputs_agree: bool = Field(False, description="The outputs agree with the reference.")
     max_new_undelegated: Count | None = Field(
         None, description="Nodes left behind that the baseline did not leave. 0, without a coverage limit."
@@ -137,7 +143,11 @@ class GateLimits(FlagValues):
     )
     data: FilePath | None = Field(None, description="Samples: an .npy, an .npz or a folder.")
     labels: FilePath | None = Field(None, description="Their classes, as .npy, text or CSV.")
-    accept: Accepted = Field((), description=f"Default checks that may fail: {', '.join(ACCEPTABLE)}.")
+    accept: Accepted = Field(
+        (),
+        description=f"Default checks that may fail: {', '.join(ACCEPTABLE)}. "
+        f"With {UPPER_BOUND}, a limit that only an upper bound meets is inconclusive, and no error.",
+    )
     run_noise: Margin = Field(
         DEFAULT_RUN_NOISE, description="How far two runs that were not interleaved may differ by chance."
     )

@@ -30,9 +30,8 @@ def to_settings(config: Config) -> Settings:
     """Every field is written, since a missing block or field does not always mean the delegate's default."""
     upstream, values = config.delegate.upstream, flattened(config.to_dict())
     if upstream.delegate is None:
-        raise UsageError(
-            f"upstream's settings have no entry for {config.backend}. Export it with --to flags."
-        )
+        other_way = "Export it with --to flags." if upstream.switches else "It has no flags either."
+        raise UsageError(f"upstream's settings have no entry for {config.backend}. {other_way}")
     for option in config.delegate.options:  # No delegate expands `~`.
         if option.type is Path and (path := config.options[option.name]):
             values[f"options.{option.name}"] = os.path.expanduser(path)

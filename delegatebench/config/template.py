@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from enum import IntFlag
 from typing import Any, Literal, get_args, get_origin
 
+import yaml
 from pydantic import BaseModel
 
 from delegatebench.backends.options import Option
@@ -70,7 +71,8 @@ def _entries(docs: Mapping[str, str], values: Mapping[str, Any]) -> Iterator[str
 def _assignment(name: str, value: object) -> str:
     if value is None:
         return f"# {name}:"
-    return f"{name}: {value if isinstance(value, str) and value.isidentifier() else json.dumps(value)}"
+    is_word = isinstance(value, str) and value.isidentifier() and yaml.safe_load(value) == value  # Not `off`.
+    return f"{name}: {value if is_word else json.dumps(value)}"
 
 
 def _comment(text: str, indent: str = "") -> list[str]:

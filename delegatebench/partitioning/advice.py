@@ -71,6 +71,12 @@ class _Advisor:
         self.left = [
             (subgraph, node) for subgraph, node in plan.counted_nodes() if node.status != "delegated"
         ]
+        # A compiler may make more partitions than our partitioner. No change is credited with those.
+        self.extra_partitions = 0
+        if placer.backend.compiler:
+            self.extra_partitions = (
+                plan.coverage.partitions - self._coverage(placer.place(WhatIf())).partitions
+            )
         self.is_blocked = any(node.reasons[0].rule == core_rules.DYNAMIC.id for _, node in self.left)
 
     def causes(self) -> list[_Cause]:
@@ -195,7 +201,9 @@ class _Advisor:
         ]
         taken = {(subgraph, index) for subgraph, step in partitions for index in step.nodes}
         taken.update((subgraph, node.index) for subgraph in absorbed for node in self.graphs[subgraph].nodes)
-        return self.ledger.coverage(taken, sum(subgraph not in absorbed for subgraph, _ in partitions))
+        count = sum(subgraph not in absorbed for subgraph, _ in partitions)
+        is_whole = taken.issuperset(self.ledger.counted)
+        return self.ledger.coverage(taken, count if is_whole else count + self.extra_partitions)
 
     def _reasons(self, nodes: Sequence[NodeId]) -> list[Reason]:
         return [reason for graph, index in nodes for reason in self.placer.verdicts[graph][index].refusals]

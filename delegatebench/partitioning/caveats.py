@@ -19,6 +19,12 @@ from delegatebench.partitioning.plan import Plan
 
 def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outcome]) -> Iterator[Notice]:
     yield from _later_failures(plan, ledger)
+    if vendor := placer.backend.narrowed_by:
+        yield Notice(
+            "upper_bound",
+            f"The coverage of {plan.backend} is an upper bound. The device refuses what is refused here, "
+            f"and {vendor} may refuse more, which would also change the partitions.",
+        )
     yield from general_caveats(ledger)
     yield from _what_ifs(placer)
     for option in placer.backend.diagnostics(placer.options, Where.PREDICTION):
@@ -94,7 +100,7 @@ def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
 def _what_ifs(placer: Placer) -> Iterator[Notice]:
     policy, title = placer.backend.policy, placer.backend.title
     requested = placer.binding.config.partitioning.max_delegated_partitions
-    if placer.exclusions:
+    if placer.exclusions and not placer.backend.compiler:
         yield Notice("what_if", f"Exclusions are a what-if: {title} has no option for them.")
     if not policy.has_limit_options and placer.limits != policy.default_limits:
         yield Notice("what_if", f"These partition limits are a what-if: {title} has no option for them.")

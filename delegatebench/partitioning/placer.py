@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 from delegatebench.backends.backend import Backend
@@ -16,7 +16,7 @@ from delegatebench.model.control_edges import stored_control_edges
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.inlining import judge_inlined
 from delegatebench.partitioning.plan import Status
-from delegatebench.partitioning.subsets import Step, independent_subsets, replace_claimed
+from delegatebench.partitioning.subsets import Cut, Step, independent_subsets, replace_claimed, unbroken_runs
 
 NodeId: TypeAlias = tuple[int, int]  # Subgraph and node index.
 Standing: TypeAlias = tuple[Status, tuple[Reason, ...]]
@@ -138,7 +138,7 @@ class Placer:
 
     def over_limits(self, subgraph: int, taken: frozenset[int]) -> dict[int, Reason]:
         """Of the nodes that a real delegate took, those that the partition limits drop."""
-        selection = _Selection(self._steps[subgraph], self.control_edges[subgraph], self.limits)
+        selection = _Selection(self._steps[subgraph], self._cut(subgraph), self.limits)
         selection.select(taken)
         return selection.dropped
 
@@ -168,20 +168,23 @@ class Placer:
             if (not verdict.refusals or (subgraph, index) in what_if.forgiven)
             and (subgraph, index) not in self.exclusions
         )
-        selection = _Selection(
-            self._steps[subgraph], self.control_edges[subgraph], what_if.limits or self.limits
-        )
+        selection = _Selection(self._steps[subgraph], self._cut(subgraph), what_if.limits or self.limits)
         claim = self.backend.policy.claim(self.scopes[subgraph], accepted, selection.select)
         if banned := {index for index in claim.nodes if (subgraph, index) in self.exclusions}:
             claim = replace(claim, nodes=claim.nodes - banned, alone=claim.alone - banned)
         steps = self._replace(subgraph, self._steps[subgraph], claim)
-        return Outcome(steps, claim, None, selection.dropped, selection.tie)
+        return Outcome(steps, claim, claim.blocked, selection.dropped, selection.tie)
 
     def _replace(self, subgraph: int, steps: Sequence[Step], claim: Claim) -> list[Step]:
         plan = list(steps)
         for nodes in (claim.nodes - claim.alone, *({index} for index in sorted(claim.alone))):
-            plan = replace_claimed(plan, self.backend.name, nodes, self.control_edges[subgraph])
+            plan = replace_claimed(plan, self.backend.name, nodes, self._cut(subgraph))
         return plan
+
+    def _cut(self, subgraph: int) -> Cut:
+        if self.backend.policy.keeps_file_order:
+            return lambda steps, claimed: unbroken_runs(claimed)
+        return partial(independent_subsets, control_edges=self.control_edges[subgraph])
 
 
 @dataclass
@@ -189,7 +192,7 @@ class _Selection:
     """The partition limits, and a record of what they cost."""
 
     steps: Sequence[Step]
-    control_edges: Sequence[tuple[int, int]] | None
+    cut: Cut
     limits: Limits
     dropped: dict[int, Reason] = field(default_factory=dict)
     tie: int | None = None
@@ -198,7 +201,7 @@ class _Selection:
         if self.limits == Limits() or not accepted:
             return accepted
         claimed = [index in accepted for index in range(len(self.steps))]
-        subsets = independent_subsets(self.steps, claimed, self.control_edges)
+        subsets = self.cut(self.steps, claimed)
         ranked = sorted((subset for subset in subsets if claimed[subset[0]]), key=len, reverse=True)
         most, fewest = self.limits.max_partitions or len(ranked), self.limits.min_nodes or 0
         if most < len(ranked) and len(ranked[most - 1]) == len(ranked[most]) >= fewest:

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import FieldSerializationInfo, field_serializer, model_validator
 
+from delegatebench.backends.compiler import Estimate
 from delegatebench.backends.rules import Reason
 from delegatebench.notices import Notice
 from delegatebench.records import Record
@@ -109,6 +110,13 @@ class Plan(Record):
     min_nodes: int | None = None
     advice: tuple[Advice, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    upper_bound: bool = False  # The refusals are certain, and the device may refuse more.
+    estimate: Estimate | None = None  # From the compiler that decided the placement.
+
+    @property
+    def basis(self) -> str:
+        """`source`, as reports word it."""
+        return f"{self.source} upper bound" if self.upper_bound else self.source
 
     def counted_nodes(self) -> list[tuple[int, NodePlacement]]:
         """The nodes that coverage counts, each with its subgraph's index."""

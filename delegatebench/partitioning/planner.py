@@ -14,6 +14,7 @@ from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.advice import advise_on
 from delegatebench.partitioning.assembly import assemble_plan
 from delegatebench.partitioning.caveats import caveats
+from delegatebench.partitioning.compiled import CompiledPlacer
 from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Outcome, Placer
 from delegatebench.partitioning.plan import Plan
@@ -25,29 +26,36 @@ def partition(model: Model, config: Config) -> Plan:
 
 
 def predict(binding: Binding, *, advise: bool = True) -> Plan:
+    """With nothing run. Where the backend has a compiler, that is asked, and the plan is an observed one."""
     backend = binding.config.delegate
     if backend.observed_only:
         raise UsageError(
             f"{backend.name} has no rules to predict from. `delegatebench run` observes its placement."
         )
-    placer, ledger = Placer(binding, backend, binding.config.options), Ledger(binding)
+    placer = (CompiledPlacer if backend.compiler else Placer)(binding, backend, binding.config.options)
+    ledger = Ledger(binding)
     outcomes = placer.place()
     schedules, verdicts = _with_fallback(placer, outcomes)
     plan = assemble_plan(
         ledger,
         schedules,
         lambda subgraph, index: placer.standing(outcomes[subgraph], subgraph, index),
-        "predicted",
+        "observed" if backend.compiler else "predicted",
         _later_failures(ledger, schedules, verdicts) | _fatal(binding) | _load_failures(binding),
     )
-    if any(notice.code in LEADING_CODES for notice in binding.prepared.notices):
+    if not (backend.rules or backend.compiler) or any(
+        notice.code in LEADING_CODES for notice in binding.prepared.notices
+    ):
         advise = False  # No change to a node would help.
+    origin: dict[str, object] = {"revision": backend.revision, "upper_bound": bool(backend.narrowed_by)}
+    if isinstance(placer, CompiledPlacer):
+        origin = {"revision": placer.compilation.revision, "estimate": placer.estimate(ledger.calls)}
     return plan.model_copy(
         update={
-            "revision": backend.revision,
+            **origin,
             "max_partitions": placer.limits.max_partitions,
             "min_nodes": placer.limits.min_nodes,
-            "advice": advise_on(plan, placer, ledger, schedules) if advise and backend.rules else (),
+            "advice": advise_on(plan, placer, ledger, schedules) if advise else (),
             "warnings": tuple(caveats(plan, placer, ledger, outcomes)),
         }
     )

@@ -1,9 +1,10 @@
 """The runtime's algorithm for cutting an execution plan into claimed and unclaimed subsets."""
 
 import heapq
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
+from typing import TypeAlias
 
 from delegatebench.errors import ModelError
 from delegatebench.model import DType, Node, Op, Tensor
@@ -45,6 +46,10 @@ class Step:
         )
 
 
+# From an execution plan, and which of its steps are claimed, to their positions in groups.
+Cut: TypeAlias = Callable[[Sequence[Step], Sequence[bool]], list[list[int]]]
+
+
 def independent_subsets(
     steps: Sequence[Step], claimed: Sequence[bool], control_edges: ControlEdges | None = None
 ) -> list[list[int]]:
@@ -74,15 +79,18 @@ def independent_subsets(
     return subsets
 
 
-def replace_claimed(
-    steps: Sequence[Step], backend: str, nodes: Set[int], control_edges: ControlEdges | None
-) -> list[Step]:
+def unbroken_runs(claimed: Sequence[bool]) -> list[list[int]]:
+    """As `independent_subsets`, for a compiler plugin: LiteRT moves no node to make its partitions longer."""
+    return [list(run) for _, run in groupby(range(len(claimed)), key=claimed.__getitem__)]
+
+
+def replace_claimed(steps: Sequence[Step], backend: str, nodes: Set[int], cut: Cut) -> list[Step]:
     """The execution plan after a delegate has taken `nodes`. Other steps may move."""
     if not nodes:
         return list(steps)
     claimed = [step.nodes[0] in nodes for step in steps]
     plan: list[Step] = []
-    for subset in independent_subsets(steps, claimed, control_edges):
+    for subset in cut(steps, claimed):
         members = [steps[position] for position in subset]
         plan.extend([Step.fused(backend, members)] if claimed[subset[0]] else members)
     return plan

@@ -32,10 +32,16 @@ def render(report: Report) -> str:
 def _figures(result: Result) -> Iterator[tuple[str, str, float | None, str]]:
     yield "size", "bytes", result.model.size_bytes, "the model file"
     if (plan := result.placement) and plan.backend != "cpu":
-        yield "undelegated nodes", "nodes", undelegated_count(plan), plan.source
+        origin_of_plan = (
+            f"{plan.source}, from an upper bound on coverage" if plan.upper_bound else plan.source
+        )
+        yield "undelegated nodes", "nodes", undelegated_count(plan), origin_of_plan
         if plan.coverage.macs is not None:
-            yield "undelegated MACs", "%", 100 * (1 - plan.coverage.macs), plan.source
-        yield "partitions", "partitions", partition_count(plan), plan.source
+            yield "undelegated MACs", "%", 100 * (1 - plan.coverage.macs), origin_of_plan
+        yield "partitions", "partitions", partition_count(plan), origin_of_plan
+        if (estimate := plan.estimate) and plan.coverage.delegated_nodes:
+            yield "estimated NPU cycles", "cycles", estimate.cycles, estimate.origin
+            yield "estimated SRAM", "bytes", estimate.sram_bytes, estimate.origin
     for measurement in result.measurements:
         if measurement.emulated:  # On a chart, nothing would say that it is not the delegate's time.
             continue

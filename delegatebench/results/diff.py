@@ -40,6 +40,7 @@ class SettingCost(Record):
     """The whole model with a setting, against the same without it."""
 
     source: Literal["predicted", "observed"]  # Of the coverage.
+    upper_bound: bool = False
     before: Coverage
     after: Coverage
     time_ratio: float | None  # Of the medians. Null if this host cannot time the delegate.

@@ -25,5 +25,9 @@ def setting_cost(target: Target, engine: str, before: Binding, after: Binding) -
 
 def _cost(before: Plan, after: Plan, time_ratio: float | None) -> SettingCost:
     return SettingCost(
-        source=after.source, before=before.coverage, after=after.coverage, time_ratio=time_ratio
+        source=after.source,
+        upper_bound=after.upper_bound,
+        before=before.coverage,
+        after=after.coverage,
+        time_ratio=time_ratio,
     )

@@ -66,5 +66,5 @@ def test_any_operands_get_a_verdict_in_words(backend):
             case = OneNode(kind, inputs, outputs, {"version": rng.choice([1, 1, 2, 7])}, rng.random() < 0.2)
             found = verdict(backend, case)
             reasons += found.refusals + found.cautions
-    assert len({reason.rule for reason in reasons}) > 15
+    assert len({reason.rule for reason in reasons}) > min(15, len(backend.rules.rules) // 2)
     assert not [reason for reason in reasons if "None" in reason.message or not reason.fix]

@@ -12,7 +12,7 @@ from delegatebench import backends
 from delegatebench.backends.registry import backend_names, get_backend, predicted_backends
 
 ROOT = Path(backends.__file__).parent
-LAYOUT = {"__init__", "options", "ops", "rules", "policy", "numerics", "upstream"}
+LAYOUT = {"__init__", "options", "ops", "rules", "policy", "numerics", "upstream", "compiler"}
 
 
 @pytest.mark.parametrize("name", backend_names())

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 
+from delegatebench.backends.registry import ranked_backends
 from delegatebench.commands.benchmark_model.inputs import upstream_binding
 from delegatebench.commands.benchmark_model.request import runnable_config
 from delegatebench.errors import DelegateBenchError, UsageError
@@ -259,7 +260,9 @@ def test_the_docs_list_all_84_flags_as_declared():
         return f"| `{flag.name}` | {default} | {flag.support} | {flag.note} |"
 
     page = (ROOT / "docs" / "upstream.md").read_text()
-    assert len(FLAGS) == 84
+    vendors = {name for backend in ranked_backends() for name in backend.upstream.new_flags}
+    flags = [flag for flag in FLAGS.values() if flag.name not in vendors]
+    assert len(flags) == 84
     assert page.partition("| Flag | Default | Here | Note |\n")[2].split("\n\n")[0].splitlines()[1:] == [
-        row(flag) for flag in FLAGS.values()
+        row(flag) for flag in flags
     ]

@@ -47,13 +47,16 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
 @click.option("--max-init-ms", metavar="MS", help="A budget for loading and delegating.")
 @click.option("--max-memory-mb", metavar="MB", help="A budget for the process's peak RSS.")
 @click.option("--max-size-mb", metavar="MB", help="A budget for the model file.")
+@click.option("--max-npu-cycles", metavar="N", help="A budget for the NPU compiler's estimate.")
+@click.option("--max-sram-kib", metavar="KIB", help="A budget for the NPU compiler's estimate.")
 @click.option("--outputs-agree", is_flag=True, default=None, help="The outputs agree with the reference.")
 @click.option(
     "--accept",
     metavar="CHECK,...",
     multiple=True,
     callback=_joined,
-    help="Let a default check fail: interface, outputs_valid, outputs_agree, outputs_close or later_failure.",
+    help="Let a default check fail: interface, outputs_valid, outputs_agree, outputs_close or later_failure. "
+    "upper_bound makes a limit that only an upper bound meets inconclusive, and no error.",
 )
 @click.option("--strict", is_flag=True, help="Fail on an inconclusive check.")
 @click.option(

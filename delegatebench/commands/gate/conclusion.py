@@ -25,6 +25,8 @@ _ASPECTS = {
     "memory": ("max_memory_growth", "max_memory_mb"),
     "file size": ("max_size_mb",),
 }
+# Few backends have these, so the others' reports leave them out.
+_ESTIMATED = {"estimated NPU cycles": ("max_npu_cycles",), "estimated SRAM": ("max_sram_kib",)}
 _UNMADE = ("error", "new", "skipped")
 
 
@@ -74,12 +76,17 @@ def _extent(judged: Sequence[Judged]) -> tuple[tuple[str, ...], tuple[str, ...]]
     dead = [each for each in judged if any(check.name == "signature" for check in each.checks)]
     checked: list[str] = []
     not_checked: list[str] = []
-    for aspect, names in _ASPECTS.items():
+    for aspect, names in (_ASPECTS | _ESTIMATED).items():
         made: dict[object, bool] = {}
         for number, each in enumerate(judged):
             key = each.result.position if aspect == "interface" else number
+            plan, statuses = each.result.placement, {c.status for c in each.checks if c.name in names}
+            if aspect in _ESTIMATED and not statuses and not (plan and plan.estimate):
+                continue
+            if aspect == "placement" and plan and plan.upper_bound:
+                statuses -= {"inconclusive"}
             if aspect == "interface" or not any(each is other for other in dead):
-                is_made = any(check.name in names and check.status not in _UNMADE for check in each.checks)
+                is_made = bool(statuses.difference(_UNMADE))
                 made[key] = made.get(key) or is_made
         done, total = sum(made.values()), len(made)
         for listing, amount in ((checked, done), (not_checked, total - done)):

@@ -10,10 +10,12 @@ from delegatebench.commands.gate.accuracy_checks import accuracy_checks
 from delegatebench.commands.gate.baselines import Context, Finder, Former, open_baseline
 from delegatebench.commands.gate.budget_checks import budget_checks
 from delegatebench.commands.gate.conclusion import Judged, conclude
+from delegatebench.commands.gate.estimate_checks import estimate_checks
 from delegatebench.commands.gate.output_checks import output_checks
 from delegatebench.commands.gate.suite import Case, Suite
 from delegatebench.commands.gate.timing_checks import timing_checks
 from delegatebench.commands.gate.trial import Trial
+from delegatebench.commands.gate.upper_bounds import allowing_for_bound
 from delegatebench.config.gate_file import ACCEPTABLE, GateLimits
 from delegatebench.config.signatures import ALL
 from delegatebench.errors import DelegateBenchError, UsageError
@@ -143,10 +145,13 @@ class _Judge:
         if result.error:
             yield Check.failed_to_run("model", result.error)
             return
-        yield from placement_checks.absolute_checks(result.placement, limits)
+        for check in placement_checks.absolute_checks(result.placement, limits):
+            yield allowing_for_bound(check, result.placement, limits)
+        yield from estimate_checks(result.placement, limits)
         yield from budget_checks(trial)
         if trial.former and trial.changes:
-            yield from placement_checks.relative_checks(trial.former.result, result, trial.changes, limits)
+            for check in placement_checks.relative_checks(trial.former.result, result, trial.changes, limits):
+                yield allowing_for_bound(check, result.placement, limits)
         elif former:
             yield (
                 former

@@ -91,7 +91,7 @@ def _coverage(
     name: str, plan: Plan, share: float, what: str, limit: float, *, is_bound: bool = False
 ) -> Check:
     message = (
-        f"{_percent(share, limit)} of {what} are delegated ({plan.source}); the minimum is {limit * 100:g}%"
+        f"{_percent(share, limit)} of {what} are delegated ({plan.basis}); the minimum is {limit * 100:g}%"
     )
     if is_bound:
         message = f"{'at least' if share >= limit else 'at most'} {message}"
@@ -125,7 +125,7 @@ def _mac_coverage(plan: Plan, limit: float) -> Check:
 def _partitions(plan: Plan, limit: int) -> Check:
     if (count := partition_count(plan)) is None:
         return Check.impossible("max_partitions", "the partition count is unknown")
-    message = f"delegated partitions: {count} ({plan.source}); the maximum is {limit}"
+    message = f"delegated partitions: {count} ({plan.basis}); the maximum is {limit}"
     return _judged("max_partitions", count <= limit, message, count, limit, nodes=_splitters(plan))
 
 
@@ -139,7 +139,7 @@ def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
             message = f'"{op}" is neither a builtin op nor a custom op of this model. {hint}'
             return Check.impossible(name, message)
     delegated = sum(node.status == "delegated" for _, node in nodes)
-    message = f"{delegated} of {len(nodes)} {', '.join(ops)} nodes are delegated ({plan.source})"
+    message = f"{delegated} of {len(nodes)} {', '.join(ops)} nodes are delegated ({plan.basis})"
     if not nodes:
         message = f"the model has no {', '.join(ops)} node"
     return _judged(name, not wrong, message, len(wrong), 0, nodes=wrong)
@@ -150,7 +150,7 @@ def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Chec
     if before is None or now is None:
         return None
     added = len(changes.lost) if old.subgraphs and new.subgraphs else max(0, now - before)
-    message = f"{added} newly left behind ({new.source})"
+    message = f"{added} newly left behind ({new.basis})"
     if added:
         message += f"; {limit} allowed. Undelegated in all: {before} before, {now} now"
     return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
@@ -161,7 +161,7 @@ def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check
     if before is None or now is None:
         return None
     added = now - max(before, 1)  # Going from no delegation to some is no regression.
-    message = f"{before} before, {now} now ({new.source})"
+    message = f"{before} before, {now} now ({new.basis})"
     if added > 0:
         message += f"; {limit} more allowed"
     causes, splitters = [*changes.config, *_lost(changes)], [] if changes.lost else _splitters(new)

@@ -180,6 +180,8 @@ def _plans(result: Result) -> Iterator[tuple[Plan, str]]:
         yield own, _observer(own)
     elif own:
         note = f"from {own.revision or 'our rules'}"
+        if own.upper_bound:
+            note = f"as an upper bound, {note}"
         if not observations:
             has_counts = any(measurement.placement for measurement in result.measurements)
             yield own, f"{note}; only counts were observed" if has_counts else f"{note}, and not observed"

@@ -42,7 +42,7 @@ def summary_row(result: Result) -> dict[str, object]:
     return {
         "model": result.model.path,
         "backend": result.backend,
-        "placement_source": plan and plan.source,
+        "placement_source": plan and plan.basis,
         "node_coverage": plan and plan.coverage.nodes,
         "mac_coverage": plan and plan.coverage.macs,
         "weight_coverage": plan and plan.coverage.weight_bytes,

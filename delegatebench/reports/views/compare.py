@@ -85,7 +85,7 @@ def _figures(result: Result, *, is_timed: bool) -> dict[str, Line]:
         coverage = plan.coverage
         counts = f"{coverage.delegated_nodes}/{coverage.total_nodes}"
         figures |= {
-            "Placement": plan.source,
+            "Placement": plan.basis,
             "Nodes delegated": counts
             if coverage.total_nodes and coverage.nodes is not None
             else percent(coverage.nodes),

@@ -20,7 +20,7 @@ from delegatebench.reports.blocks import (
     plain,
 )
 from delegatebench.reports.units import percent, scaled
-from delegatebench.reports.views import common, placement
+from delegatebench.reports.views import common, estimate, placement
 from delegatebench.results.report import Report, Result
 
 MOST_ADVICE = 6
@@ -49,9 +49,10 @@ def _in_depth(result: Result) -> Iterator[Block]:
             f"{scaled(plan.coverage.boundary_bytes, 'B')} crossing over",
         ),
         ("Limits", placement.limits_text(plan)),
-        ("Placement", f"predicted from {plan.revision}" if plan.revision else "predicted"),
+        ("Placement", placement.origin_text(plan)),
     ]
     yield Facts([fact for fact in facts if fact[1]])
+    yield from estimate.blocks(plan)
     yield from placement.partition_table(plan)
     yield from placement.left_behind(plan)
     yield from placement.advice(plan, most=MOST_ADVICE)
@@ -68,11 +69,26 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     labels = [f"{name} #{n}" if backends.count(name) > 1 else name for n, name in enumerate(backends, 1)]
     placed = [(label, plan) for label, plan in zip(labels, plans, strict=True) if plan]
     if placed:
-        titles = ["Predicted for", ">Nodes", ">", ">MACs", ">Weights", ">Partitions", ">Crossing"]
+        is_predicted = all(plan.source == "predicted" for _, plan in placed)
+        titles = [
+            "Predicted for" if is_predicted else "Backend",
+            ">Nodes",
+            ">",
+            ">MACs",
+            ">Weights",
+            ">Partitions",
+            ">Crossing",
+        ]
         yield Table(titles, [side_by_side_row(label, plan) for label, plan in placed])
         yield Facts(list(_lifecycles(backends)))
     if any(plan.coverage.macs is None and plan.coverage.known_macs is not None for _, plan in placed):
         yield Facts([("?", Span("a share of the MACs that are known", "dim"))])
+    if any(plan.upper_bound and plan.coverage.delegated_nodes for _, plan in placed):
+        yield Facts([("<=", Span("its shares are upper bounds: the device may take less", "dim"))])
+    if observed := [
+        (label, placement.origin_text(plan)) for label, plan in placed if plan.source == "observed"
+    ]:
+        yield Facts(observed)
     if failing := [
         (label, Span(text, "bad")) for label, plan in placed if (text := placement.later_failure_text(plan))
     ]:
@@ -88,7 +104,11 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
 def _lifecycles(backends: Sequence[str]) -> Iterator[tuple[str, Line]]:
     known = [get_backend(name) for name in dict.fromkeys(backends) if name in backend_names()]
     for lifecycle in Lifecycle:
-        if names := [backend.name for backend in known if backend.rules and backend.lifecycle is lifecycle]:
+        if names := [
+            backend.name
+            for backend in known
+            if (backend.rules or backend.compiler) and backend.lifecycle is lifecycle
+        ]:
             yield lifecycle.capitalize(), ", ".join(names)
 
 
@@ -108,7 +128,8 @@ def side_by_side_row(label: str, plan: Plan) -> list[Line]:
 def rows(report: Report) -> Iterator[dict[str, object]]:
     for result in report.results:
         advice = result.placement.advice if result.placement else ()
-        yield common.summary_row(result) | {"best_fix": advice[0].summary if advice else None}
+        best_fix = advice[0].summary if advice else None
+        yield common.summary_row(result) | {"best_fix": best_fix} | estimate.columns(result.placement)
 
 
 def cases(report: Report) -> Iterator[Case]:
@@ -119,4 +140,4 @@ def cases(report: Report) -> Iterator[Case]:
             yield from placement.later_failure_cases(result.model.path, plan)
         elif plan:
             text = plain(placement.coverage_line(plan))
-            yield Case(result.subject, result.backend, "pass", f"{plan.source}: {text}")
+            yield Case(result.subject, result.backend, "pass", f"{plan.basis}: {text}")

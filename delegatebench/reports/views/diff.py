@@ -19,7 +19,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
             plan = measurement.placement or result.placement
             facts: list[tuple[str, Line]] = [("Checked", checked_on(measurement))]
             if plan and plan.backend != "cpu":
-                facts.append((f"Coverage ({plan.source})", placement.coverage_line(plan)))
+                facts.append((f"Coverage ({plan.basis})", placement.coverage_line(plan)))
             if measurement.agreement:
                 facts += _data_facts(report)
                 facts += [("Samples", _samples(report)), ("Verdict", agreement_line(measurement.agreement))]
@@ -142,7 +142,8 @@ def _cost(cost: SettingCost) -> str:
     time = "The delegate's time cannot be measured on this host."
     if cost.time_ratio is not None:
         time = f"An inference takes about {cost.time_ratio:,.1f} times as long here."
-    return f"{coverage} ({cost.source}). {time}"
+    basis = f"{cost.source} upper bound" if cost.upper_bound else cost.source
+    return f"{coverage} ({basis}). {time}"
 
 
 def _extracted_facts(report: DiffReport) -> Iterator[tuple[str, Line]]:

@@ -71,6 +71,8 @@ def _summary(report: GateReport) -> str:
             result.placement and result.placement.source == "observed" for result in report.results
         )
         sentences.append(f"MACs and partitions are predicted{', or observed where marked *' * observed}.")
+        if any(result.placement and result.placement.upper_bound for result in report.results):
+            sentences.append("<= marks an upper bound.")
     return " ".join(sentences)
 
 

@@ -52,7 +52,14 @@ def share_tone(share: float | None) -> Tone:
 
 
 def mac_share(plan: Plan) -> Span:
-    """With a question mark when it leaves out nodes of unknown cost."""
+    """With a question mark when it leaves out nodes of unknown cost, and <= before an upper bound."""
+    share = _mac_share(plan)
+    if plan.upper_bound and plan.coverage.delegated_nodes:
+        return Span(f"<={share.text}", "warn" if share.tone == "good" else share.tone)
+    return share
+
+
+def _mac_share(plan: Plan) -> Span:
     coverage = plan.coverage
     if plan.later_failures():
         return Span(
@@ -74,6 +81,8 @@ def coverage_line(plan: Plan) -> Line:
         macs = [Span(percent(coverage.known_macs), "warn"), " of known MACs"]
     weights = "" if coverage.weight_bytes is None else f", {percent(coverage.weight_bytes)} of weights"
     nodes = f"{percent(coverage.nodes)} of nodes ({coverage.delegated_nodes}/{coverage.total_nodes}), "
+    if plan.upper_bound and coverage.delegated_nodes:
+        nodes = f"at most {nodes}"
     return [nodes, *macs, weights, Span(f"; {failing}" if failing else "", "bad")]
 
 
@@ -90,7 +99,7 @@ def later_failure_text(plan: Plan) -> str:
 def later_failure_cases(suite: str, plan: Plan) -> Iterator[Case]:
     if failing := plan.later_failures():
         reason = failing[0][1].later_failures[0]
-        message = f"{plan.source}: {plain(coverage_line(plan))}. {reason.message} {reason.fix}"
+        message = f"{plan.basis}: {plain(coverage_line(plan))}. {reason.message} {reason.fix}"
         yield Case(suite, plan.backend, "failure", message)
 
 
@@ -99,6 +108,12 @@ def model_line(plan: Plan, size_bytes: int | None) -> str:
     macs = f", {known_macs(known, plan.coverage.unknown_cost_nodes)} MACs" if known else ""
     size = f", {scaled(size_bytes, 'B')}" if size_bytes else ""
     return f"{count(plan.coverage.total_nodes, 'node')}{macs}{size}"
+
+
+def origin_text(plan: Plan) -> str:
+    if not plan.revision:
+        return plan.basis
+    return f"{plan.basis} {'in' if plan.source == 'observed' else 'from'} {plan.revision}"
 
 
 def limits_text(plan: Plan) -> str:

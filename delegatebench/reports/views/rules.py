@@ -35,7 +35,7 @@ def _overview(report: Catalog) -> Iterator[Block]:
         [
             [
                 backend.name,
-                "predicted" if backend.rules else "none" if backend.name == "cpu" else "observed",
+                backend.placement,
                 ", ".join(backend.engines),
                 *(str(len(items) or "-") for items in (backend.ops, backend.rules, backend.options)),
             ]
@@ -54,6 +54,7 @@ def _backend(backend: BackendEntry) -> Iterator[Block]:
     yield Heading(backend.title, level=1)
     facts = {
         "Backend": backend.name,
+        "Placement": backend.placement,
         "Engines": ", ".join(backend.engines),
         "Rules from": backend.revision,
         "Ops": ", ".join(backend.ops),

@@ -50,10 +50,12 @@ def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
     if limits := placement.limits_text(plan):
         yield "Limits", limits
     observed = result.headline and result.headline.placement
-    if plan.source == "observed":
+    if plan.estimate:
+        yield "Placement", placement.origin_text(plan)
+    elif plan.source == "observed":
         yield "Placement", "observed in the real delegate"
     elif not observed:
-        yield "Placement", "predicted, not observed"
+        yield "Placement", f"{plan.basis}, not observed"
     elif same_partitions(plan, observed):
         yield "Placement", ["predicted, and ", Span("observed the same", "good"), " in the real delegate"]
     else:

@@ -1,0 +1,47 @@
+"""Vela's log and output know a node only by its tensors' names, which a file may repeat or leave empty.
+
+So Vela gets a copy in which each name is a tag that holds the tensor's place.
+"""
+
+import re
+from dataclasses import replace
+
+from delegatebench.model import Model, Node, Subgraph, Tensor
+from delegatebench.model.names import readable
+
+_TAG = re.compile(r"@(\d+)\.(\d+)@")
+
+
+def tagged(model: Model) -> Model:
+    graphs = (
+        replace(graph, tensors=tuple(replace(tensor, name=_tag(graph, tensor)) for tensor in graph.tensors))
+        for graph in model.subgraphs
+    )
+    return replace(model, subgraphs=tuple(graphs))
+
+
+def untagged(text: str, model: Model) -> str:
+    def name(tag: re.Match[str]) -> str:
+        tensor = model.subgraphs[int(tag[1])].tensors[int(tag[2])]
+        return " ".join(readable(tensor.name).split()) or f"tensor {tensor.index}"
+
+    return _TAG.sub(name, text)
+
+
+def tensor_named(name: str, graph: Subgraph) -> Tensor | None:
+    """The tensor that Vela means by a name. None for one that Vela made."""
+    tag = _TAG.fullmatch(name)
+    return graph.tensors[int(tag[2])] if tag and int(tag[1]) == graph.index else None
+
+
+def producer_named(name: str, graph: Subgraph) -> Node | None:
+    tensor = tensor_named(name, graph)
+    return graph.producer(tensor) if tensor else None
+
+
+def log_name(graph: Subgraph, node: Node) -> str:
+    return _tag(graph, node.output) if node.outputs else f"placeholder-for-{node.index}-OFM"
+
+
+def _tag(graph: Subgraph, tensor: Tensor) -> str:
+    return f"@{graph.index}.{tensor.index}@"

@@ -1,0 +1,140 @@
+"""Running Vela, and reading the files that it writes. It is native code, so it gets a process of its own."""
+
+import csv
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from delegatebench.backends.options import OptionValues
+from delegatebench.errors import ConfigError, EngineError, EngineTimeoutError, EngineUnavailableError
+from delegatebench.files import read_text
+from delegatebench.model import Model
+from delegatebench.model.reader import read_bytes
+from delegatebench.model.writer import save_model
+from delegatebench.termination import cleaning_up_if_terminated
+
+from ..options import OPTIONS
+
+PACKAGE = "ethos-u-vela"
+TIMEOUT_SECS = 900
+MAX_INI_BYTES = 1_000_000
+_INI = "system.ini"
+_REASON = re.compile(r"^Warning \(supported operators\) .*ofm: '(.*)'\nReason: (.*(?:\n(?:  |\S).*)*)", re.M)
+_NOT_A_REASON = re.compile(r"\n(Warning|Info|Network summary|TfLiteReader).*", re.S)
+_EXCEPTION = re.compile(r"^([\w.]*Error): (.*)", re.M | re.S)
+
+
+class Row(NamedTuple):
+    """One operation of the NPU. A node may become several, or none."""
+
+    node: int | None  # Vela forgets the source of a few, such as those of ARG_MAX.
+    output: str
+    cycles: int
+    sram_bytes: int
+
+
+@dataclass(frozen=True)
+class Output:
+    model: Model
+    reasons: Mapping[str, str]  # By the name of the node's first output.
+    summary: Mapping[str, str]
+    rows: list[Row]  # Of the last subgraph.
+
+
+def installed_revision() -> str:
+    try:
+        return f"{PACKAGE} {metadata.version(PACKAGE)}"
+    except metadata.PackageNotFoundError as cause:
+        raise EngineUnavailableError(
+            "Arm's compiler for the Ethos-U, Vela, is not installed.",
+            fix="Install it with: pip install 'delegatebench[ethos-u]'",
+        ) from cause
+
+
+def run_vela(model: Model, options: OptionValues) -> Output:
+    with cleaning_up_if_terminated(), TemporaryDirectory(prefix="delegatebench-") as name:
+        folder = Path(name)
+        save_model(model, folder / "model.tflite")
+        if options["config"]:
+            _copy_ini(options, folder / _INI)
+        log = _call(folder, ["model.tflite", "--output-dir=.", "--enable-debug-db", *_flags(options)])
+        (summary_file,) = folder.glob("model_summary_*.csv")
+        (summary,) = csv.DictReader(summary_file.read_text("utf-8").splitlines())
+        return Output(
+            read_bytes((folder / "model_vela.tflite").read_bytes(), "Vela's output"),
+            _reasons(log),
+            summary,
+            _rows((folder / "model_debug.xml").read_text("utf-8")),
+        )
+
+
+def _copy_ini(options: OptionValues, copy: Path) -> None:
+    """Vela reads only plain UTF-8, and looks for a short relative path among its own files."""
+    if not options["system_config"] or not options["memory_mode"]:
+        raise ConfigError("options.config needs system_config and memory_mode too, to name its sections.")
+    text = read_text(Path(options["config"]), max_bytes=MAX_INI_BYTES, error=ConfigError)
+    copy.write_text("".join(f"{line.strip()}\n" for line in text.splitlines()), "utf-8")
+
+
+def _flags(options: OptionValues) -> Iterator[str]:
+    for option in OPTIONS:
+        if (value := options[option.name]) is not None:
+            yield f"{option.upstream}={_INI if option.type is Path else value}"
+
+
+def _call(folder: Path, arguments: list[str]) -> str:
+    command = [sys.executable, "-X", "utf8", "-m", "ethosu.vela", *arguments]
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=TIMEOUT_SECS,
+        )
+    except subprocess.TimeoutExpired as cause:
+        raise EngineTimeoutError(f"Vela did not finish in {TIMEOUT_SECS} s.") from cause
+    if done.returncode:
+        raise _failure(done)
+    return done.stdout
+
+
+def _failure(done: subprocess.CompletedProcess[str]) -> ConfigError | EngineError:
+    if not (raised := _EXCEPTION.search(done.stderr)):
+        last_words = " ".join((done.stderr or done.stdout).splitlines()[-2:])
+        return EngineError(f"Vela ended with status {done.returncode}. {last_words}".strip())
+    words = (
+        " ".join(raised[2].split()).removeprefix("Compilation failed: ").replace("Error: ", "").rstrip(".")
+    )
+    if raised[1].startswith(("ethosu.vela.errors.", "configparser.")) or raised[1] in (
+        "KeyError",
+        "ValueError",
+    ):
+        return ConfigError(f"Vela refuses these options: {words}.")
+    return EngineError(f"Vela cannot compile the model: {words}.")
+
+
+def _reasons(log: str) -> dict[str, str]:
+    """A node with a fused activation is logged by the tensor that Vela puts before that."""
+    found = reversed(_REASON.findall(log))
+    return {name.removesuffix("_act"): _NOT_A_REASON.sub("", reason) for name, reason in found}
+
+
+def _rows(database: str) -> list[Row]:
+    def table(name: str) -> Iterator[dict[str, str]]:
+        found = re.search(rf'<table name="{name}">\s*<!\[CDATA\[(.*?)\]\]>', database, re.S)
+        return csv.DictReader(found[1].strip().splitlines() if found else [])
+
+    nodes = {row["id"]: int(row["ext_key"]) for row in table("source") if row["ext_key"]}
+    return [
+        Row(nodes.get(row["source_id"]), row["name"], int(row["op_cycles"]), int(row["staging_usage"]))
+        for row in table("perf")
+    ]

@@ -1,0 +1,63 @@
+"""What LiteRT does with the nodes that a compiler plugin selects. It is not the runtime's partitioner."""
+
+from delegatebench.backends.options import OptionValues
+from delegatebench.backends.policy import Claim, Policy, Select
+from delegatebench.backends.rules import Reason, Scope, Violation
+from delegatebench.model import Model
+
+from .ops import COMPOSE, CPU_CALL, GROUPING, NORMS, NPU_CALL, RULES
+from .rules.tensors import blockwise, wrong_type
+
+WHOLE_MODEL = RULES.cited(
+    "model.tensors",
+    requires="the plugin can describe every tensor of the model, even those of nodes that it would leave",
+    fix="Fix that node, or move it into the app. Until then the plugin fails, and the NPU gets nothing.",
+    upstream=f"{COMPOSE}: ConvertTensor",
+)
+KEPT_ON_CPU = RULES.cited(
+    "cpu_call",
+    requires=f"the node is not in an {CPU_CALL}",
+    fix=f"Export without the {CPU_CALL} around it, if it need not stay on the CPU.",
+    upstream=GROUPING,
+)
+
+
+class PluginPolicy(Policy):
+    inlines_composites = True
+    keeps_file_order = True
+
+    def static_only(self, options: OptionValues) -> bool:
+        """The plugin compiles for the shapes in the file."""
+        return False
+
+    def claim(self, scope: Scope, accepted: frozenset[int], select: Select) -> Claim:
+        graph = scope.subgraph
+        for subgraph, index, reason in scope.derived(_fatal_nodes):
+            if subgraph != graph.index or index not in accepted:
+                return Claim(frozenset(), blocked=reason)
+        is_kept_whole = graph.index in _bodies_of(scope.model, CPU_CALL)
+        kept = {node.index for node in graph.nodes if is_kept_whole or node.composite == CPU_CALL}
+        taken = select(accepted - kept)
+        return Claim(
+            taken,
+            refused=dict.fromkeys(kept, KEPT_ON_CPU.reason(Violation("the model's author put it in one"))),
+            alone=frozenset(index for index in taken if graph.nodes[index].composite == NPU_CALL),
+        )
+
+
+def _bodies_of(model: Model, *composites: str) -> set[int]:
+    nodes = (node for graph in model.subgraphs for node in graph.nodes if node.composite in composites)
+    return {body.index for node in nodes for body in model.reachable_from(node.called_subgraphs[0])}
+
+
+def _fatal_nodes(scope: Scope) -> list[tuple[int, int, Reason]]:
+    model = scope.model
+    unseen = _bodies_of(model, *NORMS, NPU_CALL, CPU_CALL)
+    return [
+        (graph.index, node.index, WHOLE_MODEL.reason(Violation(f"in {node}{where}, {fault.found}")))
+        for graph in model.subgraphs
+        if graph.index not in unseen
+        for where in [f" of subgraph {graph.index}" if graph.index else ""]
+        for node in graph.nodes
+        if (fault := wrong_type(node, scope) or blockwise(node, scope))
+    ]
