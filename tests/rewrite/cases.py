@@ -233,6 +233,16 @@ case(
 matches("dilation.convolution")(lambda g: sandwich(g, is_line=True))
 
 
+def copied_then_quantized(g, op=Op.RESIZE_NEAREST_NEIGHBOR):
+    scale = g.scale()
+    x = g.do(Op.DEQUANTIZE, g.input((1, 3, 4, 2), I8, g.pick(scale, g.scale())), dtype=F32, version=2)
+    x = g.do(Op.MIRROR_PAD, x, g.ints([[0, 0], [1, 1], [2, 1], [0, 0]]))
+    return g.do(Op.QUANTIZE, g.do(op, x, g.ints([10, 14])), dtype=I8, quantization=scale)
+
+
+case("quantize.early", copied_then_quantized, lambda g: copied_then_quantized(g, Op.RESIZE_BILINEAR))
+
+
 def padded_pool(g, fill=-np.inf, pad=1, window=3):
     x = g.input((1, *g.dims(2, 5, 8), 2))
     x = g.pick(x, g.do(Op.RELU, x))

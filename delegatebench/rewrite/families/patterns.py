@@ -13,6 +13,7 @@ from delegatebench.rewrite.draft import Draft, require, same_type
 
 MOST_TRACED_VALUES = 1 << 24
 _REPEATING = (*VIEWS, Op.PACK, Op.CONCATENATION, Op.TILE, Op.BROADCAST_TO, Op.GATHER)
+_COPYING = (Op.MIRROR_PAD, Op.RESIZE_NEAREST_NEIGHBOR)
 _NOT_NEGATIVE = (Op.RELU, Op.RELU6, Op.RELU_0_TO_1, Op.ABS, Op.LOGISTIC)
 
 
@@ -131,6 +132,31 @@ def _padded(image: Tensor, pads: list[list[int]], draft: Draft) -> Tensor:
     table = [[0, 0], *pads, [0, 0]]
     shape = tuple(extent + sum(pair) for extent, pair in zip(image.shape, table, strict=True))
     return draft.op(Op.PAD, [image, draft.integers(table)], draft.tensor(image, shape))
+
+
+@rewrite(
+    "quantize.early",
+    ops=[Op.QUANTIZE],
+    pattern="Float mirror padding or nearest resizing, and then QUANTIZE",
+    replacement="QUANTIZE first, unless that undoes a DEQUANTIZE. The copies are then of 8-bit values",
+    trigger=Trigger.PATTERN,
+)
+def quantize_early(node: Node, draft: Draft) -> Tensor:
+    require(node.input(0).dtype is DType.FLOAT32 and node.output.scale and node.output.dtype is not DType.INT16)
+    copies, source = [], node.input(0)
+    while draft.producer(source, *_COPYING) and len(draft.readers(source)) == 1:
+        copies.append(draft.absorb(source))
+        source = copies[-1].input(0)
+    require(copies and not draft.has_open_shape(source))
+    earlier = draft.producer(source, Op.DEQUANTIZE)
+    if earlier and same_type(earlier.input(0), node.output):
+        result = draft.absorb(source).input(0)
+    else:
+        result = draft.again([source], source.shape)
+    for copy in reversed(copies):
+        source, result = result, draft.tensor(result, copy.output.shape)
+        draft.add(copy.op, [source, copy.input(1)], [result], like=copy)
+    return result
 
 
 @rewrite(
