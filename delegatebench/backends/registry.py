@@ -35,7 +35,8 @@ def predicted_backends() -> list[Backend]:
 
 def default_backends() -> list[Backend]:
     """Those that `coverage` puts side by side when it is given no config."""
-    return [backend for backend in predicted_backends() if not backend.only_when_named]
+    placed = (backend for backend in ranked_backends() if backend.rules or backend.compiler)
+    return [backend for backend in placed if not backend.only_when_named]
 
 
 def setting_text(backend: str, key: str, value: object) -> str:

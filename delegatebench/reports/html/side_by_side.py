@@ -18,6 +18,8 @@ class Row:
     error: str = ""
     figures: Sequence[Line] = ()
     is_partial: bool = False  # Its share of the MACs leaves out nodes of unknown cost.
+    is_upper_bound: bool = False
+    is_observed: bool = False
     strip: Sequence[tuple[str, str]] = ()  # A role and its SVG path, over a width of 100.
     best_fix: str = ""
     later_failure: str = ""
@@ -53,6 +55,8 @@ def _row(entry: Entry) -> Row:
         label,
         figures=side_by_side_row(label, plan)[1:],
         is_partial=plan.coverage.macs is None and plan.coverage.known_macs is not None,
+        is_upper_bound=plan.upper_bound,
+        is_observed=plan.source == "observed",
         strip=_strip(plan),
         best_fix=plan.advice[0].summary if plan.advice else "",
         later_failure=placement.later_failure_text(plan),

@@ -71,6 +71,21 @@ def test_a_plan_is_what_vela_gives_by_hand(accelerator, tmp_path):
     assert by_backend(path, accelerator) == expected
 
 
+def test_a_node_that_vela_spreads_over_partitions_leaves_none_empty(tmp_path):
+    graph = GraphBuilder()
+    pair, other = graph.op(Op.FLOOR, [i8(2, 4).add_to(graph)]), i8(4).add_to(graph)
+    halves = [graph.tensor((4,), pair.dtype, pair.quantization) for _ in range(2)]
+    graph.node(Op.UNPACK, [pair], halves, num=2)
+    sums = [graph.op(Op.ADD, [half, graph.op(Op.FLOOR, [other])]) for half in halves]
+    joined = graph.op(Op.CONCATENATION, [sums[0], graph.op(Op.FLOOR, [sums[1]])], (8,))
+    path = saved(graph.model(joined), tmp_path)
+    assert by_backend(path, "ethos-u55-128") == by_hand(path, "ethos-u55-128")
+
+
+def test_the_initializer_runs_before_any_variable_is_read():
+    assert plan_of(awkward()).subgraphs[0].partitions[0].nodes[0] == 0
+
+
 def test_each_of_velas_reasons_has_a_rule():
     cases = {
         "op": node(Op.FLOOR, [f32]),

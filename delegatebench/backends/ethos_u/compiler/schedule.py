@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from delegatebench.backends.compiler import CompiledStep
 from delegatebench.errors import EngineError
-from delegatebench.model import Node, Subgraph
+from delegatebench.model import Node, Op, Subgraph
 from delegatebench.model.compiled import is_compiled
 
 from .tags import producer_named, tensor_named
@@ -20,21 +20,22 @@ class Schedule:
 
 
 def read_schedule(graph: Subgraph, compiled: Subgraph, rows: Sequence[Row]) -> Schedule:
-    """Vela may spread one node over several partitions. It is listed in the last, if its readers can wait."""
+    """Vela may spread one node over several partitions. It is listed in the first that has its inputs."""
     on_cpu, partitions = _match(graph, compiled)
-    finishing = _finishing(rows, on_cpu, partitions)
+    working = _working_on(rows, on_cpu, partitions)
     deadlines = _deadlines(graph, on_cpu)
     # A removed node comes just after the op whose position it has.
     places = {index: (position, -1) for index, position in on_cpu.items()}
+    # Vela may put an initializer after the first read of its variables. We keep the file's meaning.
+    places |= {node.index: (-1, node.index) for node in graph.nodes if node.op is Op.CALL_ONCE}
     removed: set[int] = set()
     for node in (node for node in graph.nodes if node.index not in on_cpu):
         sources = filter(None, map(graph.producer, node.present_inputs))
         earliest = max((places.get(source.index, (-1, -1)) for source in sources), default=(-1, -1))
         fitting = [each for each in partitions if earliest <= (each, -1) and each <= deadlines[node.index]]
-        if (last := finishing.get(node.index)) is not None and (last in fitting or not fitting):
-            places[node.index] = last, -1
-        elif fitting:
-            places[node.index] = fitting[0], -1
+        own = working.get(node.index, [])
+        if choices := [each for each in own if each in fitting] or fitting or own:
+            places[node.index] = choices[0], -1
         else:
             places[node.index] = earliest[0], node.index
             removed.add(node.index)
@@ -71,17 +72,20 @@ def _candidates(op: Node, graph: Subgraph) -> list[Node]:
     return [node for node in graph.nodes if not node.outputs and source == list(node.present_inputs[:1])]
 
 
-def _finishing(rows: Sequence[Row], on_cpu: Mapping[int, int], partitions: Sequence[int]) -> dict[int, int]:
-    """The partition of each node's last operation: the first after the CPU node that precedes it."""
-    finishing, current = {}, min(partitions, default=None)
+def _working_on(
+    rows: Sequence[Row], on_cpu: Mapping[int, int], partitions: Sequence[int]
+) -> dict[int, list[int]]:
+    """The partition of each of a node's operations: the first after the CPU node that precedes it."""
+    working: dict[int, list[int]] = {}
+    current = min(partitions, default=None)
     for row in rows:
         if row.node is None:
             continue
         if row.node in on_cpu:
             current = next((each for each in partitions if each > on_cpu[row.node]), None)
         elif current is not None:
-            finishing[row.node] = current
-    return finishing
+            working.setdefault(row.node, []).append(current)
+    return working
 
 
 def _deadlines(graph: Subgraph, on_cpu: Mapping[int, int]) -> dict[int, float]:
