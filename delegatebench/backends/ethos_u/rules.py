@@ -3,7 +3,7 @@
 import re
 
 from delegatebench.backends import name_of
-from delegatebench.backends.checks import FIXED_SHAPES, FLOATS
+from delegatebench.backends.checks import FIXED_SHAPES, FLOATS, all_operands, dtype_outside, each
 from delegatebench.backends.rules import ConverterFix, Fix, Rule, Scope, Verdict, Violation
 from delegatebench.backends.substitutes import QUANTIZE_FULLY, substitute_among
 from delegatebench.model import DType, Node, Op
@@ -25,6 +25,7 @@ _ON_INDICES = (
     "If this is shape arithmetic, convert with fixed input shapes so that it folds away; "
     "otherwise work on the indices in the app."
 )
+_FLOATING = each(all_operands, dtype_outside(set(DType) - set(FLOATS)), lambda tensor, scope: QUANTIZE_FULLY)
 
 
 def _rule(name: str, requires: str, fix: str, upstream: str = "Vela's check of supported operators") -> Rule:
@@ -39,7 +40,7 @@ OTHER = _rule("other", "the node is within Vela's limits for its op", f"Change t
 UNEXPLAINED = _rule(
     "unexplained",
     "Vela can schedule the node on the NPU",
-    "Look at its neighbours: Vela leaves a node that only moves data beside nodes on the CPU.",
+    "Run vela on the file with --show-cpu-operations and --verbose-graph to see why.",
     "none: seen in Vela's output",
 )
 REMOVED = _rule(
@@ -57,7 +58,7 @@ _BY_PATTERN = {
         "Resize by 2, 4 or 8 in both directions, in several steps if need be. "
         "Bilinear with half-pixel centres goes by 2 only.",
     ),
-    "stride": _rule(
+    "kernel stride|stride combination|stride out of range": _rule(
         "stride", "the NPU has the stride", "Use strides of 1 to 3, followed by a pool if you need more."
     ),
     "shapeless|[Dd]ynamic non-batch": _rule("shape.static", "every tensor has a fixed shape", FIXED_SHAPES),
@@ -87,21 +88,32 @@ _BY_PATTERN = {
 RULES = (*_BY_PATTERN.values(), OTHER, UNEXPLAINED, REMOVED)
 
 
-def verdict_from(reason: str | None, node: Node, scope: Scope) -> Verdict:
-    """For a node that stays on the CPU. `reason` is what Vela found, and then the limit that it applied."""
+def rule_for(reason: str) -> Rule:
+    """`reason` must not hold the model's own names yet: a tensor may well be called strided_slice."""
     if not reason:
+        return UNEXPLAINED
+    found = reason.splitlines()[0]
+    return next((rule for pattern, rule in _BY_PATTERN.items() if re.search(pattern, found)), OTHER)
+
+
+def verdict_from(rule: Rule, reason: str, node: Node, scope: Scope) -> Verdict:
+    """For a node that stays on the CPU. `reason` is what Vela found, and then the limit that it applied."""
+    if rule is UNEXPLAINED:
         found = Violation("Vela left it on the CPU, and logged no reason")
         return Verdict((UNEXPLAINED.reason(found),), undecided=True)
     found_text, *limit = (line.strip(" .-") for line in reason.splitlines())
-    rule = next((rule for pattern, rule in _BY_PATTERN.items() if re.search(pattern, found_text)), OTHER)
     if rule is OP:
         violation = Violation(f"Vela has no {node.label} for it", _substitute(node, scope))
     elif rule is OTHER:
         violation = Violation(f"Vela says: {'. '.join([found_text, *limit])}")
     else:
         violation = Violation(f"Vela says: {found_text}", _type_fix(node, scope) if rule is TYPE else None)
+    reasons = [rule.reason(violation, scope.model)]
+    # Mending what Vela found first would only lead to this.
+    if rule not in (OP, TYPE) and (floating := _FLOATING(node, scope)):
+        reasons.append(TYPE.reason(floating, scope.model))
     return Verdict(
-        (rule.reason(violation, scope.model),),
+        tuple(reasons),
         lacks_op=rule is OP,
         one_converter_fix=isinstance(violation.fix, ConverterFix),
     )
@@ -114,6 +126,6 @@ def removed() -> Verdict:
 def _type_fix(node: Node, scope: Scope) -> str | None:
     if node.op is Op.QUANTIZE and node.input(0) in scope.subgraph.inputs:
         return _INTEGER_INPUT
-    if any(tensor.dtype in FLOATS for tensor in (*node.present_inputs, *node.outputs)):
+    if _FLOATING(node, scope):
         return QUANTIZE_FULLY
     return _ON_INDICES if any(tensor.dtype in (DType.INT32, DType.INT64) for tensor in node.outputs) else None

@@ -142,7 +142,9 @@ def _padded(image: Tensor, pads: list[list[int]], draft: Draft) -> Tensor:
     trigger=Trigger.PATTERN,
 )
 def quantize_early(node: Node, draft: Draft) -> Tensor:
-    require(node.input(0).dtype is DType.FLOAT32 and node.output.scale and node.output.dtype is not DType.INT16)
+    require(
+        node.input(0).dtype is DType.FLOAT32 and node.output.scale and node.output.dtype is not DType.INT16
+    )
     copies, source = [], node.input(0)
     while draft.producer(source, *_COPYING) and len(draft.readers(source)) == 1:
         copies.append(draft.absorb(source))

@@ -112,6 +112,15 @@ def test_each_of_velas_reasons_has_a_rule():
     assert others == {"ethos-u.removed", "ethos-u.unexplained"}
 
 
+def test_a_float_node_is_told_so_whatever_vela_finds_first():
+    graph = GraphBuilder()
+    open_ended = graph.op(Op.ABS, [graph.input((1, 8), shape_signature=(1, -1))])
+    misleading = graph.op(Op.ABS, [graph.input((1, 8), name="kernel stride")], name="scale-factor")
+    nodes = plan_of(graph.model(open_ended, misleading)).subgraphs[0].nodes
+    rules = [[reason.rule for reason in each.reasons] for each in nodes]
+    assert rules == [["ethos-u.shape.static", "ethos-u.type"], ["ethos-u.type"]]
+
+
 def test_a_node_that_vela_drops_is_in_no_partition():
     graph = GraphBuilder()
     source = f32.add_to(graph)

@@ -11,7 +11,7 @@ from delegatebench.errors import EngineError
 from delegatebench.model import Model, Subgraph
 from delegatebench.model.compiled import is_compiled
 
-from ..rules import removed, verdict_from
+from ..rules import removed, rule_for, verdict_from
 from .schedule import Schedule, read_schedule
 from .tags import log_name, producer_named, tagged, untagged
 from .vela import Output, Row, installed_revision, run_vela
@@ -42,9 +42,9 @@ def compile_model(model: Model, options: OptionValues) -> Compilation:
 def _refusals(scope: Scope, schedule: Schedule, reasons: Mapping[str, str]) -> dict[tuple[int, int], Verdict]:
     graph, refusals = scope.subgraph, {}
     for node in (graph.nodes[step.nodes[0]] for step in schedule.steps if not step.is_accelerated):
-        reason = untagged(reasons.get(log_name(graph, node), ""), scope.model)
-        is_removed = node.index in schedule.removed
-        refusals[graph.index, node.index] = removed() if is_removed else verdict_from(reason, node, scope)
+        reason = reasons.get(log_name(graph, node), "")
+        verdict = verdict_from(rule_for(reason), untagged(reason, scope.model), node, scope)
+        refusals[graph.index, node.index] = removed() if node.index in schedule.removed else verdict
     return refusals
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
@@ -12,7 +13,13 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from delegatebench.backends.options import OptionValues
-from delegatebench.errors import ConfigError, EngineError, EngineTimeoutError, EngineUnavailableError
+from delegatebench.errors import (
+    ConfigError,
+    EngineCrashError,
+    EngineError,
+    EngineTimeoutError,
+    EngineUnavailableError,
+)
 from delegatebench.files import read_text
 from delegatebench.model import Model
 from delegatebench.model.reader import read_bytes
@@ -108,8 +115,13 @@ def _call(folder: Path, arguments: list[str]) -> str:
 
 
 def _failure(done: subprocess.CompletedProcess[str]) -> ConfigError | EngineError:
+    if done.returncode < 0:
+        return EngineCrashError(
+            f"Vela crashed on this model: {signal.strsignal(-done.returncode)}.",
+            fix="Leave out the ops that it may not know, with partitioning.exclude_ops.",
+        )
     if not (raised := _EXCEPTION.search(done.stderr)):
-        last_words = " ".join((done.stderr or done.stdout).splitlines()[-2:])
+        last_words = " ".join((done.stderr or done.stdout).splitlines()[-1:])
         return EngineError(f"Vela ended with status {done.returncode}. {last_words}".strip())
     words = (
         " ".join(raised[2].split()).removeprefix("Compilation failed: ").replace("Error: ", "").rstrip(".")
