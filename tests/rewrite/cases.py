@@ -413,7 +413,6 @@ def mirrored(g, low, high):
     )
 
 
-case("mirror_pad.gather", lambda g: mirrored(g, 5, 19), lambda g: mirrored(g, 1, 2))
 case(
     "mirror_pad.slices",
     lambda g: mirrored(g, 0, 19),

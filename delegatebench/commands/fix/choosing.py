@@ -69,6 +69,9 @@ class Chooser:
         return self.prover.output_fault(model) or self.prover.runtime_fault(model)
 
     def _slowdown(self, model: Model) -> str | None:
+        if self.prover.is_software:
+            self.why_not_timed = "this host's GPU is emulated in software, so its time would mean nothing."
+            return None
         for binding in self.prover.bindings:
             old = replace(binding, config=without_caches(binding.config))
             try:
@@ -77,11 +80,6 @@ class Chooser:
                 )
             except EngineUnavailableError as error:
                 self.why_not_timed = str(error)
-                return None
-            if any(notice.code == "software_adapter" for notice in outcome.notices):
-                self.why_not_timed = (
-                    "this host's GPU is emulated in software, so its time says nothing of a real one."
-                )
                 return None
             self.races[binding.entry.key] = outcome
             if outcome.ratio and _is_slower(outcome):

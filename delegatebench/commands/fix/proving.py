@@ -69,6 +69,7 @@ class Prover:
     proofs: dict[str | None, Proof] = field(
         default_factory=dict
     )  # Of the model that last passed, by signature.
+    is_software: bool = False  # The real delegate's GPU is emulated.
     _series: list[Series] = field(default_factory=list)
     _faults_before: dict[tuple[str | None, str, str], str | None] = field(default_factory=dict)
 
@@ -138,10 +139,10 @@ class Prover:
         """What a real engine, or fp16's emulation, finds wrong with the model and not the original."""
         for binding in self.bindings:
             for engine, config in self._engines(binding):
-                fault = _fault(self.target, engine, replace(binding, model=model, config=config))
+                fault = self._fault(engine, replace(binding, model=model, config=config))
                 key = binding.entry.key, engine, config.backend
                 if fault and key not in self._faults_before:
-                    self._faults_before[key] = _fault(self.target, engine, replace(binding, config=config))
+                    self._faults_before[key] = self._fault(engine, replace(binding, config=config))
                 if fault and not self._faults_before[key]:
                     return fault
         return None
@@ -154,15 +155,17 @@ class Prover:
         if engine != "numpy" or uses_fp16(binding):
             yield engine, config
 
-
-def _fault(target: Target, engine: str, binding: Binding) -> str | None:
-    observation = Observation(engine, binding)
-    try:
-        check_outputs(target, [observation], call_inputs(binding))
-    except EngineError as error:
-        return str(error)
-    agreement = observation.agreement
-    return f"on {engine}, the outputs were {agreement.summary}" if agreement and not agreement.ok else None
+    def _fault(self, engine: str, binding: Binding) -> str | None:
+        observation = Observation(engine, binding)
+        try:
+            check_outputs(self.target, [observation], call_inputs(binding))
+        except EngineError as error:
+            return str(error)
+        self.is_software |= any(notice.code == "software_adapter" for notice in observation.notices)
+        agreement = observation.agreement
+        return (
+            f"on {engine}, the outputs were {agreement.summary}" if agreement and not agreement.ok else None
+        )
 
 
 def _proof(calls: Sequence[tuple[Series, Difference]]) -> Proof:

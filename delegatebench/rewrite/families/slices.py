@@ -7,7 +7,7 @@ import numpy as np
 
 from delegatebench.model import Node, Op, Tensor
 from delegatebench.rewrite.declaration import rewrite
-from delegatebench.rewrite.draft import Draft, around, is_float, require, with_extent
+from delegatebench.rewrite.draft import Draft, around, is_float, require
 
 MOST_RUNS = 128
 _FEW = 4
@@ -170,17 +170,6 @@ def _mirrored_edges(node: Node, draft: Draft) -> Iterator[tuple[int, range, rang
         require(max(before, after) <= size - skip)
         if before or after:
             yield axis, range(skip, skip + before), range(size - skip - after, size - skip)
-
-
-@rewrite("mirror_pad.gather", ops=[Op.MIRROR_PAD], pattern="MIRROR_PAD", replacement="GATHER")
-def mirror_pad_as_gather(node: Node, draft: Draft) -> Tensor:
-    result = node.input(0)
-    for axis, first, last in _mirrored_edges(node, draft):
-        positions = [*first[::-1], *range(result.shape[axis]), *last[::-1]]
-        require(len(first) + len(last) > 2 * _FEW)  # A few slices are cheaper.
-        output = draft.tensor(result, with_extent(result.shape, axis, len(positions)))
-        result = draft.op(Op.GATHER, [result, draft.integers(positions)], output, axis=axis)
-    return result
 
 
 @rewrite("mirror_pad.slices", ops=[Op.MIRROR_PAD], pattern="MIRROR_PAD", replacement="Slices, joined")
