@@ -76,6 +76,27 @@ class EngineTimeoutError(EngineError):
     code = "engine_timeout"
 
 
+class NoOutputsError(EngineError):
+    """The program that ran the model can time it, but cannot hand its outputs over."""
+
+    code = "no_outputs"
+
+
+class ThermalError(EngineError):
+    """A device's thermal state kept changing, so its times cannot be set against each other."""
+
+    code = "thermal_change"
+
+
+class DeviceError(Exception):
+    """A device cannot be reached or used. It ends the command, so nothing that handles our errors sees it.
+
+    Never being part of a result, it may quote ssh and adb, who name the device.
+    """
+
+    exit_status = 3
+
+
 # After either, the worker is gone, and nothing more can be tried in it.
 WORKER_LOST = (EngineCrashError, EngineTimeoutError)
 

@@ -10,7 +10,7 @@ import delegatebench as db
 from delegatebench.config.document import Document
 from delegatebench.config.gate_file import GateFile
 from delegatebench.reports.formats import FORMATS, render
-from delegatebench.results.saved import load_report, report_types
+from delegatebench.results.saved import load_report, parse_report, report_types
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 
@@ -19,7 +19,10 @@ def assert_kept(stored, loaded):
     """Later releases may add keys, and nothing else."""
     if isinstance(stored, dict):
         for key, value in stored.items():
-            assert_kept(value, loaded[key])
+            if key == "device" and "engine" in stored and isinstance(value, str):  # The one that has moved.
+                assert value == (loaded["adapter"] or loaded["device"]["model"])
+            else:
+                assert_kept(value, loaded[key])
     elif isinstance(stored, list):
         for pair in zip(stored, loaded, strict=True):
             assert_kept(*pair)
@@ -33,6 +36,13 @@ def test_results(command):
     report = load_report(path)
     assert_kept(json.loads(path.read_text()), report.to_dict())
     assert all(render(report, name) for name in FORMATS)
+
+
+def test_an_adapter_that_was_stored_as_the_device_is_kept():
+    document = json.loads((V1 / "run.json").read_text())
+    document["results"][0]["measurements"][-1] |= {"engine": "litert", "device": "llvmpipe, Vulkan"}
+    measurement = parse_report(document, "run.json").results[0].measurements[-1]
+    assert (measurement.device, measurement.adapter) == (None, "llvmpipe, Vulkan")
 
 
 def test_config():

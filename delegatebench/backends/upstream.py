@@ -24,6 +24,7 @@ class Upstream:
     flag_prefix: str = ""  # Flags that start with this do nothing without its switch.
     write_flags: Callable[[Values, OptionValues], None] = lambda flags, options: None
     read_flags: Callable[[Values, list[str]], Values] = lambda flags, notes: {}
+    litert_flags: Mapping[str, str] = field(default_factory=dict)  # As `flags`, in LiteRT's own program only.
     flags_note: str = ""  # Shown with an exported command.
     is_optional: bool = False  # Whether a build of LiteRT may leave it out.
 

@@ -1,9 +1,10 @@
 """The options that several commands share, and what they do to a config."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import wraps
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
@@ -19,10 +20,12 @@ from delegatebench.reports.formats import FORMATS, format_for
 from delegatebench.targets import MAX_TIMEOUT_SECS
 
 if TYPE_CHECKING:
+    from delegatebench.commands.devices import DeviceRequest
     from delegatebench.config.overrides import Overrides
     from delegatebench.config.schema import Config
     from delegatebench.model import Model
     from delegatebench.results.report import Envelope, Report
+    from delegatebench.targets.devices.shell import Shell
     from delegatebench.targets.target import Target
 
 DEFAULT_CONFIG = "xnnpack"
@@ -65,9 +68,15 @@ class Flags:
     engines: Sequence[str] = ()
     timeout: float | None = None
     allow_library: bool = False
+    device: str | None = None
+    device_python: str | None = None
+    device_binary: str | None = None
+    device_cores: str | None = None
     format: str | None = None
     outputs: Sequence[Path] = ()
     writes: Sequence[Path] = ()  # Every file that the command was asked to write.
+    _shell: "Shell | None" = None
+    _resources: ExitStack = field(default_factory=ExitStack)
 
     def protect(self, sources: Iterable[str]) -> None:
         refuse_to_overwrite(self.writes, sources)
@@ -89,11 +98,35 @@ class Flags:
 
         return signature_configs(model, self.config(source), self.overrides, all_by_default=all_by_default)
 
-    @property
+    @cached_property
     def target(self) -> "Target":
+        """A device is ours from here until the command ends."""
+        if self._shell:
+            from delegatebench.commands.devices import device_target
+
+            return self._resources.enter_context(device_target(self._shell, self._device_request))
         from delegatebench.targets.target import Target
 
         return Target(tuple(self.engines), self.timeout, self.allow_library)
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Before any progress is shown, which would draw over a prompt of ssh's."""
+        with self._resources:
+            if self.device is not None:
+                from delegatebench.commands.devices import connect
+
+                self._shell = self._resources.enter_context(closing(connect(self._device_request)))
+            elif self.device_python or self.device_binary or self.device_cores:
+                raise UsageError("--device-python, --device-binary and --device-cores need --device.")
+            yield
+
+    @property
+    def _device_request(self) -> "DeviceRequest":
+        from delegatebench.commands.devices import DeviceRequest
+
+        there = self.device_python, self.device_binary, self.device_cores
+        return DeviceRequest(self.device or "", *there, self.engines, self.timeout, self.allow_library)
 
     def without_effect(self, report: Reported) -> Reported:
         """For a command that had only saved results: the report, with a warning if flags asked for more."""
@@ -120,12 +153,13 @@ def pass_flags(function: Callable[Concatenate[Flags, Arguments], None]) -> Calla
         values = [item for value in kwargs.values() for item in (value if type(value) is tuple else [value])]
         flags.writes = [value for value in (*values, *flags.outputs) if isinstance(value, Path)]
         flags.protect(value for value in values if isinstance(value, str))
-        flags.protect(filter(None, [flags.data, flags.labels]))
+        flags.protect(filter(None, [flags.data, flags.labels, flags.device_binary]))
         # NAME= is optional, and both a name and a path may hold "=".
         flags.protect(text.split("=", cut)[-1] for text in flags.input for cut in range(text.count("=") + 1))
         for path, name in flags.output_formats.items():
             refuse_another_kind(path, kind_of_format(name))
-        function(flags, *args, **kwargs)
+        with flags.connected():
+            function(flags, *args, **kwargs)
 
     return with_flags
 
@@ -227,6 +261,16 @@ sampling_options = together(
     _shared("--min-secs", metavar="S", help="Time for at least this long.  [default: 1]"),
     _shared("--max-secs", metavar="S", help="Start no run after this long.  [default: 150]"),
 )
+device_options = together(
+    _shared("--device", metavar="ssh:HOST|adb[:SERIAL]", help="Run the real engine on this board or phone."),
+    _shared(
+        "--device-python", metavar="PATH", help="Its Python, with numpy and a runtime.  [default: python3]"
+    ),
+    _shared(
+        "--device-binary", metavar="PATH", help="Use this benchmark_model instead: a file here, or there."
+    ),
+    _shared("--device-cores", metavar="big|all|4-7", help="The cores to use there.  [default: big]"),
+)
 engine_options = together(
     _shared(
         "--engine",
@@ -246,4 +290,5 @@ engine_options = together(
         is_flag=True,
         help="Load the delegate library that the config names; this runs its code.",
     ),
+    device_options,
 )

@@ -14,7 +14,7 @@ import click
 
 from delegatebench.cli import commands
 from delegatebench.cli.output import complain
-from delegatebench.errors import DelegateBenchError, MemoryLimitError, UsageError, suggest
+from delegatebench.errors import DelegateBenchError, DeviceError, MemoryLimitError, UsageError, suggest
 from delegatebench.reports.blocks import printable
 from delegatebench.termination import cleaning_up_if_terminated
 
@@ -62,7 +62,7 @@ def _discard(stream: str, mode: str = "w") -> None:
 def _one_line_errors(ctx: click.Context) -> Iterator[None]:
     try:
         yield
-    except DelegateBenchError as error:
+    except (DelegateBenchError, DeviceError) as error:
         complain(str(error))
         ctx.exit(error.exit_status)
     except MemoryError:
@@ -101,6 +101,6 @@ def main() -> None:
       delegatebench run model.tflite --config xnn.yaml
       delegatebench gate model.tflite --baseline git:main
 
-    Exit status: 0 done; 1 a gate or a diff failed; 2 bad usage, config or model; 3 an engine is unavailable,
-    crashed or timed out.
+    Exit status: 0 done; 1 a gate or a diff failed; 2 bad usage, config or model; 3 an engine or a device is
+    unavailable, crashed or timed out.
     """

@@ -17,7 +17,6 @@ from delegatebench.results.accuracy import AccuracyReport, Blame, Layer
 from delegatebench.results.building import mismatches, result_of
 from delegatebench.results.report import ModelInfo, distinct
 from delegatebench.targets.choice import checking_engine
-from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 from delegatebench.verify.fidelity.advice import Adviser, quantizer_of
 from delegatebench.verify.fidelity.blame import diagnosis, ranked_layers
@@ -61,6 +60,7 @@ def measure_accuracy(
     with start_runners(target, interface, engines) as runners:
         survey.run(runners, samples)
         observation = Observation(engines[0], binding, runners.model.worker.status())
+        observation.device = target.device(engines[0], config)
         if layers:
             inner = LayerSurvey(interface)
             try:
@@ -78,7 +78,7 @@ def measure_accuracy(
         notices += survey.inputs.notices
     return AccuracyReport(
         results=(result,),
-        environment=environment(),
+        environment=target.environment(),
         warnings=distinct([*notices, *observation.notices, *mismatches(binding, result)]),
         reference=ModelInfo.of(reference),
         data=survey.data,

@@ -15,6 +15,7 @@ from delegatebench.errors import (
     EngineUnavailableError,
     InputError,
     OptionNotAppliedError,
+    ThermalError,
     UsageError,
 )
 from delegatebench.inputs.data.dataset import Dataset
@@ -28,7 +29,6 @@ from delegatebench.results.report import distinct, skipped_signature
 from delegatebench.results.saved import is_saved_result, load_report
 from delegatebench.results.scores import Closeness
 from delegatebench.targets.choice import named_engine, timing_engine
-from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 from delegatebench.verify.checker import failure_of
 from delegatebench.verify.fidelity.closeness import measure_closeness
@@ -84,6 +84,8 @@ def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -
         if named or isinstance(error, OptionNotAppliedError):
             raise
         outcome = Race(a, b, why_not=str(error))
+    except ThermalError as error:
+        outcome = Race(a, b, why_not=str(error))
     sides = outcome.a, outcome.b
     warnings = [*outcome.notices, *(notice for side in sides for notice in side.result.placement_warnings)]
     if not outcome.ratio:
@@ -92,7 +94,7 @@ def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -
     warnings += notices
     return CompareReport(
         results=tuple(side.result for side in sides),
-        environment=with_hosts(environment(), [side.host for side in sides]),
+        environment=with_hosts(target.environment(), [side.host for side in sides]),
         warnings=distinct(warnings),
         ratio=outcome.ratio,
         verdict=verdict(outcome.ratio, margins.threshold),

@@ -21,11 +21,11 @@ from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import mismatches, result_of
+from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.results.report import Failure, Measurement, Report, distinct, skipped_signature
 from delegatebench.rewrite.hint import fix_command
 from delegatebench.targets import MAX_TIMEOUT_SECS
 from delegatebench.targets.choice import check_room, run_engines
-from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 from delegatebench.verify.checker import check_outputs
 from delegatebench.verify.health import health_of
@@ -78,7 +78,9 @@ def run_signatures(
             continue
         results.append(result)
         warnings += (Notice(notice.code, f"{key}: {notice.message}") for notice in run.report.warnings)
-    return Run(Report(results=tuple(results), environment=environment(), warnings=tuple(warnings)), None)
+    return Run(
+        Report(results=tuple(results), environment=target.environment(), warnings=tuple(warnings)), None
+    )
 
 
 def run_model(model: Model, config: Config, target: Target, *, with_profile: bool = False) -> Run:
@@ -99,7 +101,7 @@ def run_model(model: Model, config: Config, target: Target, *, with_profile: boo
             observation.error = error
         observations.append(observation)
     ran = {each.engine: each for each in observations if not each.error}
-    has_reference = "numpy" in ran or not (target.engines or "numpy" in engines)
+    has_reference = "numpy" in ran or target.is_device or not (target.engines or "numpy" in engines)
     if ran and has_reference:
         notices += check_outputs(target, list(ran.values()), calls)
     measurements = [each.measurement() for each in observations]
@@ -110,13 +112,13 @@ def run_model(model: Model, config: Config, target: Target, *, with_profile: boo
         *mismatches(binding, result),
         *_disagreements(reversed(measurements)),
         *(notices if measurements else ()),
-        *_idle_options(config, ran),
+        *(() if DEVICE_ENGINE in ran else _idle_options(config, ran)),
         *binding.notices,
         *result.placement_warnings,
     ]
     headline = ran.get(result.headline.engine) if result.headline else None
-    report = Report(results=(result,), environment=environment(), warnings=distinct(warnings))
-    return Run(report, headline.first.outputs if headline and headline.first else None)
+    report = Report(results=(result,), environment=target.environment(), warnings=distinct(warnings))
+    return Run(report, list(headline.outputs[0]) if headline and headline.outputs else None)
 
 
 def _measure(target: Target, observation: Observation, calls: Calls, with_profile: bool) -> list[Notice]:
@@ -124,8 +126,9 @@ def _measure(target: Target, observation: Observation, calls: Calls, with_profil
     if not target.engines:
         check_room(engine, observation.binding)
     notices = time_alone(target, observation, calls)
-    observation.health = health_of(observation.binding, observation.outputs)
-    asked = config.delegate.diagnostics(config.options, Where(engine))
+    if observation.outputs:
+        observation.health = health_of(observation.binding, observation.outputs)
+    asked = [] if observation.device else config.delegate.diagnostics(config.options, Where(engine))
     for option in asked:
         message = f"{option} shows the {engine} engine's time on this host, not the device's."
         notices.append(Notice("host_profile", message))

@@ -12,13 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from statistics import fmean
 
-import numpy as np
-
 from delegatebench.config.schema import Sampling
-from delegatebench.errors import EngineError
+from delegatebench.errors import EngineError, ThermalError
 from delegatebench.inputs.values import input_values
 from delegatebench.measure.observation import Observation, TimedProcess
 from delegatebench.measure.ratio import FIRST_LOOK, LOOKS, deciding_ratio
+from delegatebench.measure.statistics import thermal_notices
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
@@ -29,6 +28,7 @@ from delegatebench.targets.worker import Worker
 
 MOST_TURNS = 12  # For each worker in a round.
 SHORTEST_TURN_SECS = 0.01
+MOST_UPSETS = 3  # Changes of a device's thermal state that a comparison outlasts.
 
 
 def ratio_of(one: Observation, other: Observation, alpha: float, threshold: float) -> Ratio:
@@ -36,7 +36,8 @@ def ratio_of(one: Observation, other: Observation, alpha: float, threshold: floa
     pairs = [
         (mine.levels, theirs.levels) for mine, theirs in zip(one.processes, other.processes, strict=False)
     ]
-    log_ratios = {name: [mine[name] - theirs[name] for mine, theirs in pairs] for name in pairs[0][0]}
+    shared = [name for name in pairs[0][0] if all(name in levels for pair in pairs for levels in pair)]
+    log_ratios = {name: [mine[name] - theirs[name] for mine, theirs in pairs] for name in shared}
     return deciding_ratio(log_ratios, alpha, threshold)
 
 
@@ -54,26 +55,60 @@ def interleave(
     sampling = observations[-1].binding.config.benchmark
     inputs = {each: input_values(each.binding) for each in observations}
     deadline = time.monotonic() + sampling.max_secs
-    notices = []
-    for number in range(1, most_rounds + 1):
-        announce(f"Timing {observations[0].engine}: round {number} of at most {most_rounds}")
-        _round(target, inputs, sampling, number)
+    notices, upsets = [], 0
+    while (number := len(observations[0].processes) + 1) <= most_rounds:
+        if not _steady_round(target, inputs, sampling, number, most_rounds):
+            if (upsets := upsets + 1) > MOST_UPSETS:
+                raise ThermalError(
+                    "the device's thermal state kept changing while it was timed, so there is no verdict.",
+                    fix="Let it cool, take it off its charger or give it a fan, and run this again.",
+                )
+            continue
         if number in LOOKS and is_clear():
             break
         if time.monotonic() > deadline and number < most_rounds:
             cut = f"Timing reached max_secs ({sampling.max_secs:g}) after round {number}. Raise it to go on."
             notices.append(Notice("few_runs", cut))
             break
-    notices.extend(notice for each in observations for notice in each.notices)
-    return [*notices, *_disturbance(observations)]
+    for each in observations:
+        notices += [*each.notices, *target.notices(each.engine, each.binding.config)]
+    return [
+        *notices,
+        *thermal_notices(observations[0].before, observations[0].after),
+        *_disturbance(observations),
+    ]
+
+
+def _steady_round(
+    target: Target,
+    inputs: Mapping[Observation, list[Array]],
+    sampling: Sampling,
+    number: int,
+    most_rounds: int,
+) -> bool:
+    """Whether it was kept. All the rounds that are kept ran at one thermal status."""
+    first = next(iter(inputs))
+    before = target.thermal(first.engine, cooled=True)
+    if before and first.before and first.processes and before.status != first.before.status:
+        for each in inputs:
+            each.processes.clear()
+        return False
+    announce(f"Timing {first.engine}: round {number} of at most {most_rounds}")
+    taken = _round(target, inputs, sampling, number)
+    after = target.thermal(first.engine)
+    if before and after and before.status != after.status:
+        return False
+    for each, process in taken.items():
+        each.before, each.after = each.before if each.processes else before, after
+        each.processes.append(process)
+    return True
 
 
 def _round(
     target: Target, inputs: Mapping[Observation, list[Array]], sampling: Sampling, number: int
-) -> None:
+) -> dict[Observation, TimedProcess]:
     order = deque(inputs)
     order.rotate(1 - number)
-    turns, budget = _turns(sampling)
     taken: dict[Observation, TimedProcess] = {}
     with ExitStack() as stack:
         # Entered first, so that on Ctrl-C the workers are ended before their threads are waited for.
@@ -93,19 +128,20 @@ def _round(
         in_one_thread = all(config.threads == 1 and config.delegate.runs_on_cpu for config in configs)
         if in_one_thread:
             _pin(workers, number)
+        is_resident = all(worker.driver.is_resident for worker in workers.values())
+        turns, budget = _turns(sampling, MOST_TURNS if is_resident else 2)
         for _ in range(turns):
             for each in order:
                 with _blamed_on(each):
                     taken[each].turns.append(workers[each].sample(budget, in_one_thread=in_one_thread))
             order.reverse()
-    for each, process in taken.items():
-        each.processes.append(process)
+    return taken
 
 
-def _turns(sampling: Sampling) -> tuple[int, Budget]:
+def _turns(sampling: Sampling, most: int) -> tuple[int, Budget]:
     """An even number of turns, so that ABBA closes."""
     runs, secs = math.ceil(sampling.runs / FIRST_LOOK), sampling.min_secs / FIRST_LOOK / 2
-    turns = 2 * math.ceil(min(MOST_TURNS, max(runs, secs / SHORTEST_TURN_SECS)) / 2)
+    turns = 2 * math.ceil(min(most, max(runs, secs / SHORTEST_TURN_SECS)) / 2)
     return turns, Budget(math.ceil(runs / turns), secs / turns, sampling.max_secs / turns / 2)
 
 
@@ -116,8 +152,7 @@ def _prepare(worker: Worker, observation: Observation, inputs: Sequence[Array]) 
     else:
         observation.start(worker, inputs)
         startup_ms = observation.startup_ms
-    if sampling.warmup:
-        worker.sample(Budget(sampling.warmup, max_secs=sampling.max_secs))
+    worker.warm_up(Budget(sampling.warmup, max_secs=sampling.max_secs))
     return TimedProcess(startup_ms)
 
 
@@ -139,7 +174,8 @@ def _blamed_on(observation: Observation) -> Iterator[None]:
 
 def _disturbance(observations: Sequence[Observation]) -> Iterator[Notice]:
     typical = fmean(
-        float(np.median(each.nanoseconds)) / max(1, each.nanoseconds.min()) for each in observations
+        each.typical_ms / max(1e-6, each.steady_state()["latency_ms"].min or each.typical_ms)
+        for each in observations
     )
     if typical > 1.5:
         yield Notice(

@@ -12,13 +12,14 @@ from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import EngineCrashError, EngineError
 from delegatebench.inputs.calls import Calls
-from delegatebench.measure.ratio import levels_of
-from delegatebench.measure.statistics import steady_state
+from delegatebench.measure.ratio import levels_of, levels_of_summary
+from delegatebench.measure.statistics import combined, steady_state
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.suspects import suspect
 from delegatebench.results.compare import Statistic
+from delegatebench.results.device import Device, Thermal
 from delegatebench.results.report import Agreement, Failure, Measurement, OutputHealth
 from delegatebench.targets.driver import Inference, Samples, Status
 from delegatebench.targets.worker import Worker
@@ -30,11 +31,13 @@ class TimedProcess:
     turns: list[Samples] = field(default_factory=list)
 
     @property
-    def peak_rss_mb(self) -> float:
+    def peak_rss_mb(self) -> float | None:
         return self.turns[-1].peak_rss_mb
 
     @cached_property
     def levels(self) -> dict[Statistic, float]:
+        if summaries := [turn.summary for turn in self.turns if turn.summary]:
+            return levels_of_summary(combined(summaries).latency_ms)
         return levels_of(np.concatenate([turn.own_nanoseconds for turn in self.turns]))
 
 
@@ -50,9 +53,14 @@ class Observation:
     health: tuple[OutputHealth, ...] | None = None
     profile: list[ProfileRow] | None = None
     error: EngineError | None = None
+    device: Device | None = None
+    before: Thermal | None = None  # The device's state, around all of the timing.
+    after: Thermal | None = None
+    why_no_outputs: str | None = None
 
     def start(self, worker: Worker, inputs: Sequence[Array], *later: Sequence[Array]) -> Inference:
         """Prepares the model in the worker and runs it once, then once more on each of `later`."""
+        self.device = worker.target.device(self.engine, self.binding.config)
         try:
             worker.open(self.engine, self.binding, inputs)
         except EngineError as error:
@@ -60,6 +68,9 @@ class Observation:
                 raise type(error)(str(error), fix=cause) from error
             raise
         self.first, self.status = worker.invoke(), worker.status()
+        self.why_no_outputs = worker.driver.why_no_outputs
+        if self.why_no_outputs:
+            return self.first
         self.outputs = [
             self.first.outputs,
             *(worker.call(values, self.binding.config.signature) for values in later),
@@ -95,25 +106,45 @@ class Observation:
     def nanoseconds(self) -> Array:
         return np.concatenate([turn.nanoseconds for process in self.processes for turn in process.turns])
 
+    @property
+    def runs(self) -> int:
+        return sum(turn.runs for process in self.processes for turn in process.turns)
+
+    def steady_state(self) -> dict[str, Any]:
+        """The fields of a Measurement that come from the timing."""
+        summaries = [turn.summary for process in self.processes for turn in process.turns if turn.summary]
+        return vars(combined(summaries)) if summaries else steady_state(self.nanoseconds)
+
+    @property
+    def typical_ms(self) -> float:
+        latency = self.steady_state()["latency_ms"]
+        return float(latency.median or latency.mean)
+
     def measurement(self) -> Measurement:
         """Start-up is the first process's; latency is over the samples of all of them."""
+        device = self.device and self.device.model_copy(update={"before": self.before, "after": self.after})
         if self.error:
-            return Measurement(engine=self.engine, emulated=self.is_emulated, error=Failure.of(self.error))
+            return Measurement(
+                engine=self.engine, emulated=self.is_emulated, device=device, error=Failure.of(self.error)
+            )
         fields: dict[str, Any] = {}
         if status := self.status:
-            fields |= {"runtime": status.runtime, "device": status.adapter, "placement": status.placement}
+            fields |= {"runtime": status.runtime, "adapter": status.adapter, "placement": status.placement}
         if status and self.first and self.processes:
             fields |= {
                 "init_ms": status.init_ms,
                 "first_ms": self.first.ms,
                 "idle_rss_mb": status.idle_rss_mb,
-                "peak_rss_mb": max(process.peak_rss_mb for process in self.processes),
+                "peak_rss_mb": max(
+                    filter(None, (process.peak_rss_mb for process in self.processes)), default=None
+                ),
                 "cache": status.cache,
-                **steady_state(self.nanoseconds),
+                **self.steady_state(),
             }
         return Measurement(
             engine=self.engine,
             emulated=self.is_emulated,
+            device=device,
             agreement=self.agreement,
             outputs=self.health,
             profile=self.profile,

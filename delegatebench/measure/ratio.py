@@ -12,6 +12,7 @@ import numpy as np
 
 from delegatebench.model import Array
 from delegatebench.results.compare import Ratio, Statistic, Verdict
+from delegatebench.results.report import Latency
 
 ALPHA = 0.02  # Two-sided and over all looks, so a false "slower" has a chance of at most 1%.
 # After how many pairs we look, and the share of alpha that each look spends. Starting a pair costs more than
@@ -49,6 +50,13 @@ def levels_of(nanoseconds: Array) -> dict[Statistic, float]:
     }
 
 
+def levels_of_summary(latency: Latency) -> dict[Statistic, float]:
+    """Those that it has. Its times are whole microseconds, so a fast run may be 0."""
+    names: tuple[Statistic, ...] = ("min", *OTHER_STATISTICS)
+    known = {name: getattr(latency, name) for name in names}
+    return {name: math.log(max(ms, 1e-3) * 1e6) for name, ms in known.items() if ms is not None}
+
+
 def deciding_ratio(log_ratios: Mapping[Statistic, Sequence[float]], alpha: float, threshold: float) -> Ratio:
     """That of the fastest runs, which other work disturbs least, unless the other runs tell another story.
 
@@ -57,15 +65,14 @@ def deciding_ratio(log_ratios: Mapping[Statistic, Sequence[float]], alpha: float
     fastest = paired_ratio(
         log_ratios["min"], alpha * (1 - OTHERS_SHARE * len(OTHER_STATISTICS)), "min", 1 - alpha
     )
-    others = [
-        paired_ratio(log_ratios[name], alpha * OTHERS_SHARE, name, 1 - alpha) for name in OTHER_STATISTICS
-    ]
+    names = [name for name in OTHER_STATISTICS if name in log_ratios]
+    others = [paired_ratio(log_ratios[name], alpha * OTHERS_SHARE, name, 1 - alpha) for name in names]
     for other in others:
         if verdict(other, threshold) == "slower" and other.low and other.low > fastest.estimate:
             return other
     if verdict(fastest, threshold) == "slower":
         return fastest
-    for name, other in zip(OTHER_STATISTICS, others, strict=True):
+    for name, other in zip(names, others, strict=True):
         centre, error, _ = _trimmed_mean(log_ratios[name])
         if centre - SUSPECT_ERRORS * error > max(math.log1p(threshold), math.log(fastest.estimate)):
             return other

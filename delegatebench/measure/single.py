@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from delegatebench.errors import EngineTimeoutError
 from delegatebench.inputs.calls import Calls
 from delegatebench.measure.observation import Observation, TimedProcess
-from delegatebench.measure.statistics import sampling_notices
+from delegatebench.measure.statistics import sampling_notices, thermal_notices
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
@@ -21,18 +21,24 @@ def time_alone(target: Target, observation: Observation, calls: Calls) -> list[N
     with target.start(engine, config) as worker:
         announce(f"Preparing the model on {engine}")
         observation.start(worker, *calls)
+        observation.before = target.thermal(engine, cooled=True)
         announce(f"Timing {engine}")
-        if sampling.warmup:
-            worker.sample(Budget(sampling.warmup, max_secs=sampling.max_secs))
+        worker.warm_up(Budget(sampling.warmup, max_secs=sampling.max_secs))
         if target.timeout and target.timeout <= (least := min(sampling.min_secs, sampling.max_secs)):
             raise EngineTimeoutError(
                 f"timing {engine} takes at least {least:g} s, and --timeout is {target.timeout:g} s. "
                 "Raise it, or lower --min-secs."
             )
         samples = worker.sample(Budget(sampling.runs, sampling.min_secs, sampling.max_secs))
+        observation.after = target.thermal(engine)
     observation.processes.append(TimedProcess(observation.startup_ms, [samples]))
-    notices = [*observation.notices, *sampling_notices(engine, samples.nanoseconds, samples.other_cores)]
-    if (done := len(samples.nanoseconds)) < sampling.runs:
+    notices = [
+        *observation.notices,
+        *target.notices(engine, config),
+        *thermal_notices(observation.before, observation.after),
+        *sampling_notices(engine, samples.nanoseconds, samples.other_cores, target.core_count),
+    ]
+    if (done := samples.runs) < sampling.runs:
         cut = f"{engine} reached max_secs ({sampling.max_secs:g}) after {done} of {sampling.runs} runs."
         notices.append(Notice("few_runs", cut))
     return notices
@@ -45,5 +51,5 @@ def add_profile(target: Target, observation: Observation, inputs: Sequence[Array
         announce(f"Profiling {engine}")
         worker.open(engine, binding, inputs, profile=True)
         worker.invoke()
-        runs = min(len(observation.nanoseconds), MAX_PROFILE_RUNS)
+        runs = min(observation.runs, MAX_PROFILE_RUNS)
         observation.profile = worker.profile(runs, binding.config.benchmark.max_secs)

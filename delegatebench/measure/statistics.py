@@ -1,14 +1,15 @@
 """Summaries of one process's samples, and warnings when they should not be trusted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 
 from delegatebench.model import Array
 from delegatebench.notices import Notice
+from delegatebench.results.device import Thermal
 from delegatebench.results.report import Latency
+from delegatebench.targets.driver import Summary
 
 MAX_KEPT_SAMPLES = 10_000
 FEWEST_TO_JUDGE = 12
@@ -31,8 +32,37 @@ def steady_state(nanoseconds: Array) -> dict[str, Any]:
     }
 
 
-def sampling_notices(engine: str, nanoseconds: Array, other_cores: float | None) -> Iterator[Notice]:
-    cores = psutil.cpu_count() or 1
+def combined(summaries: Sequence[Summary]) -> Summary:
+    """Of several, the median is that of their medians, and the spread is not known."""
+    if len(summaries) == 1:
+        return summaries[0]
+    counts = [each.runs for each in summaries]
+
+    def over_all(name: str, combine: Callable[[list[float]], Any]) -> float | None:
+        values = [getattr(each.latency_ms, name) for each in summaries]
+        return None if None in values else float(combine(values))
+
+    latency = Latency(
+        median=over_all("median", np.median),
+        mean=over_all("mean", lambda means: np.average(means, weights=counts)),
+        min=over_all("min", min),
+        max=over_all("max", max),
+    )
+    return Summary(sum(counts), latency)
+
+
+def thermal_notices(before: Thermal | None, after: Thermal | None) -> Iterator[Notice]:
+    if before and after and before.status != after.status:
+        change = f"The device's thermal status went from {before.status} to {after.status} while it was timed"
+        yield Notice("thermal_change", f"{change}, so these times are of no one speed.")
+    elif before and before.status:
+        message = f"The device stayed throttled, at thermal status {before.status}. A cool one is faster."
+        yield Notice("throttled", message)
+
+
+def sampling_notices(
+    engine: str, nanoseconds: Array, other_cores: float | None, cores: int
+) -> Iterator[Notice]:
     if other_cores is not None and other_cores > max(0.5, cores / 4):
         yield Notice(
             "busy_machine", f"Other work used {other_cores:.1f} of {cores} cores while {engine} was timed."

@@ -75,7 +75,7 @@ def same_partitions(one: Plan, other: Plan) -> bool:
 
 def mismatch(binding: Binding, predicted: Plan, observed: Plan) -> Notice | None:
     expected, actual = _partitions(predicted), _partitions(observed)
-    if expected == actual:
+    if expected == actual or not observed.subgraphs:  # A log has only counts, which its reader compares.
         return None
     ledger, foreseen, taken = Ledger(binding), set().union(*expected), set().union(*actual)
     differences = [

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
+from pydantic import model_validator
+
 from delegatebench import errors
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport, ProfileRow
@@ -10,6 +12,7 @@ from delegatebench.model import Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.records import Record
+from delegatebench.results.device import DEVICE_ENGINE, Device
 from delegatebench.results.interface import SignatureInfo, interface_of
 
 
@@ -94,7 +97,8 @@ class Measurement(Record):
     engine: str
     emulated: bool = False  # Our kernels stood in for a delegate: the time is not the delegate's.
     runtime: str | None = None
-    device: str | None = None
+    device: Device | None = None  # None: this host.
+    adapter: str | None = None  # The GPU or the delegate library that really ran.
     placement: Plan | None = None
     init_ms: float | None = None
     first_ms: float | None = None
@@ -108,6 +112,16 @@ class Measurement(Record):
     profile: tuple[ProfileRow, ...] | None = None
     cache: CacheReport | None = None
     error: Failure | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_first_release(cls, values: Any) -> Any:
+        """In 0.1.0 `device` was a text: the label of an imported log, or else the adapter."""
+        if not isinstance(values, dict) or not isinstance(name := values.get("device"), str):
+            return values
+        if values.get("engine") == DEVICE_ENGINE:
+            return values | {"device": Device(kind="log", model=name)}
+        return values | {"device": None, "adapter": name}
 
 
 class Result(Record):

@@ -13,11 +13,11 @@ from pydantic import ValidationError
 from delegatebench.errors import UsageError
 from delegatebench.files import read_text
 from delegatebench.partitioning.plan import Plan
+from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.results.report import Report, Result
 
 MAX_RESULT_BYTES = 256 << 20
 SCHEMA_VERSION = 1
-DEVICE_ENGINE = "device"  # Of a measurement that was imported from a device's log.
 
 # By `command`, in this package. Each is imported when a file needs it.
 _TYPES = {
@@ -108,7 +108,7 @@ def _plans(result: Result) -> Iterator[Plan]:
     """A device's log gives counts without nodes, which leaves nothing to check."""
     is_imported = any(measurement.engine == DEVICE_ENGINE for measurement in result.measurements)
     for plan in (result.placement, *(measurement.placement for measurement in result.measurements)):
-        if plan and (plan.subgraphs or not is_imported):
+        if plan and (plan.subgraphs or not (is_imported or plan.source == "observed")):
             yield plan
 
 

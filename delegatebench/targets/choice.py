@@ -25,7 +25,7 @@ def named_engine(target: Target) -> str | None:
 def checking_engine(target: Target, config: Config) -> str:
     """The engine that the user named; else the real one; else numpy, where that can emulate the delegate."""
     engine = _most_real_engine(target, config)
-    if reason := why_not_applied(engine, config):
+    if engine == "numpy" and (reason := why_not_applied(engine, config)):
         raise reason
     return engine
 
@@ -54,8 +54,11 @@ def timing_engine(target: Target, config: Config) -> str:
             raise reason
         why = str(reason)
         if REAL_ENGINE not in config.delegate.engines and not target.engines:
-            why = "it needs its own hardware. `import-log` brings in a time from the device."
-        raise EngineUnavailableError(f"this host cannot time {config.backend}: {why}")
+            why = (
+                "it needs its own hardware. --device times it there, and `import-log` reads a log from there."
+            )
+        place = "the device" if target.is_device else "this host"
+        raise EngineUnavailableError(f"{place} cannot time {config.backend}: {why}")
     return engine
 
 

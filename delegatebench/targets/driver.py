@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import EngineState, ProfileRow
 from delegatebench.model import Array
+from delegatebench.results.report import Latency
 from delegatebench.runtime.timing import Budget
 
 
 class Status(EngineState):
-    idle_rss_mb: float  # The worker's peak before the model was prepared.
-    rss_mb: float
+    idle_rss_mb: float | None = None  # The worker's peak before the model was prepared.
+    rss_mb: float | None = None
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,22 @@ class Inference:
 
 
 @dataclass(frozen=True)
+class Summary:
+    runs: int
+    latency_ms: Latency
+
+
+@dataclass(frozen=True)
 class Samples:
     nanoseconds: Array
     own_nanoseconds: Array  # The same, less the time that other processes held the core, where that is known.
     other_cores: float | None  # Kept busy by other processes meanwhile.
-    peak_rss_mb: float
+    peak_rss_mb: float | None
+    summary: Summary | None = None  # In their place, from a program that does not give each time.
+
+    @property
+    def runs(self) -> int:
+        return self.summary.runs if self.summary else len(self.nanoseconds)
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,11 @@ class Replay:
 class Driver(ABC):
     """`Worker` says what each method does."""
 
+    is_resident = (
+        True  # Otherwise each request is a process of its own, which prepares and warms up the model.
+    )
+    why_no_outputs: str | None = None  # Of the open model.
+
     @property
     def pid(self) -> int | None:
         """Of its process on this host."""
@@ -49,7 +66,7 @@ class Driver(ABC):
     def import_engine(self, engine: str) -> None: ...
 
     @abstractmethod
-    def open(self, engine: str, binding: Binding, profile: bool) -> float: ...
+    def open(self, engine: str, binding: Binding, inputs: Sequence[Array], profile: bool) -> float: ...
 
     @abstractmethod
     def feed(self, inputs: Sequence[Array], signature: str | None) -> None: ...

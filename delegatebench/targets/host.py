@@ -41,9 +41,9 @@ def _cpu_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def linux_cpu_name(cpuinfo: str) -> str:
+def linux_cpu_name(cpuinfo: str, machine: str = platform.machine()) -> str:
     """An Arm kernel gives no name, or one that many chips share, so the kinds of its cores count too."""
     names = re.findall(r"^(?:model name|Hardware|Model)\s*: (.+)", cpuinfo, re.MULTILINE)
     cores = re.findall(r"^CPU implementer\s*: (\S+).*?^CPU part\s*: (\S+)", cpuinfo, re.MULTILINE | re.DOTALL)
     parts = [*names, *(f"core {maker}:{part}" for maker, part in cores)]
-    return ", ".join(dict.fromkeys(parts)) or platform.machine()
+    return ", ".join(dict.fromkeys(parts)) or machine

@@ -9,26 +9,24 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 from delegatebench.engines.link import Link
 from delegatebench.errors import EngineCrashError, EngineTimeoutError
 from delegatebench.runtime.protocol import Message, ProtocolError, receive, send
+from delegatebench.runtime.supervisor import THREAD_VARIABLES
 
 DEFAULT_TIMEOUT_SECS = 120.0
 EXIT_GRACE_SECS = 2.0
 CLEAN_UP_GRACE_SECS = 8.0  # Within the ten seconds that Docker and CI runners allow after SIGTERM.
 
-_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-
-
-def thread_variables(threads: int) -> dict[str, str]:
-    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
-
 
 def local_process(engine: str, threads: int, timeout: float | None, descriptors: Sequence[int]) -> Link:
     module = "targets.numpy_service" if engine == "numpy" else "runtime"
-    variables = {**thread_variables(threads), "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    variables = {
+        **dict.fromkeys(THREAD_VARIABLES, str(threads)),
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+    }
     command = [sys.executable, "-P", "-m", f"delegatebench.{module}"]
     return WorkerProcess(engine, command, timeout, env=os.environ | variables, pass_fds=descriptors)
 
@@ -38,14 +36,15 @@ class WorkerProcess(Link):
 
     def __init__(self, engine: str, command: Sequence[str], timeout: float | None, **settings: Any) -> None:
         self.name, self._timeout = f"the {engine} engine", timeout
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._replies: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._log = None if "stderr" in settings else tempfile.TemporaryFile()  # noqa: SIM115
+        settings.setdefault("stderr", self._log)
+        self._is_expected = threading.Semaphore(0)  # Nothing is read that was not asked for.
+        self._replies: queue.SimpleQueue[Message | Exception] = queue.SimpleQueue()
         self._is_busy = False
-        self._process = subprocess.Popen(
+        self._process: subprocess.Popen[bytes] = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._log,
             start_new_session=True,  # Ctrl-C reaches only us, and we end the worker.
             **settings,
         )
@@ -53,13 +52,13 @@ class WorkerProcess(Link):
         self._listener.start()
 
     @property
-    def pid(self) -> int:
+    def pid(self) -> int | None:
         return self._process.pid
 
     def close(self) -> None:
         assert self._process.stdin and self._process.stdout
         if self._is_busy:
-            self._process.terminate()  # It ends at once, unless it has a half-written cache to remove.
+            self._interrupt()
         with contextlib.suppress(OSError):
             self._process.stdin.close()
         try:
@@ -69,45 +68,62 @@ class WorkerProcess(Link):
         finally:
             self._process.kill()
             self._process.wait()
+            self._is_expected.release()
             self._listener.join(EXIT_GRACE_SECS)
-            self._process.stdout.close()
-            self._log.close()
+            if not self._listener.is_alive():
+                self._process.stdout.close()
+            if self._log:
+                self._log.close()
 
     def request(self, message: Message, expected_secs: float) -> Message:
         """The default timeout starts after the time that the request is meant to take."""
         assert self._process.stdin
         limit = self._timeout or DEFAULT_TIMEOUT_SECS + expected_secs
         self._is_busy = True
+        self._is_expected.release()
         with contextlib.suppress(OSError):  # A dead worker is reported below.
             send(self._process.stdin, message)
         try:
             reply = self._replies.get(timeout=limit)
         except queue.Empty:
-            self._process.terminate()
+            self._interrupt()
             raise EngineTimeoutError(
                 f"{self.name} gave no answer in {limit:g} s and was stopped. If the model loops on its "
                 "inputs, pass real ones with --input; otherwise raise --timeout."
             ) from None
-        if reply is None:
-            self._replies.put(None)
-            raise EngineCrashError(f"{self.name} crashed ({self._cause_of_death()}){self._last_words()}")
+        if isinstance(reply, Exception):
+            self._replies.put(reply)
+            if isinstance(reply, ProtocolError):
+                self._process.kill()
+                raise EngineCrashError(f"{self.name} answered with {reply}, and was stopped.")
+            raise self._death()
         self._is_busy = False
         return reply
+
+    def _interrupt(self) -> None:
+        self._process.terminate()  # It ends at once, unless it has a half-written cache to remove.
+
+    def _receive(self, stream: IO[bytes]) -> Message:
+        return receive(stream)
 
     def _listen(self) -> None:
         assert self._process.stdout
         try:
-            with contextlib.suppress(EOFError, ValueError, ProtocolError):
-                while True:
-                    self._replies.put(receive(self._process.stdout))
-        finally:
-            self._replies.put(None)
+            while self._is_expected.acquire():
+                self._replies.put(self._receive(self._process.stdout))
+        except Exception as error:
+            self._replies.put(error)
 
-    def _cause_of_death(self) -> str:
+    def _death(self) -> Exception:
+        assert self._log
         status = self._process.wait()
-        return signal.strsignal(-status) or f"signal {-status}" if status < 0 else f"exit status {status}"
-
-    def _last_words(self) -> str:
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4096))
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        return f". Its last message: {lines[-1][:300]}" if lines else "."
+        return EngineCrashError(crash_text(self.name, status, self._log.read().decode(errors="replace")))
+
+
+def crash_text(name: str, status: int, log: str) -> str:
+    """A status below zero is a signal."""
+    is_signal = -status in signal.valid_signals()
+    cause = signal.strsignal(-status) if is_signal else f"exit status {status}"
+    lines = log.strip().splitlines()
+    return f"{name} crashed ({cause})" + (f". Its last message: {lines[-1][:300]}" if lines else ".")

@@ -61,7 +61,7 @@ class RuntimeDriver(ServiceDriver):
     def import_engine(self, engine: str) -> None:
         self.link.ask("import", package=import_engine(engine).PACKAGE)
 
-    def open(self, engine: str, binding: Binding, profile: bool) -> float:
+    def open(self, engine: str, binding: Binding, inputs: Sequence[Array], profile: bool) -> float:
         created: RuntimeEngine = import_engine(engine).create(binding, profile, self.link)
         self._engine = created
         return created.init_ms
@@ -82,7 +82,7 @@ class NumpyDriver(ServiceDriver):
     def import_engine(self, engine: str) -> None:
         self.ask("import")
 
-    def open(self, engine: str, binding: Binding, profile: bool) -> float:
+    def open(self, engine: str, binding: Binding, inputs: Sequence[Array], profile: bool) -> float:
         source = binding.model.source
         file, member = (source.bundled_as or (source.file, None)) if source.is_at_its_path() else (None, None)
         reply = self.link.ask(

@@ -7,9 +7,10 @@ from typing import Protocol, Self
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.errors import EngineUnavailableError
+from delegatebench.errors import EngineUnavailableError, NoOutputsError
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
+from delegatebench.results.device import Device
 from delegatebench.runtime.timing import Budget
 from delegatebench.targets.driver import Driver, Inference, Replay, Samples, Status
 from delegatebench.targets.service_drivers import NumpyDriver
@@ -18,8 +19,9 @@ from delegatebench.targets.service_drivers import NumpyDriver
 class Place(Protocol):
     """What a worker needs of its target."""
 
-    @property
-    def allow_library(self) -> bool: ...
+    def flags(self, engine: str) -> list[str]: ...
+
+    def device(self, engine: str, config: Config) -> Device | None: ...
 
     def why_unavailable(self, engine: str, config: Config) -> EngineUnavailableError | None: ...
 
@@ -53,7 +55,7 @@ class Worker:
         if (driver := self._driver_of(engine)) is not self.driver:
             self.driver.unload()
             self.driver = driver
-        init_ms = driver.open(engine, binding, profile)
+        init_ms = driver.open(engine, binding, inputs, profile)
         self.feed(inputs, binding.config.signature)
         return init_ms
 
@@ -66,6 +68,8 @@ class Worker:
 
     def call(self, inputs: Sequence[Array], signature: str | None) -> list[Array]:
         self.feed(inputs, signature)
+        if why := self.driver.why_no_outputs:
+            raise NoOutputsError(why)
         return self.invoke().outputs
 
     def status(self) -> Status:
@@ -74,6 +78,10 @@ class Worker:
     def sample(self, budget: Budget, *, in_one_thread: bool = False) -> Samples:
         """`in_one_thread` says that the calling thread does all of an inference's work."""
         return self.driver.sample(budget, in_one_thread)
+
+    def warm_up(self, budget: Budget) -> None:
+        if budget.runs and self.driver.is_resident:
+            self.sample(budget)
 
     def pin(self, turn: int) -> None:
         """To one core. Workers that get the same turn get the same core."""

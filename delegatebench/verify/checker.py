@@ -46,12 +46,15 @@ def check_outputs(target: Target, observations: Sequence[Observation], calls: Ca
 
     That engine's failure is raised. Without a reference, the agreements stay None and a notice says why.
     """
-    binding, waiting = observations[0].binding, [each for each in observations if not each.outputs]
+    binding, waiting = observations[0].binding, [each for each in observations if not each.first]
     announce("Checking the outputs")
     with target.start(waiting[0].engine if waiting else "numpy", binding.config) as worker:
         for each in waiting:
             each.start(worker, *calls)
-            each.health = probed_health(worker, binding, each.outputs)
+            if not each.why_no_outputs:
+                each.health = probed_health(worker, binding, each.outputs)
+        if why := next(filter(None, (each.why_no_outputs for each in observations)), None):
+            return [Notice("unchecked_outputs", f"The outputs were not checked: {why}")]
         checker = Checker(worker, binding, calls)
         try:
             if waiting or all(each.engine != "numpy" for each in observations):

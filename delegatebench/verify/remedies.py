@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal, get_args, get_origin
 
-from delegatebench.backends.options import Effect, Option, Where
+from delegatebench.backends.options import Effect, Option
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import parse_setting, with_values
 from delegatebench.config.schema import Config
+from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.verify.agreement import uses_fp16
 
 
@@ -14,7 +15,7 @@ def candidate_settings(config: Config, engine: str) -> Iterator[str]:
     """Each as KEY=VALUE for --set, those that undo the user's own changes first."""
     changed = config.delegate.changed_options(config.options)
     for option in sorted(config.delegate.options, key=lambda option: option not in changed):
-        if Effect.NUMERICS in option.changes and Where(engine) in option.acts_on:
+        if Effect.NUMERICS in option.changes and (engine == DEVICE_ENGINE or engine in option.acts_on):
             for value in _other_values(option, config.options[option.name]):
                 yield f"options.{option.name}={value}"
 

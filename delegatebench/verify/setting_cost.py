@@ -1,7 +1,5 @@
 """What a setting that cures a fault costs in coverage and time."""
 
-import numpy as np
-
 from delegatebench.config.binding import Binding
 from delegatebench.measure.interleave import interleave
 from delegatebench.measure.observation import Observation
@@ -17,9 +15,12 @@ def setting_cost(target: Target, engine: str, before: Binding, after: Binding) -
         return _cost(predict(before, advise=False), predict(after, advise=False), None)
     old, new = Observation(engine, before), Observation(engine, after)
     notices = interleave(target, [old, new], lambda: True, most_rounds=1)
-    assert old.placement and new.placement
+    if not (old.placement and new.placement):  # A log need not say what its delegate took.
+        return _cost(
+            predict(before, advise=False), predict(after, advise=False), new.typical_ms / old.typical_ms
+        )
     is_emulated = any(notice.code == "software_adapter" for notice in notices)
-    ratio = float(np.median(new.nanoseconds) / np.median(old.nanoseconds))
+    ratio = new.typical_ms / old.typical_ms
     return _cost(old.placement, new.placement, None if is_emulated else ratio)
 
 

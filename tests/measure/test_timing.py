@@ -54,4 +54,4 @@ def test_one_sample_has_no_deviation():
     ],
 )
 def test_untrustworthy_samples_are_flagged(ms, other_cores, codes):
-    assert [notice.code for notice in sampling_notices("litert", np.array(ms) * 1e6, other_cores)] == codes
+    assert [notice.code for notice in sampling_notices("litert", np.array(ms) * 1e6, other_cores, 2)] == codes

@@ -7,7 +7,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -24,18 +23,11 @@ from delegatebench.runtime.protocol import Message, ProtocolError, receive
 from delegatebench.runtime.timing import Budget
 from delegatebench.targets.bundle import sources
 from delegatebench.targets.target import Target
+from tests.support.board import wait_for
 from tests.support.cli import cli, saved
 from tests.support.faults import carried
 from tests.support.field_cases import endless_loop
 from tests.support.runtimes import arithmetic
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return outcome
 
 
 def started(model, backend="xnnpack"):
@@ -82,12 +74,12 @@ def test_strings_cross_with_their_nul_bytes():
     assert (fields, [array.tolist() for array in arrays]) == ({"path": "\udcff"}, [strings.tolist(), b"a\0"])
 
 
-def test_nothing_is_pickled_and_one_module_starts_workers():
+def test_nothing_is_pickled_and_only_the_targets_start_processes():
     sources = {path: path.read_text() for path in Path(db.__file__).parent.rglob("*.py")}
     assert not [
         path.name for path, text in sources.items() if re.search(r"import (pickle|multiprocessing)", text)
     ]
-    assert [path.name for path, text in sources.items() if "Popen(" in text] == ["process.py"]
+    assert {path.name for path, text in sources.items() if "Popen(" in text} == {"process.py", "session.py"}
 
 
 def test_a_hang_is_exit_3_and_leaves_no_process(tmp_path):

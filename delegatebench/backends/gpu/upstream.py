@@ -32,6 +32,7 @@ def _read_settings(fields: Values, has_table: bool, notes: list[str]) -> Values:
 UPSTREAM = Upstream(
     rank=6,
     switches=("use_gpu",),
+    litert_flags={"gpu-precision": "options.precision"},
     flag_prefix="gpu_",
     write_flags=_write_flags,
     read_flags=_read_flags,

@@ -6,10 +6,11 @@ from delegatebench.progress import announce
 
 
 @click.command("doctor")
+@shared.device_options
 @shared.output_options(shared.LISTING_FORMATS)
 @shared.pass_flags
 def command(flags: shared.Flags) -> None:
-    """Show what works on this host, and what to install.
+    """Show what works on this host or a device, and what to install.
 
     It runs a small model on each backend and engine, and loads no delegate library.
 
@@ -17,10 +18,11 @@ def command(flags: shared.Flags) -> None:
     Examples:
       delegatebench doctor
       delegatebench doctor --format json
+      delegatebench doctor --device ssh:pi
     """
     from delegatebench.commands.doctor import check_host
 
     with progress():
         announce("Trying each engine")
-        checkup = check_host()
+        checkup = check_host(flags.target)
     flags.finish(checkup)

@@ -51,6 +51,8 @@ def command(
     if save_outputs and run.outputs is not None:
         save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
         tell(f"Wrote {save_outputs}")
+    elif save_outputs:
+        tell(f"{save_outputs} was not written, since there are no outputs.")
     if trace:
         save(trace, chrome_trace.render(run.report))
     flags.finish(run.report)

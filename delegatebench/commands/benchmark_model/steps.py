@@ -97,7 +97,7 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
         except EngineUnavailableError as error:
             raise pointer_to_coverage(str(error), flags, config.backend) from error
         start = worker.status()  # Before any inference, since the first one belongs to the warm-up.
-        assert start.placement
+        assert start.placement and start.rss_mb and start.idle_rss_mb
         yield Delegated(start.placement)
         yield from start.notices
         _check_delegation(flags, start.placement)
@@ -113,7 +113,7 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
             phases.append(Phase(np.empty(0, np.int64)))
             if (budget.runs > 0 or budget.min_secs > 0) and budget.max_secs >= 0:
                 samples = worker.sample(budget)
-                phases[-1], rss_mb = Phase(samples.nanoseconds), samples.peak_rss_mb
+                phases[-1], rss_mb = Phase(samples.nanoseconds), samples.peak_rss_mb or rss_mb
             yield phases[-1]
     if not len(phases[1].nanoseconds):
         yield Notice("no_runs", "The flags allow no timed run, so there are no timings.")

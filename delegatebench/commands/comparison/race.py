@@ -130,13 +130,14 @@ def _with(side: Side, observation: Observation) -> Side:
 
 def _mismatch(a: Side, b: Side, target: Target) -> str:
     """Why the two times cannot be set against each other, from what is known of them so far."""
-    engines, runtimes = [], []
+    engines, runtimes, devices = [], [], []
     for side in (a, b):
         if measurement := side.measurement(target):
             if measurement.error:
                 return measurement.error.message
             engines.append(measurement.engine)
             runtimes.append(measurement.runtime)
+            devices += [measurement.device] if measurement.device else []
         elif side.binding:
             engines.append(timing_engine(target, side.binding.config))
         else:
@@ -149,6 +150,12 @@ def _mismatch(a: Side, b: Side, target: Target) -> str:
     ):
         if len(set(filter(None, values))) > 1:
             return f"the times are from different {what} ({values[0]} and {values[1]})."
+    if len(statuses := {status for device in devices for status in device.thermal_statuses}) > 1:
+        return f"the device's thermal status changed ({' and '.join(map(str, sorted(statuses)))})."
+    if len({device.pinned_cores for device in devices}) > 1 and a.result.config.get(
+        "threads"
+    ) == b.result.config.get("threads"):
+        return "the times are from different cores of the device."
     return ""
 
 

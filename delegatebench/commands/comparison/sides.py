@@ -21,7 +21,6 @@ from delegatebench.results.building import result_of
 from delegatebench.results.hosts import hosts_of
 from delegatebench.results.report import Failure, Measurement, Report, Result
 from delegatebench.targets.choice import timing_engine
-from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 
 
@@ -66,12 +65,12 @@ def live_side(model: Model, config: Config, target: Target) -> Side:
     """With its placement: predicted, or for a backend without rules, observed in one inference."""
     binding = bind(model, config)
     if not config.delegate.observed_only:
-        return Side(result_of(binding, predict(binding, advise=False)), environment()["host"], binding)
+        return Side(result_of(binding, predict(binding, advise=False)), target.environment()["host"], binding)
     observation = Observation(timing_engine(target, config), binding)
     with target.start(observation.engine, config) as worker:
         announce(f"Observing {config.backend}")
         observation.start(worker, input_values(binding))
-    return Side(result_of(binding, observation.placement), environment()["host"], binding)
+    return Side(result_of(binding, observation.placement), target.environment()["host"], binding)
 
 
 def live_sides(model: Model, config: Config, overrides: Overrides, target: Target) -> list[Side]:
@@ -85,7 +84,7 @@ def live_sides(model: Model, config: Config, overrides: Overrides, target: Targe
                 raise
             binding = Binding(model, each)
             sides.append(
-                Side(result_of(binding, None, error=Failure.of(error)), environment()["host"], binding)
+                Side(result_of(binding, None, error=Failure.of(error)), target.environment()["host"], binding)
             )
     return sides
 

@@ -45,11 +45,15 @@ def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
         save_arrays(inputs_path(path), arrays, _MARK)
     with atomic_writer(path) as file:
         file.write(binding.model.source.content)
-    words = ["delegatebench", "diff", _argument(path), "--engine", engine, *_config_words(binding.config)]
+    words = [
+        "delegatebench",
+        "diff",
+        _argument(path),
+        *checker.worker.target.flags(engine),
+        *_config_words(binding.config),
+    ]
     for name in arrays:
         words += ["--input", f"{name}={inputs_path(path)}"]
-    if checker.worker.target.allow_library:
-        words.append("--allow-library")
     return Extracted(
         model=str(path),
         inputs=str(inputs_path(path)) if arrays else None,

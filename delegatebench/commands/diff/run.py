@@ -8,7 +8,7 @@ from delegatebench.commands.diff.captured import read_captured
 from delegatebench.commands.diff.extraction import write_extract
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.errors import EngineError, UsageError
+from delegatebench.errors import EngineError, NoOutputsError, UsageError
 from delegatebench.inputs.calls import Calls, call_inputs
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.data.samples import Samples, with_samples
@@ -22,7 +22,6 @@ from delegatebench.results.building import mismatches, result_of
 from delegatebench.results.diff import CAPTURED, DiffReport
 from delegatebench.results.report import Agreement, Failure, Measurement, distinct, skipped_signature
 from delegatebench.targets.choice import check_room, checking_engine
-from delegatebench.targets.host import environment
 from delegatebench.targets.target import Target
 from delegatebench.verify.agreement import (
     CONSTANT_OUTPUT,
@@ -126,7 +125,7 @@ def diff_model(
     figures = output_figures(binding, findings.compared) if findings.compared else ()
     return DiffReport(
         results=(result,),
-        environment=environment(),
+        environment=target.environment(),
         warnings=distinct([*warnings, *result.placement_warnings]),
         samples=len(findings.judged),
         failed_samples=tuple(failed),
@@ -183,6 +182,8 @@ class _Findings:
                     checker = Checker(worker, self.binding, call_inputs(self.binding, sample))
                     expected = _reference_outputs(checker)
                     observation.start(worker, *checker.calls)
+                    if observation.why_no_outputs:
+                        raise NoOutputsError(observation.why_no_outputs)
                     actual = observation.outputs
                     agreements.append(checker.agreement(observation.engine, actual))
                     self._record(sample, agreements[-1], actual, expected)

@@ -19,7 +19,7 @@ from delegatebench.rewrite.declaration import Description
 from delegatebench.rewrite.ordering import MOVE_FIRST
 from delegatebench.rewrite.search import LEAST_GAIN, Candidate, Search
 from delegatebench.rewrite.shaping import FREEZE, open_inputs
-from delegatebench.targets.host import environment
+from delegatebench.targets.target import Target
 
 
 @dataclass
@@ -30,11 +30,13 @@ class Findings:
     chooser: Chooser | None = None
 
 
-def fix_report(findings: Findings, fixed: Model) -> FixReport:
-    return FixReport.gather([_page(findings, fixed, config) for config in findings.search.goal.configs])
+def fix_report(findings: Findings, target: Target, fixed: Model) -> FixReport:
+    return FixReport.gather(
+        [_page(findings, target, fixed, config) for config in findings.search.goal.configs]
+    )
 
 
-def _page(findings: Findings, fixed: Model, config: Config) -> FixReport:
+def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> FixReport:
     """What holds for the whole model is on the first signature's page."""
     goal, chosen, chooser = findings.search.goal, findings.chosen, findings.chooser
     before, after = Binding(goal.model, config), Binding(fixed, config)
@@ -52,7 +54,7 @@ def _page(findings: Findings, fixed: Model, config: Config) -> FixReport:
     ]
     return FixReport(
         results=results,
-        environment=environment(),
+        environment=target.environment(),
         warnings=distinct(warnings),
         is_changed=bool(chosen),
         rewrites=tuple(_used(findings.search, chosen)) if chosen and is_first else (),

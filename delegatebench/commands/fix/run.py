@@ -99,7 +99,7 @@ def fix_model(
     search = _search(Goal(model, configs, frozen, lossy), target)
     findings = Findings(search, notices)
     if candidate := _wanted(search, has_shapes):
-        with target.start("reference", configs[0]) as worker:
+        with target.start("numpy", configs[0]) as worker:
             prover = Prover(worker, target, lossy)
             if untouched := _learn(prover, search, candidate, dataset, notices):
                 kept = {index: shapes for index, shapes in frozen.items() if index not in untouched}
@@ -113,7 +113,7 @@ def fix_model(
             findings.chooser = chooser
     fixed = search.model_of(findings.chosen) if findings.chosen else model
     named = replace(fixed, source=replace(fixed.source, label=os.fspath(label))) if label else fixed
-    return Fixed(named, model, fix_report(findings, named))
+    return Fixed(named, model, fix_report(findings, target, named))
 
 
 def _check_config(config: Config) -> None:
@@ -155,7 +155,7 @@ def _peaks(binding: Binding, target: Target) -> dict[int, float]:
     nodes, peaks = binding.entry.subgraph.nodes, dict[int, float]()
     if not any(node.op in (Op.SUM, Op.MEAN) and node.output.dtype is DType.FLOAT32 for node in nodes):
         return peaks
-    with suppress(EngineError, InputError), target.start("reference", binding.config) as worker:
+    with suppress(EngineError, InputError), target.start("numpy", binding.config) as worker:
         for sample in range(PEAK_SAMPLES):
             worker.open("numpy", reference_binding(binding), input_values(binding, sample))
             for index, value in worker.replay({}).values.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from delegatebench.commands.comparison.race import measured
 from delegatebench.commands.gate.trial import Trial, origin
-from delegatebench.errors import DelegateBenchError
+from delegatebench.errors import DelegateBenchError, ThermalError
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Failure
 from delegatebench.targets.host import MB
@@ -28,6 +28,9 @@ def _budget(trial: Trial, name: str) -> Check:
         return Check.impossible(name, "the result has no measurement from a real engine or a device")
     if measurement.error:
         return trial.not_run(name, measurement.error, is_asked=True)
+    if name == "max_latency_ms" and measurement.device and len(measurement.device.thermal_statuses) > 1:
+        changed = ThermalError("the device's thermal state changed while it was timed. Let it cool.")
+        return Check.failed_to_run(name, Failure.of(changed))
     median, mean = (getattr(measurement.latency_ms, statistic, None) for statistic in ("median", "mean"))
     what, value, unit = {
         "max_latency_ms": ("the median latency" if median else "the mean latency", median or mean, "ms"),

@@ -26,7 +26,6 @@ from delegatebench.progress import announce
 from delegatebench.results.gate import Check, GateReport, GateResult, Shard
 from delegatebench.results.report import Failure, ModelInfo, Result, distinct
 from delegatebench.targets.choice import named_engine
-from delegatebench.targets.host import environment
 
 
 def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> GateReport:
@@ -41,7 +40,14 @@ def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> G
         for notice in each.result.warnings
     ]
     shard = Shard(suite=suite.digest(), parts=(part,), count=count) if count > 1 else None
-    return conclude(judged, warnings, baseline=suite.baseline, strict=suite.strict, shard=shard)
+    return conclude(
+        judged,
+        warnings,
+        baseline=suite.baseline,
+        strict=suite.strict,
+        shard=shard,
+        facts=context.target.environment(),
+    )
 
 
 def alpha_per_timing(suite: Suite, engines: tuple[str, ...] = ()) -> float:
@@ -100,7 +106,7 @@ class _Judge:
             first, *others = self.context.sides(model, case.config)
             return [with_data(first, dataset), *others]
         except DelegateBenchError as error:
-            return [Side(Result.failed(info, case.config, error), environment()["host"])]
+            return [Side(Result.failed(info, case.config, error), self.context.target.environment()["host"])]
 
     def _former(self, case: Case) -> Former | Check | None:
         """The case's former self, or the check that says why there is none. None without a baseline."""

@@ -14,9 +14,9 @@ from delegatebench.errors import (
 )
 from delegatebench.notices import Notice
 from delegatebench.results.changes import Changes
+from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Failure, Measurement, Result
-from delegatebench.results.saved import DEVICE_ENGINE
 from delegatebench.results.scores import Closeness
 from delegatebench.targets.choice import REAL_ENGINE, checking_engine, named_engine
 from delegatebench.targets.target import Target
@@ -97,11 +97,17 @@ class Trial:
 
     def _runtime(self, side: Side) -> str | None:
         if measurement := side.measurement(self.target):
-            return None if measurement.engine == DEVICE_ENGINE else measurement.runtime
-        is_default = side.binding and (named_engine(self.target) or REAL_ENGINE) == REAL_ENGINE
+            return None if measurement.engine == DEVICE_ENGINE or measurement.device else measurement.runtime
+        is_default = (
+            side.binding
+            and not self.target.is_device
+            and (named_engine(self.target) or REAL_ENGINE) == REAL_ENGINE
+        )
         return f"ai-edge-litert {version('ai-edge-litert')}" if is_default else None
 
 
 def origin(measurement: Measurement) -> str:
     names = {"numpy": "in numpy (host time, not the delegate's)", DEVICE_ENGINE: "on the device"}
-    return names.get(measurement.engine, f"on {measurement.engine}")
+    return names.get(
+        measurement.engine, f"on {measurement.engine}{' on the device' if measurement.device else ''}"
+    )

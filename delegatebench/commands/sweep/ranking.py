@@ -24,7 +24,7 @@ from delegatebench.results.building import result_of
 from delegatebench.results.report import Failure, Result, distinct
 from delegatebench.results.sweep import Standing, SweepReport
 from delegatebench.targets.choice import REAL_ENGINE, named_engine, timing_engine
-from delegatebench.targets.host import MB, environment
+from delegatebench.targets.host import MB
 from delegatebench.targets.target import Target
 from delegatebench.verify.checker import check_outputs
 
@@ -76,7 +76,7 @@ def sweep(
     notices += (notice for result in results for notice in result.placement_warnings)
     report = SweepReport(
         results=results,
-        environment=environment(),
+        environment=target.environment(),
         warnings=distinct([*notices, *screening]),
         ranking=(*ranked, *unranked),
         threshold=threshold,

@@ -9,8 +9,8 @@ from delegatebench.reports.blocks import Block, Line, Span, Table
 from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.views.measurement import real_first
 from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes, row_op
+from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.results.report import Measurement, Result
-from delegatebench.results.saved import DEVICE_ENGINE
 
 MOST_ROWS = 100
 NAME_WIDTH = 48

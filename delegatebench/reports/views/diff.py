@@ -18,7 +18,9 @@ def blocks(report: DiffReport) -> Iterator[Block]:
         for measurement in result.measurements:
             plan = measurement.placement or result.placement
             facts: list[tuple[str, Line]] = [("Checked", checked_on(measurement))]
-            if plan and plan.backend != "cpu":
+            if plan and not plan.subgraphs:
+                facts.append(("Observed", placement.counts_line(plan)))
+            elif plan and plan.backend != "cpu":
                 facts.append((f"Coverage ({plan.basis})", placement.coverage_line(plan)))
             if measurement.agreement:
                 facts += _data_facts(report)

@@ -9,7 +9,8 @@ from delegatebench.reports.blocks import Block, Heading, Item, Items, Line, Span
 
 def blocks(report: Checkup) -> Iterator[Block]:
     host = report.environment
-    detail = f"Python {host['python']}, {host['os']}, {host['machine']}"
+    detail = f"{host['os']}, {host['machine']}"
+    detail = f"Python {host['python']}, {detail}" if "python" in host else f"{host['cpu']}, {detail}"
     yield Heading.of(f"delegatebench {host['delegatebench']}", detail, level=1)
     yield Table(["Backend", "Engine", "Works", "With"], [_row(finding) for finding in report.findings])
     affected = defaultdict(list)

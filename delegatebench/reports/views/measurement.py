@@ -5,26 +5,46 @@ from collections.abc import Iterator, Sequence
 from delegatebench.engines.engine import CacheReport
 from delegatebench.reports.blocks import Block, Facts, Line, Span, Table
 from delegatebench.reports.units import number
+from delegatebench.results.device import DEVICE_ENGINE, Device
 from delegatebench.results.device_log import APP
 from delegatebench.results.report import Agreement, Measurement
-from delegatebench.results.saved import DEVICE_ENGINE
 
 
 def origin(measurement: Measurement) -> str:
     if measurement.engine == "numpy":
         caveat = ", not the delegate's" if measurement.emulated else ""
         return f"host time of our kernels{caveat}"
-    if measurement.engine == DEVICE_ENGINE and measurement.runtime == APP:
-        return f"observed on {measurement.device or 'a device'}, imported from an app's log"
-    if measurement.engine == DEVICE_ENGINE:
-        return f"measured on {measurement.device or 'a device'}, imported from a {measurement.runtime} log"
-    runtime = ", ".join(filter(None, [measurement.runtime, measurement.device]))
+    device = measurement.device
+    if measurement.engine == DEVICE_ENGINE and (not device or device.kind == "log"):
+        name = (device and device.model) or "a device"
+        if measurement.runtime == APP:
+            return f"observed on {name}, imported from an app's log"
+        return f"measured on {name}, imported from a {measurement.runtime} log"
+    runtime = ", ".join(filter(None, [measurement.runtime, measurement.adapter]))
+    if device:
+        runtime += f", on {device.model or 'the device'} over {device.kind}"
     plan = measurement.placement
-    if plan and plan.backend != "cpu" and not plan.coverage.delegated_nodes:
+    if plan and plan.backend != "cpu" and plan.subgraphs and not plan.coverage.delegated_nodes:
         return f"not accelerated: {plan.backend} took no node; {runtime}"
     return (
         f"real {'builtin kernels' if plan.backend == 'cpu' else plan.backend}, {runtime}" if plan else runtime
     )
+
+
+def device_line(device: Device) -> str:
+    cores = ",".join(map(str, device.pinned_cores or ()))
+    parts = [device.soc, device.os, f"pinned to cores {cores}" if cores else "on any core"]
+    if device.governor:
+        parts.append(f"governor {device.governor}")
+    degrees = [
+        f"{t.temperature_c:g}" for t in (device.before, device.after) if t and t.temperature_c is not None
+    ]
+    if degrees:
+        parts.append(f"{' to '.join(dict.fromkeys(degrees))} C")
+    if device.before:
+        statuses = " and ".join(map(str, sorted(device.thermal_statuses))) or "unknown"
+        parts.append("not throttled" if statuses == "0" else f"thermal status {statuses}")
+    return ", ".join(filter(None, parts))
 
 
 def real_first(measurements: Sequence[Measurement]) -> list[Measurement]:
@@ -42,6 +62,8 @@ def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
             facts.append((measurement.engine, [Span("failed: ", "bad"), measurement.error.message]))
             continue
         notes: list[Line] = [Span(origin(measurement), "dim")]
+        if measurement.device and measurement.device.kind != "log":
+            notes.append(Span(device_line(measurement.device), "dim"))
         if measurement.agreement and measurement.agreement.rule != "reference":
             notes.append(_brief_agreement(measurement.agreement))
         if measurement.cache:

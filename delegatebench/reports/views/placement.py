@@ -147,6 +147,19 @@ def partitions_place(plan: Plan) -> str:
     return f" in subgraph {holders[0]}" if len(holders) == 1 else f" in {len(holders)} subgraphs"
 
 
+def counts_line(plan: Plan) -> str:
+    """For a plan from a device's log, which names no node and may lack a count."""
+    coverage, given = plan.coverage, plan.coverage.model_fields_set
+    parts = []
+    if {"delegated_nodes", "total_nodes"} <= given:
+        parts.append(f"{coverage.delegated_nodes} of {count(coverage.total_nodes, 'node')}")
+    elif "delegated_nodes" in given:
+        parts.append(count(coverage.delegated_nodes, "node"))
+    if "partitions" in given:
+        parts.append(count(coverage.partitions, "partition"))
+    return f"{' in '.join(parts)}, by the device's log"
+
+
 def partitions_line(plan: Plan, most: int = 5) -> Line:
     partitions = plan.subgraphs[plan.subgraph].partitions
     place = partitions_place(plan)

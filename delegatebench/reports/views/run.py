@@ -42,6 +42,9 @@ def _is_worthwhile(advice: Advice) -> bool:
 
 
 def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
+    if not plan.subgraphs:
+        yield "Observed", placement.counts_line(plan)
+        return
     yield "Model", placement.model_line(plan, result.model.size_bytes)
     if plan.backend == "cpu" and not plan.later_failures():
         return
@@ -56,6 +59,9 @@ def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
         yield "Placement", "observed in the real delegate"
     elif not observed:
         yield "Placement", f"{plan.basis}, not observed"
+    elif not observed.subgraphs:
+        yield "Placement", plan.basis
+        yield "Observed", placement.counts_line(observed)
     elif same_partitions(plan, observed):
         yield "Placement", ["predicted, and ", Span("observed the same", "good"), " in the real delegate"]
     else:

@@ -17,6 +17,7 @@ from delegatebench.model import Model, Op
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Coverage, Plan
 from delegatebench.partitioning.planner import predict
+from delegatebench.results.device import DEVICE_ENGINE, Device
 from delegatebench.results.device_log import (
     APP,
     Evidence,
@@ -27,10 +28,9 @@ from delegatebench.results.device_log import (
     differences,
 )
 from delegatebench.results.report import Failure, Latency, Measurement, ModelInfo, Result, distinct
-from delegatebench.results.saved import DEVICE_ENGINE
 from delegatebench.targets.host import MB
 from delegatebench.upstream.claims import ANY_LIBRARY
-from delegatebench.upstream.device_log.names import family
+from delegatebench.upstream.device_log.names import ANY_NPU, NPU_SWITCH, family
 
 UNKNOWN_BACKEND = "unknown"
 MISSING_ROWS = "missing from the log"
@@ -47,7 +47,7 @@ def import_runs(
     overrides: Overrides = NO_OVERRIDES,
 ) -> LogReport:
     """The config goes only with the runs of its backend: another delegate's time never passes for its own."""
-    fitting = [config is not None and _fits(run, config.backend) for run in runs]
+    fitting = [config is not None and fits(run, config.backend) for run in runs]
     if config and not any(fitting):
         found = " and ".join(dict.fromkeys(map(_logged_backend, runs)))
         raise UsageError(
@@ -57,8 +57,8 @@ def import_runs(
     importer = _Importer(label, device, overrides)
     own = [model is not None and _may_be(model, run) for run in runs]  # A log may hold several models.
     pairs = [
-        importer.result(run, model if is_own or not any(own) else None, config if fits else None)
-        for run, is_own, fits in zip(runs, own, fitting, strict=True)
+        importer.result(run, model if is_own or not any(own) else None, config if is_fitting else None)
+        for run, is_own, is_fitting in zip(runs, own, fitting, strict=True)
     ]
     name = " ".join((device or "").split()).casefold()
     host = f"device-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}" if name else None
@@ -169,7 +169,7 @@ def _logged_backend(run: LoggedRun) -> str:
     return CPU if run.shows_initialization and not run.requested else UNKNOWN_BACKEND
 
 
-def _fits(run: LoggedRun, backend: str) -> bool:
+def fits(run: LoggedRun, backend: str) -> bool:
     logged = _logged_backend(run)
     if logged == UNKNOWN_BACKEND:  # Either a fragment, or a delegate that was asked for and never applied.
         return not run.shows_initialization or backend in (CPU, DEFAULT_DELEGATE)
@@ -177,6 +177,8 @@ def _fits(run: LoggedRun, backend: str) -> bool:
         return ANY_LIBRARY in (logged, *run.requested) and logged != DEFAULT_DELEGATE
     if (logged, backend) == (CPU, DEFAULT_DELEGATE):  # It announces itself only on stderr.
         return not run.is_default_delegate_off
+    if logged == ANY_NPU.backend and backend in backend_names():
+        return NPU_SWITCH in get_backend(backend).upstream.switches
     first = next(iter(run.delegates), None)
     is_named = first is not None and (first.title if logged == ANY_LIBRARY else first.name) is not None
     return logged == backend or (family(logged) == family(backend) and not is_named)
@@ -205,7 +207,7 @@ def _measurement(run: LoggedRun, device: str | None, observed: Plan | None) -> M
     return Measurement(
         engine=DEVICE_ENGINE,
         runtime=run.tool,
-        device=device,
+        device=Device(kind="log", model=device),
         placement=observed,
         init_ms=run.init_ms,
         first_ms=run.first_ms,

@@ -13,12 +13,14 @@ class Identity(NamedTuple):
 
 ACCELERATOR = Identity(backend_of("use_gpu"))
 CLASSIC_GPU = Identity("android-gpu", "Android GPU delegate")
+ANY_NPU = Identity("npu", "NPU")  # Every vendor's plugin runs behind this one.
+NPU_SWITCH = "use_npu"
 # Delegates that have no backend, by a part of their name or their library's.
 _OTHERS = {
     "gpudelegate": CLASSIC_GPU,
     "nnapi": Identity("nnapi", "NNAPI"),
     "coreml": Identity("coreml", "Core ML"),
-    "dispatch": Identity("npu", "NPU"),
+    "dispatch": ANY_NPU,
     "qnn": Identity(ANY_LIBRARY, "Qualcomm QNN"),
     "vxdelegate": Identity(ANY_LIBRARY, "VeriSilicon VX"),
     "edgetpu": Identity(ANY_LIBRARY, "Edge TPU"),

@@ -1,0 +1,1 @@
+"""Boards and phones, reached through the user's own `ssh` or `adb`."""

@@ -1,0 +1,1 @@
+"""Upstream's benchmark_model as the engine on a device."""
