@@ -48,6 +48,8 @@ def _gelu(x: Array) -> Array:
     magnitude *= magnitude
     magnitude *= -0.5
     tail *= np.exp(magnitude, out=magnitude)
+    if not x.min(initial=0) > -math.inf:
+        tail[x == -math.inf] = math.nan  # The runtime multiplies it by zero.
     return np.asarray(np.subtract(x.clip(0, math.inf), tail, out=tail))
 
 

@@ -169,3 +169,9 @@ def test_bfloat16(op):
     narrowed = builder.op(Op.CAST, [builder.input((99,))], None, DType.BFLOAT16)
     model = builder.model(builder.op(Op.CAST, [builder.op(op, [narrowed])], None, DType.FLOAT32))
     assert_matches_reference(model, [np.linspace(-6, 6, 99, dtype=np.float32)], tolerance=2**-7)
+
+
+def test_gelu_of_infinities_is_the_runtimes():
+    graph = GraphBuilder()
+    model = graph.model(graph.op(Op.GELU, [graph.input((4,))]))
+    assert_matches_reference(model, [np.float32([-np.inf, np.inf, np.nan, 1])])

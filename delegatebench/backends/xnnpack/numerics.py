@@ -44,19 +44,29 @@ class _ForcedFp16(Fp16Numerics):
         return with_conversions(node, context, in_float32, loads, [None] * len(node.outputs))
 
 
+class _AllowedFp16(Numerics):
+    """The CPU decides, so the arithmetic is float32's and the tolerance is fp16's."""
+
+    fp16 = True
+
+
 def numerics(model: Model, options: OptionValues) -> Numerics:
-    if not (options["flags"] & Flag.FORCE_FP16 and has_float32(model)):
-        return Numerics()
-    return _ForcedFp16()
+    if options["flags"] & Flag.FORCE_FP16 and has_float32(model):
+        return _ForcedFp16()
+    return _AllowedFp16() if _allows_fp16(model) and has_float32(model) else Numerics()
+
+
+def _allows_fp16(model: Model) -> bool:
+    return bool(_ALLOWS_FP16.fullmatch(model.metadata.get(_METADATA, b"")))
 
 
 def precision_notices(model: Model, options: OptionValues) -> Iterator[Notice]:
-    if not options["flags"] & Flag.FORCE_FP16 and _ALLOWS_FP16.fullmatch(model.metadata.get(_METADATA, b"")):
+    if not options["flags"] & Flag.FORCE_FP16 and _allows_fp16(model):
         yield Notice(
             "fp16_by_metadata",
             f"The model's {_METADATA} metadata makes XNNPACK compute in fp16 on CPUs with native fp16, "
-            "such as most phones. The numpy engine computes in float32, and outputs are held to float32's "
-            "tolerance. Add force_fp16 to options.flags to check fp16.",
+            "such as most phones. So outputs are held to fp16's tolerance. On other CPUs and in the numpy "
+            "engine, add force_fp16 to options.flags to check fp16.",
         )
 
 

@@ -89,6 +89,7 @@ def test_metadata_that_allows_fp16_gets_a_notice(metadata, flags, warns):
     model = rebuilt(replace(dot_model([1]), metadata={"reduced_precision_support": memoryview(metadata)}))
     plan = db.partition(model, db.load_config({"backend": "xnnpack", "options": {"flags": flags}}))
     assert ("fp16_by_metadata" in [notice.code for notice in plan.warnings]) == warns
+    assert BACKEND.numerics(model, {"flags": flags}).fp16 == (warns or flags == 7)
 
 
 def test_run_warns_exactly_when_the_real_delegate_gets_a_scaled_sum_wrong(tmp_path):
