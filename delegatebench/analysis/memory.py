@@ -1,17 +1,20 @@
 """How much memory a subgraph's activations need."""
 
+from collections.abc import Container, Iterable
 from itertools import accumulate
 
 from delegatebench.analysis.costs import constant_folding_nodes
-from delegatebench.model import Subgraph
+from delegatebench.model import Op, Subgraph
 
 
-def peak_activation_bytes(subgraph: Subgraph, bytes_per_element: int | None = None) -> int:
+def peak_activation_bytes(
+    subgraph: Subgraph, bytes_per_element: int | None = None, without: Container[int] = ()
+) -> int:
     """The most bytes of non-constant tensors that are live at once, with nodes run in file order.
 
     A tensor lives from its producer to its last reader. As in the runtime's arena, inputs and variables
     live throughout, and outputs to the end. Unpacked weights and kernels' scratch space are left out.
-    `bytes_per_element` replaces every tensor's own width.
+    `bytes_per_element` replaces every tensor's own width. `without` are tensors that are counted elsewhere.
     """
     end = len(subgraph.nodes)
     folding = constant_folding_nodes(subgraph)
@@ -28,7 +31,20 @@ def peak_activation_bytes(subgraph: Subgraph, bytes_per_element: int | None = No
 
     change = [0] * (end + 2)
     for tensor, start in first.items():
+        if tensor.index in without:
+            continue
         size = tensor.nbytes if bytes_per_element is None else tensor.size * bytes_per_element
         change[start] += size
         change[last[tensor] + 1] -= size
     return max(accumulate(change))
+
+
+def variable_bytes(subgraphs: Iterable[Subgraph]) -> int:
+    """Of variable tensors, and of the resource variables that these subgraphs assign."""
+    sizes: dict[object, int] = {}
+    for graph in subgraphs:
+        sizes |= {tensor: tensor.nbytes for tensor in graph.tensors if tensor.is_variable}
+        for node in graph.nodes:
+            if node.op is Op.ASSIGN_VARIABLE and (handle := graph.producer(node.input(0))):
+                sizes[handle.options.fields.get("shared_name") or handle] = node.input(1).nbytes
+    return sum(sizes.values())

@@ -222,13 +222,14 @@ entry_options = together(
     ),
     _shared("--shape", multiple=True, metavar="NAME=1,224,224,3", help="Resize an input."),
 )
-config_options = together(
+setting_options = together(
     _shared(
         "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the config: options.flags=7."
     ),
     _shared("--threads", metavar="N", help="Threads for every engine.  [default: 1]"),
-    entry_options,
 )
+config_options = together(setting_options, entry_options)
+seed_option = _shared("--seed", metavar="N", help="Seed for generated inputs.  [default: 0]")
 input_options = together(
     _shared(
         "--input",
@@ -239,7 +240,7 @@ input_options = together(
     _shared(
         "--range", multiple=True, metavar="NAME=LO,HI", help="Generate an input between these stored values."
     ),
-    _shared("--seed", metavar="N", help="Seed for generated inputs.  [default: 0]"),
+    seed_option,
 )
 data_option = _shared(
     "--data",
@@ -255,11 +256,14 @@ data_options = together(
         help="Their classes, as .npy, text or CSV.  [default: the subfolders]",
     ),
 )
+duration_options = together(
+    _shared("--min-secs", metavar="S", help="Time for at least this long.  [default: 1]"),
+    _shared("--max-secs", metavar="S", help="Start no run after this long.  [default: 150]"),
+)
 sampling_options = together(
     _shared("--runs", metavar="N", help="Time at least this many runs.  [default: 50]"),
     _shared("--warmup", metavar="N", help="Untimed runs after the first inference.  [default: 1]"),
-    _shared("--min-secs", metavar="S", help="Time for at least this long.  [default: 1]"),
-    _shared("--max-secs", metavar="S", help="Start no run after this long.  [default: 150]"),
+    duration_options,
 )
 device_options = together(
     _shared("--device", metavar="ssh:HOST|adb[:SERIAL]", help="Run the real engine on this board or phone."),

@@ -3,8 +3,10 @@
 import logging
 import os
 import sys
+import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -17,6 +19,8 @@ from delegatebench.reports.formats import render
 
 if TYPE_CHECKING:
     from delegatebench.results.report import Envelope
+
+LOG_INTERVAL_SECS = 15
 
 
 def tell(message: str) -> None:
@@ -34,10 +38,40 @@ def save(path: Path, text: str) -> None:
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """A status line, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield
-        return
+    """A status line on a terminal. A log gets a line now and then, once the work has proved long."""
+    with _status_line() if sys.stderr.isatty() else _occasional_lines() as handler:
+        ACTIVITIES.setLevel(logging.INFO)
+        ACTIVITIES.addHandler(handler)
+        try:
+            yield
+        finally:
+            ACTIVITIES.removeHandler(handler)
+
+
+@contextmanager
+def _occasional_lines() -> Iterator[logging.Handler]:
+    activity, is_done, began = "Starting", threading.Event(), time.monotonic()
+
+    class Latest(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            nonlocal activity
+            activity = record.getMessage()
+
+    def report() -> None:
+        with suppress(OSError):  # Nobody reads the log any more.
+            while not is_done.wait(LOG_INTERVAL_SECS):
+                tell(f"[{time.monotonic() - began:.0f} s] {activity}")
+
+    (thread := threading.Thread(target=report, daemon=True)).start()
+    try:
+        yield Latest()
+    finally:
+        is_done.set()
+        thread.join()
+
+
+@contextmanager
+def _status_line() -> Iterator[logging.Handler]:
     from rich.console import Console
     from rich.progress_bar import ProgressBar
     from rich.table import Table
@@ -55,12 +89,7 @@ def progress() -> Iterator[None]:
 
     # Slow redraws, since this process shares the machine with the one being timed.
     with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
-        ACTIVITIES.setLevel(logging.INFO)
-        ACTIVITIES.addHandler(handler := StatusLine())
-        try:
-            yield
-        finally:
-            ACTIVITIES.removeHandler(handler)
+        yield StatusLine()
 
 
 def show(report: "Envelope", name: str) -> None:

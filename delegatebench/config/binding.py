@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
+from delegatebench.analysis.llm.convention import Stage, stage_of
+from delegatebench.analysis.llm.parts import Parts, parts_of
 from delegatebench.analysis.prepare import Prepared, prepare
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import ConfigError, UsageError
@@ -50,6 +52,16 @@ class Binding:
     @cached_property
     def entry(self) -> Entry:
         return Entry.of(self.model, self.config.signature)
+
+    @cached_property
+    def stage(self) -> Stage | None:
+        """If this is a language model's prefill or decode signature, at the shapes in the file."""
+        return None if self.resized_inputs else stage_of(self.model, self.entry)
+
+    @cached_property
+    def parts(self) -> Parts:
+        """Empty for any other model."""
+        return parts_of(self.model, self.stage) if self.stage else {}
 
     @property
     def reachable_nodes(self) -> Iterator[Node]:

@@ -10,10 +10,12 @@ import numpy as np
 from delegatebench.errors import error_type
 from delegatebench.model import Array
 from delegatebench.model.graph import Source
-from delegatebench.model.streaming import mapping_of
+from delegatebench.model.streaming import mapping_of, streamed
 from delegatebench.runtime.protocol import Message
 from delegatebench.runtime.runner import RuntimeFailure
 from delegatebench.runtime.service import RuntimeService
+
+MAX_MESSAGE_BYTES = 32 << 20  # A larger model is sent in pieces.
 
 
 class Link(ABC):
@@ -43,13 +45,21 @@ class Link(ABC):
     def send_model(self, source: Source) -> None:
         mapping = mapping_of(source.data)
         if not (mapping and source.is_at_its_path()):
-            self.ask("model", [np.frombuffer(source.as_bytes(), np.uint8)], label=source.label)
+            self.ask("model", self.send_content(source), label=source.label)
         elif source.bundled_as:
             member, whole = (np.frombuffer(data, np.uint8) for data in (source.content, mapping))
             span = member.ctypes.data - whole.ctypes.data, member.size
             self.ask("model", label=source.label, path=source.bundled_as[0], span=span)
         else:
             self.ask("model", label=source.label, path=source.file)
+
+    def send_content(self, source: Source) -> list[Array]:
+        """Returns a small model, for the next request to carry. A large one is sent ahead of that."""
+        if source.size <= MAX_MESSAGE_BYTES:
+            return [np.frombuffer(source.as_bytes(), np.uint8)]
+        for number, piece in enumerate(streamed(source.parts)):
+            self.ask("append", [np.frombuffer(piece, np.uint8)], is_first=number == 0)
+        return []
 
     def library_path(self, path: Path) -> str:
         return str(path)
@@ -66,6 +76,9 @@ class DirectLink(Link):
 
     def request(self, message: Message, expected_secs: float) -> Message:
         return self.service.answer(message)
+
+    def send_content(self, source: Source) -> list[Array]:
+        return [np.frombuffer(source.as_bytes(), np.uint8)]
 
     def close(self) -> None:
         self.service.on_close()

@@ -58,7 +58,7 @@ class Session:
 def _with_its_own_model(binding: Binding) -> Binding:
     """A session lives long, and the file that a model is mapped from may be rewritten meanwhile."""
     model = binding.model
-    if mapping_of(model.source.data):
+    if mapping_of(model.source.data) or model.source.made_from:
         content = model.source.as_bytes()
         model.source.check_intact()
         model = read_bytes(content, model.source.label)

@@ -8,6 +8,7 @@ from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import InputError, MemoryLimitError
 from delegatebench.inputs.files import read_input
 from delegatebench.inputs.generating import generate
+from delegatebench.inputs.llm.feeding import placing_inputs, somewhere
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.model import Array, Model, Tensor
 from delegatebench.model.entry import Entry
@@ -42,11 +43,19 @@ def input_values(binding: Binding, sample: int = 0) -> list[Array]:
     if binding.data:
         return binding.data.stored(sample % len(binding.data))
 
+    placing = {}
+    if stage := binding.stage:  # Random positions and masks would make a language model compute nonsense.
+        placing = placing_inputs(
+            somewhere(stage, np.random.default_rng([binding.config.benchmark.seed, sample]))
+        )
+
     def generated(position: int) -> Array:
         rng = np.random.default_rng([binding.config.benchmark.seed, sample, position])
         spec = binding.input_specs.get(position, InputSpec())
         tensor = sized_input(binding, position)
         refuse_placeholder(binding, position)
+        if position in placing and not spec.range:
+            return placing[position]
         try:
             return generate(binding, tensor, spec, rng)
         except MemoryError as cause:  # Under a limit on this process, such as `ulimit -v`.

@@ -34,6 +34,7 @@ class Context:
     folded: dict[int, Array] = field(default_factory=dict)  # By tensor index.
     variables: dict[int, Array] = field(default_factory=dict)  # By tensor index.
     keep: Keep = keep_nothing
+    is_single_use: bool = False  # The kernel will run once, so rearranging its weights would not pay.
 
     def is_constant(self, tensor: Tensor) -> bool:
         return tensor.index in self.folded or (tensor.is_constant and not tensor.is_variable)

@@ -12,6 +12,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import EngineCrashError, EngineError
 from delegatebench.inputs.calls import Calls
+from delegatebench.measure.memory import memory_split
 from delegatebench.measure.ratio import levels_of, levels_of_summary
 from delegatebench.measure.statistics import combined, steady_state
 from delegatebench.model import Array
@@ -57,6 +58,7 @@ class Observation:
     before: Thermal | None = None  # The device's state, around all of the timing.
     after: Thermal | None = None
     why_no_outputs: str | None = None
+    others: Sequence[Binding] = ()  # Signatures that ran in the same process.
 
     def start(self, worker: Worker, inputs: Sequence[Array], *later: Sequence[Array]) -> Inference:
         """Prepares the model in the worker and runs it once, then once more on each of `later`."""
@@ -131,16 +133,18 @@ class Observation:
         if status := self.status:
             fields |= {"runtime": status.runtime, "adapter": status.adapter, "placement": status.placement}
         if status and self.first and self.processes:
+            peak_mb = max(filter(None, (process.peak_rss_mb for process in self.processes)), default=None)
             fields |= {
                 "init_ms": status.init_ms,
                 "first_ms": self.first.ms,
                 "idle_rss_mb": status.idle_rss_mb,
-                "peak_rss_mb": max(
-                    filter(None, (process.peak_rss_mb for process in self.processes)), default=None
-                ),
+                "peak_rss_mb": peak_mb,
+                "memory": memory_split(self.engine, status, [self.binding, *self.others], peak_mb),
                 "cache": status.cache,
                 **self.steady_state(),
             }
+            if stage := self.binding.stage:
+                fields["tokens_per_s"] = stage.tokens / self.typical_ms * 1e3
         return Measurement(
             engine=self.engine,
             emulated=self.is_emulated,

@@ -8,7 +8,7 @@ from delegatebench.model import control_edges
 from delegatebench.model.dtypes import Array, DType
 from delegatebench.model.graph import Model, Node, Signature, Source, Subgraph
 from delegatebench.model.tensor import Tensor
-from delegatebench.model.writer import serialize
+from delegatebench.model.writer import serialized_parts
 
 # Other metadata refers to nodes and tensors by index, or describes the whole model.
 _PORTABLE_METADATA = ("min_runtime_version", "reduced_precision_support")
@@ -48,7 +48,7 @@ def with_subgraph(model: Model, edited: Subgraph) -> Model:
 def with_graph(model: Model, edited: Subgraph) -> Model:
     """For a subgraph that is already numbered, and signatures that already fit it."""
     subgraphs = tuple(edited if graph.index == edited.index else graph for graph in model.subgraphs)
-    return _with_new_source(replace(model, subgraphs=subgraphs))
+    return with_new_source(replace(model, subgraphs=subgraphs))
 
 
 def without_uncalled(model: Model, original: Model) -> Model:
@@ -75,13 +75,13 @@ def without_uncalled(model: Model, original: Model) -> Model:
         for graph in map(model.subgraphs.__getitem__, kept)
     )
     signatures = tuple(replace(each, subgraph=positions[each.subgraph]) for each in model.signatures)
-    return _with_new_source(replace(model, subgraphs=subgraphs, signatures=signatures, metadata=metadata))
+    return with_new_source(replace(model, subgraphs=subgraphs, signatures=signatures, metadata=metadata))
 
 
-def _with_new_source(model: Model) -> Model:
+def with_new_source(model: Model, made_from: tuple[Source, ...] = ()) -> Model:
     label = model.source.label
     detached = replace(model, source=Source(label, memoryview(b"")))  # Or it would hold every earlier edit.
-    return replace(model, source=Source(label, partial(serialize, detached)))
+    return replace(model, source=Source(label, partial(serialized_parts, detached), made_from=made_from))
 
 
 def handed_on(graph: Subgraph, last: int) -> list[Tensor]:
@@ -133,7 +133,7 @@ def excerpt(
         "serving_default", 0, _by_position("input", entry.inputs), _by_position("output", entry.outputs)
     )
     metadata = {name: data for name, data in model.metadata.items() if name in _PORTABLE_METADATA}
-    small = _with_new_source(Model(subgraphs, model.source, (signature,), metadata))
+    small = with_new_source(Model(subgraphs, model.source, (signature,), metadata))
     return Excerpt(small, kept, inputs)
 
 

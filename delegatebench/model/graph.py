@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -154,19 +154,29 @@ class Source:
     """The bytes of a model."""
 
     label: str  # What reports call the model: usually the path as the user gave it.
-    data: memoryview | Callable[[], bytes] = field(repr=False)  # An edited model is written on first use.
+    # An edited model is written on first use, as parts that leave its weights where they are.
+    data: memoryview | Callable[[], Sequence[bytes | memoryview]] = field(repr=False)
     file: str | None = None  # Absolute; set when `content` is that whole file, mapped.
     bundled_as: tuple[str, str] | None = None  # Or else the bundle's absolute path, and its name there.
+    made_from: tuple["Source", ...] = ()  # For weights that lie elsewhere: the model's own file, then theirs.
+
+    @cached_property
+    def parts(self) -> Sequence[bytes | memoryview]:
+        return [self.data] if isinstance(self.data, memoryview) else self.data()
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.parts))
 
     @cached_property
     def content(self) -> memoryview:
-        return self.data if isinstance(self.data, memoryview) else memoryview(self.data())
+        return self.data if isinstance(self.data, memoryview) else memoryview(joined(self.parts))
 
     @cached_property
     def sha256(self) -> str:
         self.check_intact()
         digest = hashlib.sha256()
-        for piece in streamed([self.content]):
+        for piece in streamed(self.parts):
             digest.update(piece)
         return digest.hexdigest()
 
@@ -176,6 +186,8 @@ class Source:
 
     def check_intact(self) -> None:
         """A mapped file that is written in place changes under the model, and one cut short crashes it."""
+        for each in self.made_from:
+            each.check_intact()
         if not (mapping := mapping_of(self.data)):
             return
         now = self._status_now()
@@ -207,6 +219,7 @@ class Stored:
     unused_buffers: frozenset[int]
     outside: frozenset[int]  # The buffers that lie after the flatbuffer.
     metadata: tuple[tuple[str, memoryview], ...]  # A name may repeat; the runtime takes the last.
+    weight_files: tuple[Source, ...] = ()  # Those that its external buffers are in.
 
 
 @dataclass(frozen=True, eq=False)

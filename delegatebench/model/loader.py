@@ -1,15 +1,13 @@
 """From a path to a model, or to an error that says what the file is instead."""
 
-import mmap
 import os
-import stat
 
 from delegatebench.errors import ModelError, suggest
 from delegatebench.model.bundles import bundled_models, is_model
+from delegatebench.model.editing import with_new_source
 from delegatebench.model.graph import Model, Source
-from delegatebench.model.limits import MAX_FILE_BYTES, check_limit
+from delegatebench.model.mapping import map_file
 from delegatebench.model.reader import read_model
-from delegatebench.model.streaming import MappedFile
 
 MEMBER_MARK = "#"
 
@@ -42,12 +40,12 @@ def split_member(path: str) -> tuple[str, str | None]:
 
 def map_model(file: str, label: str, member: str | None = None) -> Model:
     try:
-        content = mapped(file)
+        content = map_file(file)
         members = {} if is_model(content) else bundled_models(content)
     except ModelError as cause:
         raise ModelError(f"{label}: {cause}") from cause
     if member is None and not members:
-        return read_model(Source(label, content, file))
+        return _read(Source(label, content, file))
     if member is None and len(members) > 1:
         raise SeveralModelsError(label, {name: len(data) for name, data in members.items()})
     name = next(iter(members)) if member is None else member if member in members else f"{member}.tflite"
@@ -55,21 +53,15 @@ def map_model(file: str, label: str, member: str | None = None) -> Model:
         raise ModelError(
             f'{label}: the file holds no model named "{member}". {suggest(str(member), members)}'
         )
-    return read_model(Source(label, members[name], bundled_as=(file, name)))
+    return _read(Source(label, members[name], bundled_as=(file, name)))
 
 
-def mapped(file: str) -> memoryview:
-    try:
-        status = os.stat(file)
-        if not stat.S_ISREG(status.st_mode):
-            kind = "a directory" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
-            raise ModelError(f"this is {kind}. Name a .tflite file.")
-        if status.st_size == 0:
-            raise ModelError("the file is empty.")
-        check_limit(status.st_size, MAX_FILE_BYTES, "bytes")
-        with open(file, "rb") as stream:
-            mapping = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            mapping.status = os.fstat(stream.fileno())
-        return memoryview(mapping)
-    except OSError as cause:
-        raise ModelError(f"{cause.strerror}.") from cause
+def member_names(bundle: str) -> list[str]:
+    return list(bundled_models(map_file(bundle)))
+
+
+def _read(source: Source) -> Model:
+    """A model whose weights are elsewhere is hashed, run and saved as one that holds them."""
+    model = read_model(source)
+    files = model.stored.weight_files if model.stored else ()
+    return with_new_source(model, (source, *files)) if files else model

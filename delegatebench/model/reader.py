@@ -15,6 +15,7 @@ from delegatebench.model import limits
 from delegatebench.model import options as op_options
 from delegatebench.model.bundles import is_model
 from delegatebench.model.dtypes import DType
+from delegatebench.model.external import ExternalWeights
 from delegatebench.model.graph import Model, Node, OpCode, Signature, Source, Stored, Subgraph
 from delegatebench.model.identify import describe_other_file
 from delegatebench.model.ops import Op
@@ -57,6 +58,8 @@ class _Reader:
         self.outside: set[int] = set()
         self.buffers = tuple(self._buffer(*item) for item in enumerate(self._tables(self.root, "Buffers")))
         self.op_codes = tuple(self._op_code(code) for code in self._tables(self.root, "OperatorCodes"))
+        groups = [self._text(group.Name()) for group in self._tables(self.root, "ExternalBufferGroups")]
+        self.external = ExternalWeights(source, list(self._tables(self.root, "ExternalBuffers")), groups)
         self.unused_buffers = set(range(len(self.buffers)))
         self.unused_op_codes = set(range(len(self.op_codes)))
 
@@ -84,6 +87,7 @@ class _Reader:
             frozenset(self.unused_buffers),
             frozenset(self.outside),
             metadata,
+            tuple(self.external.files.values()),
         )
         return Model(
             subgraphs, self.source, signatures, MappingProxyType(dict(metadata)), description, stored
@@ -157,9 +161,9 @@ class _Reader:
             raise ModelError(f'tensor {index} ("{name}") has the negative shape {list(shape)}.')
         limits.check_limit(len(shape), limits.MAX_RANK, f"dimensions in tensor {index}")
         limits.check_limit(math.prod(filter(None, shape)), limits.MAX_ELEMENTS, f"elements in tensor {index}")
-        if table.ExternalBuffer():
-            raise ModelError(f'tensor {index} ("{name}") keeps its weights in another file; embed them.')
         data = self._data(buffer) if (buffer := table.Buffer()) else None
+        if external := table.ExternalBuffer():
+            data = self.external.data(external)
         parameters, sparsity = table.Quantization(), table.Sparsity()
         tensor = Tensor(
             index,

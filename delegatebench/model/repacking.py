@@ -9,7 +9,7 @@ from typing import BinaryIO
 from delegatebench.files import atomic_writer
 from delegatebench.model.bundles import MemoryFile, is_zip, section_spans
 from delegatebench.model.graph import Model, Source
-from delegatebench.model.loader import mapped
+from delegatebench.model.mapping import map_file
 from delegatebench.model.streaming import streamed
 
 _MEMBER_ALIGNMENT = 64  # The runtime maps a stored member in place.
@@ -26,7 +26,7 @@ def save_as_loaded(model: Model, source: Source, path: Path) -> None:
         if not source.bundled_as or path.suffix.lower() == ".tflite":
             file.writelines(streamed([content]))
             return
-        bundle, name = mapped(source.bundled_as[0]), source.bundled_as[1]
+        bundle, name = map_file(source.bundled_as[0]), source.bundled_as[1]
         if content == source.content:
             file.writelines(streamed([bundle]))
         elif is_zip(bytes(bundle[:8])):

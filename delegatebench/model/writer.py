@@ -40,7 +40,11 @@ def save_model(model: Model, path: Path, *, max_inline_bytes: int = MAX_INLINE_B
 
 
 def serialize(model: Model) -> bytes:
-    return joined(_parts(model, MAX_INLINE_BYTES))
+    return joined(serialized_parts(model))
+
+
+def serialized_parts(model: Model) -> list[bytes | memoryview]:
+    return _parts(model, MAX_INLINE_BYTES)
 
 
 def rebuilt(model: Model) -> Model:
@@ -123,6 +127,8 @@ class _Writer:
             or None,
             buffers=self.buffers,
         )
+        if stored.weight_files:  # Their weights are now in this file.
+            self.root.externalBuffers = self.root.externalBufferGroups = None
         for index in sorted(stored.unused_buffers):
             self._buffer(stored.buffers[index])
 
@@ -217,6 +223,7 @@ class _Writer:
             sparsity=tensor.sparsity and _sparsity(tensor.sparsity),
             isVariable=tensor.is_variable,
             hasRank=tensor.has_rank,
+            externalBuffer=0,
         )
         if table.name is None or table.name.decode(errors="replace") != tensor.name:
             table.name = tensor.name

@@ -14,6 +14,7 @@ from delegatebench.partitioning.plan import Plan
 from delegatebench.records import Record
 from delegatebench.results.device import DEVICE_ENGINE, Device
 from delegatebench.results.interface import SignatureInfo, interface_of
+from delegatebench.results.memory import MemorySplit
 
 
 class Failure(Record):
@@ -39,7 +40,7 @@ class ModelInfo(Record):
         return cls(
             path=model.source.label,
             sha256=model.source.sha256,
-            size_bytes=len(model.source.content),
+            size_bytes=model.source.size,
             interface=interface_of(model),
         )
 
@@ -104,8 +105,10 @@ class Measurement(Record):
     first_ms: float | None = None
     peak_rss_mb: float | None = None  # Of the whole worker process.
     idle_rss_mb: float | None = None  # The same, before the model was loaded.
+    memory: MemorySplit | None = None
     runs: int | None = None
     latency_ms: Latency | None = None
+    tokens_per_s: float | None = None  # Of a language model's signature: its length, over the median.
     samples_ms: tuple[float, ...] = ()
     agreement: Agreement | None = None
     outputs: tuple[OutputHealth, ...] | None = None

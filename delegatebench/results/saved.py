@@ -28,6 +28,7 @@ _TYPES = {
     "diff": "diff:DiffReport",
     "fix": "fix:FixReport",
     "gate": "gate:GateReport",
+    "llm": "llm:LlmReport",
     "sweep": "sweep:SweepReport",
     "import-log": "device_log:LogReport",
     "report": "merged:MergedReport",

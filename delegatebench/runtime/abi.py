@@ -8,6 +8,7 @@ NativeDelegate: TypeAlias = tuple[int, Callable[[], object]]  # The TfLiteDelega
 
 ALLOW_DYNAMIC_TENSORS = 1
 CUSTOM_OP, DELEGATE_OP, NO_SUCH_OP = 32, 51, 127  # Builtin codes.
+IN_ARENA, CUSTOM_ALLOCATION = 2, 6  # Where a tensor's data is.
 
 # Both take the context, then the delegate or the node, and return a TfLiteStatus.
 Callback = CFUNCTYPE(c_int, c_void_p, c_void_p)
@@ -29,6 +30,28 @@ class DelegateParams(Structure):
 
 class OpaqueDelegateParams(Structure):
     _fields_ = (("delegate", c_void_p), ("data", c_void_p), ("nodes", c_void_p))
+
+
+class Quantization(Structure):
+    _fields_ = (("type", c_int), ("parameters", c_void_p))
+
+
+class Tensor(Structure):
+    """All of it, since a context holds an array of them."""
+
+    _fields_ = (
+        ("type", c_int),
+        ("data", c_void_p),
+        ("dimensions", c_void_p),
+        ("scale_and_zero_point", c_int * 2),
+        ("allocation", c_int),
+        ("bytes", c_size_t),
+        ("owner_name_and_delegate", c_void_p * 3),
+        ("buffer_handle", c_int),
+        ("flags", c_bool * 2),
+        ("quantization", Quantization),
+        ("sparsity_and_signature", c_void_p * 2),
+    )
 
 
 class Node(Structure):
@@ -64,7 +87,8 @@ class Context(Structure):
     _fields_ = (
         ("tensors_size", c_size_t),
         ("get_execution_plan", c_void_p),
-        ("tensor_functions", c_void_p * 5),
+        ("tensors", POINTER(Tensor)),
+        ("tensor_functions", c_void_p * 4),
         ("get_node", c_void_p),
         ("replace_nodes", c_void_p),
         ("recommended_threads", c_int),

@@ -74,6 +74,10 @@ class GpuRunner(RealRunner):
         values = {buffer.tensor: buffer.host for buffer in self.buffers().outputs}
         return [values[tensor].copy() for tensor, _ in self._call["outputs"]]
 
+    def lend_output(self, position: int) -> Array:
+        tensor, _ = self._call["outputs"][position]
+        return next(buffer.host for buffer in self.buffers().outputs if buffer.tensor == tensor)
+
     def close(self) -> None:
         with self.chatter.captured():
             self._handles.close()

@@ -9,6 +9,7 @@ import numpy as np
 
 from delegatebench.notices import Notice
 from delegatebench.runtime.abi import NativeDelegate
+from delegatebench.runtime.carrying import SharedBuffers
 from delegatebench.runtime.jobs import (
     LITERT,
     XNNPACK,
@@ -62,6 +63,7 @@ class InterpreterRunner(RealRunner):
         )
         profiler = self.operator_log.pointer if self.operator_log else None
         self.observer = Observer(job["subgraphs"], job["backend"], profiler)
+        self._shared = SharedBuffers(self.observer)
         self._withholder = Withholder(self.observer, job["withheld"])
         makers = [(request["backend"], self._maker(request, cache)) for request in job["delegates"]]
         self.chatter.text = ""
@@ -96,9 +98,10 @@ class InterpreterRunner(RealRunner):
             self._interpreter = self._native = None  # Its kernels point into the delegates, so it goes first.
             while self._destructors:
                 self._destructors.pop()()
+        self._model.release()
 
     def enter(self, call: Call) -> None:
-        self._index, self._outputs = call["subgraph"], call["outputs"]
+        self._call, self._index, self._outputs = call, call["subgraph"], call["outputs"]
         self._inputs = [tensor for tensor, _ in call["inputs"]]
 
     def set_inputs(self, inputs: Sequence[Array]) -> None:
@@ -108,8 +111,10 @@ class InterpreterRunner(RealRunner):
         try:
             if (shapes := [value.shape for value in inputs]) != self._shapes.get(self._index):
                 self._reshape(shapes)
-            for tensor, value in zip(self._inputs, inputs, strict=True):
-                if value.size:  # An empty tensor has no buffer, which the wrapper takes for a fault.
+            in_place = self._shared.bind(self._call, inputs)
+            for position, (tensor, value) in enumerate(zip(self._inputs, inputs, strict=True)):
+                # An empty tensor has no buffer, which the wrapper takes for a fault.
+                if value.size and position not in in_place:
                     self._native.SetTensor(tensor, value if value.ndim else _scalar(value), self._index)
         except _RUNTIME_ERRORS as cause:
             raise self.failure("prepare", cause) from cause
@@ -122,6 +127,12 @@ class InterpreterRunner(RealRunner):
 
     def outputs(self) -> list[Array]:
         return [self._read(tensor, dtype_named(dtype)) for tensor, dtype in self._outputs]
+
+    def lend_output(self, position: int) -> Array:
+        tensor, dtype = self._outputs[position]
+        if (view := self._shared.view(position)) is None:
+            return self._read(tensor, dtype_named(dtype))
+        return view.view(dtype_named(dtype)).reshape(self._native.TensorSize(tensor, self._index))
 
     def close(self) -> None:
         self.unload()

@@ -15,12 +15,24 @@ Array: TypeAlias = NDArray[Any]
 Settings: TypeAlias = dict[str, bool | int | str]
 
 
+class Carried(TypedDict):
+    """A tensor that one call hands to the next. `input` and `output` are positions."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    input: int | None
+    output: int | None
+    in_place: bool  # The output may be written over the input.
+
+
 class Call(TypedDict):
     """A signature. Each of its tensors is an index and the name of a numpy type."""
 
     subgraph: int
     inputs: list[tuple[int, str]]
     outputs: list[tuple[int, str]]
+    carried: NotRequired[list[Carried]]
 
 
 class Library(TypedDict):

@@ -51,6 +51,11 @@ class Observer:
         """The runtime's own record, valid until the plan changes."""
         return self._node(subgraph, number)[1]
 
+    def tensor(self, subgraph: int, index: int) -> abi.Tensor:
+        """The runtime's own record, valid until the subgraph is prepared again."""
+        tensor: abi.Tensor = abi.Context.from_address(self._contexts[subgraph].value or 0).tensors[index]
+        return tensor
+
     def _node(self, subgraph: int, number: int) -> tuple[abi.Node, abi.Registration]:
         node, registration = POINTER(abi.Node)(), POINTER(abi.Registration)()
         self._get_node(self._contexts[subgraph], number, byref(node), byref(registration))

@@ -20,6 +20,9 @@ class Runner(Protocol):
 
     def outputs(self) -> list[Array]: ...
 
+    def lend_output(self, position: int) -> Array:
+        """The next inference may overwrite it."""
+
     def close(self) -> None: ...
 
 
@@ -52,6 +55,9 @@ class RealRunner(ABC):
 
     @abstractmethod
     def outputs(self) -> list[Array]: ...
+
+    @abstractmethod
+    def lend_output(self, position: int) -> Array: ...
 
     @abstractmethod
     def close(self) -> None: ...

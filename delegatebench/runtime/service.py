@@ -5,16 +5,17 @@ import platform
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 import numpy as np
 
 from delegatebench.errors import DelegateBenchError, EngineError, MemoryLimitError
 from delegatebench.runtime import packages
 from delegatebench.runtime.interpreter import InterpreterRunner
-from delegatebench.runtime.jobs import Array, Call, GpuJob, InterpreterJob
-from delegatebench.runtime.model_file import ModelFile
+from delegatebench.runtime.jobs import Array, Call, Carried, GpuJob, InterpreterJob, dtype_named
+from delegatebench.runtime.model_file import ModelFile, spooled
 from delegatebench.runtime.protocol import Message
+from delegatebench.runtime.residency import resident_bytes
 from delegatebench.runtime.runner import RealRunner, Runner, RuntimeFailure
 from delegatebench.runtime.step_timer import Slot, StepTimer
 from delegatebench.runtime.timing import Budget, time_invokes
@@ -29,6 +30,13 @@ class Service(Generic[Held]):
     runner: Held
     inputs: Sequence[Array] = ()
     idle_rss_mb = 0.0
+
+    def __init__(self) -> None:
+        self.resident: dict[str, dict[str, int] | None] = {}  # When it was "idle", and once it had "loaded".
+        self.model_inodes: set[int] = set()
+        self._carried: dict[str, Array] = {}
+        self._copied_bytes = 0
+        self._spool: IO[bytes] | None = None
 
     def answer(self, request: Message) -> Message:
         fields = dict(request.fields)
@@ -48,6 +56,7 @@ class Service(Generic[Held]):
             del failure  # Its traceback would keep this frame, and so the model, until a garbage collection.
 
     def on_close(self, arrays: Sequence[Array] = ()) -> None:
+        self._carried = {}
         if hasattr(self, "runner"):
             self.runner.close()
             del self.runner
@@ -61,7 +70,9 @@ class Service(Generic[Held]):
 
     def on_invoke(self, arrays: Sequence[Array]) -> Message:
         (nanoseconds,) = time_invokes(self.runner, self.inputs, Budget(runs=1))
-        return Message({"ms": nanoseconds / 1e6}, self.runner.outputs())
+        outputs = self.runner.outputs()
+        self._copied_bytes = sum(value.nbytes for value in (*self.inputs, *outputs))
+        return Message({"ms": nanoseconds / 1e6}, outputs)
 
     def on_sample(self, arrays: Sequence[Array], budget: dict[str, Any], in_one_thread: bool) -> Message:
         # Windows counts CPU time in ticks of 15 ms.
@@ -73,8 +84,49 @@ class Service(Generic[Held]):
         own = np.minimum(nanoseconds, on_cpu) if on_cpu else nanoseconds
         return Message({"other_cores": other_cores, "peak_rss_mb": peak_rss_mb()}, [nanoseconds, own])
 
+    def on_play(
+        self, arrays: Sequence[Array], calls: int, carried: list[Carried], read: list[int], is_first: bool
+    ) -> Message:
+        """Runs the chosen signature several times, each on what the call before left, which starts as zeros.
+
+        `arrays` are each call's other inputs in turn. Returns the times, then each call's outputs at `read`.
+        """
+        if is_first:
+            self._carried = {}
+        taken = {each["input"]: each for each in carried if each["input"] is not None}
+        fed, nanoseconds, outputs, start = iter(arrays), [], list[Array](), CpuClock.read()
+        for _ in range(calls):
+            positions = range(len(taken) + len(arrays) // calls)
+            self.inputs = [self._carry(taken[n]) if n in taken else next(fed) for n in positions]
+            nanoseconds.append(time_invokes(self.runner, self.inputs, Budget(runs=1)))
+            for each in carried:
+                if each["output"] is not None:
+                    self._carried[each["name"]] = self.runner.lend_output(each["output"])
+            outputs += (self.runner.lend_output(position).copy() for position in read)
+        fields = {"other_cores": CpuClock.read().other_cores_since(start), "peak_rss_mb": peak_rss_mb()}
+        return Message(fields, [np.concatenate(nanoseconds), *outputs])
+
+    def _carry(self, carried: Carried) -> Array:
+        if (value := self._carried.get(carried["name"])) is None:
+            return np.zeros(carried["shape"], dtype_named(carried["dtype"]))
+        return value
+
+    def on_append(self, pieces: Sequence[Array], is_first: bool) -> None:
+        """A large model comes in pieces, so that neither side holds it all."""
+        self._spool = spooled((piece.data for piece in pieces), None if is_first else self._spool)
+
+    def take_spool(self) -> IO[bytes] | None:
+        spool, self._spool = self._spool, None
+        return spool
+
     def on_memory(self, arrays: Sequence[Array]) -> Message:
-        return Message({"idle_rss_mb": self.idle_rss_mb, "rss_mb": peak_rss_mb()})
+        resident = self.resident | {"now": resident_bytes(self.model_inodes)}
+        fields = {
+            "idle_rss_mb": self.idle_rss_mb,
+            "rss_mb": peak_rss_mb(),
+            "copied_bytes": self._copied_bytes,
+        }
+        return Message(fields | {"resident": resident if all(resident.values()) else None})
 
 
 class RuntimeService(Service[RealRunner]):
@@ -92,12 +144,13 @@ class RuntimeService(Service[RealRunner]):
         return Message({"is_linked": linked.is_linked(backend)})
 
     def on_model(self, content: Sequence[Array], **place: Any) -> None:
-        """The loads that follow are of `content` if that was sent, and otherwise of a file."""
+        """The loads that follow are of `content` or of the pieces, if any were sent; otherwise of a file."""
         self.on_close()
         data = b""
         if content:  # Within one process, the caller's own bytes serve.
             data = content[0].base if isinstance(content[0].base, bytes) else content[0].tobytes()
-        self._model = ModelFile(content=data, **place)
+        self._model = ModelFile(content=data, spool=self.take_spool(), **place)
+        self.model_inodes, self.resident = self._model.inodes, {"idle": resident_bytes()}
         self.idle_rss_mb = self.idle_rss_mb or peak_rss_mb()
 
     def on_load(self, arrays: Sequence[Array], job: InterpreterJob) -> Message:
@@ -109,6 +162,7 @@ class RuntimeService(Service[RealRunner]):
             load_with_cache(runner, job["cache"])
         else:
             runner.init_ms = runner.load()
+        self.resident["loaded"] = resident_bytes(self.model_inodes)
         return self.on_state()
 
     def on_load_gpu(self, arrays: Sequence[Array], job: GpuJob) -> Message:
@@ -117,6 +171,7 @@ class RuntimeService(Service[RealRunner]):
         self.on_close()
         self.runner = runner = GpuRunner(job)
         runner.init_ms = runner.load(self._model.as_bytes())
+        self.resident["loaded"] = resident_bytes()
         return self.on_state()
 
     def on_state(self, arrays: Sequence[Array] = ()) -> Message:

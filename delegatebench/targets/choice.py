@@ -82,7 +82,7 @@ def check_room(engine: str, binding: Binding) -> None:
         needed = required_bytes(binding)
     else:
         graph = binding.prepared.model.subgraphs[binding.entry.subgraph.index]
-        needed = len(binding.model.source.content) + peak_activation_bytes(graph)
+        needed = binding.model.source.size + peak_activation_bytes(graph)
     if needed > (free := available_bytes()) / 2:
         raise MemoryLimitError(
             f"it would need about {needed / MB:,.0f} MB, over half of the {free / MB:,.0f} MB that are free. "

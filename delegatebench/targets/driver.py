@@ -3,17 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import EngineState, ProfileRow
 from delegatebench.model import Array
+from delegatebench.records import Record
 from delegatebench.results.report import Latency
 from delegatebench.runtime.timing import Budget
+
+
+class Resident(Record):
+    """A worker's bytes in memory, by where they come from."""
+
+    model: int
+    code: int
+    data: int
 
 
 class Status(EngineState):
     idle_rss_mb: float | None = None  # The worker's peak before the model was prepared.
     rss_mb: float | None = None
+    copied_bytes: int = 0  # The worker's own copies of the inputs and the outputs.
+    resident: dict[Literal["idle", "loaded", "now"], Resident] | None = None  # Where the system tells.
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,12 @@ class Samples:
     @property
     def runs(self) -> int:
         return self.summary.runs if self.summary else len(self.nanoseconds)
+
+
+@dataclass(frozen=True)
+class Played:
+    samples: Samples  # One for each call.
+    outputs: list[list[Array]]  # Those that were asked for, of each call.
 
 
 @dataclass(frozen=True)

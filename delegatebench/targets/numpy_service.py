@@ -9,9 +9,13 @@ from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.kernels.dynamic_range import Scheme, quantizing
 from delegatebench.model import Array
 from delegatebench.model.editing import is_data
+from delegatebench.model.graph import Source
 from delegatebench.model.loader import map_model
-from delegatebench.model.reader import read_bytes
+from delegatebench.model.mapping import map_open_file
+from delegatebench.model.reader import read_bytes, read_model
+from delegatebench.model.streaming import mapping_of
 from delegatebench.runtime.protocol import Message
+from delegatebench.runtime.residency import resident_bytes
 from delegatebench.runtime.server import serve
 from delegatebench.runtime.service import Service
 from delegatebench.runtime.usage import peak_rss_mb
@@ -24,12 +28,20 @@ class NumpyService(Service[NumpyEngine]):
     def on_open(
         self, content: Sequence[Array], source: dict[str, Any], config: Any, profile: bool
     ) -> Message:
-        """The model is `content` if that was sent, and otherwise the file that `source` names."""
+        """The model is `content` or the pieces, if any were sent; otherwise the file that `source` names."""
         self.on_close()
-        model = read_bytes(content[0].tobytes(), source["label"]) if content else map_model(**source)
+        if spool := self.take_spool():
+            with spool:
+                model = read_model(Source(source["label"], map_open_file(spool)))
+        else:
+            model = read_bytes(content[0].tobytes(), source["label"]) if content else map_model(**source)
+        mappings = (mapping_of(each.data) for each in (model.source, *model.source.made_from))
+        self.model_inodes = {mapping.status.st_ino for mapping in mappings if mapping}
         binding = Binding(model, Config.model_validate(config))
         self.idle_rss_mb = peak_rss_mb()
+        self.resident = {"idle": resident_bytes(self.model_inodes)}
         self.runner = NumpyEngine(binding, profile)
+        self.resident["loaded"] = resident_bytes(self.model_inodes)
         return Message({"init_ms": self.runner.init_ms})
 
     def on_feed(self, inputs: Sequence[Array], signature: str | None) -> None:

@@ -4,18 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
+from delegatebench.analysis.llm.convention import Stage
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.engines.link import Link
-from delegatebench.engines.litert.base import RuntimeEngine
+from delegatebench.engines.litert.base import RuntimeEngine, carried_by
 from delegatebench.engines.registry import import_engine
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
 from delegatebench.runtime.protocol import Message
 from delegatebench.runtime.timing import Budget
-from delegatebench.targets.driver import Driver, Inference, Replay, Samples, Status
+from delegatebench.targets.driver import Driver, Inference, Played, Replay, Samples, Status
 
 
 class ServiceDriver(Driver):
@@ -26,8 +25,10 @@ class ServiceDriver(Driver):
     def pid(self) -> int | None:
         return self.link.pid
 
-    def ask(self, name: str, expected_secs: float = 0, **fields: Any) -> Message:
-        return self.link.ask(name, (), expected_secs, **fields)
+    def ask(
+        self, name: str, expected_secs: float = 0, arrays: Sequence[Array] = (), **fields: Any
+    ) -> Message:
+        return self.link.ask(name, arrays, expected_secs, **fields)
 
     def invoke(self) -> Inference:
         fields, outputs = self.ask("invoke")
@@ -39,6 +40,19 @@ class ServiceDriver(Driver):
             "sample", secs, budget=asdict(budget), in_one_thread=in_one_thread
         )
         return Samples(nanoseconds, own, fields["other_cores"], fields["peak_rss_mb"])
+
+    def play(
+        self, stage: Stage, fed: Sequence[Sequence[Array]], read: Sequence[int], is_first: bool, secs: float
+    ) -> Played:
+        self.feed((), stage.key)
+        arrays = [value for inputs in fed for value in inputs]
+        fields, (nanoseconds, *outputs) = self.ask(
+            "play", secs, arrays, calls=len(fed), carried=carried_by(stage), read=read, is_first=is_first
+        )
+        return Played(
+            Samples(nanoseconds, nanoseconds, fields["other_cores"], fields["peak_rss_mb"]),
+            [outputs[call * len(read) : (call + 1) * len(read)] for call in range(len(fed))],
+        )
 
     def pin(self, turn: int) -> None:
         self.ask("pin", turn=turn)
@@ -55,8 +69,10 @@ class RuntimeDriver(ServiceDriver):
 
     _engine: RuntimeEngine
 
-    def ask(self, name: str, expected_secs: float = 0, **fields: Any) -> Message:
-        return getattr(self, "_engine", self.link).ask(name, (), expected_secs, **fields)
+    def ask(
+        self, name: str, expected_secs: float = 0, arrays: Sequence[Array] = (), **fields: Any
+    ) -> Message:
+        return getattr(self, "_engine", self.link).ask(name, arrays, expected_secs, **fields)
 
     def import_engine(self, engine: str) -> None:
         self.link.ask("import", package=import_engine(engine).PACKAGE)
@@ -84,10 +100,12 @@ class NumpyDriver(ServiceDriver):
 
     def open(self, engine: str, binding: Binding, inputs: Sequence[Array], profile: bool) -> float:
         source = binding.model.source
-        file, member = (source.bundled_as or (source.file, None)) if source.is_at_its_path() else (None, None)
+        read = next(iter(source.made_from), source)  # The worker finds the weights beside it, as we did.
+        is_there = all(each.is_at_its_path() for each in source.made_from or [source])
+        file, member = (read.bundled_as or (read.file, None)) if is_there else (None, None)
         reply = self.link.ask(
             "open",
-            () if file else [np.frombuffer(source.content, np.uint8)],
+            () if file else self.link.send_content(source),
             source={"file": file, "label": source.label, "member": member},
             config=binding.config.to_dict(),
             profile=profile,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Protocol, Self
 
+from delegatebench.analysis.llm.convention import Stage
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import ProfileRow
@@ -12,8 +13,8 @@ from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
 from delegatebench.results.device import Device
 from delegatebench.runtime.timing import Budget
-from delegatebench.targets.driver import Driver, Inference, Replay, Samples, Status
-from delegatebench.targets.service_drivers import NumpyDriver
+from delegatebench.targets.driver import Driver, Inference, Played, Replay, Samples, Status
+from delegatebench.targets.service_drivers import NumpyDriver, ServiceDriver
 
 
 class Place(Protocol):
@@ -82,6 +83,21 @@ class Worker:
     def warm_up(self, budget: Budget) -> None:
         if budget.runs and self.driver.is_resident:
             self.sample(budget)
+
+    def play(
+        self,
+        stage: Stage,
+        fed: Sequence[Sequence[Array]],
+        read: Sequence[int] = (),
+        *,
+        is_first: bool = False,
+    ) -> Played:
+        """Calls the signature once for each of `fed`, which has every input but the cache.
+
+        The cache stays in the worker, and `is_first` empties it. `read` are the outputs to return.
+        """
+        assert isinstance(self.driver, ServiceDriver)
+        return self.driver.play(stage, fed, read, is_first, self._config.benchmark.max_secs)
 
     def pin(self, turn: int) -> None:
         """To one core. Workers that get the same turn get the same core."""

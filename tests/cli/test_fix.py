@@ -15,9 +15,9 @@ from delegatebench.model.samples import upsampler
 from delegatebench.model.writer import rebuilt, serialize
 from delegatebench.results.interface import interface_of
 from delegatebench.rewrite.shaping import with_running_shapes
-from tests.model.test_bundles import litertlm, zipped
 from tests.rewrite import cases
 from tests.support import field_cases
+from tests.support.bundles import litertlm, zipped
 from tests.support.cli import cli, cli_json, saved, unwrapped
 from tests.support.gates import Machine
 from tests.support.reference import random_inputs, reference_runner

@@ -1,9 +1,7 @@
 import hashlib
-import io
-import struct
+import sys
 import zipfile
 
-import flatbuffers
 import numpy as np
 import psutil
 import pytest
@@ -15,46 +13,11 @@ from delegatebench.model.loader import map_model
 from delegatebench.model.streaming import MappedFile
 from delegatebench.model.writer import serialize
 from tests.support import field_cases as cases
+from tests.support.bundles import litertlm, zipped
 from tests.support.cli import cli, cli_json
 from tests.support.runtimes import real_engine, run
 
 FIRST, SECOND = serialize(cases.side_branch()), serialize(cases.ten_row_gather())
-
-
-def zipped(members, compression=zipfile.ZIP_STORED):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", compression) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return stream.getvalue()
-
-
-def litertlm(sections):
-    builder = flatbuffers.Builder()
-
-    def table(*offsets, numbers=()):
-        builder.StartObject(3)
-        for slot, offset in offsets:
-            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
-        for slot, number in numbers:
-            builder.PrependUint64Slot(slot, number, 0)
-        return builder.EndObject()
-
-    def vector(offsets):
-        builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            builder.PrependUOffsetTRelative(offset)
-        return builder.EndVector()
-
-    objects = []
-    for position, (kind, content) in enumerate(sections, 1):
-        pair = table((0, builder.CreateString("model_type")), (2, table((0, builder.CreateString(kind)))))
-        objects.append(
-            table((0, vector([pair])), numbers=[(1, 4096 * position), (2, 4096 * position + len(content))])
-        )
-    builder.Finish(table((1, table((0, vector(objects))))))
-    header = b"LITERTLM" + struct.pack("<4IQ", 1, 5, 0, 0, 32 + len(builder.Output())) + builder.Output()
-    return b"".join(part.ljust(4096, b"\0") for part in [header, *(content for _, content in sections)])
 
 
 BUNDLES = {
@@ -124,3 +87,14 @@ def test_the_runtime_maps_a_bundles_model_so_unread_weights_take_no_memory(tmp_p
     engine = real_engine(bundled)
     assert run(engine, np.int32([7]))[0].tolist() == [[1] * 160]
     assert process.memory_info().rss - before < table.nbytes / 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there the runtime gets a copy")
+def test_the_runtime_reads_an_aligned_member_in_place_and_the_file_stays_as_it_was(tmp_path, monkeypatch):
+    (tmp_path / "bundle").write_bytes(BUNDLES["litertlm"])
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    for _ in range(2):
+        engine = real_engine(db.load_model(f"{tmp_path}/bundle#b"))
+        assert run(engine, np.ones((1, 64), np.int32))[0][0, 0].tolist() == [4, 5, 6, 7]
+        engine.close()
+    assert (tmp_path / "bundle").read_bytes() == BUNDLES["litertlm"]

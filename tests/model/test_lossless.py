@@ -203,7 +203,7 @@ def set_fields(table):
 def test_the_model_with_every_field_has_them_all():
     tables = [table for name, table in vars(schema).items() if name.endswith("T") and hasattr(table, "Pack")]
     declared = {(table.__name__, name) for table in tables for name in vars(table())}
-    # The reader refuses a tensor whose weights are in another file.
+    # Weights from another file are written into this one.
     assert declared - set(set_fields(every_field())) == {("TensorT", "externalBuffer")}
 
 

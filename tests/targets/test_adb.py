@@ -21,6 +21,7 @@ from tests.support.board import AWKWARD, processes_naming, script, wait_for
 from tests.support.cli import cli, cli_json, saved, unwrapped
 from tests.support.faults import dense_chain, run_in_process
 from tests.support.gates import checks, statuses, warning_codes
+from tests.support.llm import Llama
 from tests.support.phone import SERIAL, Phone, stand_in_program
 from tests.support.runtimes import arithmetic, dense
 from tests.support.stateful import accumulator
@@ -357,3 +358,9 @@ def test_an_old_phone_has_only_its_batterys_temperature():
     assert thermal.of_android("Can't find service: thermalservice\n  temperature: 301") == Thermal(
         temperature_c=30.1
     )
+
+
+def test_a_language_model_is_timed_there_one_signature_at_a_time(phone, tmp_path):
+    path = Llama(layers=1).save(tmp_path / "llama.tflite")
+    assert "`run --signature all` gives" in failure("llm", path, *phone.flags())
+    assert measurement(cli_json("run", path, "--signature", "decode", *phone.flags()))["tokens_per_s"] > 0

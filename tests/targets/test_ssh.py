@@ -21,6 +21,7 @@ from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 from tests.support.faults import InProcess, dense_chain
 from tests.support.field_cases import endless_loop
 from tests.support.gates import SPLIT, WHOLE, chain, statuses
+from tests.support.llm import Llama
 from tests.support.phone import stand_in_program
 from tests.support.runtimes import arithmetic, delegate_library, dense
 
@@ -220,3 +221,10 @@ def test_a_board_with_only_tflite_runtime(board):
     found = measurement(cli_json("run", saved(arithmetic(), Path()), *flags))
     assert (found["engine"], found["agreement"]["ok"]) == ("tflite-runtime", True)
     assert found["profile"] and found["placement"]["coverage"]["delegated_nodes"] == 4
+
+
+def test_a_language_model_generates_on_the_board(board, tmp_path):
+    report = cli_json("llm", Llama().save(tmp_path / "llama.tflite"), *board.flags, "--min-secs", "0")
+    assert report["llm"]["decode_tokens_per_s"] > 0
+    assert measurement(report)["device"]["kind"] == "ssh"
+    assert measurement(report)["memory"]["mapped_weights"]["mb"] > 0

@@ -101,7 +101,7 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
         yield Delegated(start.placement)
         yield from start.notices
         _check_delegation(flags, start.placement)
-        yield Initialized(len(model.source.content), start.init_ms)
+        yield Initialized(model.source.size, start.init_ms)
         if flags["dry_run"]:
             return
         phases, rss_mb = [], start.rss_mb

@@ -125,7 +125,7 @@ def _is_idle(observation: Observation) -> bool:
 
 def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
     """Each worker packs its own copy of the weights."""
-    needed, free = len(chosen) * (IDLE_WORKER_BYTES + len(model.source.content)), available_bytes()
+    needed, free = len(chosen) * (IDLE_WORKER_BYTES + model.source.size), available_bytes()
     if needed > free:
         raise MemoryLimitError(
             f"{len(chosen)} configs side by side need about {needed / MB:,.0f} MB, and {free / MB:,.0f} MB "

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from delegatebench.analysis.llm.convention import Stage
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import NOTHING_DELEGATED, Engine, ProfileRow
@@ -16,7 +17,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.observed import observed_plan
 from delegatebench.partitioning.placer import NodeId, Standing
 from delegatebench.partitioning.plan import Plan
-from delegatebench.runtime.jobs import Call
+from delegatebench.runtime.jobs import Call, Carried
 from delegatebench.runtime.protocol import Message
 from delegatebench.runtime.runner import RuntimeFailure
 
@@ -37,6 +38,28 @@ def call_of(subgraph: Subgraph) -> Call:
     return Call(subgraph=subgraph.index, inputs=inputs, outputs=outputs)
 
 
+def carried_by(stage: Stage, in_place: bool = False) -> list[Carried]:
+    return [
+        Carried(
+            name=cache.name,
+            shape=cache.tensor.shape,
+            dtype=cache.tensor.dtype.numpy.name,
+            input=cache.input,
+            output=cache.output,
+            in_place=in_place and cache.in_place,
+        )
+        for cache in stage.caches
+    ]
+
+
+def selected_call(binding: Binding) -> Call:
+    """On the CPU a language model updates its cache in place, as it does under LiteRT-LM."""
+    call = call_of(binding.entry.subgraph)
+    if binding.stage:
+        call["carried"] = carried_by(binding.stage, binding.config.delegate.runs_on_cpu)
+    return call
+
+
 class RuntimeEngine(Engine):
     """The runtime is behind `link`: in this process, in a worker, or on a board."""
 
@@ -49,7 +72,7 @@ class RuntimeEngine(Engine):
         self.runtime = str(link.ask("import", package=package).fields["runtime"])
         failures.refuse_misread_state(binding, self.runtime)
         self.withheld: dict[NodeId, Standing] = {}  # By the config's exclusions and partition limits.
-        self._call = call_of(binding.entry.subgraph)
+        self._call = selected_call(binding)
         self._outputs: Sequence[Array] = ()
 
     def ask(
@@ -74,7 +97,7 @@ class RuntimeEngine(Engine):
         return failures.explain(self.binding, self.runtime, doing, failed.said, failed.plans)
 
     def _enter(self) -> None:
-        self._call = call_of(self.binding.entry.subgraph)
+        self._call = selected_call(self.binding)
 
     def set_inputs(self, inputs: Sequence[Array]) -> None:
         self.ask("feed", inputs, call=self._call)
@@ -106,7 +129,9 @@ class RuntimeEngine(Engine):
         self.set_inputs(inputs)
         self.invoke()  # The first inference does extra work, and new shapes may change the plan.
         placement = self.placement()
-        profiler = Profiler(self.binding.model, placement, self.observed.plans, self.asynchronous)
+        profiler = Profiler(
+            self.binding.model, placement, self.observed.plans, self.asynchronous, self.binding.parts
+        )
         steps = [(step.subgraph, step.number) for step in profiler.timed]
         fields, (table,) = self.ask("profile", expected_secs=expected_secs, steps=steps, runs=runs)
         return profiler.rows([tuple(slot) for slot in fields["slots"]], table)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from delegatebench.analysis.llm.parts import Parts, shared_part
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.engines.litert.attribution import attribute, operator_kind
@@ -17,8 +18,8 @@ _MOST_OPS_NAMED = 4
 
 
 class Profiler:
-    def __init__(self, model: Model, plan: Plan, live: Plans, asynchronous: bool) -> None:
-        self._model, self._entry = model, plan.subgraph
+    def __init__(self, model: Model, plan: Plan, live: Plans, asynchronous: bool, parts: Parts) -> None:
+        self._model, self._entry, self._parts = model, plan.subgraph, parts
         self._facts = {(graph.index, node.index): node for graph in plan.subgraphs for node in graph.nodes}
         steps = [step for graph in model.reachable_from(plan.subgraph) for step in live[graph.index]]
         self.timed = [step for step in steps if _can_time(step, asynchronous)]
@@ -56,7 +57,8 @@ class Profiler:
             (step.subgraph, step.backend) == (first.subgraph, first.backend) for step in self._untimed
         )
         nodes = sorted(index for step in self._untimed for index in self._counted(step)) if alike else []
-        return self._row(first, nodes, ms, "partitions")
+        row = self._row(first, nodes, ms, "partitions")
+        return row if nodes else row.model_copy(update={"part": None})
 
     def _counted(self, step: Step) -> list[int]:
         known = (self._facts.get((step.subgraph, index)) for index in step.nodes)
@@ -82,6 +84,7 @@ class Profiler:
             backend=step.backend,
             macs=sum(macs) if plain and facts and len(macs) == len(facts) else None,
             output=(facts[-1].output or None) if facts else None,
+            part=shared_part(self._model, self._parts, step.subgraph, nodes or self._counted(step)),
         )
 
 
@@ -93,7 +96,7 @@ def _can_time(step: Step, asynchronous: bool) -> bool:
 
 def _unattributed(rows: Sequence[ProfileRow]) -> list[ProfileRow]:
     """One row for each kind of time that belongs to no node."""
-    kinds: dict[tuple[int, str | None, str], list[ProfileRow]] = defaultdict(list)
+    kinds: dict[tuple[int, str | None, str, str | None], list[ProfileRow]] = defaultdict(list)
     for row in rows:
-        kinds[row.subgraph, row.backend, row.op].append(row)
+        kinds[row.subgraph, row.backend, row.op, row.part].append(row)
     return [same[0].model_copy(update={"ms": sum(row.ms for row in same)}) for same in kinds.values()]

@@ -12,6 +12,7 @@ from delegatebench.backends.registry import get_backend
 from delegatebench.config.binding import Binding
 from delegatebench.engines.numpy.failures import lacking_ops, node_failure, place_of
 from delegatebench.engines.numpy.program import Program, named_results
+from delegatebench.engines.numpy.unheld import Allowance, UnheldWeights
 from delegatebench.errors import DelegateBenchError, ModelError, UnsupportedOpError
 from delegatebench.kernels.context import Context, Keep
 from delegatebench.kernels.registry import Invoke, as_results, is_foldable
@@ -27,9 +28,11 @@ class State:
     variables: defaultdict[int, dict[int, Array]] = field(default_factory=lambda: defaultdict(dict))
 
 
-def compile_programs(binding: Binding, plan: Plan, state: State, keep: Keep) -> dict[int, Program]:
+def compile_programs(
+    binding: Binding, plan: Plan, state: State, keep: Keep, allowance: Allowance
+) -> dict[int, Program]:
     """The entry subgraph and those that its kernels call, by index."""
-    compiler = _Compiler(binding, plan, state, keep)
+    compiler = _Compiler(binding, plan, state, keep, allowance)
     compiler.program(binding.entry.subgraph.index)
     # What is lacking comes first: without one node's kernel, others may fail for want of its result.
     if compiler.lacking:
@@ -40,13 +43,13 @@ def compile_programs(binding: Binding, plan: Plan, state: State, keep: Keep) -> 
 
 
 class _Compiler:
-    def __init__(self, binding: Binding, plan: Plan, state: State, keep: Keep) -> None:
+    def __init__(self, binding: Binding, plan: Plan, state: State, keep: Keep, allowance: Allowance) -> None:
         self.programs: dict[int, Program] = {}
         self.lacking: defaultdict[str, list[str]] = defaultdict(list)
         self.failures: list[DelegateBenchError] = []
         self._config, self._model = binding.config, binding.prepared.model
         self._partitions = {subgraph.index: subgraph.partitions for subgraph in plan.subgraphs}
-        self._state, self._keep = state, keep
+        self._state, self._keep, self._allowance = state, keep, allowance
         self._started: set[int] = set()
 
     def program(self, index: int) -> Program:
@@ -67,12 +70,15 @@ class _Compiler:
             keep=self._keep,
         )
         self._supply_unwritten(context)
+        unheld = UnheldWeights(context, self._allowance)
         calls = [
             (node, invoke)
             for node, numerics in self._schedule(subgraph)
-            if (invoke := self._prepare(node, numerics, context))
+            if (invoke := self._prepare(node, numerics, context, unheld))
         ]
-        read = {tensor for node, _ in calls for tensor in node.present_inputs}
+        read = {
+            t for node, _ in calls for t in node.present_inputs if node not in unheld.nodes or t.is_variable
+        }
         held = {
             tensor.index: value
             for tensor in read.union(subgraph.inputs, subgraph.outputs)
@@ -109,11 +115,17 @@ class _Compiler:
                     )
                 )
 
-    def _prepare(self, node: Node, numerics: Numerics, context: Context) -> Invoke | None:
+    def _prepare(
+        self, node: Node, numerics: Numerics, context: Context, unheld: UnheldWeights
+    ) -> Invoke | None:
         """None if the node is folded, or has failed."""
         try:
-            invoke = numerics.prepare(node, context)
             operands = node.present_inputs
+            if unheld.takes(node):
+                if (invoke := unheld.prepare(node, numerics)) is None:
+                    return None
+            else:
+                invoke = numerics.prepare(node, context)
             if operands and all(map(context.is_constant, operands)) and is_foldable(node):
                 context.folded |= named_results(node, invoke(*map(context.constant, node.inputs)))
                 return None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from delegatebench.analysis.llm.parts import shared_part
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport, Engine, ProfileRow
@@ -17,13 +18,20 @@ from delegatebench.engines.numpy.memory import refuse_if_too_large, reuse_freed_
 from delegatebench.engines.numpy.profiler import profile_rows
 from delegatebench.engines.numpy.program import Program
 from delegatebench.engines.numpy.threads import BlasThreads
+from delegatebench.engines.numpy.unheld import Allowance
 from delegatebench.engines.numpy.weight_cache import cache_path, load_through_cache
 from delegatebench.errors import EngineError
 from delegatebench.kernels.context import Keep, keep_nothing
 from delegatebench.kernels.registry import declared_kernels
 from delegatebench.model import Array, Shape
+from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.planner import predict
+
+_UNHELD = Notice(
+    "weights_unheld",
+    "The numpy engine unpacks most of these weights on each inference, and its time includes that.",
+)
 
 
 def unavailable(config: Config, allow_library: bool, link: Link) -> None:
@@ -58,6 +66,7 @@ class _Compiled:
     programs: dict[int, Program]
     plan: Plan
     shapes: list[Shape]
+    held_bytes: int
 
 
 class NumpyEngine(Engine):
@@ -96,9 +105,15 @@ class NumpyEngine(Engine):
             load(keep_nothing)
 
     def _compile(self, binding: Binding, plan: Plan, keep: Keep) -> None:
+        self._compiled.pop(self._entry, None)
+        allowance = Allowance()
+        allowance.left -= sum(each.held_bytes for each in self._compiled.values())
+        before = allowance.left
         with self._threads, np.errstate(all="ignore"):
-            programs = compile_programs(binding, plan, self._state, keep)
-        self._compiled[self._entry] = _Compiled(programs, plan, binding.input_shapes)
+            programs = compile_programs(binding, plan, self._state, keep, allowance)
+        self._compiled[self._entry] = _Compiled(programs, plan, binding.input_shapes, before - allowance.left)
+        if allowance.is_exceeded and _UNHELD not in self.notices:
+            self.notices.append(_UNHELD)
 
     def _enter(self) -> None:
         self._entry, self._outputs = self.binding.entry.subgraph.index, None
@@ -121,6 +136,10 @@ class NumpyEngine(Engine):
             raise EngineError("the numpy engine has no outputs, since its last inference did not finish.")
         return [output.copy() for output in self._outputs]
 
+    def lend_output(self, position: int) -> Array:
+        assert self._outputs is not None
+        return self._outputs[position]
+
     def replay(self, inputs: Sequence[Array], observed: Mapping[int, Array]) -> dict[int, Array]:
         """The outputs of every node of the entry subgraph that is not folded, by tensor index.
 
@@ -137,7 +156,11 @@ class NumpyEngine(Engine):
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
         self.set_inputs(inputs)
         compiled = self._compiled[self._entry]
-        return profile_rows(compiled.programs.values(), compiled.plan, self.invoke, runs)
+        model, parts = self.binding.model, self.binding.parts
+        return [
+            row.model_copy(update={"part": shared_part(model, parts, row.subgraph, row.nodes)})
+            for row in profile_rows(compiled.programs.values(), compiled.plan, self.invoke, runs)
+        ]
 
     def close(self) -> None:
         self._compiled, self._state = {}, State()

@@ -9,11 +9,19 @@ from delegatebench.analysis.memory import peak_activation_bytes
 from delegatebench.config.binding import Binding
 from delegatebench.errors import MemoryLimitError
 from delegatebench.kernels.allocation import available_bytes, size_text
-from delegatebench.model import Op, Subgraph
+from delegatebench.model import Node, Op, Subgraph, Tensor
 
+HELD_WEIGHT_BYTES = 256 * 10**6  # Unpacked. Any more are unpacked again for each call.
 # Kernels accumulate in float32, whatever the tensor's own type.
 _WORKING_BYTES = 4
 _LOOKUPS = frozenset({Op.GATHER, Op.GATHER_ND, Op.EMBEDDING_LOOKUP, Op.EMBEDDING_LOOKUP_SPARSE})
+
+
+def unpacked_bytes(node: Node, constant: Tensor) -> int:
+    """What the node's kernel may hold of it."""
+    if node.op in _LOOKUPS:
+        return constant.size if constant.dtype.bits < 8 else 0
+    return constant.size * _WORKING_BYTES
 
 
 def _weight_bytes(subgraph: Subgraph) -> int:
@@ -41,7 +49,10 @@ def required_bytes(binding: Binding) -> int:
     def peak(subgraph: Subgraph) -> int:
         return max(peak_activation_bytes(subgraph), peak_activation_bytes(subgraph, _WORKING_BYTES))
 
-    return sum(map(_weight_bytes, graphs)) + peak(entry) + max(map(peak, called), default=0)
+    nodes = (node for graph in graphs for node in graph.nodes)
+    largest = max((unpacked_bytes(n, t) for n in nodes for t in n.present_inputs if t.is_constant), default=0)
+    weights = min(sum(map(_weight_bytes, graphs)), HELD_WEIGHT_BYTES + 2 * largest)
+    return weights + peak(entry) + max(map(peak, called), default=0)
 
 
 def refuse_if_too_large(binding: Binding) -> None:

@@ -70,7 +70,7 @@ def fully_connected(node: Node, context: Context) -> Invoke:
         filters,
         node.optional_input(2),
         np.transpose,
-        keep_stored_order=is_one_row or blocks is not None,
+        keep_stored_order=is_one_row or blocks is not None or context.is_single_use,
         rounding=_rounding(filters),
         asymmetric=options.asymmetric_quantize_inputs or blocks is not None,
     ).prepare(context, plan_dense)

@@ -32,7 +32,12 @@ def _headline(report: CompareReport) -> Line:
     verdict, ratio = Span(report.verdict, _TONES[report.verdict]), report.ratio
     if ratio is None:
         return [verdict, ": compared in structure only"]
-    return [verdict, f": B takes {ratio.estimate:.3f} times as long as A ({comparison.interval(ratio)})"]
+    a, b = (timed.tokens_per_s if (timed := _timed(result)) else None for result in report.results)
+    rates = f", at {number(b)} tokens/s against {number(a)}" if a and b else ""
+    return [
+        verdict,
+        f": B takes {ratio.estimate:.3f} times as long as A ({comparison.interval(ratio)}){rates}",
+    ]
 
 
 def _named(result: Result) -> Line:
@@ -72,6 +77,7 @@ def _figures(result: Result, *, is_timed: bool) -> dict[str, Line]:
     figures: dict[str, Line] = {}
     if is_timed and (measurement := _timed(result)):
         measured = {
+            "Tokens/s": measurement.tokens_per_s,
             **{
                 f"{name.title()} ms": getattr(measurement.latency_ms, name, None)
                 for name in ("min", "median", "mean", "p90")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from delegatebench.engines.engine import CacheReport
 from delegatebench.reports.blocks import Block, Facts, Line, Span, Table
 from delegatebench.reports.units import number
+from delegatebench.reports.views.memory import memory_row, memory_text
 from delegatebench.results.device import DEVICE_ENGINE, Device
 from delegatebench.results.device_log import APP
 from delegatebench.results.report import Agreement, Measurement
@@ -66,9 +67,13 @@ def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
             notes.append(Span(device_line(measurement.device), "dim"))
         if measurement.agreement and measurement.agreement.rule != "reference":
             notes.append(_brief_agreement(measurement.agreement))
+        if measurement.tokens_per_s:
+            notes.insert(0, Span(f"{number(measurement.tokens_per_s)} tokens/s", "strong"))
         if measurement.cache:
             notes.append(_cache_line(measurement.cache))
         facts.extend((measurement.engine if first == 0 else "", note) for first, note in enumerate(notes))
+    if (headline := ordered[0]).memory:
+        facts.append(("RSS MB", [f"of {headline.engine}: ", memory_text(headline.memory)]))
     yield Facts(facts)
 
 
@@ -104,6 +109,8 @@ def measurement_row(measurement: Measurement) -> dict[str, object]:
         **{f"{name}_ms": value for name, value in latency.items()},
         **{name: getattr(measurement, name) for name in ("init_ms", "first_ms", "peak_rss_mb", "runs")},
         "agrees": measurement.agreement and measurement.agreement.ok,
+        **({"tokens_per_s": measurement.tokens_per_s} if measurement.tokens_per_s else {}),
+        **(memory_row(measurement.memory) if measurement.memory else {}),
         **({"error": measurement.error.message} if measurement.error else {}),
     }
 

@@ -18,13 +18,17 @@ _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST")
 
 
 @excerpt
-def profile_blocks(measurement: Measurement, predicted: Plan | None) -> Iterator[Block]:
+def profile_blocks(
+    measurement: Measurement, predicted: Plan | None, subject: str | None = None
+) -> Iterator[Block]:
     rows, plan = measurement.profile or (), measurement.placement or predicted
     total = sum(row.ms for row in rows)
     if not total:
         return
-    yield Heading.of(f"Profile of {measurement.engine}", origin(measurement))
+    yield Heading.of(f"Profile of {subject or measurement.engine}", origin(measurement))
     yield Facts(list(_totals(rows, plan, total)))
+    if table := part_table(rows):
+        yield table
     slowest = sorted(rows, key=lambda row: row.ms, reverse=True)[:MOST_ROWS]
     yield Table(
         ["Nodes", "Op", "Output", ">ms", ">Share", ">MACs", ">GFLOP/s"],
@@ -38,12 +42,24 @@ def profile_blocks(measurement: Measurement, predicted: Plan | None) -> Iterator
             for row in slowest
         ],
     )
-    yield _grouped("Op", rows, lambda row: row_op(row, plan) if row.nodes else UNATTRIBUTED)
+    yield _grouped("Op", rows, lambda row: row_op(row, plan) if row.nodes else _without_nodes(row))
     if plan:
         owners = _partition_labels(plan)
         yield _grouped(
-            "Partition", rows, lambda row: owners.get((row.subgraph, *row.nodes[:1]), UNATTRIBUTED)
+            "Partition", rows, lambda row: owners.get((row.subgraph, *row.nodes[:1]), _without_nodes(row))
         )
+
+
+def part_table(rows: Sequence[ProfileRow]) -> Table | None:
+    """For a language model."""
+    if not any(row.part and row.ms for row in rows):
+        return None
+    table = _grouped("Part", rows, lambda row: row.part or UNATTRIBUTED)
+    return Table(["Part", ">ms", ">Share"], [[name, ms, share] for name, _, ms, share, *_ in table.rows])
+
+
+def _without_nodes(row: ProfileRow) -> str:
+    return "inside partitions" if row.part else UNATTRIBUTED
 
 
 def _partition_labels(plan: Plan) -> dict[tuple[int, ...], str]:
@@ -65,7 +81,7 @@ def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iter
     parts = {
         "Fallback": [row for row in rows if is_fallback(row, plan)],
         "Conversions": [row for row in rows if row.op.upper().startswith((*_CONVERSIONS, "CONVERT"))],
-        "Unattributed": [row for row in rows if not row.nodes],
+        "Unattributed": [row for row in rows if not (row.nodes or row.part)],
     }
     for label, members in parts.items():
         if ms := sum(row.ms for row in members):

@@ -16,7 +16,13 @@ def blocks(report: SweepReport) -> Iterator[Block]:
     yield Heading.of(report.results[0].subject, count(len(report.results), "config"), level=1)
     if ranked := [standing for standing in report.ranking if standing.rank]:
         titles = [">#", "Config", ">Min ms", ">Median", ">Over the best", ""]
-        yield Table(titles, [_row(report, standing) for standing in ranked])
+        rows = [_row(report, standing) for standing in ranked]
+        timed = [report.results[standing.result].headline for standing in ranked]
+        if all(rates := [measurement.tokens_per_s if measurement else None for measurement in timed]):
+            titles[2:4] = [">Tokens/s", ">Median ms"]
+            for row, rate in zip(rows, rates, strict=True):
+                row[2] = number(rate)
+        yield Table(titles, rows)
         yield Facts(list(_facts(report, ranked)))
     if left_out := [standing for standing in report.ranking if not standing.rank]:
         yield Heading("Not ranked")

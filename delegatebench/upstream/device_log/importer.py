@@ -107,7 +107,7 @@ class _Importer:
         if model and _has_size_of(model, run):
             info = ModelInfo.of(model)
         elif model:
-            sizes = f"{run.model_size_mb:g} MB and {model.source.label} {len(model.source.content) / MB:g} MB"
+            sizes = f"{run.model_size_mb:g} MB and {model.source.label} {model.source.size / MB:g} MB"
             objections.append(
                 Notice("other_model", f"The logged model has {sizes}, so they are not one file.")
             )
@@ -146,7 +146,7 @@ def _may_be(model: Model, run: LoggedRun) -> bool:
 
 def _has_size_of(model: Model, run: LoggedRun) -> bool:
     """The log gives the file's size to six digits."""
-    size = len(model.source.content) / MB
+    size = model.source.size / MB
     return run.model_size_mb is None or abs(size - run.model_size_mb) <= 1e-5 * size
 
 

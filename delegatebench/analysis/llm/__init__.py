@@ -1,0 +1,1 @@
+"""Language models: the signatures that LiteRT-LM expects of one, and what each of its nodes is for."""

@@ -1,0 +1,1 @@
+"""The calls that take a language model through a prompt and an answer, and their inputs."""

@@ -1,0 +1,48 @@
+"""The tokens, positions and masks of one call."""
+
+import numpy as np
+
+from delegatebench.analysis.llm.convention import Role, Stage
+from delegatebench.inputs.llm.schedule import Step
+from delegatebench.model import Array, Tensor
+
+# LiteRT-LM's value for fp16. It hides a token in fp32 just as well, and no sum with it overflows.
+MASKED = -45824.0
+
+
+def placing_inputs(step: Step) -> dict[int, Array]:
+    """By position, the inputs that say where in the sequence the call is."""
+    values = {}
+    for position, role in step.stage.roles.items():
+        tensor = step.stage.entry.subgraph.inputs[position]
+        if role is Role.POSITIONS:
+            values[position] = padded(np.arange(step.start, step.end), tensor)
+        elif role is Role.SPAN:
+            values[position] = padded(np.array([step.start, step.end, step.end]), tensor)
+        elif role is Role.MASK:
+            values[position] = _causal_mask(step, tensor)
+    return values
+
+
+def somewhere(stage: Stage, rng: np.random.Generator) -> Step:
+    """A full call, at any place that the context has room for."""
+    last = max(0, (stage.context or 0) - stage.tokens)
+    return Step(stage, int(rng.integers(last // 2, last, endpoint=True)), stage.tokens)
+
+
+def padded(values: Array, tensor: Tensor) -> Array:
+    """The values first, then zeros."""
+    whole = np.zeros(tensor.size, tensor.dtype.numpy)
+    whole[: values.size] = values.ravel()
+    return whole.reshape(tensor.shape)
+
+
+def _causal_mask(step: Step, tensor: Tensor) -> Array:
+    """Each token sees itself and those before it. Padding sees nothing."""
+    rows = np.arange(step.stage.tokens)[:, None]
+    visible = (np.arange(tensor.shape[-1]) <= step.start + rows) & (rows < step.count)
+    shape = [1] * (tensor.rank - 1) + [-1]
+    shape[max(axis for axis, extent in enumerate(tensor.shape[:-1]) if extent == len(rows))] = len(rows)
+    dtype = tensor.dtype.numpy
+    values = visible if dtype.kind == "b" else np.where(visible, dtype.type(0), dtype.type(MASKED))
+    return np.ascontiguousarray(np.broadcast_to(values.reshape(shape), tensor.shape))

@@ -1,0 +1,74 @@
+"""Finding a language model in a bundle, and the embedders that go with it."""
+
+from dataclasses import dataclass
+
+from delegatebench.analysis.llm.convention import LanguageModel, Role, find_language_model
+from delegatebench.errors import ModelError
+from delegatebench.model import Model
+from delegatebench.model.entry import Entry
+from delegatebench.model.loader import MEMBER_MARK, SeveralModelsError, load_model, map_model, member_names
+
+_MAIN = "prefill_decode"
+_EMBEDDERS = {Role.EMBEDDINGS: "embedder", Role.LAYER_EMBEDDINGS: "per_layer_embedder"}
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """A signature that turns one token into one of the language model's inputs."""
+
+    role: Role
+    model: Model
+    entry: Entry
+
+
+def load_language_model(path: str) -> Model:
+    """As `load_model`, but of a bundle with several models it takes the one that prefills and decodes."""
+    try:
+        return load_model(path)
+    except SeveralModelsError as several:
+        for name in sorted(several.sizes, key=lambda name: _kind(name) != _MAIN):
+            if find_language_model(model := load_model(f"{path}{MEMBER_MARK}{name}")) or _kind(name) == _MAIN:
+                return model
+        raise
+
+
+def find_embedders(llm: LanguageModel, given: Model | None = None) -> list[Embedder]:
+    """One for each input that takes embeddings: from `given`, the model's own signatures, or its bundle."""
+    found = []
+    for role, kind in _EMBEDDERS.items():
+        if not (wanted := llm.decode.inputs(role)):
+            continue
+        candidates = [*filter(None, [given]), llm.model, *_siblings(llm.model, kind)]
+        fitting = (
+            Embedder(role, model, entry)
+            for model in candidates
+            for entry in Entry.every(model)
+            if _embeds_one_token(entry, wanted[0].size)
+        )
+        if not (embedder := next(fitting, None)):
+            raise ModelError(
+                f'{llm.model.source.label} takes "{role.value[0]}", and nothing turns one token '
+                f'into {wanted[0].size:,} values: no signature, and no "tf_lite_{kind}" in its bundle.',
+                fix="Give `llm` the whole bundle, or that model with --embedder.",
+            )
+        found.append(embedder)
+    return found
+
+
+def _kind(member: str) -> str:
+    return member.lower().rpartition("/")[2].removesuffix(".tflite").removeprefix("tf_lite_")
+
+
+def _siblings(model: Model, kind: str) -> list[Model]:
+    if not model.source.bundled_as:
+        return []
+    file, own = model.source.bundled_as
+    bundle = model.source.label.removesuffix(f"{MEMBER_MARK}{own}")
+    names = (name for name in member_names(file) if _kind(name) == kind)
+    return [map_model(file, f"{bundle}{MEMBER_MARK}{name}", name) for name in names]
+
+
+def _embeds_one_token(entry: Entry, width: int) -> bool:
+    inputs, outputs = entry.subgraph.inputs, entry.subgraph.outputs
+    takes_a_token = len(inputs) == 1 and inputs[0].size == 1 and inputs[0].dtype.numpy.kind == "i"
+    return takes_a_token and [tensor.size for tensor in outputs[:1]] == [width]

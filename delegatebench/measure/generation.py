@@ -1,0 +1,132 @@
+"""Taking a language model through one forced sequence in a worker, which keeps its cache."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from delegatebench.analysis.llm.convention import LanguageModel, Role, Stage
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.errors import EngineUnavailableError
+from delegatebench.inputs.llm.feeding import padded, placing_inputs
+from delegatebench.inputs.llm.opening import Embedder
+from delegatebench.inputs.llm.schedule import Step
+from delegatebench.inputs.real_values import to_real, to_stored
+from delegatebench.model import Array
+from delegatebench.progress import advance
+from delegatebench.targets.driver import Played
+from delegatebench.targets.target import Target
+from delegatebench.targets.worker import Worker
+
+_DECODES_AT_ONCE = 32  # In one request: few pauses between tokens, and still some progress to show.
+
+
+@dataclass(frozen=True)
+class Text:
+    """A token for each position, and what separate embedders made of them."""
+
+    tokens: Array
+    embeddings: Mapping[Role, Array] = field(default_factory=dict)  # In real values, a row for each token.
+    embedding_ns: float = 0  # For one token.
+
+    @classmethod
+    def of(
+        cls, target: Target, engine: str, config: Config, tokens: Array, embedders: Sequence[Embedder]
+    ) -> "Text":
+        """Each embedder runs on its own, a token at a time."""
+        embeddings, nanoseconds = {}, 0.0
+        plain = Config(backend="xnnpack" if config.delegate.runs_on_cpu else "cpu", threads=config.threads)
+        for embedder in embedders:
+            graph, key = embedder.entry.subgraph, embedder.entry.key
+            binding = Binding(embedder.model, plain.model_copy(update={"signature": key}))
+            rows, times = [], []
+            with target.start(engine, binding.config) as worker:
+                worker.open(engine, binding, [padded(tokens[:1], graph.inputs[0])])
+                for done, token in enumerate(tokens):
+                    advance("Embedding the tokens", done, len(tokens))
+                    worker.feed([padded(token, graph.inputs[0])], key)
+                    inference = worker.invoke()
+                    rows.append(to_real(inference.outputs[0], graph.outputs[0]).ravel())
+                    times.append(inference.ms)
+            embeddings[embedder.role] = np.stack(rows)
+            nanoseconds += float(np.median(times)) * 1e6
+        return cls(tokens, embeddings, nanoseconds)
+
+    def fed(self, step: Step) -> dict[int, Array]:
+        """By position, every input but the cache. One that the convention does not name is zeros."""
+        stage, values = step.stage, placing_inputs(step)
+        rows = np.arange(step.start, step.end) % len(self.tokens)
+        for position in set(stage.fed) - set(values):
+            tensor, role = stage.entry.subgraph.inputs[position], stage.roles.get(position)
+            if role is None:
+                values[position] = padded(np.zeros(0), tensor)
+            elif role is Role.TOKENS:
+                values[position] = padded(self.tokens[rows], tensor)
+            else:
+                values[position] = padded(to_stored(self.embeddings[role][rows], tensor), tensor)
+        return dict(sorted(values.items()))
+
+
+def random_tokens(vocabulary: int, count: int, seed: int) -> Array:
+    return np.random.default_rng(seed).integers(vocabulary, size=count)
+
+
+def stage_binding(binding: Binding, stage: Stage) -> Binding:
+    values = binding.config.to_dict() | {"signature": stage.key}
+    if stage.entry.subgraph is binding.entry.subgraph:
+        return Binding(binding.model, Config.model_validate(values))
+    return binding.at_signature(stage.key)
+
+
+class Generator:
+    """A language model, prepared in a worker."""
+
+    def __init__(self, worker: Worker, engine: str, binding: Binding, llm: LanguageModel, text: Text) -> None:
+        if not worker.driver.is_resident:
+            raise EngineUnavailableError(
+                "the program on this device cannot carry a KV cache from one call to the next.",
+                fix="`run --signature all` gives each signature's tokens per second there.",
+            )
+        self.worker, self.text = worker, text
+        self.init_ms = worker.open(engine, stage_binding(binding, llm.decode), ())
+
+    def play(
+        self, steps: Sequence[Step], activity: str, read: Sequence[int] = (), *, goes_on: bool = False
+    ) -> Iterator[tuple[Sequence[Step], Played]]:
+        """From an empty cache, unless it `goes_on`. `read` are the outputs wanted of decode calls."""
+        done = 0
+        for key, run in groupby(steps, lambda step: step.stage.key):
+            alike = list(run)
+            stage = alike[0].stage
+            size, wanted = (_DECODES_AT_ONCE, read) if stage.phase == "decode" else (1, ())
+            for start in range(0, len(alike), size):
+                batch = alike[start : start + size]
+                advance(f"{activity}, {key}", done, len(steps))
+                fed = [list(self.text.fed(step).values()) for step in batch]
+                yield batch, self.worker.play(stage, fed, wanted, is_first=not (done or goes_on))
+                done += len(batch)
+
+    def timed(self, steps: Sequence[Step], activity: str, *, goes_on: bool = False) -> "Timed":
+        played = [each.samples for _, each in self.play(steps, activity, goes_on=goes_on)]
+        others = [each.other_cores for each in played if each.other_cores is not None]
+        return Timed(
+            np.concatenate([each.nanoseconds for each in played]),
+            np.array([step.count for step in steps]) * self.text.embedding_ns,
+            float(np.mean(others)) if others else None,
+        )
+
+
+@dataclass(frozen=True)
+class Timed:
+    """Nanoseconds for each step."""
+
+    model: Array
+    embedders: Array
+    other_cores: float | None
+
+    @property
+    def total(self) -> Array:
+        total: Array = self.model + self.embedders
+        return total
