@@ -29,6 +29,7 @@ class Upstream:
     is_optional: bool = False  # Whether a build of LiteRT may leave it out.
 
     delegate: str | None = None  # Its value of the settings' `delegate`. None: settings cannot hold it.
+    settings_note: str = ""  # Shown with exported settings.
     tables: tuple[str, ...] = ()  # Its own comes first. A field sets the option of the same name.
     fields: Mapping[str, str] = field(default_factory=dict)  # Any other field's key in a config.
     write_settings: Callable[[OptionValues], Values] = lambda options: {}

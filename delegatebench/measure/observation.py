@@ -67,7 +67,7 @@ class Observation:
             worker.open(self.engine, self.binding, inputs)
         except EngineError as error:
             if self._names_no_node(error) and (cause := suspect(self.binding)):
-                raise type(error)(str(error), fix=cause) from error
+                raise type(error)(f"{str(error).rstrip('.')}.", fix=cause) from error
             raise
         self.first, self.status = worker.invoke(), worker.status()
         self.why_no_outputs = worker.driver.why_no_outputs

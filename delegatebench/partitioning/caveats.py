@@ -102,7 +102,8 @@ def _what_ifs(placer: Placer) -> Iterator[Notice]:
     requested = placer.binding.config.partitioning.max_delegated_partitions
     if placer.exclusions and not placer.backend.compiler:
         yield Notice("what_if", f"Exclusions are a what-if: {title} has no option for them.")
-    if not policy.has_limit_options and placer.limits != policy.default_limits:
+    adds_minimum = placer.limits.min_nodes and not policy.default_limits.min_nodes
+    if adds_minimum or (not policy.has_limit_options and placer.limits != policy.default_limits):
         yield Notice("what_if", f"These partition limits are a what-if: {title} has no option for them.")
     if requested and placer.limits.max_partitions and requested > placer.limits.max_partitions:
         yield Notice(

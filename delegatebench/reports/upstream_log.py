@@ -11,7 +11,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.runtime.timing import Budget
 from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES, CommandLine
-from delegatebench.upstream.claims import backend_of
+from delegatebench.upstream.claims import host_backend_of
 from delegatebench.upstream.device_log.importer import plan_counts
 
 _MIB = 2**20
@@ -80,7 +80,7 @@ def _signatures(model: Model, flags: CommandLine) -> Iterator[str]:
 def _delegation(plan: Plan, flags: CommandLine) -> Iterator[str]:
     graph, counts = plan.subgraphs[plan.subgraph], plan_counts(plan)
     runners = [partition.backend for partition in graph.partitions]
-    titles = {backend_of(switch): SWITCHES[switch] for switch in flags.delegates}
+    titles = {host_backend_of(switch): SWITCHES[switch] for switch in flags.delegates}
     for backend in dict.fromkeys([plan.backend, *titles, *runners]):
         upstream = get_backend(backend).upstream
         if upstream.announcement:

@@ -132,6 +132,7 @@ _TABLE = (
     _works("ynnpack_no_excess_precision", False, "YNNPACK no excess precision"),
     _works("use_gpu", False, "Use gpu", "LiteRT's GPU accelerator; exit 3 without a GPU"),
     _works("gpu_precision_loss_allowed", True, "Allow lower precision in gpu"),
+    _works("gpu-precision", "auto", "GPU precision", "auto, fp16 or fp32; from LiteRT's own benchmark_model"),
     _works("gpu_wait_type", "", "GPU delegate wait type", "passive, active or do_not_wait"),
     *_refused(
         _NOT_ON_GPU,

@@ -22,6 +22,11 @@ def backend_of(switch: str) -> str:
     return most_general(backends).name if backends else SWITCHES[switch].lower()
 
 
+def host_backend_of(switch: str) -> str:
+    """The one that this host's runtime has, where several share the switch."""
+    return next((each.name for each in claimants(switch) if each.attachment), backend_of(switch))
+
+
 def switch_of(backend: Backend) -> str | None:
     """A delegate that has settings and no flag of its own is loaded through a settings file."""
     if backend.upstream.switches:

@@ -113,7 +113,7 @@ def _start(flags: CommandLine, backend: str | None, app: str | None) -> Imported
         raise UsageError(f"--{switch} is for {SWITCHES[switch]}, which has no backend. Remove the flag.")
     if own := [each for each in backends if app in each.upstream.apps]:
         return Imported(load_config({"backend": own[0].name}))
-    told = (each for each in backends if set(each.upstream.telltales) & set(flags.changed))
+    told = (each for each in backends if set(each.upstream.telltales) & flags.given.keys())
     chosen = next(told, most_general(backends))
     notes = tuple(choice_notes(f"--{switch}", chosen, backends))
     return Imported(load_config({"backend": chosen.name}), notes=notes)

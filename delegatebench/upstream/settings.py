@@ -22,6 +22,8 @@ def export_settings(config: Config) -> Exported:
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
     read_back = import_settings(settings, "the settings", Path(), backend=name_if_shared(config.delegate))
     notes = [*host_path_notes(config, text), *missing_library(settings)]
+    if config.delegate.upstream.settings_note:
+        notes.append(config.delegate.upstream.settings_note)
     if config.backend == ANY_LIBRARY and not config.options["settings_file"]:
         notes.append(
             "Only a library with the stable ABI reads settings. For the external ABI, use --to flags."
@@ -75,6 +77,7 @@ def _backend(settings: Settings, label: str, notes: list[str]) -> str:
     ]
     if len({each.upstream.delegate for each in named}) == 1:
         given = {field for field in fields if field.startswith((*named[0].upstream.tables, LIBRARY))}
+        given |= {field for each in named for field in field_keys(each) if field in fields}
         chosen = next((each for each in named if given <= field_keys(each).keys()), most_general(named))
         notes.extend(choice_notes(f"{chosen.upstream.delegate}", chosen, named))
         return chosen.name

@@ -204,8 +204,8 @@ def test_a_model_completes_the_inputs(tmp_path):
         ("delegate: GPU, gpu_settings: {}", {"backend": "metal"}, ""),
         (
             "gpu_settings: {force_backend: OPENCL}",
-            {"backend": "gpu", "options": {"precision": "fp32"}},
-            "gpu_settings.force_backend",
+            {"backend": "android-gpu", "options": {"force_backend": "opencl"}},
+            "",
         ),
         ("delegate: HEXAGON, max_delegated_partitions: 1", {"backend": "hexagon"}, ""),
         (
@@ -332,7 +332,7 @@ def test_an_absent_flag_does_not_undo_a_settings_file():
     file = written(
         "{delegate: GPU, gpu_settings: {inference_priority1: GPU_PRIORITY_MAX_PRECISION}}", "s.json"
     )
-    exact = {"backend": "gpu", "options": {"precision": "fp32"}}
+    exact = {"backend": "android-gpu"}
     assert imported(f"--stable_delegate_settings_file={file}") == (exact, set())
 
 

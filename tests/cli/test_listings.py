@@ -12,7 +12,11 @@ SAMPLE = "models/tiny_cnn_int8.tflite"
 def test_coverage_shows_the_delegates_side_by_side():
     results = cli_json("coverage", SAMPLE)["results"]
     shown = [result["placement"]["backend"] for result in results]
-    assert shown[:6] == ["xnnpack", "hexagon", "metal", "neuron", "ynnpack", "gpu"]
+    assert shown[:7] == ["xnnpack", "hexagon", "metal", "neuron", "ynnpack", "gpu", "android-gpu"]
+    lines = cli("coverage", SAMPLE).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert "Deprecated    hexagon" in lines
+    assert any(line.startswith("Current") and "gpu, android-gpu" in line for line in lines)
     assert all(result["measurements"] == [] for result in results)
 
 

@@ -37,7 +37,7 @@ def _read_flags(flags: Values, notes: list[str]) -> Values:
 
 
 UPSTREAM = Upstream(
-    rank=7,
+    rank=90,
     switches=(_PATH, _SETTINGS),
     flags={_PATH: "options.library", _SETTINGS: "options.settings_file"},
     flag_prefix="external_delegate_",

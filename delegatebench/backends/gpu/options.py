@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from delegatebench.backends.checks import listed
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
-from delegatebench.model import Model, Node
+from delegatebench.model import Model, Node, Op
 from delegatebench.notices import Notice
 
 from .ops import MIXTURE_OF_EXPERTS, RULES, UNPUBLISHED
@@ -39,22 +39,36 @@ OPTIONS = (
 
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
-    labels = {node.label for graph in model.subgraphs for node in graph.nodes}
-    if unchecked := sorted(labels & {*UNPUBLISHED, MIXTURE_OF_EXPERTS}):
+    nodes = [node for graph in model.subgraphs for node in graph.nodes]
+    if unchecked := sorted({node.label for node in nodes} & {*UNPUBLISHED, MIXTURE_OF_EXPERTS}):
         yield Notice(
             f"{RULES.backend}.unchecked",
             f"The accelerator has a kernel for {listed(unchecked, 'and')}, whose limits we do not check. "
             "It may refuse nodes that are shown as delegated.",
         )
+    if lookup := next((node for node in nodes if _looks_up_blocks(node)), None):
+        yield Notice(
+            f"{RULES.backend}.shared_constants",
+            f"The table of {lookup} is quantized in blocks, so the app must turn on the accelerator's "
+            "enable_constant_tensors_sharing.",
+        )
+
+
+def _looks_up_blocks(node: Node) -> bool:
+    return node.op is Op.EMBEDDING_LOOKUP and any(tensor.block_quantization for tensor in node.present_inputs)
 
 
 def host_fault(node: Node) -> str | None:
-    if not node.composite:
+    """These are faults of one build, so no rule predicts them for a phone."""
+    if node.composite:
+        what, way_out = "every composite that it takes", "Export without composites"
+    elif _looks_up_blocks(node):
+        what, way_out = "an embedding table in blocks", "Quantize the table per row"
+    else:
         return None
     return (
-        "The accelerator of ai-edge-litert 2.4.1 for Linux crashes on every composite that it takes, under "
-        "LiteRT's own API too. Export without composites, check the outputs with --engine numpy, or measure "
-        "on the device."
+        f"The accelerator of ai-edge-litert 2.4.1 for Linux crashes on {what}. "
+        f"{way_out}, check the outputs with --engine numpy, or measure on the device."
     )
 
 

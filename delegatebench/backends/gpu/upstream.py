@@ -4,16 +4,18 @@ from delegatebench.backends.options import OptionValues
 from delegatebench.backends.upstream import Upstream, Values
 
 _PRECISION_LOSS, _PRIORITY = "gpu_settings.is_precision_loss_allowed", "gpu_settings.inference_priority1"
+_PRECISION = "gpu-precision"  # Only LiteRT's own benchmark_model has it.
 _MAX_PRECISION = "GPU_PRIORITY_MAX_PRECISION"
 
 
 def _write_flags(flags: Values, options: OptionValues) -> None:
-    if options["precision"] == "fp32":
-        flags["gpu_precision_loss_allowed"] = False
+    """Written even for the default, so that the command reads back as this backend."""
+    flags[_PRECISION] = options["precision"] if options["precision"] in ("fp16", "fp32") else "auto"
 
 
 def _read_flags(flags: Values, notes: list[str]) -> Values:
     precision = None if flags.pop("gpu_precision_loss_allowed", True) else "fp32"
+    precision = flags.pop(_PRECISION, precision)
     return {"options.precision": precision, "options.wait_type": flags.pop("gpu_wait_type", None)}
 
 
@@ -32,8 +34,11 @@ def _read_settings(fields: Values, has_table: bool, notes: list[str]) -> Values:
 UPSTREAM = Upstream(
     rank=6,
     switches=("use_gpu",),
-    litert_flags={"gpu-precision": "options.precision"},
-    flag_prefix="gpu_",
+    litert_flags={_PRECISION: "options.precision"},
+    telltales=(_PRECISION,),
+    flags_note="This is for LiteRT's own benchmark_model. In TFLite's, --use_gpu is another delegate.",
+    settings_note="Upstream's settings load the classic GPU delegate, never LiteRT's accelerator.",
+    flag_prefix="gpu",
     write_flags=_write_flags,
     read_flags=_read_flags,
     delegate="GPU",

@@ -7,11 +7,12 @@ from delegatebench.errors import EngineUnavailableError, UsageError
 from delegatebench.notices import Notice
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES, CommandLine, Support
-from delegatebench.upstream.claims import DEFAULT_SWITCH, backend_of
+from delegatebench.upstream.claims import DEFAULT_SWITCH, host_backend_of
 from delegatebench.upstream.flag_conversion import import_flags
 
 _CHOICES = {
     "op_profiling_output_mode": ("stdout", "csv"),
+    "gpu-precision": ("auto", "fp16", "fp32"),
     "gpu_wait_type": ("passive", "active", "do_not_wait"),
 }
 
@@ -41,7 +42,7 @@ def runnable_config(flags: CommandLine, allow_library: bool) -> tuple[Config, li
             raise UsageError(f"{flags.spelled(name)} is not supported. Use {wanted}.")
     if not flags["graph"]:
         raise UsageError("name the model with --graph=MODEL.")
-    imported = import_flags(flags, backend=backend_of(flags.delegates[0]) if flags.delegates else None)
+    imported = import_flags(flags, backend=host_backend_of(flags.delegates[0]) if flags.delegates else None)
     notices = [Notice("flag_ignored", note) for note in imported.notes]
     for name in flags.changed:
         owner = _switch_for(name)
@@ -61,7 +62,7 @@ def _switch_for(name: str) -> str | None:
 
 def _check_delegates(flags: CommandLine) -> None:
     for name in flags.delegates:
-        title, backend = SWITCHES[name], backend_of(name)
+        title, backend = SWITCHES[name], host_backend_of(name)
         if FLAGS[name].support is Support.NO_DELEGATE:
             raise pointer_to_coverage(
                 f"{flags.spelled(name)}: this host has no {title} delegate.", flags, backend

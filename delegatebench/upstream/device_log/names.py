@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from delegatebench.backends.registry import backend_names, get_backend, ranked_backends
-from delegatebench.upstream.claims import ANY_LIBRARY, backend_of, switch_of
+from delegatebench.upstream.claims import ANY_LIBRARY, backend_of, host_backend_of, switch_of
 
 
 class Identity(NamedTuple):
@@ -11,13 +11,12 @@ class Identity(NamedTuple):
     title: str | None = None  # Where the backend's name does not say which delegate it is.
 
 
-ACCELERATOR = Identity(backend_of("use_gpu"))
-CLASSIC_GPU = Identity("android-gpu", "Android GPU delegate")
+ACCELERATOR = Identity(host_backend_of("use_gpu"))
+CLASSIC_GPU = Identity(backend_of("use_gpu"))
 ANY_NPU = Identity("npu", "NPU")  # Every vendor's plugin runs behind this one.
 NPU_SWITCH = "use_npu"
 # Delegates that have no backend, by a part of their name or their library's.
 _OTHERS = {
-    "gpudelegate": CLASSIC_GPU,
     "nnapi": Identity("nnapi", "NNAPI"),
     "coreml": Identity("coreml", "Core ML"),
     "dispatch": ANY_NPU,
@@ -32,9 +31,7 @@ _BY_PART = _OTHERS | {
     part: Identity(backend.name) for backend in ranked_backends() for part in backend.upstream.log_names
 }
 # A log may name a delegate only by the flag that loaded it. This is the backend that the flag stands for.
-_BY_FLAG = {CLASSIC_GPU.backend: ACCELERATOR.backend} | {
-    each.name: backend_of(switch) for each in ranked_backends() if (switch := switch_of(each))
-}
+_BY_FLAG = {each.name: backend_of(switch) for each in ranked_backends() if (switch := switch_of(each))}
 
 
 def identify(name: str) -> Identity:

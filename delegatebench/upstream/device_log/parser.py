@@ -13,7 +13,7 @@ from delegatebench.upstream.claims import DEFAULT_SWITCH, backend_of
 from delegatebench.upstream.device_log.app import model_loads
 from delegatebench.upstream.device_log.delegation import Delegation
 from delegatebench.upstream.device_log.logcat import messages
-from delegatebench.upstream.device_log.names import ACCELERATOR
+from delegatebench.upstream.device_log.names import CLASSIC_GPU
 from delegatebench.upstream.device_log.op_profile import OpProfile
 
 MAX_LOGGED_RUNS = 1000
@@ -188,7 +188,7 @@ class _Run:
         gpu = self._delegation.gpu(is_litert_tool="tool" in facts)
         return LoggedRun(
             **facts,
-            requested=tuple(gpu if name == ACCELERATOR.backend else name for name in self._requested),
+            requested=tuple(gpu if name == CLASSIC_GPU.backend else name for name in self._requested),
             not_loaded=self._not_loaded,
             delegates=self._delegation.delegates(
                 gpu, self._facts.get("library"), announces_all="tool" not in facts

@@ -170,10 +170,7 @@ CASES = [
     ("!compile.bias", conv(f32, FILTER, f32(4))),
     ("!compile.int4", node(Op.RESHAPE, [i4(4).scaled(None), ints([4])])),
     ("!compile.runtime_weights", dense(i8(4, 4).scaled([0.5] * 4), x=i8(1, 4))),
-    (
-        "!compile.embedding_lookup",
-        node(Op.EMBEDDING_LOOKUP, [i32(3), i4(8, 64).stored.but(block=32)], f32(3, 64)),
-    ),
+    ("!compile.embedding_lookup", node(Op.EMBEDDING_LOOKUP, [i32(3), f32(8, 2, 4).stored], f32(3, 2, 4))),
     ("!compile.empty", node(Op.ABS, [f32(1, 0)])),
     ("!compile.permutation", node(Op.TRANSPOSE, [f32(4, 4), ints([-1, 0])])),
     ("!compile.one_hot", node(Op.ONE_HOT, [i32(3), ints(4), f32(), f32().stored], f32(3, 4), axis=-1)),

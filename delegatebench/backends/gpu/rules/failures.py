@@ -144,15 +144,13 @@ def runtime_weights(node: Node, scope: Scope) -> Violation | None:
 @_failure(
     "compile.embedding_lookup",
     ops=[Op.EMBEDDING_LOOKUP],
-    requires="the table is a matrix that is not quantized in blocks, unless the app shares constant tensors",
-    fix="Quantize the table per row, and keep it at rank 2.",
+    requires="the table is a matrix",
+    fix="Flatten the table to rank 2, and reshape the result.",
     upstream=f"{PARSERS}: EmbeddingLookupOperationParser::Parse",
 )
 def embedding_table(node: Node, scope: Scope) -> Violation | None:
     table = node.input(1)
-    if table.rank == 2 and not table.block_quantization:
-        return None
-    return Violation(f"it is {table.type_text}, with {quantization_text(table)}")
+    return None if table.rank == 2 else Violation(f"it is {table.type_text}")
 
 
 _failure(

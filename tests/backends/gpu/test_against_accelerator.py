@@ -1,0 +1,77 @@
+"""Our prediction against the real accelerator, on software Vulkan."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import delegatebench as db
+from delegatebench.config.binding import Binding
+from delegatebench.model import Op
+from delegatebench.partitioning.placer import Placer
+from tests.backends.gpu.cases import CASES
+from tests.support.gpu_oracle import INVALID, Accelerator
+from tests.support.random_gpu_nodes import random_gpu_case
+from tests.support.runtimes import ROOT, software_vulkan_driver
+
+SEEDS = range(int(os.environ.get("GPU_SEEDS", 500)))
+CONVERTED = (
+    Path(os.environ.get("CONFORMANCE_DIR", ROOT.parent / "shared/conformance")).parent / "cases/converted"
+)
+
+
+@pytest.fixture(scope="module")
+def accelerator():
+    with Accelerator(software_vulkan_driver()) as running:
+        yield running
+
+
+def predicted(model):
+    """The claims in each subgraph that has any, and whether one of them fails later."""
+    config = db.load_config("gpu")
+    placer = Placer(Binding(model, config), config.delegate, config.options)
+    claims = [sorted(outcome.claim.nodes) for outcome in placer.place()]
+    fails = any(placer.verdicts[graph][node].cautions for graph, nodes in enumerate(claims) for node in nodes)
+    return list(filter(None, claims)), fails
+
+
+def compared(accelerator, models, *, with_failures):
+    """Of the models that the runtime loads: how many it claims any of, how many not, and where we differ."""
+    claimed, differences = [], {}
+    for key, model in models:
+        if (claims := accelerator.claims(model)) == INVALID:
+            continue
+        claimed.append(bool(claims))
+        foreseen, fails = predicted(model)
+        has_composite = any(node.op is Op.STABLEHLO_COMPOSITE for node in model.subgraphs[0].nodes)
+        if foreseen != claims:
+            differences[key] = f"it claims {claims}, not {foreseen}"
+        elif (
+            claims
+            and not has_composite
+            and (with_failures or not fails)
+            and accelerator.compiles(model) == fails
+        ):
+            differences[key] = "it compiles" if fails else "it fails to compile"
+    return sum(claimed), len(claimed) - sum(claimed), differences
+
+
+def test_random_nodes_are_claimed_as_predicted_and_compile_unless_a_rule_says_not(accelerator):
+    models = ((seed, random_gpu_case(seed).model()) for seed in SEEDS)
+    # Each crash costs a new process, so by default only the cases below check the predicted ones.
+    claimed, left, differences = compared(accelerator, models, with_failures="GPU_SEEDS" in os.environ)
+    assert differences == {}
+    assert min(claimed, left) > len(SEEDS) / 5
+
+
+def test_each_rules_case_gets_the_same_answer(accelerator):
+    models = ((f"{case.kind} {breaks}", case.model()) for breaks, case in CASES if breaks != "malformed")
+    claimed, left, differences = compared(accelerator, models, with_failures=True)
+    assert differences == {}
+    assert claimed + left > len(CASES) * 3 / 4
+
+
+@pytest.mark.skipif(not CONVERTED.is_dir(), reason="there is no conformance set")
+def test_converted_models_are_claimed_as_predicted_in_every_subgraph(accelerator):
+    models = [(path.name, db.load_model(path)) for path in sorted(CONVERTED.glob("*.*lite*"))]
+    assert compared(accelerator, models, with_failures=True) == (len(models), 0, {})
