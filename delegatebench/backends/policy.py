@@ -1,6 +1,6 @@
 """What a delegate does with the nodes that its rules accept."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -45,6 +45,10 @@ class Policy:
             requested.max_partitions or self.default_limits.max_partitions,
             requested.min_nodes or self.default_limits.min_nodes,
         )
+
+    def first_among(self, sizes: Sequence[int]) -> int:
+        """The position of the partition that ranks first. Upstream does not say which, on a tie."""
+        return sizes.index(max(sizes))
 
     def fatal(self, node: Node, why_dynamic: str | None) -> Reason | None:
         """Why the runtime gives up on the whole model at this node, whoever would take it."""

@@ -34,7 +34,7 @@ def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outco
             yield Notice(
                 "partition_tie",
                 f"Partitions of {counted(size, 'node')} tie at the limit in subgraph {subgraph}. "
-                "Upstream does not say which it keeps: we show the earlier, and a device may differ.",
+                "Upstream does not say which it keeps: a device may keep another than we show.",
             )
     inlined = core_rules.INLINED.id
     if split := [(s, n.index) for s, n in plan.counted_nodes() if any(r.rule == inlined for r in n.reasons)]:

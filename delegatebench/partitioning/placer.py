@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from delegatebench.backends.backend import Backend
 from delegatebench.backends.options import OptionValues
-from delegatebench.backends.policy import Claim, Limits
+from delegatebench.backends.policy import Claim, Limits, Policy
 from delegatebench.backends.rules import Reason, Scope, Verdict, Violation
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ConfigError, suggest
@@ -138,7 +138,7 @@ class Placer:
 
     def over_limits(self, subgraph: int, taken: frozenset[int]) -> dict[int, Reason]:
         """Of the nodes that a real delegate took, those that the partition limits drop."""
-        selection = _Selection(self._steps[subgraph], self._cut(subgraph), self.limits)
+        selection = _Selection(self._steps[subgraph], self._cut(subgraph), self.limits, self.backend.policy)
         selection.select(taken)
         return selection.dropped
 
@@ -168,7 +168,9 @@ class Placer:
             if (not verdict.refusals or (subgraph, index) in what_if.forgiven)
             and (subgraph, index) not in self.exclusions
         )
-        selection = _Selection(self._steps[subgraph], self._cut(subgraph), what_if.limits or self.limits)
+        selection = _Selection(
+            self._steps[subgraph], self._cut(subgraph), what_if.limits or self.limits, self.backend.policy
+        )
         claim = self.backend.policy.claim(self.scopes[subgraph], accepted, selection.select)
         if banned := {index for index in claim.nodes if (subgraph, index) in self.exclusions}:
             claim = replace(claim, nodes=claim.nodes - banned, alone=claim.alone - banned)
@@ -194,6 +196,7 @@ class _Selection:
     steps: Sequence[Step]
     cut: Cut
     limits: Limits
+    policy: Policy
     dropped: dict[int, Reason] = field(default_factory=dict)
     tie: int | None = None
 
@@ -202,7 +205,9 @@ class _Selection:
             return accepted
         claimed = [index in accepted for index in range(len(self.steps))]
         subsets = self.cut(self.steps, claimed)
-        ranked = sorted((subset for subset in subsets if claimed[subset[0]]), key=len, reverse=True)
+        ranked = [subset for subset in subsets if claimed[subset[0]]]
+        ranked.insert(0, ranked.pop(self.policy.first_among(list(map(len, ranked)))))
+        ranked.sort(key=len, reverse=True)
         most, fewest = self.limits.max_partitions or len(ranked), self.limits.min_nodes or 0
         if most < len(ranked) and len(ranked[most - 1]) == len(ranked[most]) >= fewest:
             self.tie = len(ranked[most])

@@ -254,7 +254,7 @@ def test_sleeps_count_as_elapsed_time_and_late_runs_catch_up(monkeypatch, pacing
     assert (list(engine.starts), samples.tolist()) == (starts, [30_000_000] + [1_000_000] * 3)
 
 
-def test_the_docs_list_all_84_flags_as_declared():
+def test_the_docs_list_all_the_flags_as_declared():
     def row(flag):
         default = spell(flag.name, flag.default).partition("=")[2]
         return f"| `{flag.name}` | {default} | {flag.support} | {flag.note} |"
@@ -262,7 +262,7 @@ def test_the_docs_list_all_84_flags_as_declared():
     page = (ROOT / "docs" / "upstream.md").read_text()
     vendors = {name for backend in ranked_backends() for name in backend.upstream.new_flags}
     flags = [flag for flag in FLAGS.values() if flag.name not in vendors]
-    assert len(flags) == 84
+    assert len(flags) == 84 + 1  # TensorFlow Lite's, and one of LiteRT's.
     assert page.partition("| Flag | Default | Here | Note |\n")[2].split("\n\n")[0].splitlines()[1:] == [
         row(flag) for flag in flags
     ]

@@ -55,7 +55,9 @@ def lost(result):
 def round_trip(source, target):
     """The keys that came back changed, which must be those that the export named."""
     exported = cli("config", "export", source, "--to", target)
-    imported = cli("config", "import", written(exported.stdout, "exported"))
+    # Settings cannot say that they are for LiteRT's accelerator, and the export tells the user so.
+    named = ("--backend", "gpu") if "never LiteRT's accelerator" in " ".join(exported.stderr.split()) else ()
+    imported = cli("config", "import", written(exported.stdout, "exported"), *named)
     assert not lost(imported)
     before, after = (
         flattened(db.load_config(c).to_dict()) for c in (source, written(imported.stdout, "back.yaml"))

@@ -1,7 +1,10 @@
 """The classic policy, in a runtime that gives up on a model where the interpreter would fall back."""
 
+from collections.abc import Sequence
+
 from delegatebench.backends.rules import Reason, Violation
 from delegatebench.backends.tflite_gpu.policy import GpuPolicy
+from delegatebench.backends.ties import first_after_sorting
 from delegatebench.model import Node
 
 from .ops import RULES, WHEEL
@@ -23,6 +26,9 @@ _DYNAMIC = RULES.cited(
 
 
 class AcceleratorPolicy(GpuPolicy):
+    def first_among(self, sizes: Sequence[int]) -> int:
+        return first_after_sorting(sizes)
+
     def fatal(self, node: Node, why_dynamic: str | None) -> Reason | None:
         if variable := next((tensor for tensor in node.present_inputs if tensor.is_variable), None):
             return _VARIABLE.reason(Violation(f'"{variable.name}" is one'))
