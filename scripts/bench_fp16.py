@@ -1,4 +1,4 @@
-"""How close our fp16 is to real XNNPACK under FORCE_FP16, beside how far fp16 moves the outputs."""
+"""How close our fp16 is to a real delegate's, beside how far fp16 moves the outputs."""
 
 import argparse
 from collections.abc import Sequence
@@ -10,7 +10,10 @@ import delegatebench as db
 from delegatebench.inputs.values import bind, input_values
 from delegatebench.model import Array
 
-FP16 = {"backend": "xnnpack", "options": {"flags": ["qs8", "qu8", "force_fp16"]}}
+FP16: dict[str, dict[str, object]] = {
+    "xnnpack": {"backend": "xnnpack", "options": {"flags": ["qs8", "qu8", "force_fp16"]}},
+    "gpu": {"backend": "gpu"},
+}
 
 
 def relative_l2(actual: Sequence[Array], expected: Sequence[Array]) -> float:
@@ -22,9 +25,11 @@ def relative_l2(actual: Sequence[Array], expected: Sequence[Array]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
-    plain, fp16 = db.load_config("cpu"), db.load_config(FP16)
+    parser.add_argument("--backend", choices=FP16, default="xnnpack")
+    arguments = parser.parse_args()
+    plain, fp16 = db.load_config("cpu"), db.load_config(FP16[arguments.backend])
     print("| Model | Real fp16 to float32 | Our fp16 to float32 | Our fp16 to real fp16 |\n|---|---|---|---|")
-    for path in parser.parse_args().models:
+    for path in arguments.models:
         model = db.load_model(path)
         inputs = input_values(bind(model, plain))
         exact, ours, real = (

@@ -166,6 +166,7 @@ CASES = [
     ("!compile.dequantize", node(Op.DEQUANTIZE, [i8(4, 4).stored], f32(4, 4))),
     ("!compile.constant_data", node(Op.CUMSUM, [f32.stored, ints(1)])),
     ("!compile.constant_type", node(Op.MAXIMUM, [bf16, bf16.stored])),
+    ("!compile.constant_type", node(Op.MAXIMUM, [i8.scaled(None), i8.scaled(None).stored])),
     ("!compile.constant_scale", node(Op.PADV2, [i32, PADDING, ints(7)])),
     ("!compile.bias", conv(f32, FILTER, f32(4))),
     ("!compile.int4", node(Op.RESHAPE, [i4(4).scaled(None), ints([4])])),

@@ -72,15 +72,15 @@ _failure(
 
 
 def _not_uploadable(tensor: Tensor, scope: Scope) -> str | None:
-    return (
-        f"is a constant of {tensor.dtype}" if tensor.is_constant and tensor.dtype not in _UPLOADABLE else None
-    )
+    if tensor.is_constant and tensor.dtype not in _UPLOADABLE:
+        return f"is a constant of {tensor.dtype}"
+    return None if tensor.dtype is DType.INT32 else _lacks_scale(tensor, scope)
 
 
 _failure(
     "compile.constant_type",
     ops=_UPLOADED,
-    requires="a constant operand is float32, float16, bool, int32 or at most 8 bits wide",
+    requires="a constant operand is float32, float16, bool, int32, or quantized to at most 8 bits",
     fix="Compute in float32, int8 or int32, rather than 16x8 or bfloat16.",
     upstream=f"{_READER}: ObjectReader::AddConstInput",
 )(each(by_op(_UPLOADED), _not_uploadable))
