@@ -1,6 +1,7 @@
 """The Android GPU delegate's options, and what they come to."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from delegatebench.backends import name_of
@@ -85,7 +86,7 @@ OPTIONS = (
     ),
     Option(
         "serialization_dir",
-        str,
+        Path,
         None,
         f"{_STRUCT}.serialization_dir",
         "A folder on the device that keeps compiled kernels. It needs model_token too.",

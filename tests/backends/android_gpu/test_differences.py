@@ -13,6 +13,7 @@ from tests.backends.android_gpu.cases import SPLIT
 from tests.support.cli import cli
 from tests.support.nodes import f32, i8
 from tests.support.numerics import dot_model, output_of
+from tests.support.random_gpu_nodes import random_gpu_case
 from tests.support.verdicts import islands, notices, placement
 
 NAME = BACKEND.name
@@ -144,3 +145,10 @@ def test_options_go_out_and_come_back(tmp_path, target, precision):
 def test_settings_mean_what_the_plugin_makes_of_them(tmp_path, settings, expected):
     (file := tmp_path / "settings.json").write_text(f"{{delegate: GPU, {settings}}}")
     assert imported(file)[0] == {"backend": NAME, **expected}
+
+
+def test_with_its_defaults_it_places_random_nodes_as_metal_does():
+    models = [random_gpu_case(seed).model() for seed in range(150)]
+    ours, metals = ([placement(model, name)[0] for model in models] for name in (NAME, "metal"))
+    assert ours == metals
+    assert 30 < sum(map(bool, ours)) < 120

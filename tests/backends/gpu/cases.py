@@ -87,6 +87,7 @@ CASES = [
     ("constant_type", node(Op.PADV2, [i16, PADDING, i16().stored])),
     ("constant_input", matmul(f32(4, 4).stored, f32(4, 4), f32(4, 4))),
     ("", node(Op.PAD, [f32.stored, PADDING])),
+    ("pad.constant_input", node(Op.PAD, [bf16.stored, PADDING])),
     ("pad.constants", node(Op.PADV2, [f32, PADDING, f32()])),
     ("pad.table", node(Op.PAD, [ROW, ints([[0, 0]] * 2)])),
     ("mirror_pad.mode", node(Op.MIRROR_PAD, [f32, PADDING], mode=1)),

@@ -40,8 +40,7 @@ _UPLOADED: dict[OpKind, Operands] = {
     Op.GATHER: inputs(input=0),
 }
 _DEQUANTIZED: dict[OpKind, Operands] = {
-    **{op: operands for op, operands in FLOAT_CONSTANTS.items() if op is not Op.PAD},
-    Op.PADV2: inputs(padding_value=2),
+    **FLOAT_CONSTANTS,
     **dict.fromkeys(_WEIGHTED, inputs(filter=1, bias=2)),
     Op.TRANSPOSE_CONV: inputs(filter=1, bias=3),
 }

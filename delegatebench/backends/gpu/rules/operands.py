@@ -8,7 +8,7 @@ from delegatebench.backends.tflite_gpu.rules.arity import ARITIES
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, TRANSPOSE_CONV_BIAS
 
-from ..ops import READERS, RELUS, RULES, UNARY, adopt, rule
+from ..ops import READERS, RELUS, RULES, UNARY, WHEEL, adopt, rule
 
 _READABLE_AS_FLOAT = (DType.FLOAT32, DType.FLOAT16, DType.INT4, DType.INT8, DType.UINT8, DType.INT32)
 _WITH_ONE_INPUT = (
@@ -28,8 +28,7 @@ FLOAT_CONSTANTS: dict[OpKind, Operands] = {
     **dict.fromkeys((Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV, TRANSPOSE_CONV_BIAS), inputs(filter=1)),
     Op.BATCH_MATMUL: inputs(right_operand=1),
     Op.DEQUANTIZE: inputs(input=0),
-    Op.PAD: inputs(input=0),
-    Op.PADV2: inputs(input=0, padding_value=2),
+    Op.PADV2: inputs(padding_value=2),
     Op.PRELU: inputs(alpha=1),
 }
 
@@ -86,6 +85,18 @@ def constant_input(node: Node, scope: Scope) -> Violation | None:
         return None  # It is claimed, and fails later.
     return Violation("it is a constant") if node.input(_DATA_POSITION[node.op]).is_constant else None
 
+
+def _unpaddable(tensor: Tensor, scope: Scope) -> str | None:
+    return None if tensor.dtype is DType.BOOL else _unreadable(tensor, scope)
+
+
+rule(
+    "pad.constant_input",
+    ops=PADS,
+    requires="a constant that is padded is float32, float16, int4, 8-bit, int32 or bool",
+    fix="Let the converter fold the op.",
+    upstream=WHEEL,
+)(each(inputs(input=0), _unpaddable))
 
 rule(
     "pad.constants",
