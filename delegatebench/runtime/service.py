@@ -135,8 +135,8 @@ class RuntimeService(Service[RealRunner]):
 
     def on_import(self, arrays: Sequence[Array], package: str) -> Message:
         packages.interpreter_module(package)
-        versions = {"python": platform.python_version(), "numpy": np.__version__}
-        return Message({"runtime": packages.runtime_name(package), **versions})
+        facts = {"python": platform.python_version(), "numpy": np.__version__, "machine": platform.machine()}
+        return Message({"runtime": packages.runtime_name(package), **facts})
 
     def on_is_linked(self, arrays: Sequence[Array], backend: str) -> Message:
         from delegatebench.runtime import linked

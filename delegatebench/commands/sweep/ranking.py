@@ -48,7 +48,8 @@ def sweep(
 ) -> Sweep:
     """`writes` are the command's output files, which no variant may read."""
     engine = named_engine(target) or REAL_ENGINE
-    axes = parse_axes(vary) or default_axes(model, config, only_threads=engine == "numpy")
+    cores = target.core_count if target.is_device else None
+    axes = parse_axes(vary) or default_axes(model, config, only_threads=engine == "numpy", cores=cores)
     chosen = variants(config, axes)
     refuse_to_overwrite(writes, (file for variant in chosen for file in variant.config.files))
     if engine == "numpy" and set(axes) != {("threads",)} and any(v.config.backend != "cpu" for v in chosen):

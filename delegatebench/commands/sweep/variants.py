@@ -49,9 +49,9 @@ def parse_axes(settings: Sequence[str]) -> Axes:
     return axes
 
 
-def default_axes(model: Model, config: Config, *, only_threads: bool) -> Axes:
-    """Threads up to this host's cores, and fp16 where the delegate has it and the model could use it."""
-    cores = min(psutil.cpu_count(logical=False) or 1, MOST_DEFAULT_THREADS)
+def default_axes(model: Model, config: Config, *, only_threads: bool, cores: int | None = None) -> Axes:
+    """Threads up to `cores` or this host's, and fp16 where the delegate has it and the model could use it."""
+    cores = min(cores or psutil.cpu_count(logical=False) or 1, MOST_DEFAULT_THREADS)
     counts = sorted({config.threads, cores, *(count for count in (1, 2, 4) if count <= max(cores, 2))})
     threads: Axes = {("threads",): {f"threads={count}": count for count in counts}}
     outputs = [tensor for graph in model.subgraphs for node in graph.nodes for tensor in node.outputs]

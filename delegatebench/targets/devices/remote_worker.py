@@ -166,6 +166,8 @@ def worker_target(
         except EngineError as error:
             problems.append(error.problem)
             continue
+        # An emulated Python has another than the device, and its times are not the device's.
+        board.hardware = replace(board.hardware, machine=str(found["machine"]))
         target.software.update(
             {
                 package: str(found["runtime"]).partition(" ")[2],
