@@ -36,6 +36,7 @@ def command(
       delegatebench run model.tflite --config xnn.yaml
       delegatebench run model.tflite --engine litert --threads 4 --profile
       delegatebench run model.tflite --input image=cat.npy --output result.json
+      delegatebench run model.tflite --device ssh:pi
     """
     from delegatebench.commands.run import run_signatures
     from delegatebench.inputs.files import save_arrays
