@@ -363,4 +363,4 @@ def test_an_old_phone_has_only_its_batterys_temperature():
 def test_a_language_model_is_timed_there_one_signature_at_a_time(phone, tmp_path):
     path = Llama(layers=1).save(tmp_path / "llama.tflite")
     assert "`run --signature all` gives" in failure("llm", path, *phone.flags())
-    assert measurement(cli_json("run", path, "--signature", "decode", *phone.flags()))["tokens_per_s"] > 0
+    assert measurement(cli_json("run", path, *phone.flags()))["tokens_per_s"] > 0
