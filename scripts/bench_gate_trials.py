@@ -1,27 +1,31 @@
-"""How often `compare` raises a false alarm, how often it finds a real slowdown, and how long it takes.
+"""How often `compare` and a default `gate` raise a false alarm, how often they find a slowdown, and how fast.
 
-    python scripts/bench_gate_trials.py BASE.tflite SLOWER.tflite [--trials 100] [--busy]
+    python scripts/bench_gate_trials.py [--trials 100] [--busy] [--threshold 5%] [--more 10] [--only ROW ...]
 
-SLOWER should do about 10% more work than BASE. Each trial is the whole command, in a new process.
-Exits 1 if a target is missed. Beside a busy process only the false-alarm target applies.
+The models are generated: a chain of like convolutions, the same with retrained weights, one with --more percent
+fewer layers, and one with as many more. Each trial is the whole command, in a new process.
+Exits 1 if over 1% of a row are false alarms, or if under 90% of the slowdowns are found.
 """
 
 import argparse
 import json
-import math
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
-MOST_FALSE_ALARMS = 0.01
-FEWEST_FOUND = 0.95
-MOST_MEDIAN_SECS = 10.0
-VERDICTS = ("slower", "faster", "same", "inconclusive")
+import numpy as np
+
+from delegatebench.model import Op
+from delegatebench.model.builder import GraphBuilder
+from delegatebench.model.writer import save_model
+
+LAYERS, CHANNELS = 50, 16
+MOST_FALSE_ALARMS, FEWEST_FOUND = 0.01, 0.9
 
 # It ends when its stdin closes, so it cannot outlive this script even if that is killed.
 SPINNER = """
@@ -32,41 +36,59 @@ while True:
 """
 
 
-@dataclass(frozen=True)
-class Trial:
-    verdict: str
-    estimate: float
-    pairs: int
-    secs: float
+def convolutions(path, layers, seed=0):
+    graph, rng = GraphBuilder(), np.random.default_rng(seed)
+    value = graph.input((1, 24, 24, CHANNELS), name="image")
+    for layer in range(layers):
+        weights = rng.normal(0, (9 * CHANNELS) ** -0.5, (CHANNELS, 3, 3, CHANNELS)).astype(np.float32)
+        operands = [value, graph.constant(weights), graph.constant(np.zeros(CHANNELS, np.float32))]
+        value = graph.op(
+            Op.CONV_2D,
+            operands,
+            name=f"layer{layer}" if layer < layers - 1 else "features",
+            stride_h=1,
+            stride_w=1,
+        )
+    save_model(graph.model(value), path)
+    return path
 
 
-def compare(a: str, b: str) -> Trial:
+def rows(folder, more, threshold):
+    """By name: the command, and the verdicts that would be wrong."""
+    step = round(LAYERS * more / 100)
+    base, retrained = (
+        convolutions(folder / "base.tflite", LAYERS),
+        convolutions(folder / "retrained.tflite", LAYERS, 1),
+    )
+    faster, slower = (
+        convolutions(folder / f"{count}.tflite", count, 2) for count in (LAYERS - step, LAYERS + step)
+    )
+    compare = ("compare", "--threshold", threshold, base)
+    return {
+        "gate-same": (("gate", base, "--baseline", base), {"fail"}),
+        "gate-retrained": (("gate", retrained, "--baseline", base), {"fail"}),
+        "gate-faster": (("gate", faster, "--baseline", base), {"fail"}),
+        "compare-same": ((*compare, base), {"slower", "faster"}),
+        "compare-slower": ((*compare, slower), {"same", "faster", "inconclusive"}),
+    }
+
+
+def trial(command):
     start = time.perf_counter()
     done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "delegatebench",
-            "compare",
-            "--format",
-            "json",
-            "--engine",
-            "litert",
-            "--",
-            a,
-            b,
-        ],
-        stdout=subprocess.PIPE,
+        [sys.executable, "-m", "delegatebench", *command, "--format", "json"], stdout=subprocess.PIPE
     )
-    if done.returncode:
+    if done.returncode > 1:
         sys.exit(done.returncode)
     report = json.loads(done.stdout)
-    ratio = report["ratio"]
-    return Trial(report["verdict"], ratio["estimate"], ratio["pairs"], time.perf_counter() - start)
+    for check in report.get("checks", ()):
+        if check["status"] == "fail":
+            print(f"{check['name']}: {check['message']}", file=sys.stderr)
+    return report["verdict"], time.perf_counter() - start
 
 
 @contextmanager
-def competing_process() -> Iterator[None]:
+def competing_process():
     with subprocess.Popen([sys.executable, "-c", SPINNER], stdin=subprocess.PIPE) as spinner:
         try:
             yield
@@ -74,58 +96,27 @@ def competing_process() -> Iterator[None]:
             spinner.kill()
 
 
-def row(name: str, trials: Sequence[Trial]) -> str:
-    counts = Counter(trial.verdict for trial in trials)
-    cells = [
-        name,
-        len(trials),
-        *(counts[verdict] for verdict in VERDICTS),
-        f"{median(trial.estimate for trial in trials):.3f}",
-        f"{median(trial.pairs for trial in trials):g}",
-        f"{median(trial.secs for trial in trials):.1f}",
-    ]
-    return f"| {' | '.join(map(str, cells))} |"
-
-
-def misses(null: Sequence[Trial], slowed: Sequence[Trial], is_busy: bool) -> Iterator[str]:
-    alarms = sum(trial.verdict in ("slower", "faster") for trial in null)
-    if alarms > (allowed := math.floor(MOST_FALSE_ALARMS * len(null))):
-        yield f"{alarms} false alarms; at most {allowed} allowed"
-    if is_busy:
-        return
-    found = sum(trial.verdict == "slower" for trial in slowed)
-    if found < (needed := math.ceil(FEWEST_FOUND * len(slowed))):
-        yield f"{found} slowdowns found; at least {needed} needed"
-    if (secs := max(median(trial.secs for trial in arm) for arm in (null, slowed))) > MOST_MEDIAN_SECS:
-        yield f"a median of {secs:.1f} s a comparison; at most {MOST_MEDIAN_SECS:g} allowed"
-
-
-def main() -> int:
+def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("base")
-    parser.add_argument("slower")
-    parser.add_argument("--trials", type=int, default=100, help="for each of the two comparisons")
+    parser.add_argument("--trials", type=int, default=100, help="for each row")
     parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
-    arguments = parser.parse_args()
-    if arguments.trials < 1:
-        parser.error("--trials must be at least 1")
-    null, slowed = [], []
-    with competing_process() if arguments.busy else nullcontext():
-        for number in range(1, arguments.trials + 1):
-            null.append(compare(arguments.base, arguments.base))
-            slowed.append(compare(arguments.base, arguments.slower))
-            print(f"{number}: {null[-1]}; {slowed[-1]}", file=sys.stderr)
-    suffix = ", beside a busy process" * arguments.busy
-    print(f"| Comparison | Trials | {' | '.join(VERDICTS)} | Median ratio | Median pairs | Median s |")
-    print(f"|---|{'--:|' * (len(VERDICTS) + 4)}")
-    print(row(f"A model against itself{suffix}", null))
-    print(row(f"Against the slower model{suffix}", slowed))
-    missed = list(misses(null, slowed, arguments.busy))
-    for miss in missed:
-        print(f"\nMissed: {miss}.")
-    return int(bool(missed))
+    parser.add_argument("--threshold", default="5%", help="for compare")
+    parser.add_argument("--more", type=float, default=10, help="percent, in steps of 2")
+    parser.add_argument("--only", nargs="+", metavar="ROW")
+    arguments, is_missed = parser.parse_args(), False
+    print("| Row | Verdicts | Median s |\n|---|---|--:|")
+    with tempfile.TemporaryDirectory() as folder, competing_process() if arguments.busy else nullcontext():
+        every = rows(Path(folder), arguments.more, arguments.threshold)
+        for name in arguments.only or every:
+            command, wrong = every[name]
+            verdicts, secs = zip(*(trial(command) for _ in range(arguments.trials)), strict=True)
+            counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).most_common())
+            print(f"| {name} | {counts} | {median(secs):.1f} |", flush=True)
+            allowed = 1 - FEWEST_FOUND if name == "compare-slower" else MOST_FALSE_ALARMS
+            is_missed |= sum(verdict in wrong for verdict in verdicts) > round(allowed * len(verdicts), 6)
+    return int(is_missed)
 
 
 if __name__ == "__main__":

@@ -78,6 +78,10 @@ class Flags:
     _shell: "Shell | None" = None
     _resources: ExitStack = field(default_factory=ExitStack)
 
+    @property
+    def sets_loop(self) -> bool:
+        return any((self.runs, self.warmup, self.min_secs, self.max_secs))
+
     def protect(self, sources: Iterable[str]) -> None:
         refuse_to_overwrite(self.writes, sources)
 

@@ -1,11 +1,12 @@
 """`run`: partition a model, time it on each engine, and check their outputs."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from delegatebench.backends.options import Where
 from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config
+from delegatebench.config.schema import Config, Sampling
 from delegatebench.config.signatures import signature_configs
 from delegatebench.errors import (
     EngineError,
@@ -16,7 +17,7 @@ from delegatebench.errors import (
 from delegatebench.inputs.calls import Calls, call_inputs
 from delegatebench.inputs.values import bind
 from delegatebench.measure.observation import Observation
-from delegatebench.measure.single import add_profile, time_alone
+from delegatebench.measure.single import add_profile, time_alone, time_briefly
 from delegatebench.model import Array, Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
@@ -27,6 +28,7 @@ from delegatebench.rewrite.hint import fix_command
 from delegatebench.targets import MAX_TIMEOUT_SECS
 from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.target import Target
+from delegatebench.targets.worker import Worker
 from delegatebench.verify.checker import check_outputs
 from delegatebench.verify.health import health_of
 
@@ -58,11 +60,17 @@ def benchmark(
 
 
 def run_signatures(
-    model: Model, configs: Sequence[Config], target: Target, *, with_profile: bool = False
+    model: Model,
+    configs: Sequence[Config],
+    target: Target,
+    *,
+    with_profile: bool = False,
+    is_loop_set: bool = False,
 ) -> Run:
     """One result for each config. Among several, a signature that no engine has the ops for is skipped."""
     runs = {
-        config.signature: run_model(model, config, target, with_profile=with_profile) for config in configs
+        config.signature: run_model(model, config, target, with_profile=with_profile, is_loop_set=is_loop_set)
+        for config in configs
     }
     if len(runs) == 1:
         return runs[configs[0].signature]
@@ -83,30 +91,46 @@ def run_signatures(
     )
 
 
-def run_model(model: Model, config: Config, target: Target, *, with_profile: bool = False) -> Run:
-    """Bad input is raised; an engine's failure is recorded in the result."""
+def run_model(
+    model: Model, config: Config, target: Target, *, with_profile: bool = False, is_loop_set: bool = False
+) -> Run:
+    """Bad input is raised; an engine's failure is recorded in the result.
+
+    `is_loop_set` says that flags gave the timing loop's settings, even if as their defaults.
+    """
     binding = bind(model, config)
-    calls = call_inputs(binding)
-    predicted = None if config.delegate.observed_only else predict(binding)
     engines, notices = run_engines(target, config)
+    is_loop_set |= config.benchmark != Sampling(seed=config.benchmark.seed)
+    is_brief = len(engines) > 1 and not (target.engines or is_loop_set)
     observations, skipped = [], None
-    for observation in (Observation(engine, binding) for engine in engines):
-        try:
-            notices += _measure(target, observation, calls, with_profile)
-        except EngineError as error:
-            if not target.engines and isinstance(error, UnsupportedOpError | MemoryLimitError):
-                skipped = Failure(code=error.code, message=f"no engine can run this model: {error}")
-                notices.append(Notice("engine_skipped", f"Skipped {observation.engine}: {error}"))
-                continue
-            observation.error = error
-        observations.append(observation)
-    ran = {each.engine: each for each in observations if not each.error}
-    has_reference = "numpy" in ran or target.is_device or not (target.engines or "numpy" in engines)
-    if ran and has_reference:
-        notices += check_outputs(target, list(ran.values()), calls)
+    with target.start(engines[0], config) as shared:
+        # The processes start while we predict, and are ready before anything is timed.
+        sharing = engines[:2] if "numpy" in engines[:2] else engines[:1]
+        for engine in sharing:
+            shared.expect(engine)
+        calls = call_inputs(binding)
+        predicted = None if config.delegate.observed_only else predict(binding)
+        hint = fix_command(binding, predicted) if model.source.file or model.source.bundled_as else None
+        for engine in sharing:
+            with suppress(EngineError):  # Opening the model raises it again.
+                shared.import_engine(engine)
+        for observation in (Observation(engine, binding) for engine in engines):
+            try:
+                worker = shared if observation.engine in sharing else None
+                notices += _measure(target, worker, observation, calls, with_profile, is_brief)
+            except EngineError as error:
+                if not target.engines and isinstance(error, UnsupportedOpError | MemoryLimitError):
+                    skipped = Failure(code=error.code, message=f"no engine can run this model: {error}")
+                    notices.append(Notice("engine_skipped", f"Skipped {observation.engine}: {error}"))
+                    continue
+                observation.error = error
+                sharing = []  # Its process may be gone.
+            observations.append(observation)
+        ran = {each.engine: each for each in observations if not each.error}
+        has_reference = "numpy" in ran or target.is_device or not (target.engines or "numpy" in engines)
+        if ran and has_reference:
+            notices += check_outputs(target, list(ran.values()), calls, shared if sharing else None)
     measurements = [each.measurement() for each in observations]
-    is_a_file = model.source.file or model.source.bundled_as
-    hint = fix_command(binding, predicted) if is_a_file else None
     result = result_of(binding, predicted, measurements, None if measurements else skipped, hint)
     warnings = [
         *mismatches(binding, result),
@@ -121,11 +145,21 @@ def run_model(model: Model, config: Config, target: Target, *, with_profile: boo
     return Run(report, list(headline.outputs[0]) if headline and headline.outputs else None)
 
 
-def _measure(target: Target, observation: Observation, calls: Calls, with_profile: bool) -> list[Notice]:
+def _measure(
+    target: Target,
+    worker: Worker | None,
+    observation: Observation,
+    calls: Calls,
+    with_profile: bool,
+    is_brief: bool,
+) -> list[Notice]:
     engine, config = observation.engine, observation.binding.config
     if not target.engines:
         check_room(engine, observation.binding)
-    notices = time_alone(target, observation, calls)
+    if worker and is_brief and engine == "numpy":
+        notices = time_briefly(worker, observation, calls)
+    else:
+        notices = time_alone(target, observation, calls, worker)
     if observation.outputs:
         observation.health = health_of(observation.binding, observation.outputs)
     asked = [] if observation.device else config.delegate.diagnostics(config.options, Where(engine))

@@ -26,6 +26,7 @@ from delegatebench.runtime.timing import Budget
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
 
+SHARE_OF_MIN_SECS = 0.1  # For two workers in a round. More pairs tell more than longer ones.
 MOST_TURNS = 12  # For each worker in a round.
 SHORTEST_TURN_SECS = 0.01
 MOST_UPSETS = 3  # Changes of a device's thermal state that a comparison outlasts.
@@ -46,15 +47,16 @@ def interleave(
     observations: Sequence[Observation],
     is_clear: Callable[[], bool],
     most_rounds: int = max(LOOKS),
+    deadline: float | None = None,
 ) -> list[Notice]:
     """Adds samples to each observation. An engine's failure is raised, and noted as that one's `error`.
 
-    `is_clear` is asked only at the planned looks. The last config gives the budget: `runs` for each and
-    `min_secs` for two are spread over the rounds before the first look, and no round starts after `max_secs`.
+    `is_clear` is asked only at the planned looks. The last config gives the budget: `runs` for each is
+    spread over the rounds before the first look, and no round starts after `max_secs`.
     """
     sampling = observations[-1].binding.config.benchmark
     inputs = {each: input_values(each.binding) for each in observations}
-    deadline = time.monotonic() + sampling.max_secs
+    deadline = deadline or time.monotonic() + sampling.max_secs
     notices, upsets = [], 0
     while (number := len(observations[0].processes) + 1) <= most_rounds:
         if not _steady_round(target, inputs, sampling, number, most_rounds):
@@ -140,7 +142,7 @@ def _round(
 
 def _turns(sampling: Sampling, most: int) -> tuple[int, Budget]:
     """An even number of turns, so that ABBA closes."""
-    runs, secs = math.ceil(sampling.runs / FIRST_LOOK), sampling.min_secs / FIRST_LOOK / 2
+    runs, secs = math.ceil(sampling.runs / FIRST_LOOK), sampling.min_secs * SHARE_OF_MIN_SECS / 2
     turns = 2 * math.ceil(min(most, max(runs, secs / SHORTEST_TURN_SECS)) / 2)
     return turns, Budget(math.ceil(runs / turns), secs / turns, sampling.max_secs / turns / 2)
 

@@ -17,7 +17,7 @@ from delegatebench.results.report import Latency
 ALPHA = 0.02  # Two-sided and over all looks, so a false "slower" has a chance of at most 1%.
 # After how many pairs we look, and the share of alpha that each look spends. Starting a pair costs more than
 # timing it, so the first look gets the most.
-LOOKS = {4: 0.4, 7: 0.2, 10: 0.15, 15: 0.15, 20: 0.1}
+LOOKS = {4: 0.3, 7: 0.15, 10: 0.15, 15: 0.1, 20: 0.1, 28: 0.1, 40: 0.1}
 FIRST_LOOK = min(LOOKS)
 OTHER_STATISTICS: tuple[Statistic, ...] = ("median", "p90", "mean")
 OTHERS_SHARE = 0.1  # Of alpha, for each of those.

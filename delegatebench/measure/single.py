@@ -1,6 +1,9 @@
 """Timing and profiling one model on one engine, each in a worker of its own."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
 
 from delegatebench.errors import EngineTimeoutError
 from delegatebench.inputs.calls import Calls
@@ -10,15 +13,35 @@ from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.runtime.timing import Budget
+from delegatebench.targets.driver import Samples
 from delegatebench.targets.target import Target
+from delegatebench.targets.worker import Worker
 
 MAX_PROFILE_RUNS = 50
+BRIEF = Budget(runs=50, max_secs=0.05)
 
 
-def time_alone(target: Target, observation: Observation, calls: Calls) -> list[Notice]:
+def time_briefly(worker: Worker, observation: Observation, calls: Calls) -> list[Notice]:
+    """For an engine whose outputs are needed, and whose time nobody asked for."""
+    announce(f"Running {observation.engine}")
+    first = observation.start(worker, *calls)
+    assert observation.status
+    if first.ms > BRIEF.max_secs * 1e3:
+        only = np.array([round(first.ms * 1e6)])
+        samples = Samples(only, only, None, observation.status.rss_mb)
+    else:
+        samples = worker.sample(BRIEF)
+    observation.processes.append(TimedProcess(observation.startup_ms, [samples]))
+    return list(observation.notices)
+
+
+def time_alone(
+    target: Target, observation: Observation, calls: Calls, worker: Worker | None = None
+) -> list[Notice]:
+    """A worker that is given must not have used this engine's process before, or its memory would count."""
     engine, config = observation.engine, observation.binding.config
     sampling = config.benchmark
-    with target.start(engine, config) as worker:
+    with nullcontext(worker) if worker else target.start(engine, config) as worker:
         announce(f"Preparing the model on {engine}")
         observation.start(worker, *calls)
         observation.before = target.thermal(engine, cooled=True)

@@ -44,6 +44,10 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
+    def expect(self, engine: str) -> None:
+        """Starts the engine's process now, without waiting for it."""
+        self._driver_of(engine)
+
     def import_engine(self, engine: str) -> None:
         """Most of a worker's start. `open` does it too; apart, several workers can do it at once."""
         self._driver_of(engine).import_engine(engine)

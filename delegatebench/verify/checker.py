@@ -1,11 +1,14 @@
 """Checking an engine's outputs against the reference, which is the numpy engine on `cpu`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.options import Effect
+from delegatebench.backends.registry import get_backend
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpError
@@ -41,36 +44,49 @@ _IS_THE_REFERENCE = Agreement(
 )
 
 
-def check_outputs(target: Target, observations: Sequence[Observation], calls: Calls) -> list[Notice]:
+def check_outputs(
+    target: Target, observations: Sequence[Observation], calls: Calls, worker: Worker | None = None
+) -> list[Notice]:
     """Gives each observation of one binding its agreement. An engine that has not run yet runs here.
 
     That engine's failure is raised. Without a reference, the agreements stay None and a notice says why.
     """
     binding, waiting = observations[0].binding, [each for each in observations if not each.first]
     announce("Checking the outputs")
-    with target.start(waiting[0].engine if waiting else "numpy", binding.config) as worker:
+    with nullcontext(worker) if worker else target.start("numpy", binding.config) as worker:
         for each in waiting:
             each.start(worker, *calls)
             if not each.why_no_outputs:
                 each.health = probed_health(worker, binding, each.outputs)
         if why := next(filter(None, (each.why_no_outputs for each in observations)), None):
             return [Notice("unchecked_outputs", f"The outputs were not checked: {why}")]
-        checker = Checker(worker, binding, calls)
+        checker = Checker(
+            worker, binding, calls, next((each.outputs for each in observations if _is_reference(each)), None)
+        )
         try:
             if waiting or all(each.engine != "numpy" for each in observations):
                 check_room("numpy", binding)
             are_constant = is_constant(checker.expected)
             for each in observations:
                 found = checker.agreement(each.engine, each.outputs)
-                is_reference = (
-                    each.engine == "numpy" and binding.config.backend == binding.config.fallback == "cpu"
-                )
-                each.agreement = _IS_THE_REFERENCE if is_reference and found.ok else found
+                each.agreement = _IS_THE_REFERENCE if _is_reference(each) and found.ok else found
         except DelegateBenchError as error:
             return [Notice("unchecked_outputs", f"The outputs were not checked: {error}")]
     if are_constant and any(each.agreement and each.agreement.ok for each in observations):
         return [CONSTANT_OUTPUT]
     return []
+
+
+def _is_reference(observation: Observation) -> bool:
+    """numpy, for a delegate whose arithmetic is the reference's, and with no cache between."""
+    model, config = observation.binding.model, observation.binding.config
+    fallback = get_backend(config.fallback)
+    numerics = (
+        config.delegate.numerics(model, config.options),
+        fallback.numerics(model, fallback.default_options()),
+    )
+    is_plain = all(type(each) is Numerics for each in numerics) and without_caches(config) == config
+    return observation.engine == "numpy" and is_plain
 
 
 def failure_of(target: Target, engine: str, binding: Binding) -> DelegateBenchError | None:
@@ -97,13 +113,14 @@ class Checker:
     worker: Worker
     binding: Binding
     calls: Calls
+    known: Calls | None = None  # The reference's outputs, if it has run already.
 
     @cached_property
     def expected(self) -> Calls:
         for node in self.binding.reachable_nodes:
             if draws_unseeded(node):
                 raise UnsupportedOpError(f"{node} draws unseeded random numbers.")
-        return self.outputs("numpy", reference_binding(self.binding))
+        return self.known or self.outputs("numpy", reference_binding(self.binding))
 
     def outputs(self, engine: str, binding: Binding | None = None) -> Calls:
         self.worker.open(engine, binding or self.binding, self.calls[0])

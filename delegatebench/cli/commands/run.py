@@ -48,7 +48,9 @@ def command(
     if len(configs) > 1 and (save_outputs or trace):
         raise UsageError("--save-outputs and --trace are for one signature. Name it with --signature.")
     with progress():
-        run = run_signatures(model, configs, flags.target, with_profile=profile or bool(trace))
+        run = run_signatures(
+            model, configs, flags.target, with_profile=profile or bool(trace), is_loop_set=flags.sets_loop
+        )
     if save_outputs and run.outputs is not None:
         save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
         tell(f"Wrote {save_outputs}")

@@ -1,7 +1,9 @@
 """Screening a sweep's variants, timing those that are right, and ranking them."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,7 +59,7 @@ def sweep(
     _check_room(model, chosen)
     observations = {variant.label: Observation(engine, bind(model, variant.config)) for variant in chosen}
     every = list(observations.values())
-    screening = [notice for each in every for notice in _screen(target, each)]
+    screening = _screen(target, every)
     if all(isinstance(each.error, EngineUnavailableError) for each in every):
         raise EngineUnavailableError(f"{every[0].error} `coverage` compares configs without timing them.")
     # The leader is chosen by the data, so any two may end up compared.
@@ -134,33 +136,54 @@ def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
         )
 
 
-def _screen(target: Target, observation: Observation) -> list[Notice]:
-    inputs = call_inputs(observation.binding)
-    try:
-        timing_engine(target, observation.binding.config)
-        return check_outputs(target, [observation], inputs)
-    except EngineError as error:
-        observation.error = error
-        return []
+def _screen(target: Target, observations: Sequence[Observation]) -> list[Notice]:
+    """They share a worker, whose start is most of the cost, until one fails."""
+    notices, worker = [], None
+    with ExitStack() as stack:
+        for each in observations:
+            config, inputs = each.binding.config, call_inputs(each.binding)
+            try:
+                timing_engine(target, config)
+                worker = worker or stack.enter_context(target.start("numpy", config))
+                notices += (found := check_outputs(target, [each], inputs, worker))
+            except EngineError as error:
+                each.error, found = error, []
+            if each.error or any(notice.code == "unchecked_outputs" for notice in found):
+                stack.close()
+                worker = None
+    return notices
 
 
 def _time(
     target: Target, observations: Mapping[str, Observation], alpha: float, threshold: float
 ) -> list[Notice]:
     """One that fails midway drops out, and the rest start again."""
-
-    def is_clear() -> bool:
-        return all(standing.status != "unresolved" for standing in rank(observations, alpha, threshold))
-
     while running := list(filter(_is_in_the_running, observations.values())):
         try:
-            return interleave(target, running, is_clear, MOST_ROUNDS)
+            return _until_resolved(target, observations, alpha, threshold)
         except EngineError:
             if all(map(_is_in_the_running, running)):
                 raise
             for each in running:
                 each.processes.clear()
     return []
+
+
+def _until_resolved(
+    target: Target, observations: Mapping[str, Observation], alpha: float, threshold: float
+) -> list[Notice]:
+    """After each look, those that are shown to be slower sit out."""
+    every, notices = list(observations.values()), []
+    contenders = list(filter(_is_in_the_running, every))
+    deadline = time.monotonic() + contenders[-1].binding.config.benchmark.max_secs
+    while len(contenders[0].processes) < MOST_ROUNDS:
+        notices += interleave(target, contenders, lambda: True, MOST_ROUNDS, deadline)
+        leading = [standing for standing in rank(observations, alpha, threshold) if standing.rank == 1]
+        contenders = [each for each in contenders if any(each is every[one.result] for one in leading)]
+        is_open = len(contenders) > 1 and any(standing.status == "unresolved" for standing in leading)
+        if not is_open or time.monotonic() > deadline:
+            break
+    return notices
 
 
 def _unranked(position: int, label: str, observation: Observation) -> Standing:
