@@ -2,8 +2,8 @@
 
     python scripts/bench_gate_trials.py [--trials 100] [--busy] [--threshold 5%] [--more 10] [--only ROW ...]
 
-The models are generated: a chain of like convolutions, the same with retrained weights, one with --more percent
-fewer layers, and one with as many more. Each trial is the whole command, in a new process.
+The models are generated: a chain of like convolutions, the same with other weights, and chains with --more
+percent fewer and more layers. Each trial is the whole command, in a new process.
 Exits 1 if over 1% of a row are false alarms, or if under 90% of the slowdowns are found.
 """
 

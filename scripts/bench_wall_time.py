@@ -3,7 +3,7 @@
     bench_wall_time.py run MODEL...                    A default `run`, beside litert-benchmark.
     bench_wall_time.py against PYTHON MODEL OTHER      `gate` and `sweep`, beside another release's.
 
-OTHER is MODEL with other weights. PYTHON has the other release installed. Each figure is a median of --rounds.
+OTHER is MODEL with other weights, and PYTHON has the other release. Each figure is a median of --rounds.
 """
 
 import argparse

@@ -1,17 +1,21 @@
 """Fuzzes one parser with atheris: each outcome must be a result or a typed error, in bounded time and memory.
 
-Usage: python -m scripts.fuzz model|config|log CORPUS_DIR [libFuzzer flags, such as -max_total_time=600]
+Usage: python -m scripts.fuzz TARGET CORPUS_DIR [libFuzzer flags, such as -max_total_time=600]
+Targets: model, rewrite, config, gate, log, app, labels, arrays, wav and reply.
 Needs the extra [fuzz]. Files that are already in CORPUS_DIR join the seeds. Keep each finding as a test.
 """
 
 import contextlib
 import io
+import shutil
 import sys
 import tempfile
+import wave
 import zipfile
 from pathlib import Path
 
 import atheris
+import numpy as np
 
 from tests.support import device_logs
 
@@ -19,12 +23,27 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.backends.registry import predicted_backends
     from delegatebench.commands.inspect import inspect_model
     from delegatebench.config.binding import Binding
+    from delegatebench.config.document import Document
+    from delegatebench.config.gate_file import GateFile
     from delegatebench.config.loader import load_config
     from delegatebench.errors import DelegateBenchError
+    from delegatebench.inputs.data.dataset import open_data
+    from delegatebench.inputs.data.labels import read_labels
+    from delegatebench.inputs.data.samples import Samples
+    from delegatebench.model import Op
+    from delegatebench.model.builder import GraphBuilder
     from delegatebench.model.loader import load_model
     from delegatebench.partitioning.planner import predict
+    from delegatebench.rewrite.hint import fix_command
+    from delegatebench.rewrite.search import Goal, Search
+    from delegatebench.runtime.protocol import Message, ProtocolError, receive, send
+    from delegatebench.targets.devices import thermal
+    from delegatebench.upstream.adb_command import import_command, split_command
+    from delegatebench.upstream.apps import ios_flags
     from delegatebench.upstream.device_log.importer import import_runs
     from delegatebench.upstream.device_log.parser import parse_log
+    from tests.rewrite.cases import MATCHES
+    from tests.rewrite.test_rewrites import built
 
     CONFIGS = [load_config(backend.name) for backend in predicted_backends()]
 
@@ -60,7 +79,107 @@ def log_seeds():
     return [log.encode() for log in (*logs, *prefixed)]
 
 
+def rewrite_model(path):
+    """Whatever the search leaves must be a model that can be written."""
+    model, config = load_model(path), CONFIGS[path.stat().st_size % len(CONFIGS)]
+    binding = Binding(model, config)
+    fix_command(binding, predict(binding, advise=False))
+    search = Search(Goal(model, [config], {0: {}}))
+    if best := search.best():
+        assert search.model_of(best).source.content
+
+
+def read_app_flags(path):
+    text = path.read_text(errors="replace")
+    if not text.lstrip().startswith("{"):
+        import_command(split_command(text), backend=None)
+    elif (passed := ios_flags(text, "app")) is not None:
+        import_command(passed, backend=None, app="ios")
+
+
+def with_suffix(path, suffix):
+    return shutil.copy(path, path.with_suffix(suffix))
+
+
+def read_label_file(path):
+    suffix = ".npy" if path.read_bytes().startswith(b"\x93NUMPY") else ".csv"
+    read_labels(
+        with_suffix(path, suffix), 3, ["a/1.png", "a/2.png", "b/3.png"] if path.stat().st_size % 2 else None
+    )
+
+
+def small_binding():
+    graph = GraphBuilder()
+    return Binding(graph.model(graph.op(Op.ABS, [graph.input((1, 8), name="x")])), CONFIGS[0])
+
+
+def read_samples(path, suffix=None):
+    suffix = suffix or (".npz" if path.read_bytes().startswith(b"PK") else ".npy")
+    with open_data(str(with_suffix(path, suffix))) as dataset:
+        samples = Samples(dataset, SMALL)
+        samples.stored(len(samples) - 1)
+
+
+def written(write):
+    stream = io.BytesIO()
+    write(stream)
+    return stream.getvalue()
+
+
+def write_wav(stream):
+    with wave.open(stream, "wb") as sound:
+        sound.setparams((1, 2, 16000, 8, "NONE", ""))
+        sound.writeframes(bytes(range(16)))
+
+
+def read_reply(path):
+    """All that a device sends back: a worker's message, or a temperature."""
+    text = path.read_text(errors="replace")
+    thermal.of_android(text), thermal.of_linux(text)
+    with contextlib.suppress(EOFError, ProtocolError), path.open("rb") as stream:
+        receive(stream, 1 << 20)
+
+
+SMALL, ROWS = small_binding(), np.ones((3, 8), np.float32)
 TARGETS = {
+    "rewrite": (
+        rewrite_model,
+        lambda: [bytes(built(build, 1)[0].source.content) for builds in MATCHES.values() for build in builds],
+    ),
+    "gate": (
+        lambda path: Document.read(path).validate(GateFile),
+        lambda: [(ROOT / "configs" / "gates.yaml").read_bytes()],
+    ),
+    "app": (
+        read_app_flags,
+        lambda: [
+            b'{"num_threads": "2", "use_gpu": "true"}',
+            b"adb shell am start -n a/.B --es args '\"--use_gpu=true --num_threads=3\"'",
+        ],
+    ),
+    "labels": (
+        read_label_file,
+        lambda: [
+            b"0\n1\n2\n",
+            b'file;label\n1.png;"cat"\n2.png;dog\n3.png;cat\n',
+            written(lambda stream: np.save(stream, np.eye(3))),
+        ],
+    ),
+    "arrays": (
+        read_samples,
+        lambda: [
+            written(lambda stream: np.save(stream, ROWS)),
+            written(lambda stream: np.savez_compressed(stream, x=ROWS)),
+        ],
+    ),
+    "wav": (lambda path: read_samples(path, ".wav"), lambda: [written(write_wav)]),
+    "reply": (
+        read_reply,
+        lambda: [
+            written(lambda stream: send(stream, Message({"ms": 1}, [ROWS, np.array([b"a"], object)]))),
+            b"Thermal Status: 1\nTemperature{mValue=30.5, mType=0}\n48000\n",
+        ],
+    ),
     "log": (read_log, log_seeds),
     "model": (read_model, model_seeds),
     "config": (

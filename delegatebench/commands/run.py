@@ -29,7 +29,7 @@ from delegatebench.targets import MAX_TIMEOUT_SECS
 from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
-from delegatebench.verify.checker import check_outputs
+from delegatebench.verify.checker import check_outputs, is_reference, keep_reference
 from delegatebench.verify.health import health_of
 
 
@@ -160,6 +160,8 @@ def _measure(
         notices = time_briefly(worker, observation, calls)
     else:
         notices = time_alone(target, observation, calls, worker)
+    if worker and is_reference(observation):
+        keep_reference(worker, observation.binding)
     if observation.outputs:
         observation.health = health_of(observation.binding, observation.outputs)
     asked = [] if observation.device else config.delegate.diagnostics(config.options, Where(engine))

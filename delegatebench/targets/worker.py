@@ -35,6 +35,7 @@ class Worker:
     def __init__(self, target: Place, engine: str, config: Config) -> None:
         self.target, self._config = target, config
         self._started: dict[bool, Driver] = {}  # By whether it is numpy's.
+        self._kept: Binding | None = None
         self._stack = ExitStack()
         self.driver = self._driver_of(engine)
 
@@ -57,12 +58,21 @@ class Worker:
         binding.model.source.check_intact()
         if reason := self.target.why_unavailable(engine, binding.config):
             raise reason
-        if (driver := self._driver_of(engine)) is not self.driver:
-            self.driver.unload()
-            self.driver = driver
-        init_ms = driver.open(engine, binding, inputs, profile)
+        if engine == "numpy":
+            self._kept = None
+        self._turn_to(engine)
+        init_ms = self.driver.open(engine, binding, inputs, profile)
         self.feed(inputs, binding.config.signature)
         return init_ms
+
+    def keep(self, binding: Binding) -> None:
+        """What numpy has open stays open while a real engine runs, for `resume` with the same binding."""
+        self._kept = binding
+
+    def resume(self, binding: Binding) -> bool:
+        if self._kept is binding:
+            self._turn_to("numpy")
+        return self._kept is binding
 
     def feed(self, inputs: Sequence[Array], signature: str | None) -> None:
         """The inferences that follow run this signature on these inputs."""
@@ -114,6 +124,12 @@ class Worker:
         """See `NumpyEngine.replay`."""
         assert isinstance(self.driver, NumpyDriver)
         return self.driver.replay(observed, scheme)
+
+    def _turn_to(self, engine: str) -> None:
+        if (driver := self._driver_of(engine)) is not self.driver:
+            if not (self._kept and isinstance(self.driver, NumpyDriver)):
+                self.driver.unload()
+            self.driver = driver
 
     def _driver_of(self, engine: str) -> Driver:
         if (is_numpy := engine == "numpy") not in self._started:

@@ -38,6 +38,7 @@ from delegatebench.verify.agreement import (
 from delegatebench.verify.dynamic_range import against_exact, quantizes_inputs
 from delegatebench.verify.health import probed_health
 
+MOST_KEPT_BYTES = 32 << 20  # A larger model is not held by two engines at once.
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
 _IS_THE_REFERENCE = Agreement(
     ok=True, rule="reference", tolerance="none", difference="identical", max_abs_error=0
@@ -61,7 +62,7 @@ def check_outputs(
         if why := next(filter(None, (each.why_no_outputs for each in observations)), None):
             return [Notice("unchecked_outputs", f"The outputs were not checked: {why}")]
         checker = Checker(
-            worker, binding, calls, next((each.outputs for each in observations if _is_reference(each)), None)
+            worker, binding, calls, next((each.outputs for each in observations if is_reference(each)), None)
         )
         try:
             if waiting or all(each.engine != "numpy" for each in observations):
@@ -69,7 +70,7 @@ def check_outputs(
             are_constant = is_constant(checker.expected)
             for each in observations:
                 found = checker.agreement(each.engine, each.outputs)
-                each.agreement = _IS_THE_REFERENCE if _is_reference(each) and found.ok else found
+                each.agreement = _IS_THE_REFERENCE if is_reference(each) and found.ok else found
         except DelegateBenchError as error:
             return [Notice("unchecked_outputs", f"The outputs were not checked: {error}")]
     if are_constant and any(each.agreement and each.agreement.ok for each in observations):
@@ -77,7 +78,7 @@ def check_outputs(
     return []
 
 
-def _is_reference(observation: Observation) -> bool:
+def is_reference(observation: Observation) -> bool:
     """numpy, for a delegate whose arithmetic is the reference's, and with no cache between."""
     model, config = observation.binding.model, observation.binding.config
     fallback = get_backend(config.fallback)
@@ -87,6 +88,12 @@ def _is_reference(observation: Observation) -> bool:
     )
     is_plain = all(type(each) is Numerics for each in numerics) and without_caches(config) == config
     return observation.engine == "numpy" and is_plain
+
+
+def keep_reference(worker: Worker, binding: Binding) -> None:
+    """The worker has the reference open. Without state, a check of nodes can use it as it is."""
+    if len(binding.model.source.content) <= MOST_KEPT_BYTES and not is_stateful(binding):
+        worker.keep(binding)
 
 
 def failure_of(target: Target, engine: str, binding: Binding) -> DelegateBenchError | None:
@@ -212,8 +219,9 @@ class Checker:
     def _replay(
         self, observed: Sequence[Mapping[int, Array]], scheme: Scheme | None = None, *, reopen: bool = True
     ) -> list[Replay]:
-        if reopen:
+        if reopen and not self.worker.resume(self.binding):
             self.worker.open("numpy", reference_binding(self.binding), self.calls[0])
+            keep_reference(self.worker, self.binding)
         replays = []
         for inputs, seen in zip(self.calls, observed, strict=True):
             self.worker.feed(inputs, self.binding.config.signature)

@@ -40,7 +40,7 @@ def test_turns_are_balanced_and_each_side_starts_in_turn(models, monkeypatch):
 def test_processes_that_differ_widely_are_inconclusive(models, monkeypatch):
     Machine(by_node_count, offsets=0.2).install(monkeypatch)
     report = cli_json("compare", models[0], models[0])
-    assert (report["verdict"], report["ratio"]["pairs"]) == ("inconclusive", 20)
+    assert (report["verdict"], report["ratio"]["pairs"]) == ("inconclusive", 40)
 
 
 def test_two_configs_and_a_threshold(models, monkeypatch):

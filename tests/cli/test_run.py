@@ -1,12 +1,16 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import delegatebench as db
 from delegatebench.inputs.values import bind, input_values
+from delegatebench.measure import single
+from delegatebench.targets.worker import Worker
 from tests.support import field_cases as cases
 from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
+from tests.support.faults import run_in_process
 
 SAMPLE = "models/tiny_cnn_int8.tflite"
 
@@ -141,3 +145,34 @@ def test_a_cache_descriptor_reaches_the_worker(tmp_path):
 def test_the_python_api_says_what_it_wants_in_place_of_a_path(call):
     with pytest.raises(db.UsageError, match="load_model and load_config"):
         call(SAMPLE, "xnnpack")
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_brief"), [((), True), (("--runs", "50"), False), (("--engine", "numpy"), False)]
+)
+def test_numpy_gets_a_brief_turn_unless_its_time_was_asked_for(tmp_path, monkeypatch, flags, is_brief):
+    budgets, sample = {}, Worker.sample
+
+    def recorded(worker, budget, **settings):
+        budgets[type(worker.driver).__name__] = budget
+        return sample(worker, replace(budget, min_secs=0), **settings)
+
+    run_in_process(monkeypatch)
+    monkeypatch.setattr(Worker, "sample", recorded)
+    monkeypatch.setattr(single, "BRIEF", replace(single.BRIEF, max_secs=60))
+    (numpy, *real) = cli_json("run", saved(cases.side_branch(), tmp_path), *flags)["results"][0][
+        "measurements"
+    ]
+    assert (numpy["engine"], numpy["runs"], numpy["agreement"]["rule"]) == ("numpy", 50, "reference")
+    assert budgets.pop("NumpyDriver").min_secs == (0 if is_brief else 1)
+    assert [budget.min_secs for budget in budgets.values()] == [1] * len(real)
+
+
+def test_a_slow_numpy_runs_once(tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
+    monkeypatch.setattr(single, "BRIEF", replace(single.BRIEF, max_secs=0))
+    report = cli_json("run", saved(cases.side_branch(), tmp_path))
+    numpy, real = report["results"][0]["measurements"]
+    assert (numpy["runs"], numpy["latency_ms"]["median"]) == (1, pytest.approx(numpy["first_ms"]))
+    assert real["agreement"]["ok"]
+    assert not [warning for warning in report["warnings"] if "numpy" in warning["message"]]
