@@ -43,9 +43,11 @@ def say(line):
 
 def write_outputs(flags):
     import numpy as np
-    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(flags["graph"])
+    interpreter = Interpreter(
+        flags["graph"], experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    )
     shapes = [[int(size) for size in shape.split(",")] for shape in flags["input_layer_shape"].split(":")]
     for detail, shape in zip(interpreter.get_input_details(), shapes, strict=True):
         interpreter.resize_tensor_input(detail["index"], shape)

@@ -109,6 +109,17 @@ def test_an_npu_finds_its_libraries_beside_a_program_that_is_already_there(phone
     assert phone.runs[-1]["dispatch_library_path"] == str(phone.root / "bin")
 
 
+def test_doctor_says_which_backends_this_program_runs(phone):
+    phone.tell("counts", "2 2")
+    findings = cli_json("doctor", *phone.flags())["findings"]
+    assert {each["backend"] for each in findings if each["works"]} == {
+        "cpu",
+        "xnnpack",
+        "hexagon",
+        "android-gpu",
+    }
+
+
 def test_a_model_with_state_is_timed_and_not_judged(phone):
     report = cli_json("run", saved(accumulator(), Path()), *phone.flags())
     assert measurement(report)["agreement"] is None and "unchecked_outputs" in warning_codes(report)
