@@ -4,20 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from delegatebench.analysis.llm.convention import LanguageModel, Stage
+from delegatebench.analysis.llm.convention import LOGITS, LanguageModel, Stage
 from delegatebench.backends.backend import Attachment
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, UsageError
 from delegatebench.inputs.llm.opening import find_embedders
 from delegatebench.inputs.llm.schedule import Schedule, Step
-from delegatebench.inputs.real_values import to_real
 from delegatebench.measure.generation import Generator, Text, random_tokens, stage_binding
 from delegatebench.measure.observation import Observation, TimedProcess
 from delegatebench.measure.single import add_profile
 from delegatebench.measure.statistics import sampling_notices, thermal_notices
 from delegatebench.measure.token_rates import Generations, time_generations
-from delegatebench.model import Array, Model
+from delegatebench.model import Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.progress import announce
@@ -78,7 +77,7 @@ def measure_llm(
         notices += observation.notices
         try:
             if with_profile:
-                add_profile(target, observation, _all_inputs(text, last_steps[key]))
+                add_profile(target, observation, text.all_inputs(last_steps[key], {}))
         except EngineError as error:
             notices.append(Notice("no_profile", f"No profile of {key}: {error}"))
     results = []
@@ -113,21 +112,9 @@ def _observed(
     return observation
 
 
-def _all_inputs(text: Text, step: Step) -> list[Array]:
-    """With an empty cache."""
-    fed = text.fed(step)
-    return [
-        fed[position] if position in fed else np.zeros(tensor.shape, tensor.dtype.numpy)
-        for position, tensor in enumerate(step.stage.entry.subgraph.inputs)
-    ]
-
-
 def _unsound_logits(generator: Generator, step: Step) -> Iterator[Notice]:
     """The rate of a model that gives nothing of use must not pass without a word."""
-    position = step.stage.logits
-    assert position is not None
-    ((_, played),) = generator.play([step], "Checking the logits", [position], goes_on=True)
-    logits = to_real(played.outputs[0][0], step.stage.entry.subgraph.outputs[position])
+    logits = generator.call(step, [LOGITS])[LOGITS]
     if np.isnan(logits).any() or logits.max() in (logits.min(), np.inf):
         yield Notice("unsound_logits", "The logits have NaN or Inf, or are all equal. `diff` finds why.")
 

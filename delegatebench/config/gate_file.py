@@ -117,6 +117,8 @@ class GateLimits(FlagValues):
     must_not_delegate: Ops = Field((), description="No node of these ops is delegated.")
     max_size_mb: Budget | None = Field(None, description="The model file's size.")
     max_latency_ms: Budget | None = Field(None, description="The median inference.")
+    min_prefill_tokens_per_s: Budget | None = Field(None, description="Of each prefill signature, when full.")
+    min_decode_tokens_per_s: Budget | None = Field(None, description="Of a language model's decode.")
     max_init_ms: Budget | None = Field(None, description="Loading, delegating and allocating.")
     max_memory_mb: Budget | None = Field(None, description="The peak RSS of the process that runs it.")
     max_npu_cycles: Budget | None = Field(None, description="The compiler's estimate for one inference.")

@@ -16,7 +16,6 @@ from delegatebench.inputs.llm.schedule import Step
 from delegatebench.inputs.real_values import to_real, to_stored
 from delegatebench.model import Array
 from delegatebench.progress import advance
-from delegatebench.targets.driver import Played
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
 
@@ -68,6 +67,14 @@ class Text:
                 values[position] = padded(to_stored(self.embeddings[role][rows], tensor), tensor)
         return dict(sorted(values.items()))
 
+    def all_inputs(self, step: Step, cache: Mapping[int, Array]) -> list[Array]:
+        """`cache` is by position. What it lacks is empty."""
+        known = {**self.fed(step), **cache}
+        inputs = enumerate(step.stage.entry.subgraph.inputs)
+        return [
+            known[n] if n in known else np.zeros(tensor.shape, tensor.dtype.numpy) for n, tensor in inputs
+        ]
+
 
 def random_tokens(vocabulary: int, count: int, seed: int) -> Array:
     return np.random.default_rng(seed).integers(vocabulary, size=count)
@@ -92,30 +99,36 @@ class Generator:
         self.worker, self.text = worker, text
         self.init_ms = worker.open(engine, stage_binding(binding, llm.decode), ())
 
-    def play(
-        self, steps: Sequence[Step], activity: str, read: Sequence[int] = (), *, goes_on: bool = False
-    ) -> Iterator[tuple[Sequence[Step], Played]]:
-        """From an empty cache, unless it `goes_on`. `read` are the outputs wanted of decode calls."""
-        done = 0
-        for key, run in groupby(steps, lambda step: step.stage.key):
-            alike = list(run)
-            stage = alike[0].stage
-            size, wanted = (_DECODES_AT_ONCE, read) if stage.phase == "decode" else (1, ())
-            for start in range(0, len(alike), size):
-                batch = alike[start : start + size]
-                advance(f"{activity}, {key}", done, len(steps))
-                fed = [list(self.text.fed(step).values()) for step in batch]
-                yield batch, self.worker.play(stage, fed, wanted, is_first=not (done or goes_on))
-                done += len(batch)
+    def call(self, step: Step, wanted: Sequence[str], *, is_first: bool = False) -> dict[str, Array]:
+        """Those of the `wanted` outputs that the step has. `is_first` empties the cache."""
+        names = step.stage.entry.output_names
+        known = [name for name in wanted if name in names]
+        fed, read = list(self.text.fed(step).values()), list(map(names.index, known))
+        (outputs,) = self.worker.play(step.stage, [fed], read, is_first=is_first).outputs
+        return dict(zip(known, outputs, strict=True))
 
     def timed(self, steps: Sequence[Step], activity: str, *, goes_on: bool = False) -> "Timed":
-        played = [each.samples for _, each in self.play(steps, activity, goes_on=goes_on)]
+        """From an empty cache, unless it `goes_on`."""
+        played, done = [], 0
+        for batch in _batches(steps):
+            advance(f"{activity}, {batch[0].stage.key}", done, len(steps))
+            fed = [list(self.text.fed(step).values()) for step in batch]
+            played.append(self.worker.play(batch[0].stage, fed, is_first=not (done or goes_on)).samples)
+            done += len(batch)
         others = [each.other_cores for each in played if each.other_cores is not None]
         return Timed(
             np.concatenate([each.nanoseconds for each in played]),
             np.array([step.count for step in steps]) * self.text.embedding_ns,
             float(np.mean(others)) if others else None,
         )
+
+
+def _batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """Each is of one signature."""
+    for _, run in groupby(steps, lambda step: step.stage.key):
+        alike = list(run)
+        size = _DECODES_AT_ONCE if alike[0].stage.phase == "decode" else 1
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
 @dataclass(frozen=True)

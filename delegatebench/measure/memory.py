@@ -31,7 +31,7 @@ def memory_split(
 
 
 def _activation_bytes(bindings: Sequence[Binding]) -> int:
-    """The runtime gives each subgraph memory of its own."""
+    """Each signature has memory of its own. A subgraph that is called has it only during the call."""
     peaks = {}
     for binding in bindings:
         model, stage = binding.prepared.model, binding.stage
@@ -41,7 +41,8 @@ def _activation_bytes(bindings: Sequence[Binding]) -> int:
                 ends = (graph.inputs, cache.input), (graph.outputs, cache.output)
                 state |= {tensors[position].index for tensors, position in ends if position is not None}
             peaks[graph.index] = peak_activation_bytes(graph, without=state)
-    return sum(peaks.values())
+    entries = sum(peaks.pop(binding.entry.subgraph.index, 0) for binding in bindings)
+    return entries + max(peaks.values(), default=0)
 
 
 def _state_bytes(bindings: Sequence[Binding], in_place: bool) -> int:

@@ -1,11 +1,15 @@
 """Finding the weights that a model keeps outside its own bytes, in what the schema calls external buffers."""
 
 import os
+import struct
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from ai_edge_litert import schema_py_generated as schema
+
 from delegatebench.errors import ModelError
-from delegatebench.model.bundles import weights_section
+from delegatebench.model.bundles import is_model, weights_section
 from delegatebench.model.graph import Source
 from delegatebench.model.mapping import map_file
 from delegatebench.model.streaming import mapping_of
@@ -62,11 +66,26 @@ class ExternalWeights:
             raise ModelError(f'cannot read its weights from "{name}", beside it: {cause}') from cause
 
 
+def weight_files(model: str) -> list[Path]:
+    """Those that a .tflite file names, relative to its folder. Empty for a file that cannot be read."""
+    with suppress(ModelError, struct.error, ValueError, TypeError, IndexError):
+        if is_model(content := map_file(model)):
+            root = schema.Model.GetRootAs(content)
+            groups = map(root.ExternalBufferGroups, range(root.ExternalBufferGroupsLength()))
+            return [path for group in groups if (path := _relative((group.Name() or b"").decode()))]
+    return []
+
+
+def _relative(name: str) -> Path | None:
+    path = PureWindowsPath(name)  # It knows the roots and separators of every system.
+    is_inside = name.isprintable() and path.parts and not path.anchor and ".." not in path.parts
+    return Path(*path.parts) if is_inside else None
+
+
 def _beside(model: Path, name: str) -> str:
     """A model from a stranger must not make us read, and perhaps copy out, any file that it names."""
-    parts = PureWindowsPath(name)  # It knows the roots and separators of every system.
-    if name.isprintable() and parts.parts and not parts.anchor and ".." not in parts.parts:
-        file = Path(os.path.realpath(model.parent.joinpath(*parts.parts)))
+    if relative := _relative(name):
+        file = Path(os.path.realpath(model.parent / relative))
         # In a download cache, the model and its weights are both links into one other folder.
         if any(file.is_relative_to(folder) for folder in (model.parent.resolve(), model.resolve().parent)):
             return str(file)

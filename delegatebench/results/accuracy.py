@@ -5,7 +5,7 @@ from typing import Literal
 from delegatebench.records import Record
 from delegatebench.results.diff import OutputFigures
 from delegatebench.results.report import ModelInfo, Report
-from delegatebench.results.scores import Accuracy, DataInfo
+from delegatebench.results.scores import Accuracy, DataInfo, SequenceFigures
 
 LayerCause = Literal["clipping", "coarse_scale", "weights", "arithmetic"]
 Quantizer = Literal["ai-edge-quantizer", "litert-torch", "tensorflow"]
@@ -91,6 +91,7 @@ class AccuracyReport(Report):
     accuracy: Accuracy | None = None  # Top-1.
     top5: Accuracy | None = None
     agreement: float | None = None  # The share of samples for which both choose the same class.
+    sequence: SequenceFigures | None = None  # Of a language model, whose samples are its steps.
     inputs: tuple[InputRange, ...] = ()
     outputs: tuple[AccuracyOutput, ...] = ()
     worst_samples: tuple[WorstSample, ...] = ()

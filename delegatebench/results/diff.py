@@ -5,7 +5,7 @@ from typing import Literal
 from delegatebench.partitioning.plan import Coverage, NamedOp
 from delegatebench.records import Record
 from delegatebench.results.report import Agreement, PerSignature, Report
-from delegatebench.results.scores import Accuracy, DataInfo
+from delegatebench.results.scores import Accuracy, DataInfo, SequenceFigures
 
 CAPTURED = "captured"  # The engine of a measurement whose outputs came from --actual.
 DIFF_FAILED = 1
@@ -84,7 +84,10 @@ class DiffReport(Report, PerSignature):
     data: DataInfo | None = None  # All of these were compared. `samples` were then judged: the furthest off.
     failed_names: tuple[str, ...] = ()  # Of `failed_samples`, in the data.
     accuracy: Accuracy | None = None
+    sequence: SequenceFigures | None = None  # Of a language model's decode. `samples` are steps of it.
 
     @property
     def exit_status(self) -> int:
-        return max(super().exit_status, DIFF_FAILED if self.failed_samples else 0)
+        agreements = (each.agreement for result in self.results for each in result.measurements)
+        has_failed = self.failed_samples or any(each and not each.ok for each in agreements)
+        return max(super().exit_status, DIFF_FAILED if has_failed else 0)

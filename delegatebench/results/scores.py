@@ -28,6 +28,20 @@ class Accuracy(Record):
         return f"{self.difference * 100:+.1f} points (95% interval {low:+.1f} to {high:+.1f})"
 
 
+class SequenceFigures(Record):
+    """A language model's logits against a reference's, along one forced sequence. Null beside NaN or Inf."""
+
+    prompt_tokens: int
+    steps: int
+    same_token: float  # The share of steps at which both rank the same token first.
+    error: float | None  # Relative L2, over all the steps.
+    mean_kl: float | None  # The divergence of its distribution from the reference's, in nats.
+    worst_kl: float | None
+    worst_step: int  # From 1.
+    perplexity: float | None  # Null for generated tokens too.
+    reference_perplexity: float | None
+
+
 class Closeness(Record):
     """A model's outputs against its baseline's, on the same real values.
 

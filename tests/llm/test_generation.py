@@ -21,8 +21,13 @@ class Here(Target):
 
 
 def logits_of(generator, llm):
-    batches = generator.play(Schedule.of(llm, PROMPT, STEPS).steps, "", [llm.decode.logits])
-    return np.stack([outputs[0] for _, played in batches for outputs in played.outputs if outputs])
+    """One call at a time. The batches that are timed must end in the same place."""
+    schedule = Schedule.of(llm, PROMPT, STEPS)
+    generator.timed(schedule.prefill, "")
+    logits = [generator.call(step, ["logits"])["logits"] for step in schedule.decode]
+    generator.timed(schedule.steps[:-1], "")
+    np.testing.assert_array_equal(generator.call(schedule.decode[-1], ["logits"])["logits"], logits[-1])
+    return np.stack(logits)
 
 
 def generating(worker, engine, model, config):
@@ -70,7 +75,7 @@ def test_every_signature_uses_the_same_memory_for_the_cache(reads_old_cache, buf
         generator, llm = generating(worker, "litert", model, config)
         observer, addresses, written = worker.driver.link.service.runner.observer, set(), None
         for number, step in enumerate(Schedule.of(llm, PROMPT, 3).steps):
-            list(generator.play([step], "", goes_on=number > 0))
+            generator.call(step, [], is_first=number == 0)
             graph, cache = step.stage.entry.subgraph, step.stage.caches[0]
             read = observer.tensor(graph.index, graph.inputs[cache.input].index).data
             assert written in (None, read)

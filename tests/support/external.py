@@ -12,8 +12,9 @@ def without_weights(model, name, **fields):
         data, number = root.buffers[tensor.buffer].data.tobytes(), 0x80000000 + len(root.externalBuffers)
         place = {"id": number, "offset": len(weights), "length": len(data), "packing": "unpacked"}
         root.externalBuffers.append(schema.ExternalBufferT(**place | fields))
-        root.buffers[tensor.buffer].data = None
         tensor.buffer, tensor.externalBuffer, weights = 0, number, weights + data
+    for buffer in root.buffers:
+        buffer.data = None
     builder = flatbuffers.Builder()
     builder.Finish(root.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output()), weights

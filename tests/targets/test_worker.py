@@ -16,6 +16,7 @@ import pytest
 import delegatebench as db
 from delegatebench.config.binding import Binding
 from delegatebench.model import DType, Op
+from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.reader import read_bytes
 from delegatebench.runtime import abi
 from delegatebench.runtime.linked import SMALLEST_MODEL
@@ -154,3 +155,16 @@ def framed(header):
 def test_a_reply_that_is_no_message_is_refused_before_it_is_allocated(data):
     with pytest.raises(ProtocolError):
         receive(io.BytesIO(data), max_array_bytes=1000)
+
+
+@pytest.mark.parametrize("engine", ["numpy", "litert"])
+def test_a_large_edited_model_is_sent_in_pieces(monkeypatch, engine):
+    monkeypatch.setattr("delegatebench.engines.link.MAX_MESSAGE_BYTES", 0)
+    graph = GraphBuilder()
+    x = graph.input([2])
+    model = graph.model(graph.op(Op.ADD, [x, graph.constant([1.0, 2.0])]))
+    config = db.load_config("xnnpack")
+    with Target().start(engine, config) as worker:
+        for _ in range(2):
+            worker.open(engine, Binding(model, config), [np.float32([10, 20])])
+            assert worker.invoke().outputs[0].tolist() == [11, 22]

@@ -89,7 +89,7 @@ class LanguageModel:
     @classmethod
     def of(cls, model: Model) -> "LanguageModel":
         """The error says what is missing, and what was looked for."""
-        stages = [_stage(model, Entry.of(model, each.key)) for each in model.signatures if _phase(each.key)]
+        stages = [_stage(model, Entry.of(model, each.key)) for each in model.signatures if phase_of(each.key)]
         decode = next((stage for stage in stages if stage.key == "decode"), None)
         prefills = sorted((s for s in stages if s.phase == "prefill"), key=lambda stage: -stage.tokens)
         if not (decode and prefills):
@@ -118,12 +118,12 @@ def find_language_model(model: Model) -> LanguageModel | None:
 def stage_of(model: Model, entry: Entry) -> Stage | None:
     """None for any other signature."""
     try:
-        return _stage(model, entry) if _phase(entry.key or "") else None
+        return _stage(model, entry) if phase_of(entry.key or "") else None
     except NotALanguageModelError:
         return None
 
 
-def _phase(key: str) -> Phase | None:
+def phase_of(key: str) -> Phase | None:
     return "decode" if key == "decode" else "prefill" if key.startswith("prefill") else None
 
 
@@ -133,7 +133,7 @@ def _stage(model: Model, entry: Entry) -> Stage:
     tensors = {role: entry.subgraph.inputs[position] for position, role in roles.items()}
     if Role.POSITIONS not in tensors or not tensors.keys() & {Role.TOKENS, Role.EMBEDDINGS}:
         raise NotALanguageModelError(model, f'"{key}" takes {", ".join(inputs[:8]) or "nothing"}')
-    phase, tokens = _phase(key), tensors[Role.POSITIONS].size
+    phase, tokens = phase_of(key), tensors[Role.POSITIONS].size
     assert phase
     for position, role in roles.items():
         if not _fits(role, tensor := entry.subgraph.inputs[position], tokens):

@@ -38,11 +38,11 @@ def command(
       delegatebench accuracy int8.tflite --reference f32.tflite --data x.npy --labels y.npy
       delegatebench accuracy int8.tflite --reference f32.tflite --data photos/ -o report.html
     """
-    from delegatebench.commands.accuracy import measure_accuracy
+    from delegatebench.commands.accuracy.run import measure_accuracy
     from delegatebench.inputs.data.dataset import open_data
-    from delegatebench.model.loader import load_model
+    from delegatebench.inputs.llm.opening import load_language_model
 
-    model, original = load_model(path), load_model(reference)
+    model, original = load_language_model(path), load_language_model(reference)
     config = flags.config(source, model)
     flags.protect(config.files)
     with open_data(flags.data, flags.labels) as dataset, progress():

@@ -52,12 +52,12 @@ def command(
     from delegatebench.commands.diff.extraction import inputs_path, refuse_to_lose_inputs
     from delegatebench.commands.diff.run import diff_signatures
     from delegatebench.inputs.data.dataset import open_data
-    from delegatebench.model.loader import load_model
+    from delegatebench.inputs.llm.opening import load_language_model
 
     if extract:
         beside = OutputPath().convert(inputs_path(extract), None, None)
         flags.writes = [*flags.writes, beside]
-    model = load_model(path)
+    model = load_language_model(path)
     configs = flags.configs(source, model, all_by_default=True)
     flags.protect(filter(None, [path, source, actual, *(file for each in configs for file in each.files)]))
     if extract:

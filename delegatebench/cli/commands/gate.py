@@ -44,6 +44,8 @@ def _joined(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ..
 @click.option("--max-accuracy-drop", metavar="P%|off", help="Points of top-1, with labels.  [default: 1%]")
 @shared.data_options
 @click.option("--max-latency-ms", metavar="MS", help="A budget for the median inference.")
+@click.option("--min-prefill-tokens-per-s", metavar="N", help="For each prefill signature, when it is full.")
+@click.option("--min-decode-tokens-per-s", metavar="N", help="For a language model's decode signature.")
 @click.option("--max-init-ms", metavar="MS", help="A budget for loading and delegating.")
 @click.option("--max-memory-mb", metavar="MB", help="A budget for the process's peak RSS.")
 @click.option("--max-size-mb", metavar="MB", help="A budget for the model file.")

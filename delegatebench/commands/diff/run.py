@@ -6,6 +6,7 @@ from pathlib import Path
 
 from delegatebench.commands.diff.captured import read_captured
 from delegatebench.commands.diff.extraction import write_extract
+from delegatebench.commands.diff.sequence import AlongSequence, along_sequence
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, NoOutputsError, UsageError
@@ -103,13 +104,16 @@ def diff_model(
     binding = with_samples(bind(model, config), dataset)
     count = 0 if dataset else _sample_count(binding, samples, actual)
     predicted = None if config.delegate.observed_only else predict(binding)
-    findings = _Findings(target, binding)
+    along = AlongSequence(binding) if actual else along_sequence(target, binding, count)
+    if along.figures and along.binding.data:
+        binding, count = along.binding, len(along.binding.data)
+    findings = _Findings(target, binding, notices=list(along.notices))
     if isinstance(binding.data, Samples):
         measurement = findings.of_data(binding.data, samples)
     elif actual:
         measurement = findings.of_capture(read_captured(actual, binding))
     else:
-        measurement = findings.of_engine(range(count))
+        measurement = findings.of_engine(range(count), along)
     located, extracted, failed = Located(), None, findings.failed
     if failed and findings.engine:
         passed = [sample for sample in findings.judged if sample not in failed]
@@ -135,6 +139,7 @@ def diff_model(
         data=survey.data if survey else None,
         failed_names=tuple(map(survey.samples.name, failed)) if survey else (),
         accuracy=survey.classes.top1 if survey else None,
+        sequence=along.figures,
     )
 
 
@@ -173,7 +178,7 @@ class _Findings:
         self.notices += [*survey.notices, *survey.inputs.notices]
         return self.of_engine(survey.worst_indices or [0])
 
-    def of_engine(self, samples: Sequence[int]) -> Measurement:
+    def of_engine(self, samples: Sequence[int], along: AlongSequence | None = None) -> Measurement:
         observation, agreements, are_constant = Observation(self._chosen_engine(), self.binding), [], True
         try:
             with self.target.start(observation.engine, self.binding.config) as worker:
@@ -193,6 +198,8 @@ class _Findings:
             observation.error = error
             return observation.measurement()
         self.engine, observation.agreement = observation.engine, max(agreements, key=_severity)
+        if along and not self.failed:  # A sample that fails says more, since it leads to a node.
+            observation.agreement, observation.error = along.failure or observation.agreement, along.error
         if are_constant:
             self.notices.insert(0, CONSTANT_OUTPUT)
         if self.engine == "numpy" and not self.failed:

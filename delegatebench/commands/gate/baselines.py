@@ -20,6 +20,7 @@ from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, ModelError, UsageError
 from delegatebench.files import expanded, read_text
 from delegatebench.model import Model
+from delegatebench.model.external import weight_files
 from delegatebench.model.loader import MEMBER_MARK, load_model, map_model, split_member
 from delegatebench.notices import Notice
 from delegatebench.results.report import ModelInfo
@@ -240,6 +241,10 @@ class _History:
         if case.saved:
             sides = saved_sides(load_report(copy, label))
             return _among_saved(case, sides, self.suite, label, any_name=self.suite.is_single)
+        for weights in weight_files(str(copy)):
+            if not (target := copy.parent / weights).exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                revision.extract(str(Path(path).parent / weights), target)
         model, file = map_model(str(copy), label, member), case.config_file
         if file and (
             old := self._copy(revision, file) or self._copy(revision, revision.former_name(file) or file)
@@ -253,7 +258,8 @@ class _History:
 
     def _copy(self, revision: Revision, path: str) -> Path | None:
         if path not in self.copies:
-            target = self.scratch / str(len(self.copies))
+            (folder := self.scratch / str(len(self.copies))).mkdir(exist_ok=True)
+            target = folder / "copy"  # A model's weights go beside it.
             self.copies[path] = target if revision.extract(path, target) else None
         return self.copies[path]
 

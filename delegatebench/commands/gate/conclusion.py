@@ -20,7 +20,7 @@ _ASPECTS = {
     "agreement": ("outputs_agree",),
     "closeness": ("outputs_close", "max_accuracy_drop"),
     "accuracy": ("max_accuracy_drop",),
-    "latency": ("max_slowdown", "max_latency_ms"),
+    "latency": ("max_slowdown", "max_latency_ms", "min_prefill_tokens_per_s", "min_decode_tokens_per_s"),
     "start-up": ("max_startup_slowdown", "max_init_ms"),
     "memory": ("max_memory_growth", "max_memory_mb"),
     "file size": ("max_size_mb",),

@@ -76,6 +76,9 @@ class _Judge:
         is_open = not all(side.result.error for side in sides)
         former = self._former(case) if is_open else None
         trials = [self._trial(case, side, former, is_first=side is sides[0]) for side in sides]
+        keys = tuple(side.result.signature_key for side in (self._saved_with(case) if case.saved else sides))
+        for trial in trials:
+            trial.keys = keys
         checks = [list(self._checks(trial, former, self.alpha / len(trials))) for trial in trials]
         is_dead = [len(trials) > 1 and trial.runs_on_neither_side for trial in trials]
         for trial, own, dead in zip(trials, checks, is_dead, strict=True):
@@ -107,6 +110,15 @@ class _Judge:
             return [with_data(first, dataset), *others]
         except DelegateBenchError as error:
             return [Side(Result.failed(info, case.config, error), self.context.target.environment()["host"])]
+
+    def _saved_with(self, case: Case) -> list[Side]:
+        """Each signature of a saved result is a case of its own."""
+        alike = (
+            each
+            for each in self.suite.cases
+            if (each.model_path, each.backend) == (case.model_path, case.backend)
+        )
+        return [each.saved for each in alike if each.saved]
 
     def _former(self, case: Case) -> Former | Check | None:
         """The case's former self, or the check that says why there is none. None without a baseline."""

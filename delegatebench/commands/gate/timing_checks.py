@@ -108,6 +108,12 @@ def _slowdown(trial: Trial, outcome: Race) -> Check:
     status: Status = resolved or ("fail" if ratio.estimate > 1 + limit else "inconclusive")
     interval = f" ({ratio.low:.3f} to {ratio.high:.3f})" if ratio.low and ratio.high else ""
     message = f"{ratio.estimate:.3f}x{interval}{_where(trial, outcome)}"
+    old, new = (
+        each.tokens_per_s if (each := side.measurement(trial.target)) else None
+        for side in (outcome.a, outcome.b)
+    )
+    if old and new:
+        message += f": {new:,.1f} tokens/s, was {old:,.1f}"
     if not ratio.pairs:
         message += ", not interleaved"
     if status != "pass":

@@ -37,6 +37,7 @@ class Trial:
     failure: Failure | None = None  # Why it does not run.
     has_the_data: bool = False  # The gate's data is for one signature.
     closeness: Closeness | None = None
+    keys: tuple[str | None, ...] = ()  # Of all the signatures of its model that the gate judges.
 
     def result(self) -> Result:
         """With one measurement for each engine, so that it can be a later gate's baseline."""

@@ -20,7 +20,7 @@ from delegatebench.reports.blocks import (
 from delegatebench.reports.units import count, ranges
 from delegatebench.reports.views import common
 from delegatebench.reports.views.diff import checked_on, output_table
-from delegatebench.reports.views.scores import accuracy_line, data_line, error_text, is_lower
+from delegatebench.reports.views.scores import accuracy_line, data_line, error_text, is_lower, sequence_facts
 from delegatebench.results.accuracy import AccuracyOutput, AccuracyReport, Layer
 
 SHOWN_LAYERS, EXPLAINED_LAYERS, SHOWN_SAMPLES = 8, 3, 5
@@ -54,6 +54,7 @@ def rows(report: AccuracyReport) -> Iterator[dict[str, object]]:
         "top5": top5 and top5.model,
         "reference_top5": top5 and top5.reference,
         "agreement": report.agreement,
+        **(report.sequence.to_dict() if report.sequence else {}),
     }
     left_out = {"quantized", "seen", "histogram"}
     yield from [shared | layer.model_dump(exclude=left_out) for layer in report.layers] or [shared]
@@ -107,7 +108,9 @@ def _facts(report: AccuracyReport) -> Iterator[tuple[str, Line]]:
         if accuracy:
             which = f', by "{accuracy.output}"' if len(report.outputs) > 1 else ""
             yield label, [*accuracy_line(accuracy), which]
-    if report.agreement is not None:
+    if report.sequence:
+        yield from sequence_facts(report.sequence)
+    elif report.agreement is not None:
         yield "Agreement", f"both have the same top-1 for {report.agreement:.1%} of the samples"
 
 

@@ -7,7 +7,7 @@ from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span
 from delegatebench.reports.units import count, first_few, percent, ranges
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, origin
-from delegatebench.reports.views.scores import accuracy_line, data_line
+from delegatebench.reports.views.scores import accuracy_line, data_line, sequence_facts
 from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures, SettingCost
 from delegatebench.results.report import Measurement
 
@@ -82,6 +82,8 @@ def checked_on(measurement: Measurement) -> str:
 def _data_facts(report: DiffReport) -> Iterator[tuple[str, Line]]:
     if report.data:
         yield "Data", data_line(report.data)
+    if report.sequence:
+        yield from sequence_facts(report.sequence)
     if report.accuracy:
         yield "Top-1", accuracy_line(report.accuracy)
 
@@ -91,6 +93,9 @@ def _samples(report: DiffReport) -> str:
         failed = f"; these failed: {first_few(report.failed_names, 3)}" if report.failed_names else ""
         return f"each figure below is the worst of all; the {report.samples} furthest off decide{failed}"
     failed = f", of which {len(report.failed_samples)} failed" if report.failed_samples else ""
+    if report.sequence:
+        steps = f"{report.samples} of those steps, from the reference's cache{failed}"
+        return f"{steps}; each figure below is the worst"
     return f"{report.samples}{failed}; each figure below is the worst" if report.samples > 1 else "1"
 
 

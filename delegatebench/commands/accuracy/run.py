@@ -1,11 +1,14 @@
-"""`accuracy`: a model against the one that it was quantized from, on the user's samples."""
+"""Both models on the user's samples."""
 
 from collections.abc import Iterator
 
+from delegatebench.analysis.llm.convention import find_language_model
 from delegatebench.backends.backend import DEFAULT_DELEGATE
+from delegatebench.commands.accuracy.findings import blamed_layers, emulation_notices
+from delegatebench.commands.accuracy.sequence import accuracy_along_sequence
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.errors import EngineError, UsageError
+from delegatebench.errors import UsageError
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.values import bind
 from delegatebench.measure.observation import Observation
@@ -13,15 +16,14 @@ from delegatebench.model import Model
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
-from delegatebench.results.accuracy import AccuracyReport, Blame, Layer
+from delegatebench.results.accuracy import AccuracyReport
 from delegatebench.results.building import mismatches, result_of
 from delegatebench.results.report import ModelInfo, distinct
 from delegatebench.targets.choice import checking_engine
 from delegatebench.targets.target import Target
 from delegatebench.verify.fidelity.advice import Adviser, quantizer_of
-from delegatebench.verify.fidelity.blame import diagnosis, ranked_layers
+from delegatebench.verify.fidelity.blame import diagnosis
 from delegatebench.verify.fidelity.interface import Interface
-from delegatebench.verify.fidelity.layers import LayerSurvey
 from delegatebench.verify.fidelity.runs import sample_source, start_runners
 from delegatebench.verify.fidelity.survey import Survey
 from delegatebench.verify.fidelity.weights import have_same_weights
@@ -50,28 +52,22 @@ def measure_accuracy(
     samples: int | None = None,
     layers: bool = True,
 ) -> AccuracyReport:
+    if config.signature is None and not config.inputs and all(map(find_language_model, (model, reference))):
+        return accuracy_along_sequence(model, reference, config, target, dataset, samples, layers)
     interface = _interface(model, reference, config)
     binding, source = interface.model, sample_source(interface, dataset, samples or GENERATED_SAMPLES)
     engines = checking_engine(target, config), checking_engine(target, interface.reference.config)
-    survey, quantizer = Survey(interface, source), quantizer_of(model, reference)
-    adviser, notices = Adviser(quantizer, binding.entry.subgraph), list[Notice]()
-    ranked: list[Layer] = []
-    blame = None
+    survey = Survey(interface, source)
     with start_runners(target, interface, engines) as runners:
         survey.run(runners, samples)
         observation = Observation(engines[0], binding, runners.model.worker.status())
         observation.device = target.device(engines[0], config)
-        if layers:
-            inner = LayerSurvey(interface)
-            try:
-                inner.run(target, runners, source, inner.chosen(len(source)))
-            except EngineError as error:
-                notices.append(Notice("layers_unchecked", f"The layers could not be looked at: {error}"))
-            else:
-                ranked, unpaired = ranked_layers(inner, adviser), len(inner.pairing.unpaired)
-                blame = Blame(samples=inner.samples, unpaired_nodes=unpaired, quantizer=quantizer)
+        ranked, blame, notices = (
+            blamed_layers(target, runners, interface, source) if layers else ([], None, [])
+        )
     predicted = None if config.delegate.observed_only else predict(binding)
     result, inputs = result_of(binding, predicted, [observation.measurement()]), tuple(survey.inputs.ranges())
+    adviser = Adviser(quantizer_of(model, reference), binding.entry.subgraph)
     found = diagnosis(inputs, ranked, adviser) if dataset else None
     notices += [*_limits(interface, survey, observation), *survey.notices, *interface.reference.notices]
     if not found and not survey.data.generated:
@@ -119,9 +115,7 @@ def _limits(interface: Interface, survey: Survey, observation: Observation) -> I
     binding = interface.model
     if survey.data.generated:
         yield _GENERATED
-    if observation.is_emulated:
-        message = f"Our kernels stood in for {binding.config.backend}, so the device may round otherwise."
-        yield Notice("emulated", message)
+    yield from emulation_notices(observation)
     if not have_same_weights(binding, interface.reference):
         yield _OTHER_WEIGHTS
     others = [each.key for each in binding.model.signatures if each.subgraph != binding.entry.subgraph.index]

@@ -1,0 +1,1 @@
+"""`accuracy`: a model against the one that it was quantized from."""

@@ -1,0 +1,29 @@
+"""A text for a language model, as token ids."""
+
+import numpy as np
+
+from delegatebench.errors import InputError
+from delegatebench.inputs.checking import extents
+from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.files import blaming
+from delegatebench.model import Array
+
+
+def read_tokens(dataset: Dataset, vocabulary: int, most: int) -> Array:
+    with blaming(dataset.path):
+        arrays = dataset.arrays
+        rows = arrays.rows(arrays.keys[0]) if arrays and len(arrays.keys) == 1 else None
+        if (
+            rows is None
+            or rows.dtype.kind not in "iu"
+            or len(extents(rows.shape)) != 1
+            or dataset.labels_path
+        ):
+            raise InputError(
+                "a language model's data is one array of two or more token ids, with no labels. "
+                "For the inputs of one signature, name it with --signature."
+            )
+        tokens = np.concatenate([rows.read(index).ravel() for index in range(min(len(rows), most))])[:most]
+        if len(outside := tokens[(tokens < 0) | (tokens >= vocabulary)]):
+            raise InputError(f"it has the token {outside[0]}, and the model knows 0 to {vocabulary - 1:,}.")
+        return tokens.astype(np.int64)

@@ -1,0 +1,150 @@
+"""Two language models, or two engines, along one forced sequence. Each side carries its own cache."""
+
+import math
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from delegatebench.analysis.llm.convention import LOGITS, LanguageModel
+from delegatebench.config.binding import Binding
+from delegatebench.inputs.data.generated import GeneratedSamples
+from delegatebench.inputs.llm.opening import find_embedders
+from delegatebench.inputs.llm.schedule import Schedule
+from delegatebench.inputs.real_values import to_real
+from delegatebench.measure.generation import Generator, Text
+from delegatebench.model import Array
+from delegatebench.model.editing import with_outputs
+from delegatebench.progress import advance, announce
+from delegatebench.results.scores import SequenceFigures
+from delegatebench.targets.driver import Status
+from delegatebench.targets.target import Target
+from delegatebench.verify.fidelity.outputs import relative, squared_error
+
+PROMPT_TOKENS = 32
+
+
+@dataclass(frozen=True)
+class Forced:
+    """The first `prompt` tokens are prefilled. Each later one is what a decode step should predict."""
+
+    tokens: Array
+    prompt: int
+
+    @classmethod
+    def of(cls, tokens: Array, context: int, most_steps: int) -> "Forced":
+        usable = min(len(tokens), context)
+        prompt = max(1, min(PROMPT_TOKENS, usable // 2))
+        return cls(tokens[: min(usable, prompt + most_steps)], prompt)
+
+    @property
+    def steps(self) -> int:
+        return len(self.tokens) - self.prompt
+
+
+@dataclass(frozen=True)
+class States:
+    """All the inputs of some decode steps, with the cache that the sequence had built by then."""
+
+    inputs: Sequence[list[Array]]
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def stored(self, index: int) -> list[Array]:
+        return self.inputs[index]
+
+
+class StateSamples(GeneratedSamples):
+    """The states in a binding's `data`, for both models."""
+
+    def __init__(self, reference: Binding) -> None:
+        assert reference.data
+        self.binding, self._count, self._forms = reference, len(reference.data), {}
+
+    def name(self, index: int) -> str:
+        return f"state {index} of the sequence"
+
+
+@dataclass(frozen=True)
+class Followed:
+    logits: list[Array]  # Of each step, as stored.
+    states: States
+    status: Status
+
+
+def follow(
+    target: Target, engine: str, binding: Binding, forced: Forced, kept: Container[int] = ()
+) -> Followed:
+    """`kept` are the decode steps whose inputs are wanted."""
+    llm, config = LanguageModel.of(binding.model), binding.config
+    schedule, decode = Schedule.of(llm, forced.prompt, forced.steps), llm.decode
+    text = Text.of(target, engine, config, forced.tokens, find_embedders(llm))
+    taken = {cache.input: cache.name for cache in decode.caches if cache.input is not None}
+    logits, states, cache = [], [], dict[str, Array]()
+    with target.start(engine, config) as worker:
+        announce(f"Preparing the model on {engine}")
+        generator = Generator(worker, engine, binding, llm, text)
+        for number, step in enumerate(schedule.steps, -len(schedule.prefill)):
+            if number in kept:
+                states.append(
+                    text.all_inputs(step, {n: cache[name] for n, name in taken.items() if name in cache})
+                )
+            wanted = [*([LOGITS] if number >= 0 else []), *(taken.values() if number + 1 in kept else ())]
+            advance(
+                f"Following the sequence on {engine}", number + len(schedule.prefill), len(schedule.steps)
+            )
+            cache = generator.call(step, wanted, is_first=step is schedule.steps[0])
+            if number >= 0:
+                logits.append(cache[LOGITS])
+        return Followed(logits, States(states), worker.status())
+
+
+def only_logits(binding: Binding) -> Binding:
+    """The decode signature with no other output, for the checks that go through a binding's outputs."""
+    graph = binding.entry.subgraph
+    logits = graph.outputs[binding.entry.output_names.index(LOGITS)]
+    return Binding(with_outputs(binding.model, graph.index, [logits]), binding.config)
+
+
+def real_logits(binding: Binding, followed: Followed) -> list[Array]:
+    tensor = binding.entry.subgraph.outputs[binding.entry.output_names.index(LOGITS)]
+    return [to_real(stored, tensor) for stored in followed.logits]
+
+
+def sequence_figures(
+    forced: Forced, ours: Sequence[Array], theirs: Sequence[Array], *, is_text: bool = False
+) -> SequenceFigures:
+    """From each step's logits in real values. Perplexity means something only on a real text."""
+    divergences, surprises, squares = [], np.zeros(2), np.zeros(2)
+    with np.errstate(all="ignore"):
+        for mine, other, token in zip(ours, theirs, forced.tokens[forced.prompt :], strict=True):
+            own, true = _log_shares(mine), _log_shares(other)
+            possible = true > -np.inf
+            divergences.append(float((np.exp(true[possible]) * (true - own)[possible]).sum()))
+            surprises -= own[token], true[token]
+            squares += squared_error(mine, other)
+        model, reference = np.exp(surprises / forced.steps).tolist() if is_text else (math.nan, math.nan)
+    is_same = [a.argmax() == b.argmax() and not np.isnan(a).any() for a, b in zip(ours, theirs, strict=True)]
+    worst = int(np.argmax(divergences))
+    return SequenceFigures(
+        prompt_tokens=forced.prompt,
+        steps=forced.steps,
+        same_token=np.mean(is_same),
+        error=_finite(relative(*squares)),
+        mean_kl=_finite(max(float(np.mean(divergences)), 0)),
+        worst_kl=_finite(max(divergences[worst], 0)),
+        worst_step=worst + 1,
+        perplexity=_finite(model),
+        reference_perplexity=_finite(reference),
+    )
+
+
+def _log_shares(logits: Array) -> Array:
+    shifted = logits.astype(np.float64).ravel() - logits.max()
+    shares: Array = shifted - np.log(np.exp(shifted).sum())
+    return shares
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

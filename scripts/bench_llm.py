@@ -1,0 +1,139 @@
+"""`llm` beside LiteRT-LM and beside a bare interpreter. Each check exits 1 if its target is missed.
+
+    python -m scripts.bench_llm generate small|large MODEL.tflite [FOLDER_OF_LITERT_LM]
+    python -m scripts.bench_llm rates MODEL.litertlm FOLDER_OF_LITERT_LM [THREADS]
+    python -m scripts.bench_llm parts MODEL
+    python -m scripts.bench_llm memory MODEL.tflite
+
+The folder holds the programs of the `litert-lm` package. With it, `generate` also writes MODEL.litertlm.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import psutil
+
+from tests.support.llm import Llama
+
+OURS = [sys.executable, "-m", "delegatebench"]
+PROMPT, ANSWER, ROUNDS = 256, 64, 5
+SIZES: dict[str, dict[str, int]] = {  # The shapes of SmolLM2 135M, and nearly those of TinyLlama 1.1B.
+    "small": {"layers": 30, "width": 576, "heads": 9, "kv_heads": 3, "hidden": 1536, "vocabulary": 49152},
+    "large": {"layers": 20, "width": 2048, "heads": 32, "kv_heads": 4, "hidden": 5632, "vocabulary": 32000},
+}
+BARE = """
+import sys
+from ai_edge_litert.interpreter import Interpreter
+from tests.support.llm import logits_by_hand
+logits_by_hand(Interpreter(sys.argv[1], num_threads=1), list(range(256)), 128, 8)
+"""
+
+
+def generate(size: str, path: str, programs: str | None = None) -> bool:
+    shape: dict[str, Any] = SIZES[size]
+    llama = Llama(**shape, context=1024, prefills=(128,), weights="int8", composite_norms=True)
+    llama.save(Path(path))
+    if programs:
+        with tempfile.TemporaryDirectory() as folder:
+            words = {f"w{number}": number for number in range(llama.vocabulary)}
+            tokenizer, metadata = Path(folder, "tokenizer.json"), Path(folder, "metadata.pbtext")
+            tokenizer.write_text(
+                json.dumps({"model": {"type": "WordLevel", "vocab": words, "unk_token": "w3"}})
+            )
+            metadata.write_text(
+                "start_token { token_ids { ids: 1 } } stop_tokens { token_ids { ids: 2 } } "
+                f"max_num_tokens: {llama.context} llm_model_type {{ generic_model {{ }} }}"
+            )
+            sections = [
+                *("llm_metadata", "--path", metadata),
+                *("hf_tokenizer", "--path", tokenizer),
+                *("tflite_model", "--path", path, "--model_type", "prefill_decode"),
+                *("output", "--path", Path(path).with_suffix(".litertlm")),
+            ]
+            output_of([Path(programs, "litert-lm-builder"), *sections])
+    return True
+
+
+def rates(bundle: str, programs: str, threads: str = "1") -> bool:
+    """Whole processes in turn. Each times one generation, after a warm-up of its own."""
+    theirs = [Path(programs, "litert-lm"), "benchmark", bundle, "--backend", "cpu", "--cache", "no"]
+    theirs += ["-p", str(PROMPT), "-d", str(ANSWER), "--cpu-thread-count", threads]
+    found: dict[str, list[tuple[float, float]]] = {"prefill": [], "decode": []}
+    for _ in range(ROUNDS):
+        ours, log = report_of(bundle, "--threads", threads)["llm"], output_of(theirs)
+        for phase, pairs in found.items():
+            (rate,) = re.findall(rf"{phase} speed: +([\d.]+)", log, re.IGNORECASE)
+            pairs.append((ours[f"{phase}_tokens_per_s"], float(rate)))
+    medians = []
+    for phase, pairs in found.items():
+        ratios = [a / b for a, b in pairs]
+        medians.append(median(ratios))
+        ours, other = (median(side) for side in zip(*pairs, strict=True))
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{phase}: {ours:.1f} tokens/s, LiteRT-LM {other:.1f}: {medians[-1]:.2f} ({spread})")
+    return all(abs(ratio - 1) <= 0.15 for ratio in medians)
+
+
+def parts(path: str) -> bool:
+    found = report_of(path, "--profile")["results"][0]["measurements"][0]
+    share = sum(row["ms"] for row in found["profile"] if row["part"]) / sum(
+        row["ms"] for row in found["profile"]
+    )
+    rest = found["memory"]["unexplained_mb"] / found["peak_rss_mb"]
+    print(f"{share:.1%} of decode is attributed; {rest:.1%} of {found['peak_rss_mb']:.0f} MB is unexplained")
+    return bool(share >= 0.9 and abs(rest) <= 0.1)
+
+
+def memory(path: str) -> bool:
+    bare = peak_mb([sys.executable, "-c", BARE, path])
+    ours = peak_mb([*OURS, "llm", path, "--prompt-tokens", "128", "--decode-tokens", "8", "--runs", "1"])
+    print(f"llm: {ours:.0f} MB, {ours / bare:.2f} times a bare interpreter's {bare:.0f} MB", flush=True)
+    began = time.monotonic()
+    diff = peak_mb([*OURS, "diff", path])
+    print(f"diff: {diff:.0f} MB, in {time.monotonic() - began:.0f} s")
+    return ours < 1.3 * bare and diff < 4000
+
+
+def report_of(path: str, *flags: str) -> Any:
+    counts = [
+        "--prompt-tokens",
+        str(PROMPT),
+        "--decode-tokens",
+        str(ANSWER),
+        "--runs",
+        "1",
+        "--min-secs",
+        "0",
+    ]
+    return json.loads(output_of([*OURS, "llm", path, *counts, *flags, "--format", "json"]))
+
+
+def output_of(command: list[Any]) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def peak_mb(command: list[str]) -> float:
+    """The most that it and its workers held at one time. A page that two of them map counts twice."""
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(
+                peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
+            )
+        time.sleep(0.05)
+    if process.returncode:
+        sys.exit(f"{command} ended with status {process.returncode}")
+    return peak / 1e6
+
+
+if __name__ == "__main__":
+    checks: dict[str, Any] = {"generate": generate, "rates": rates, "parts": parts, "memory": memory}
+    sys.exit(not checks[sys.argv[1]](*sys.argv[2:]))
