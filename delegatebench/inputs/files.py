@@ -74,7 +74,9 @@ def blaming(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path}: {cause.strerror or 'it is not a readable image'}.") from cause
     except MemoryError as cause:
         raise InputError(f"{path}: as the model's input, it does not fit in free memory.") from cause
-    except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as cause:
+    except RuntimeError as cause:  # What zipfile raises for a password, or for an unknown compression.
+        raise InputError(f"{path}: it cannot be unpacked: {cause}.") from cause
+    except (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as cause:
         problem = (
             "it is not a plain numpy array file" if "pickle" in str(cause) else f"it is damaged: {cause}"
         )

@@ -60,6 +60,8 @@ def _layout(array: Array) -> dict[str, Any]:
 def _read_array(stream: IO[bytes], layout: dict[str, Any]) -> Array:
     data = _read(stream, layout["bytes"])
     if "string_lengths" not in layout:
+        if not layout["dtype"].isidentifier():  # numpy would parse anything else as a description of fields.
+            raise ValueError("no type's name")
         return np.frombuffer(data, dtype_named(layout["dtype"])).reshape(layout["shape"])
     if min(layout["string_lengths"], default=0) < 0:
         raise ValueError("a negative length")

@@ -190,3 +190,18 @@ def test_labels_that_do_not_fit_are_refused(tmp_path, names, text, message):
     (tmp_path / "y.txt").write_text(text)
     with pytest.raises(db.InputError, match=rf"y\.txt: .*{message}"):
         read(folder(tmp_path, *names), tmp_path / "y.txt")
+
+
+@pytest.mark.parametrize(("field", "value"), [(8, 1), (10, 99)], ids=["password", "compression"])
+def test_an_npz_that_cannot_be_unpacked_is_named(tmp_path, field, value):
+    np.savez(path := tmp_path / "x.npz", x=np.ones((2, 4), np.float32))
+    content = bytearray(path.read_bytes())
+    content[content.rindex(b"PK\1\2") + field] = value
+    path.write_bytes(content)
+    graph = GraphBuilder()
+    binding = Binding(graph.model(graph.op(Op.ABS, [graph.input((1, 4))])), db.load_config("cpu"))
+    with (
+        pytest.raises(db.InputError, match=r"x\.npz: it cannot be unpacked"),
+        open_data(str(path)) as dataset,
+    ):
+        Samples(dataset, binding).stored(0)

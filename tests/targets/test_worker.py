@@ -168,3 +168,10 @@ def test_a_large_edited_model_is_sent_in_pieces(monkeypatch, engine):
         for _ in range(2):
             worker.open(engine, Binding(model, config), [np.float32([10, 20])])
             assert worker.invoke().outputs[0].tolist() == [11, 22]
+
+
+@pytest.mark.parametrize("dtype", [",loat32", "f4,f4", "object"])
+def test_a_reply_names_only_plain_types(dtype):
+    header = json.dumps({"fields": {}, "arrays": [{"shape": [1], "dtype": dtype, "bytes": 8}]}).encode()
+    with pytest.raises(ProtocolError):
+        receive(io.BytesIO(len(header).to_bytes(8, "little") + header + bytes(8)))
