@@ -16,7 +16,7 @@ from delegatebench.files import atomic_writer, write_text
 from delegatebench.reports.html import render
 from tests.support.browser import chromium
 
-MODEL = "models/tiny_cnn_int8.tflite"
+MODEL = "models/upsampler.tflite"
 PICTURE = Path("docs/report.png")
 MOST_BYTES = 200_000
 
@@ -26,7 +26,7 @@ def screenshot() -> bytes:
     with tempfile.TemporaryDirectory() as directory, chromium() as browser:
         page = Path(directory) / "report.html"
         write_text(page, render(report))
-        browser.open(page, width=1200, height=1100)
+        browser.open(page, width=1200, height=1300)
         # The most fragmented placement shows the most.
         plans = [result.placement for result in report.results]
         chosen = plans.index(max(plans, key=lambda plan: plan.coverage.partitions if plan else 0))

@@ -14,7 +14,7 @@ import yaml
 import delegatebench as db
 from delegatebench.config.document import Document
 from delegatebench.config.gate_file import GateFile
-from tests.support.cli import cli
+from tests.support.cli import cli, unwrapped
 from tests.support.device_logs import hexagon_log
 
 ROOT = Path(__file__).parent.parent
@@ -70,6 +70,16 @@ def run_in(project, *command):
 @pytest.mark.parametrize("code", examples("sh"))
 def test_shell_examples(project, code):
     run_in(project, "bash", "-euo", "pipefail", "-c", code)
+
+
+@pytest.mark.parametrize("code", examples("console"))
+def test_shown_output_is_the_real_output(project, code, monkeypatch):
+    monkeypatch.chdir(project)
+    for session in code.split("$ delegatebench ")[1:]:
+        command, *shown = session.splitlines()
+        printed = cli(*command.split(), status=1 if "Gate: fail" in shown else 0).stdout
+        for line in shown:
+            assert unwrapped(line) in unwrapped(printed)
 
 
 @pytest.mark.parametrize("code", examples("python"))

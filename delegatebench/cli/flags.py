@@ -222,7 +222,9 @@ def output_options(formats: Sequence[str] = FORMATS) -> Callable[[Command], Comm
 
 entry_options = together(
     _shared(
-        "--signature", metavar="KEY|all", help="[default: all for gate, compare and diff; else subgraph 0]"
+        "--signature",
+        metavar="KEY|all",
+        help="[default: all for gate, compare, diff and fix; else subgraph 0]",
     ),
     _shared("--shape", multiple=True, metavar="NAME=1,224,224,3", help="Resize an input."),
 )

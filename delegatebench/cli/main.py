@@ -98,6 +98,7 @@ def main() -> None:
     Examples:
       delegatebench demo
       delegatebench coverage model.tflite
+      delegatebench fix model.tflite --config gpu --save fixed.tflite
       delegatebench run model.tflite --config xnn.yaml
       delegatebench gate model.tflite --baseline git:main
 

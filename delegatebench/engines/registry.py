@@ -55,7 +55,7 @@ def why_not_applied(engine: str, config: Config) -> OptionNotAppliedError | None
         subject += f" with fallback {config.fallback}"
     return OptionNotAppliedError(
         f"the {engine} engine cannot apply {', '.join(keys)} to {subject}, and would measure another config.",
-        fix="Remove that, or measure on the device and use `import-log`.",
+        fix="Remove that, or run it on the device yourself and use `import-log`.",
     )
 
 

@@ -59,9 +59,7 @@ def timing_engine(target: Target, config: Config) -> str:
             raise reason
         why = str(reason)
         if REAL_ENGINE not in config.delegate.engines and not target.engines:
-            why = (
-                "it needs its own hardware. --device times it there, and `import-log` reads a log from there."
-            )
+            why = "it needs its own hardware. Use --device for Linux or Android, or else `import-log`."
         place = "the device" if target.is_device else "this host"
         raise EngineUnavailableError(f"{place} cannot time {config.backend}: {why}")
     return engine

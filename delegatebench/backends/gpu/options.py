@@ -68,7 +68,7 @@ def host_fault(node: Node) -> str | None:
         return None
     return (
         f"The accelerator of ai-edge-litert 2.4.1 for Linux crashes on {what}. "
-        f"{way_out}, check the outputs with --engine numpy, or measure on the device."
+        f"{way_out}, check the outputs with --engine numpy, or measure elsewhere with --device."
     )
 
 

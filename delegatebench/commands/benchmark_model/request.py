@@ -22,7 +22,7 @@ def pointer_to_coverage(reason: str, flags: CommandLine, backend: str) -> Engine
     config = f" --config {backend}" if is_predicted else ""
     return EngineUnavailableError(
         f"{reason} `delegatebench coverage {flags['graph'] or 'MODEL'}{config}` predicts placement "
-        "without the hardware, and `import-log` reads a device's own log."
+        "without the hardware, `run --device` measures on it, and `import-log` reads its log."
     )
 
 
