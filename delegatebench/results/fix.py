@@ -6,7 +6,7 @@ from pydantic import Field
 
 from delegatebench.records import Record
 from delegatebench.results.compare import Ratio
-from delegatebench.results.report import PerSignature, Report, Result
+from delegatebench.results.report import Failure, PerSignature, Report, Result
 
 Exactness = Literal["exact", "rounding", "step", "lossy"]
 
@@ -56,3 +56,8 @@ class FixReport(Report, PerSignature):
     why_not_timed: str | None = None
     raised_versions: tuple[str, ...] = ()
     prospects: tuple[Prospect, ...] = ()
+
+    @property
+    def failures(self) -> list[Failure]:
+        """The original's are what `fix` is there to cure."""
+        return self.results[1].failures

@@ -21,6 +21,7 @@ from delegatebench.rewrite.declaration import EXACTNESS, Trigger
 from delegatebench.rewrite.ordering import movable_nodes, moved_first
 from delegatebench.rewrite.score import Score, total_cost
 from delegatebench.rewrite.shaping import open_tensors, with_declared_outputs, with_running_shapes
+from delegatebench.rewrite.versions import with_stated_runtime
 
 LEAST_GAIN = 0.001  # In the units of `Score.cost`, for each kind of rewrite.
 OVERFLOW_GAIN = 0.1  # For each sum that now fits fp16.
@@ -81,7 +82,8 @@ class Search:
     def model_of(self, candidate: Candidate) -> Model:
         entries = (entry.subgraph for entry in Entry.every(self.goal.model))
         still_open = [graph for graph in entries if graph.index not in self.goal.frozen]
-        return without_uncalled(with_declared_outputs(candidate.applied.model, still_open), self.goal.model)
+        model = without_uncalled(with_declared_outputs(candidate.applied.model, still_open), self.goal.model)
+        return with_stated_runtime(model, self.goal.model)
 
     def sites_of(self, candidate: Candidate) -> list[Site]:
         """With the nodes as the user's file numbers them."""

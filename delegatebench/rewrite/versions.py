@@ -3,10 +3,15 @@
 A version tells an older runtime to refuse a node that it would get wrong, so none is ever understated.
 """
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 
-from delegatebench.model import Activation, DType, Node, Op
+from delegatebench.analysis.runtime_versions import runtime_need
+from delegatebench.model import Activation, DType, Model, Node, Op
+from delegatebench.model.editing import with_new_source
 
+_RUNTIME_KEY, _RUNTIME_BYTES = "min_runtime_version", 16
 _PLAIN = (DType.FLOAT32, DType.UINT8, DType.INT8, DType.INT32)
 _UNVERSIONED = (Op.RESHAPE, Op.EXPAND_DIMS, Op.NEG, Op.POW, Op.SQUARE, Op.HARD_SWISH, Op.ELU, Op.PRELU)
 _FLOAT_ONLY = (Op.ABS, Op.EXP, Op.LOG, Op.RSQRT, Op.SQRT, Op.GELU, Op.EMBEDDING_LOOKUP, Op.SELECT_V2)
@@ -17,6 +22,7 @@ _INT8 = {
     Op.FULLY_CONNECTED: 4,
     Op.QUANTIZE: 1,
     Op.DIV: 1,
+    Op.LEAKY_RELU: 1,
 } | dict.fromkeys(
     (
         *(Op.ADD, Op.SUB, Op.MUL, Op.MAXIMUM, Op.MINIMUM, Op.SQUARED_DIFFERENCE, Op.DEQUANTIZE),
@@ -24,13 +30,14 @@ _INT8 = {
         *(Op.SPLIT, Op.STRIDED_SLICE, Op.TRANSPOSE, Op.UNPACK, Op.SPACE_TO_DEPTH, Op.DEPTH_TO_SPACE),
         *(Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D, Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN),
         *(Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST_NEIGHBOR, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL),
-        *(Op.SOFTMAX, Op.LOG_SOFTMAX, Op.LOGISTIC, Op.TANH, Op.RELU, Op.RELU6, Op.LEAKY_RELU),
+        *(Op.SOFTMAX, Op.LOG_SOFTMAX, Op.LOGISTIC, Op.TANH, Op.RELU, Op.RELU6),
         *(Op.L2_NORMALIZATION, Op.ARG_MAX, Op.ARG_MIN),
     ),
     2,
 )
 _OTHER_TYPES = {
     DType.BOOL: {Op.GATHER: 3, Op.TRANSPOSE: 3, Op.STRIDED_SLICE: 3, Op.SLICE: 1, Op.CONCATENATION: 1},
+    DType.UINT8: {Op.UNPACK: 2, Op.RELU: 2},
     DType.INT16: {Op.GATHER: 4, Op.TRANSPOSE: 5, Op.SLICE: 4, Op.CONCATENATION: 3, Op.DEQUANTIZE: 3},
     DType.INT64: {Op.GATHER: 1, Op.TRANSPOSE: 1, Op.SLICE: 1, Op.STRIDED_SLICE: 1, Op.CONCATENATION: 1},
 }
@@ -51,6 +58,8 @@ _FEATURES: dict[Op, list[tuple[int, Callable[[Node], object]]]] = {
         (2, lambda node: node.options.dilation_h_factor * node.options.dilation_w_factor > 1)
     ],
     Op.FULLY_CONNECTED: [
+        (16, lambda node: node.input(1).block_quantization),
+        (15, lambda node: node.options.quant_spec),
         (6, lambda node: len(node.inputs) == 2),
         (5, lambda node: node.options.keep_num_dims),
         (2, lambda node: node.options.weights_format),
@@ -68,7 +77,7 @@ _FEATURES: dict[Op, list[tuple[int, Callable[[Node], object]]]] = {
         (6, lambda node: node.options.ellipsis_mask or node.options.new_axis_mask),
         (4, _is_deep),
     ],
-    Op.TRANSPOSE: [(6, lambda node: _rank(node) > 5), (4, _is_deep)],
+    Op.TRANSPOSE: [(8, lambda node: _rank(node) > 6), (6, lambda node: _rank(node) > 5), (4, _is_deep)],
     Op.DIV: [(2, _is_deep)],
     **{op: [(3, _is_deep)] for op in (Op.SUB, Op.MAXIMUM, Op.MINIMUM, Op.SELECT)},
     **{op: [(4, _is_deep)] for op in (Op.PAD, Op.PADV2)},
@@ -108,6 +117,20 @@ def _by_type(node: Node, dtype: DType) -> int | None:
         return None
     if op is Op.GATHER and node.input(1).dtype is DType.INT16:
         return None
-    if dtype not in _PLAIN or op not in _INT8:
-        return _OTHER_TYPES.get(dtype, {}).get(op)
+    if (special := _OTHER_TYPES.get(dtype, {}).get(op)) or dtype not in _PLAIN or op not in _INT8:
+        return special
     return _INT8[op] if dtype is DType.INT8 else 1
+
+
+def with_stated_runtime(model: Model, original: Model) -> Model:
+    """A converter records the oldest runtime that can load the model, and new ops may need a later one."""
+    if _RUNTIME_KEY not in model.metadata:
+        return model
+    need = runtime_need(model)
+    stated = re.match(rb"\d+(\.\d+)*", model.metadata[_RUNTIME_KEY])
+    if not (stated and need.version and need.is_newer_than(runtime_need(original))):
+        return model
+    if not need.is_newer_than(need.model_copy(update={"version": bytes(stated[0]).decode()})):
+        return model
+    value = memoryview(need.version.encode().ljust(_RUNTIME_BYTES, b"\0"))
+    return with_new_source(replace(model, metadata={**model.metadata, _RUNTIME_KEY: value}))

@@ -9,6 +9,7 @@ import pytest
 
 import delegatebench as db
 from delegatebench.commands.comparison.interface import interface_changes
+from delegatebench.commands.fix.proving import Fault, Prover
 from delegatebench.model import Activation, DType, Op, Padding, Quantization, Signature
 from delegatebench.model.builder import assemble
 from delegatebench.model.samples import upsampler
@@ -19,7 +20,7 @@ from tests.rewrite import cases
 from tests.support import field_cases
 from tests.support.bundles import litertlm, zipped
 from tests.support.cli import cli, cli_json, saved, unwrapped
-from tests.support.gates import Machine
+from tests.support.gates import Machine, warning_codes
 from tests.support.reference import random_inputs, reference_runner
 
 
@@ -291,6 +292,58 @@ def test_lossy_rewrites_need_the_flag_and_report_their_cost():
     report = fixed(model, "neuron", lossy=True).to_dict()
     assert rewrites(report) == ["weights.float"]
     assert report["proof"]["is_loss"] and 1e-4 < report["proof"]["relative_l2"] < 0.02
+
+
+def test_lossy_holds_every_output_to_its_limit():
+    """One value of the first output moves furthest, but only the second loses over 10% as a whole."""
+
+    def two_outputs(g):
+        x = g.input((1, 400))
+        weights = g.constant(np.eye(400), DType.INT8, Quantization.of(1.0))
+        error = g.do(Op.SUB, g.do(Op.FULLY_CONNECTED, x, weights, None, version=9), x)
+        size = g.do(Op.REDUCE_MAX, g.do(Op.ABS, error), g.ints([1]), keep_dims=True)
+        spike = g.do(
+            Op.ADD, g.do(Op.MUL, size, g.constant(np.eye(1, 400, dtype=np.float32) * 1e3)), g.constant([4.0])
+        )
+        return spike, g.do(Op.ADD, g.do(Op.MUL, size, g.constant([100.0])), g.constant([1.5]))
+
+    graph = cases.Graph(np.random.default_rng(0))
+    model = rebuilt(with_running_shapes(assemble([graph.subgraph(*two_outputs(graph))]), {}))
+    config = db.load_config({"backend": "neuron", "inputs": {"t0": {"range": [-1, 1]}}})
+    report = db.fix(model, config, lossy=True).to_dict()
+    assert "weights.float" in [each["id"] for each in report["rolled_back"]]
+
+
+def test_a_model_that_the_delegate_could_not_prepare_is_cured_with_status_0(tmp_path):
+    report = cli_json("fix", saved(field_cases.rank7_dense(), tmp_path), "--save", tmp_path / "fixed.tflite")
+    assert rewrites(report) == ["dense.flat"]
+    db.Session(db.load_model(tmp_path / "fixed.tflite"), db.load_config("xnnpack"), "litert")
+
+
+@pytest.mark.parametrize(("ran_before", "runs_after"), [(True, True), (True, False), (False, True)])
+def test_a_fault_of_the_original_excuses_only_its_like(monkeypatch, ran_before, runs_after):
+    model = model_of(SQUEEZED)
+
+    def fault(self, engine, binding):
+        return Fault("broken", ran_before if binding.model is model else runs_after)
+
+    monkeypatch.setattr(Prover, "_fault", fault)
+    report = fixed(model, "metal").to_dict()
+    assert report["is_changed"] == ("fault_remains" in warning_codes(report)) == (ran_before == runs_after)
+
+
+def test_a_proof_on_outputs_that_never_change_is_flagged():
+    silent = model_of(lambda g: g.do(Op.MINIMUM, SQUEEZED(g), g.constant([-1e6])))
+    assert "constant_output" in warning_codes(fixed(silent, "metal").to_dict())
+    assert "constant_output" not in warning_codes(fixed(model_of(SQUEEZED), "metal").to_dict())
+
+
+@pytest.mark.parametrize(("stated", "expected"), [(b"1.6.0", b"1.14.0"), (b"2.9.0", b"2.9.0")])
+def test_the_stated_runtime_rises_with_the_need(stated, expected):
+    model = model_of(CURABLE["gather"][0])
+    model = rebuilt(replace(model, metadata={"min_runtime_version": memoryview(stated.ljust(16, b"\0"))}))
+    after = rebuilt(fixed(model, "xnnpack").model)
+    assert bytes(after.metadata["min_runtime_version"]) == expected.ljust(16, b"\0")
 
 
 def test_a_norm_is_scaled_to_fit_fp16(tmp_path):

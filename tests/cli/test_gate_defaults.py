@@ -141,6 +141,32 @@ def test_a_lost_signature_fails_and_a_new_one_is_reported(gate):
     assert statuses(report)["baseline"] == "new"
 
 
+def test_a_new_signature_in_first_place_is_not_held_to_another_one(gate):
+    old, new = signatures(decode=[Op.NEG]), signatures(added=[Op.ABS, Op.CUMSUM], decode=[Op.NEG])
+    report = gate(old, new, cost_ms=lambda binding: len(binding.entry.subgraph.nodes))
+    assert (report["verdict"], statuses(report)["baseline"]) == ("pass", "new")
+    assert checks(report)["interface"]["details"] == ['signature "added" is new']
+
+
+def test_a_baseline_of_a_later_signature_still_guards_the_interface(tmp_path):
+    model = saved(signatures(a=[Op.ABS], b=[Op.NEG], c=[Op.NEG]), tmp_path)
+    cli("coverage", model, "-c", "metal", "--signature", "b", "--output", tmp_path / "old.json")
+    saved(signatures(a=[Op.ABS], b=[Op.NEG]), tmp_path)
+    report = cli_json("gate", model, "-c", "metal", "--baseline", tmp_path / "old.json", status=1)
+    assert failures(report) == {"interface": 'signature "c" is gone'}
+
+
+def test_a_first_signature_that_cannot_run_is_not_shown_as_passed(tmp_path):
+    old, new = (
+        saved(signatures(train=["FlexRelu"], infer=[op]), tmp_path, f"{op.name}.tflite")
+        for op in (Op.ABS, Op.NEG)
+    )
+    lines = cli(
+        "gate", new, "--baseline", old, "-c", "metal", "--accept", "outputs_close"
+    ).stdout.splitlines()
+    assert next(line for line in lines if "(train)" in line).endswith("skipped")
+
+
 def test_a_renamed_first_signature_fails(gate):
     report = gate(signatures(a=[Op.ABS], c=[Op.NEG]), signatures(b=[Op.ABS], c=[Op.NEG]), status=1)
     assert failures(report) == {"interface": 'signature "a" is gone'}

@@ -699,6 +699,17 @@ matches("island.float")(
         version=2,
     )
 )
+misses("island.float")(
+    lambda g: g.do(
+        Op.RESIZE_BILINEAR,
+        g.input((1, 2, 2, 1), I8, g.scale()),
+        g.ints([4, 4]),
+        quantization=Quantization.of(1),
+    )
+)
+misses("island.float")(
+    lambda g: g.do(Op.QUANTIZE, g.input((4,), I32, Quantization.of(0.001)), dtype=I8, quantization=g.scale())
+)
 misses("island.float")(lambda g: g.do(Op.ADD, g.input((2,), I32), g.input((2,), I32)))
 
 

@@ -6,13 +6,14 @@ import pytest
 import delegatebench as db
 from delegatebench.config.binding import Binding
 from delegatebench.engines.numpy.engine import NumpyEngine
-from delegatebench.model import DType, Op, Tensor
+from delegatebench.model import DType, Op, Quantization, Tensor
 from delegatebench.model.builder import assemble
 from delegatebench.model.writer import rebuilt
 from delegatebench.rewrite.applying import Rewriter, Subject
 from delegatebench.rewrite.catalogue import all_rewrites
 from delegatebench.rewrite.declaration import Trigger
 from delegatebench.rewrite.shaping import open_tensors, with_running_shapes
+from delegatebench.rewrite.versions import needed_version
 from delegatebench.verify.infinities import without_clamping
 from tests.rewrite.cases import MATCHES, MISSES, Graph
 from tests.support.reference import numpy_session, reference_runner
@@ -117,3 +118,21 @@ def test_a_near_miss_is_left_alone(id):
     for build in MISSES[id]:
         for seed in SEEDS[:3]:
             assert rewritten(*built(build, seed), REWRITES[id]) is None, f"seed {seed}"
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "rank", "version"),
+    [
+        (Op.TRANSPOSE, DType.FLOAT32, 6, 6),
+        (Op.TRANSPOSE, DType.FLOAT32, 7, 8),
+        (Op.RELU, DType.UINT8, 2, 2),
+        (Op.RELU6, DType.UINT8, 2, 1),
+        (Op.UNPACK, DType.UINT8, 2, 2),
+        (Op.LEAKY_RELU, DType.INT8, 2, 1),
+    ],
+)
+def test_versions_are_those_that_a_converter_writes(op, dtype, rank, version):
+    graph = Graph(np.random.default_rng(0))
+    x = graph.input((1,) * rank, dtype, None if dtype is DType.FLOAT32 else Quantization.of(0.1))
+    graph.do(op, x, *([graph.ints(range(rank))] if op is Op.TRANSPOSE else []))
+    assert needed_version(graph.nodes[0]) == version

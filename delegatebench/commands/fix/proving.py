@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,11 @@ STEP_CALLS = 18  # One step inside a model grows only on some inputs, so those r
 MOST_DATA_SAMPLES = 32
 
 
+class Fault(NamedTuple):
+    message: str
+    has_run: bool
+
+
 @dataclass
 class Series:
     """Consecutive calls of one signature at one size, and the original's outputs."""
@@ -44,12 +50,10 @@ class Series:
     engine: str = ""
     expected: Calls = ()
 
-    def difference(self, actual: Sequence[Array], expected: Sequence[Array]) -> Difference:
-        """Of the output that is furthest off."""
+    def differences(self, actual: Sequence[Array], expected: Sequence[Array]) -> list[Difference]:
         if math.inf in self.odd_values and actual:
             actual, expected = zip(*map(without_clamping, actual, expected), strict=True)
-        differences = output_differences(self.binding.entry.subgraph, actual, expected)
-        return max(differences, key=SAME.usage, default=Difference(0, 0, 0))
+        return output_differences(self.binding.entry.subgraph, actual, expected) or [Difference(0, 0, 0)]
 
     def outputs(self, worker: Worker, model: Model) -> Iterator[Sequence[Array]]:
         worker.open(self.engine, Binding(model, self.binding.config), self.calls[0])
@@ -70,8 +74,9 @@ class Prover:
         default_factory=dict
     )  # Of the model that last passed, by signature.
     is_software: bool = False  # The real delegate's GPU is emulated.
+    remaining_faults: dict[str | None, str] = field(default_factory=dict)  # The original had them too.
     _series: list[Series] = field(default_factory=list)
-    _faults_before: dict[tuple[str | None, str, str], str | None] = field(default_factory=dict)
+    _faults_before: dict[tuple[str | None, str, str], Fault | None] = field(default_factory=dict)
 
     def learn(self, binding: Binding, samples: Samples | None, *, is_frozen: bool, has_steps: bool) -> None:
         """Runs the original. Raises if nothing can, or if its outputs leave nothing to compare."""
@@ -119,15 +124,15 @@ class Prover:
 
     def output_fault(self, model: Model) -> str | None:
         """How the model's outputs differ from the original's; None if they are within the limits."""
-        found: dict[str | None, list[tuple[Series, Difference]]] = {}
+        found: dict[str | None, list[tuple[Series, list[Difference]]]] = {}
         for series in self._series:
             try:
                 for actual, expected in zip(series.outputs(self.worker, model), series.expected, strict=True):
-                    worst = series.difference(actual, expected)
-                    if not SAME.allows(worst) and not (self.is_lossy and worst.relative_l2 <= MOST_LOSS):
+                    differences = series.differences(actual, expected)
+                    if refused := [each for each in differences if not self._allows(each)]:
                         where = f"with {series.odd_values[0]} in the input, " if series.odd_values else ""
-                        return f"{where}the outputs were {worst}"
-                    found.setdefault(series.binding.entry.key, []).append((series, worst))
+                        return f"{where}the outputs were {max(refused, key=SAME.usage)}"
+                    found.setdefault(series.binding.entry.key, []).append((series, differences))
             except WORKER_LOST:
                 raise
             except DelegateBenchError as error:
@@ -135,16 +140,30 @@ class Prover:
         self.proofs = {key: _proof(calls) for key, calls in found.items()}
         return None
 
+    def _allows(self, difference: Difference) -> bool:
+        return SAME.allows(difference) or (self.is_lossy and difference.relative_l2 <= MOST_LOSS)
+
+    def never_varied(self, key: str | None) -> bool:
+        """Whether the original answered every ordinary input alike, so that equal outputs show little."""
+        own = (each for each in self._series if each.binding.entry.key == key and not each.odd_values)
+        first, *others = (outputs for series in own for outputs in series.expected)
+        return bool(others) and all(all(map(np.array_equal, first, outputs)) for outputs in others)
+
     def runtime_fault(self, model: Model) -> str | None:
         """What a real engine, or fp16's emulation, finds wrong with the model and not the original."""
+        self.remaining_faults = {}
         for binding in self.bindings:
             for engine, config in self._engines(binding):
                 fault = self._fault(engine, replace(binding, model=model, config=config))
                 key = binding.entry.key, engine, config.backend
-                if fault and key not in self._faults_before:
+                if not fault:
+                    continue
+                if key not in self._faults_before:
                     self._faults_before[key] = self._fault(engine, replace(binding, config=config))
-                if fault and not self._faults_before[key]:
-                    return fault
+                # Wrong outputs do not excuse a crash, and a crash is better than wrong outputs.
+                if not (before := self._faults_before[key]) or before.has_run != fault.has_run:
+                    return fault.message
+                self.remaining_faults[binding.entry.key] = fault.message
         return None
 
     def _engines(self, binding: Binding) -> Iterator[tuple[str, Config]]:
@@ -155,21 +174,22 @@ class Prover:
         if engine != "numpy" or uses_fp16(binding):
             yield engine, config
 
-    def _fault(self, engine: str, binding: Binding) -> str | None:
+    def _fault(self, engine: str, binding: Binding) -> Fault | None:
         observation = Observation(engine, binding)
         try:
             check_outputs(self.target, [observation], call_inputs(binding))
         except EngineError as error:
-            return str(error)
+            return Fault(str(error), has_run=False)
         self.is_software |= any(notice.code == "software_adapter" for notice in observation.notices)
         agreement = observation.agreement
-        return (
-            f"on {engine}, the outputs were {agreement.summary}" if agreement and not agreement.ok else None
-        )
+        if agreement and not agreement.ok:
+            return Fault(f"on {engine}, the outputs were {agreement.summary}", has_run=True)
+        return None
 
 
-def _proof(calls: Sequence[tuple[Series, Difference]]) -> Proof:
-    worst = max((difference for _, difference in calls), key=SAME.usage)
+def _proof(calls: Sequence[tuple[Series, Sequence[Difference]]]) -> Proof:
+    differences = [each for _, outputs in calls for each in outputs]
+    worst = max(differences, key=SAME.usage)
     return Proof(
         engine=calls[0][0].engine,
         calls=len(calls),
@@ -177,7 +197,7 @@ def _proof(calls: Sequence[tuple[Series, Difference]]) -> Proof:
         difference=str(worst),
         max_abs_error=worst.max_abs,
         is_loss=not SAME.allows(worst),
-        relative_l2=max(difference.relative_l2 for _, difference in calls),
+        relative_l2=max(difference.relative_l2 for difference in differences),
     )
 
 

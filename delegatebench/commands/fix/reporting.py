@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from delegatebench.analysis.runtime_versions import runtime_need
 from delegatebench.commands.fix.choosing import Chooser
+from delegatebench.commands.fix.proving import Prover
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.model import Model, Op, Shape
@@ -49,6 +50,7 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
     is_first = config is goal.configs[0]
     warnings = [
         *(findings.notices if is_first else ()),
+        *(_doubts(chooser.prover, before.entry.key) if chooser and chosen else ()),
         *mismatches(after, results[1]),
         *results[1].placement_warnings,
     ]
@@ -67,6 +69,17 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
         raised_versions=tuple(_raised_versions(goal.model, fixed)) if chosen and is_first else (),
         prospects=tuple(_prospects(findings.search)) if is_first else (),
     )
+
+
+def _doubts(prover: Prover, key: str | None) -> Iterator[Notice]:
+    if key in prover.proofs and prover.never_varied(key):
+        yield Notice(
+            "constant_output",
+            "The original gave the same outputs for every input that was tried, so equal outputs prove "
+            "little. Give real inputs with --data.",
+        )
+    if fault := prover.remaining_faults.get(key):
+        yield Notice("fault_remains", f"The result has a fault that the original had too: {fault}")
 
 
 def _used(search: Search, chosen: Candidate) -> Iterator[UsedRewrite]:

@@ -76,6 +76,15 @@ class _Judge:
         is_open = not all(side.result.error for side in sides)
         former = self._former(case) if is_open else None
         trials = [self._trial(case, side, former, is_first=side is sides[0]) for side in sides]
+        matched = [trial for trial in trials if trial.former]
+        for trial in matched:  # The first of them answers for the whole model's interface.
+            assert trial.former
+            trial.changes = changes_between(
+                trial.former.result,
+                trial.side.result,
+                with_interface=trial is matched[0],
+                is_named=case.config.signature not in (None, ALL),
+            )
         keys = tuple(side.result.signature_key for side in (self._saved_with(case) if case.saved else sides))
         for trial in trials:
             trial.keys = keys
@@ -84,7 +93,7 @@ class _Judge:
         for trial, own, dead in zip(trials, checks, is_dead, strict=True):
             if dead and not all(is_dead):
                 own = [_dead_signature(trial)]
-            if trial is trials[0] and trial.former:
+            if matched and trial is matched[0]:
                 own = [_interface(trial), *own]
             found = trial.result()
             result = GateResult(
@@ -145,16 +154,9 @@ class _Judge:
         trial.notices += [*case.notices, *side.result.placement_warnings]
         if not isinstance(former, Former):
             return trial
-        # The first is compared even if its key changed, so that the interface check can say so.
-        trial.former = counterpart(side, former.sides) or (
-            _first(former.sides) if is_first and side.is_first else None
-        )
+        trial.former = counterpart(side, former.sides) or _replaced_by(side, former.sides)
         if trial.former:
             trial.former = with_data_of(side, trial.former)
-            is_named = case.config.signature not in (None, ALL)
-            trial.changes = changes_between(
-                trial.former.result, side.result, with_interface=is_first, is_named=is_named
-            )
             trial.notices += former.notices
         return trial
 
@@ -181,8 +183,11 @@ class _Judge:
         yield from timing_checks(trial, alpha)
 
 
-def _first(sides: Sequence[Side]) -> Side | None:
-    return next((side for side in sides if side.is_first), None)
+def _replaced_by(side: Side, formers: Sequence[Side]) -> Side | None:
+    """A first signature whose key is gone goes with today's first, so that the interface check can say so."""
+    keys = {signature.key for signature in side.result.model.interface or ()}
+    gone = (each for each in formers if each.is_first and each.result.signature_key not in keys)
+    return next(gone, None) if side.is_first else None
 
 
 def _interface(trial: Trial) -> Check:

@@ -84,7 +84,8 @@ def _shared_folder(paths: Sequence[str]) -> str:
 
 def _row(result: GateResult, checks: Sequence[Check], folder: str) -> list[Line]:
     plan = result.placement
-    statuses = {check.status for check in checks}
+    # The interface is the whole model's, so it cannot pass a signature that was skipped.
+    statuses = {check.status for check in checks if (check.name, check.status) != ("interface", "pass")}
     worst: Status = next((status for status in _LOOKS if status in statuses), "skipped")
     return [
         result.subject.removeprefix(folder),

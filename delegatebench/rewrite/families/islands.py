@@ -14,12 +14,14 @@ _ROUNDING = (
     *(Op.RELU, Op.RELU6, Op.LEAKY_RELU, Op.PRELU, Op.ABS, Op.RSQRT, Op.L2_NORMALIZATION),
     *(Op.CONCATENATION, Op.RESIZE_BILINEAR, Op.BATCH_MATMUL),
 )
+_IGNORING_SCALES = (Op.AVERAGE_POOL_2D, Op.RESIZE_BILINEAR)  # Their kernels average the stored values.
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV)
 
 
 def _as_float(tensor: Tensor, draft: Draft) -> Tensor:
     if tensor.is_constant:
         return draft.constant(real_values(tensor, draft))
+    require(tensor.dtype in _QUANTIZED)  # DEQUANTIZE has no kernel for int32.
     return draft.op(Op.DEQUANTIZE, [tensor], draft.tensor(tensor, dtype=DType.FLOAT32))
 
 
@@ -87,9 +89,7 @@ def exact_average(node: Node, draft: Draft) -> Tensor:
     needs_shapes=False,
 )
 def rounding_island(node: Node, draft: Draft) -> Tensor:
-    require(
-        node.op is not Op.AVERAGE_POOL_2D or same_type(node.input(0), node.output)
-    )  # Its kernel assumes so.
+    require(node.op not in _IGNORING_SCALES or same_type(node.input(0), node.output))
     return _island(node, draft)
 
 
