@@ -6,12 +6,15 @@ import numpy as np
 
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fused_activation import float_bounds
+from delegatebench.kernels.layout import against, has_long_planes, is_by_channel, with_short_buffers
 from delegatebench.kernels.lookup import Binary
+from delegatebench.kernels.passes import clip
 from delegatebench.kernels.quantization import has_scale, integer_limits
 from delegatebench.kernels.registry import FLOATS, QUANTIZED, Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op
 
 _LARGEST_BFLOAT16 = (2 - 2**-7) * 2.0**127
+_CHECKED_FROM = 4096  # Elements, from which looking for an infinity is cheaper than clamping.
 
 INTEGERS = QUANTIZED | {DType.UINT16, DType.INT32, DType.UINT32, DType.INT64, DType.UINT64}
 COMPLEX = frozenset({DType.COMPLEX64, DType.COMPLEX128})
@@ -81,9 +84,10 @@ def _with_activation(function: Binary, node: Node) -> Invoke:
 
     def invoke(a: Array, b: Array) -> Array:
         result = np.asarray(function(a, b))
-        if only_infinities and (flat := result.ravel("K")).dot(flat) < highest:  # Cheaper than clamping.
-            return result
-        return result.clip(floor, ceiling, out=result)
+        flat = result.ravel("K")  # A view, since a new result is dense.
+        if not (only_infinities and len(flat) > _CHECKED_FROM and flat.dot(flat) < highest):
+            clip(flat, floor, ceiling, flat)
+        return result
 
     return invoke
 
@@ -91,10 +95,22 @@ def _with_activation(function: Binary, node: Node) -> Invoke:
 _FUSING: dict[Op, Binary] = {Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply, Op.DIV: np.divide}
 
 
+def _broadcasting(function: Binary, node: Node, context: Context) -> Binary:
+    """Quicker, where the second operand has one value per channel."""
+    first, second = node.input(0), node.input(1)
+    if first.size == second.size or not is_by_channel(second.shape, first.shape):
+        return function
+    if (constant := context.constant(second)) is not None:
+        of_first = against(function, constant)
+        return lambda a, b: of_first(a)
+    along_planes = with_short_buffers(function)
+    return lambda a, b: along_planes(a, b) if has_long_planes(a) else function(a, b)
+
+
 @kernel(*_FUSING, dtypes=FLOATS | COMPLEX, when=lambda node: node.input(1).dtype not in QUANTIZED)
 @kernel(Op.ADD, Op.SUB, Op.MUL, dtypes=INTEGERS, when=is_plain)
 def arithmetic(node: Node, context: Context) -> Invoke:
-    return _with_activation(_FUSING[node.op], node)
+    return _with_activation(_broadcasting(_FUSING[node.op], node, context), node)
 
 
 @kernel(Op.DIV, dtypes=INTEGERS, when=is_plain)

@@ -1,11 +1,13 @@
 """Turning a function of 8- or 16-bit operands into a table, so that a call is one gather."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from delegatebench.kernels.context import Context
+from delegatebench.kernels.layout import in_memory_order
 from delegatebench.kernels.registry import Invoke
 from delegatebench.model import Array, Node, Tensor
 
@@ -33,8 +35,8 @@ def tabulated(function: Unary, tensor: Tensor) -> Unary:
     if patterns.itemsize == table.itemsize == 1:
         # Unlike `take`, this does not first widen every index to 64 bits.
         mapping, dtype = table.tobytes(), table.dtype
-        return lambda x: np.ndarray(x.shape, dtype, x.tobytes().translate(mapping))
-    return lambda x: table.take(x.view(patterns))
+        return partial(in_memory_order, lambda x: np.ndarray(x.shape, dtype, x.tobytes().translate(mapping)))
+    return partial(in_memory_order, lambda x: table.take(x.view(patterns)))
 
 
 def tabulated_pair(function: Binary, node: Node, context: Context) -> Invoke:
@@ -55,8 +57,7 @@ def tabulated_pair(function: Binary, node: Node, context: Context) -> Invoke:
 
     def look_up(a: Array, b: Array) -> Array:
         rows = np.multiply(a.view(np.uint8), 256, dtype=np.uint16)
-        found: Array = table.take(rows + b.view(np.uint8))
-        return found
+        return in_memory_order(table.take, rows + b.view(np.uint8))
 
     return look_up
 

@@ -24,8 +24,17 @@ class Cast(NamedTuple):
 Pass: TypeAlias = Apply | Cast
 
 
+class _UfuncCatcher:
+    def __array_ufunc__(self, ufunc: np.ufunc, *call: object, **options: object) -> np.ufunc:
+        return ufunc
+
+
+# numpy has no public name for the ufunc behind `clip`, whose wrapper costs as much as a small tensor does.
+clip: np.ufunc = np.zeros(1).clip(_UfuncCatcher(), 1)  # type: ignore[call-overload]
+
+
 def clamp(low: float, high: float, dtype: np.dtype[Any]) -> Apply:
-    return Apply(np.ndarray.clip, (np.array(low, dtype), np.array(high, dtype)))
+    return Apply(clip, (np.array(low, dtype), np.array(high, dtype)))
 
 
 def by_channel(function: Callable[..., Any], values: Array) -> Apply:

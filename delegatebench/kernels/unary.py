@@ -6,7 +6,9 @@ import numpy as np
 
 from delegatebench.kernels.arithmetic import COMPLEX, INTEGERS, declare_function, is_plain
 from delegatebench.kernels.context import Context
+from delegatebench.kernels.layout import against
 from delegatebench.kernels.lookup import Unary
+from delegatebench.kernels.passes import clip
 from delegatebench.kernels.registry import FLOATS, QUANTIZED, Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op
 
@@ -19,6 +21,7 @@ RELU_BOUNDS = {
 # Abramowitz and Stegun 7.1.26, highest power first: erfc within 1.5e-7.
 _ERFC_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 _ERFC_SLOPE = 0.3275911
+_ZERO, _THREE, _SIX, _LOWEST, _HIGHEST = (np.array(x, np.float32) for x in (0, 3, 6, -math.inf, math.inf))
 
 
 def _logistic(x: Array) -> Array:
@@ -29,10 +32,10 @@ def _logistic(x: Array) -> Array:
 
 
 def _hard_swish(x: Array) -> Array:
-    result: Array = x + 3
-    result.clip(0, 6, out=result)
+    result: Array = x + _THREE
+    clip(result, _ZERO, _SIX, result)
     result *= x
-    result /= 6
+    result /= _SIX
     return result
 
 
@@ -97,26 +100,43 @@ def gelu(node: Node, context: Context) -> Invoke:
 @kernel(*RELU_BOUNDS, dtypes=FLOATS)
 def relu(node: Node, context: Context) -> Invoke:
     low, high = (np.array(bound, node.input(0).dtype.numpy) for bound in RELU_BOUNDS[node.op])
-    return lambda x: x.clip(low, high).astype(x.dtype, copy=False)
+    return lambda x: clip(x, low, high).astype(x.dtype, copy=False)
 
 
-def _sloped(x: Array, slopes: Array, gentle: bool) -> Array:
+def _selected(x: Array, slopes: Array) -> Array:
+    return np.where(x >= 0, x, x * slopes)
+
+
+def _gently_sloped(x: Array, slopes: Array) -> Array:
     """With no slope above 1, the larger of x and slope * x is the answer, and cheaper than a selection."""
     scaled = np.asarray(x * slopes)
-    return np.maximum(scaled, x, out=scaled) if gentle else np.where(x >= 0, x, scaled)
+    return np.maximum(scaled, x, out=scaled)
+
+
+def _finitely_sloped(x: Array, slopes: Array) -> Array:
+    """The sum of the two sides, one of which is zero. A selection stalls on signs that it cannot foresee."""
+    below: Array = np.asarray(clip(x, _LOWEST, _ZERO) * slopes)
+    below += clip(x, _ZERO, _HIGHEST)
+    return below
 
 
 @kernel(Op.LEAKY_RELU, dtypes=FLOATS)
 def leaky_relu(node: Node, context: Context) -> Invoke:
-    slope, gentle = np.array(node.options.alpha, np.float32), 0 < node.options.alpha <= 1
-    return _float_kernel(lambda x: _sloped(x, slope, gentle), node)
+    slope = np.array(node.options.alpha, np.float32)
+    sloped = _gently_sloped if 0 < node.options.alpha <= 1 else _selected
+    return _float_kernel(lambda x: sloped(x, slope), node)
 
 
 @kernel(Op.PRELU, dtypes=FLOATS)
 def prelu(node: Node, context: Context) -> Invoke:
     constant = context.constant(node.input(1))
-    gentle = constant is not None and bool((constant <= 1).all())
-    return lambda x, slopes: _sloped(x, slopes, gentle)
+    if constant is None:
+        return _selected
+    steep = (
+        _finitely_sloped if node.output.dtype is DType.FLOAT32 and np.isfinite(constant).all() else _selected
+    )
+    sloped = against(_gently_sloped if (constant <= 1).all() else steep, constant)
+    return lambda x, slopes: sloped(x)
 
 
 @kernel(Op.ABS, dtypes=FLOATS | INTEGERS, when=is_plain)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from delegatebench.kernels.context import Context
+from delegatebench.kernels.layout import is_wide
 from delegatebench.kernels.linear.arithmetic import INPUT_TYPES, Weighted
 from delegatebench.kernels.linear.depthwise import plan_depthwise
 from delegatebench.kernels.linear.geometry import Window
 from delegatebench.kernels.linear.products import plan_patches, plan_pointwise
-from delegatebench.kernels.linear.tiles import Layer, Run, is_wide
+from delegatebench.kernels.linear.tiles import Layer, Run
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op
 

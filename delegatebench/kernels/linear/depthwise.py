@@ -1,25 +1,27 @@
 """Two-dimensional convolutions in which each channel has one filter of its own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from delegatebench.kernels.linear.geometry import Axis
-from delegatebench.kernels.linear.products import Staging, budget_of, filler, plan_patches
+from delegatebench.kernels.layout import is_wide
+from delegatebench.kernels.linear.geometry import Axis, Span
+from delegatebench.kernels.linear.products import Staging, budget_of, filler, placed, plan_patches
 from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
     VECTOR,
     Block,
     Layer,
     Run,
+    Step,
     Sums,
     Tile,
     copier,
     extents,
     gather_step,
-    is_wide,
     strided,
     tiled,
 )
@@ -28,12 +30,14 @@ from delegatebench.model import Array, Shape
 _SHORT_RUN = 256  # einsum is slow along fewer elements than this.
 _MACS_PER_BLAS_CALL = 3000  # What the overhead of one call is worth.
 _TALLEST_BAND = 16
+_WORTH_MORE_CALLS = 8192  # Outputs.
 
 
 def plan_depthwise(layer: Layer, axes: Sequence[Axis]) -> Run:
     if not is_wide((*(axis.extent for axis in axes), layer.channels)):
         return _plan_interleaved(layer, axes)
-    as_groups, bands = cache(partial(plan_patches, layer, axes, layer.channels)), _Banded(layer, axes)
+    as_groups = cache(partial(plan_patches, layer, axes, layer.channels))
+    bands = (_BandedFromPlanes if _BandedFromPlanes.suits(layer, axes) else _Banded)(layer, axes)
     if not bands.fit():
         return as_groups()
     banded = bands.plan()
@@ -58,8 +62,7 @@ def _plan_interleaved(layer: Layer, axes: Sequence[Axis]) -> Run:
     def operands(sizes: Shape) -> int:
         return math.prod(Staging.shape(axes, channels, sizes))
 
-    tiles = []
-    for block in layer.blocks(counts, channels, operands, budget_of(layer, axes, channels), merged):
+    def plan(block: Block) -> Tile:
         sums = Sums(layer, Frame(layer.scratch), (*extents(block), channels), False)
         steps, store = sums.finishing()
         staging = Staging(layer, axes, channels, block, sums.spare(), False)
@@ -67,8 +70,20 @@ def _plan_interleaved(layer: Layer, axes: Sequence[Axis]) -> Run:
         strides = (*staging.moves, *staging.taps, work.itemsize)
         patches = strided(staging.memory, (*runs.shape[:3], *weights.shape), strides)
         multiply = partial(np.einsum, "nhwijc,ijc->nhwc", patches, weights, out=runs)
-        tiles.append(staging.tile([multiply, *steps], store))
-    return tiled(tiles, (*counts, channels), layer.dtype, False)
+        return staging.tile([multiply, *steps], store)
+
+    parts = layer.blocks(counts, channels, operands, budget_of(layer, axes, channels), merged)
+    return tiled(placed(axes, parts, plan), (*counts, channels), layer.dtype, False)
+
+
+class _Loading(NamedTuple):
+    """How a tile's `operands`, [channel, phase, group, row and filter column, column], get their values."""
+
+    source: Block
+    clear: Step | None
+    load: Callable[[Array], object]
+    steps: Sequence[Step]
+    operands: Array
 
 
 class _Banded:
@@ -103,7 +118,7 @@ class _Banded:
         macs = band * width * self._rows_under(band) * self._columns.taps
         return -(-self._rows.count // (band * self._rows.dilation)) * (_MACS_PER_BLAS_CALL + macs)
 
-    def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, Shape]:
+    def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, ...]:
         """The padded input as [row, channel, column], and its copies as [phase, row, filter column, rest].
 
         The copies run over the end of the last row, hence one row more.
@@ -130,7 +145,7 @@ class _Banded:
         return tiled(tiles, (images, rows.count, columns.count, layer.channels), layer.dtype, True)
 
     def _tile(self, block: Block) -> Tile:
-        layer, rows, columns, work = self._layer, self._rows, self._columns, self._layer.weights.dtype
+        layer, rows, columns = self._layer, self._rows, self._columns
         image, channels, groups = block
         _, depth, group_count = extents(block)
         first, end = groups.start * self._rows_per_group, groups.stop * self._rows_per_group
@@ -138,24 +153,82 @@ class _Banded:
 
         sums = Sums(layer, Frame(layer.scratch), (1, end - first, columns.count, depth), True)
         steps, store = sums.finishing(channels, sums.values[:, : written.stop - first])
-        frame = sums.spare()
-        staged, shifted = (frame.take(shape, work) for shape in self._operand_shapes(depth, group_count))
-        reads, down, across = rows.span(first, end), staged.strides[0], work.itemsize
-        moves = down * rows.stride, down * rows.dilation, across * columns.dilation, across * columns.stride
-
-        phase, row, tap, _ = shifted.strides
-        operands = strided(
-            shifted,
-            (depth, rows.dilation, group_count, self._matrices.shape[-1], columns.count),
-            (self._shifted_width * work.itemsize, phase, row * self._band * rows.stride, tap, work.itemsize),
-        )
+        source, clear, load, shifts, operands = self._loading(sums.spare(), block)
         banded = sums.values[0].transpose(2, 0, 1).reshape(depth, group_count, self._band, rows.dilation, -1)
         multiply = partial(np.matmul, self._matrices[channels], operands, banded.transpose(0, 3, 1, 2, 4))
-        return Tile(
+        target = image, written, slice(None), channels
+        return Tile(source, clear, load, [*shifts, multiply, *steps], store, target)
+
+    def _rows_read(self, groups: slice) -> Span:
+        return self._rows.span(groups.start * self._rows_per_group, groups.stop * self._rows_per_group)
+
+    def _loading(self, frame: Frame, block: Block) -> _Loading:
+        layer, rows, columns, work = self._layer, self._rows, self._columns, self._layer.weights.dtype
+        (image, channels, groups), (_, depth, group_count) = block, extents(block)
+        staged, shifted = (frame.take(shape, work) for shape in self._operand_shapes(depth, group_count))
+        reads, down, across = self._rows_read(groups), staged.strides[0], work.itemsize
+        moves = down * rows.stride, down * rows.dilation, across * columns.dilation, across * columns.stride
+        phase, row, tap, _ = shifted.strides
+        return _Loading(
             (image, reads.source, self._reads.source, channels),
             filler(staged, layer.zero_point),
             copier(staged[None, reads.inside, :, self._reads.inside].swapaxes(2, 3)),
-            [gather_step(shifted, staged, moves), multiply, *steps],
-            store,
-            (image, written, slice(None), channels),
+            [gather_step(shifted, staged, moves)],
+            strided(
+                shifted,
+                (depth, rows.dilation, group_count, self._matrices.shape[-1], columns.count),
+                (self._shifted_width * across, phase, row * self._band * rows.stride, tap, across),
+            ),
+        )
+
+
+class _BandedFromPlanes(_Banded):
+    """Makes the shifted copies straight from a planar float input, a row at a time, and then pads them."""
+
+    @staticmethod
+    def suits(layer: Layer, axes: Sequence[Axis]) -> bool:
+        _, rows, columns = axes
+        is_plain = columns.stride == rows.dilation == 1 and columns.width <= columns.extent
+        is_large = rows.count * columns.count * layer.channels >= _WORTH_MORE_CALLS
+        return layer.dtype.kind == "f" and is_plain and is_large
+
+    def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, ...]:
+        """The copies, as [channel, row, filter column, column]."""
+        return ((depth, self._rows_under(group_count * self._band), self._columns.taps, self._columns.count),)
+
+    def plan(self) -> Run:
+        run = super().plan()
+        return lambda x: run(np.ascontiguousarray(x.transpose(3, 0, 1, 2)))
+
+    def _loading(self, frame: Frame, block: Block) -> _Loading:
+        (images, rows, columns), work = self._axes, self._layer.weights.dtype
+        (image, channels, groups), (_, depth, group_count) = block, extents(block)
+        shifted = frame.take(self._operand_shapes(depth, group_count)[0], work)
+        reads = self._rows_read(groups)
+        line = columns.extent * work.itemsize
+        strides = images.count * rows.extent * line, line
+        start = (image.start * rows.extent + reads.source.start) * line
+        copies, margins = [], [shifted[:, : reads.inside.start], shifted[:, reads.inside.stop :]]
+        for tap in range(columns.taps):
+            (written, read), lines = columns.tap(tap), shifted[:, reads.inside, tap]
+            runs = lines[..., written].view(f"V{(written.stop - written.start) * work.itemsize}")[..., 0]
+            copies.append((runs, runs.shape, runs.dtype, start + read.start * work.itemsize))
+            # Column by column, so that numpy's inner loop runs down the rows.
+            margins += [lines[..., at] for at in (*range(written.start), *range(written.stop, columns.count))]
+
+        def load(planes: Array) -> None:
+            for runs, shape, dtype, offset in copies:
+                runs[...] = np.ndarray(shape, dtype, planes, offset, strides)
+
+        channel, row, tap, column = shifted.strides
+        return _Loading(
+            (channels,),
+            None,
+            load,
+            [partial(margin.fill, 0) for margin in margins if margin.size],
+            strided(
+                shifted,
+                (depth, 1, group_count, self._matrices.shape[-1], columns.count),
+                (channel, 0, row * self._band * rows.stride, tap, column),
+            ),
         )

@@ -1,11 +1,13 @@
 """Convolutions as matrix products."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from delegatebench.kernels.layout import is_wide, memory_order
 from delegatebench.kernels.linear.blas import multiplier
 from delegatebench.kernels.linear.geometry import Axis
 from delegatebench.kernels.linear.scratch import Frame
@@ -21,8 +23,6 @@ from delegatebench.kernels.linear.tiles import (
     copier,
     extents,
     gather_step,
-    is_wide,
-    memory_order,
     tiled,
 )
 from delegatebench.model import Array, Shape
@@ -58,14 +58,33 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
                 steps.insert(0, partial(load, staged))
                 load = _keep_staged if channels.start else copier(staged)
             tiles.append(Tile((part,), None, load, steps, store, (part, channels)))
-    run = tiled(tiles, (pixels, layer.channels), layer.dtype, planar)
     output_shape = (*shape[:-1], layer.channels)
+    if len(tiles) == 1 and not is_staged:
+        return _pointwise_at_once(tiles[0], (pixels, depth), output_shape, work, planar)
+    run = tiled(tiles, (pixels, layer.channels), layer.dtype, planar)
 
     def run_on_rows(x: Array) -> Array:
         rows = x.reshape(pixels, depth)
         return run(rows if rows.flags.forc else rows.copy()).reshape(output_shape)
 
     return run_on_rows
+
+
+def _pointwise_at_once(tile: Tile, matrix: Shape, shape: Shape, dtype: np.dtype[Any], planar: bool) -> Run:
+    """The commonest small layer, with no Python operation to spare."""
+    (_, _, multiply, steps, store, _), empty = tile, np.empty
+    flat, order = (matrix[0], shape[-1]), "F" if planar else "C"
+
+    def run(x: Array) -> Array:
+        rows = x.reshape(matrix)
+        multiply(rows if rows.flags.forc else rows.copy())
+        for step in steps:
+            step()
+        out: Array = empty(flat, dtype, order)  # type: ignore[call-overload]
+        store(out)
+        return out.reshape(shape)
+
+    return run
 
 
 class Staging:
@@ -77,7 +96,6 @@ class Staging:
         spans = [axis.span(part.start, part.stop) for axis, part in zip(axes, block, strict=True)]
         shape = self.shape(axes, depth, extents(block))
         self.memory = frame.take(shape, layer.weights.dtype, memory_order(len(shape), planar))
-        self._block, self._source = block, tuple(span.source for span in spans)
         self._clear = filler(self.memory, layer.zero_point) if any(span.is_padded for span in spans) else None
         self._load = copier(self.memory[tuple(span.inside for span in spans)])
         # In bytes: from one window to the next, and from one tap to the next.
@@ -92,7 +110,21 @@ class Staging:
         return *outer, columns + 1, depth
 
     def tile(self, steps: Sequence[Step], store: Callable[[Array], object]) -> Tile:
-        return Tile(self._source, self._clear, self._load, steps, store, self._block)
+        """It still lacks its place, which `placed` gives it."""
+        return Tile((), self._clear, self._load, steps, store, ())
+
+
+def placed(axes: Sequence[Axis], parts: Iterable[Block], plan: Callable[[Block], Tile]) -> list[Tile]:
+    """A tile for each block. Those of one size and padding share a plan, as a large image has thousands."""
+    plans: dict[Hashable, Tile] = {}
+    tiles = []
+    for block in parts:
+        spans = [axis.span(part.start, part.stop) for axis, part in zip(axes, block, strict=True)]
+        key = tuple((span.length, span.inside.start, span.inside.stop) for span in spans)
+        if key not in plans:
+            plans[key] = plan(block)
+        tiles.append(plans[key]._replace(source=tuple(span.source for span in spans), target=block))
+    return tiles
 
 
 def filler(staged: Array, value: int) -> Step:
@@ -120,8 +152,7 @@ def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
     def operands(sizes: Shape) -> int:
         return math.prod((*sizes, *taps, depth)) + math.prod(Staging.shape(axes, depth, sizes))
 
-    tiles = []
-    for block in layer.blocks(counts, channels, operands, budget_of(layer, axes, depth)):
+    def plan(block: Block) -> Tile:
         sums = Sums(layer, Frame(layer.scratch), (*extents(block), channels), planar)
         (steps, store), frame = sums.finishing(), sums.spare()
         staging = Staging(layer, axes, depth, block, frame, planar)
@@ -133,5 +164,7 @@ def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
         )
         pixels = math.prod(extents(block))
         multiply = partial(multiplier(weights, by_group(sums.values, pixels), planar), by_group(rows, pixels))
-        tiles.append(staging.tile([gather, multiply, *steps], store))
-    return tiled(tiles, (*counts, channels), layer.dtype, planar)
+        return staging.tile([gather, multiply, *steps], store)
+
+    parts = layer.blocks(counts, channels, operands, budget_of(layer, axes, depth))
+    return tiled(placed(axes, parts, plan), (*counts, channels), layer.dtype, planar)

@@ -1,10 +1,5 @@
-"""A layer as a list of tiles, each a few numpy calls whose arguments are bound once.
+"""A layer as a list of tiles, each a few numpy calls whose arguments are bound once."""
 
-Arrays are always indexed channels-last. In memory, a wide feature map is *planar*, one channel after
-another, since numpy is fast only along long runs; a narrow one is interleaved, as in the runtime.
-"""
-
-import contextvars
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from delegatebench.kernels.layout import has_long_planes, memory_order, spread, with_short_buffers
 from delegatebench.kernels.linear.scratch import Frame, Scratch
 from delegatebench.kernels.passes import Apply, Cast, Pass
 from delegatebench.model import Array, Shape
@@ -24,9 +20,7 @@ Step: TypeAlias = Callable[[], object]
 Block: TypeAlias = tuple[slice, ...]
 
 VECTOR = 16  # The floats in a cache line, and in the widest vector.
-_PLANAR_FROM_WIDTH = 24
-_SHORT_BUFFER = 512
-_HAS_LOCAL_SETTINGS = not np.__version__.startswith("1.")  # Before numpy 2, they reach the whole thread.
+_LONG_RUN_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -80,15 +74,6 @@ class Tile(NamedTuple):
     target: Block
 
 
-def is_wide(shape: Shape) -> bool:
-    """Whether a feature map of this shape is best kept planar."""
-    return len(shape) > 3 and shape[-2] >= _PLANAR_FROM_WIDTH
-
-
-def memory_order(rank: int, planar: bool) -> Shape | None:
-    return (rank - 1, *range(rank - 1)) if planar else None
-
-
 def blocks(shape: Shape, most: int, multiple: int = 1) -> Iterator[Block]:
     """Even blocks of at most `most` elements, each of them one run in row-major order.
 
@@ -130,16 +115,22 @@ def gather_step(target: Array, dense: Array, strides: Shape) -> Step:
         return partial(
             setitem, target.view("<i4"), ..., strided(dense, target.shape, strides, np.dtype("<i8"))
         )
-    return partial(setitem, target, ..., strided(dense, target.shape, strides))
+    target, source = _as_runs(target, strided(dense, target.shape, strides))
+    return partial(setitem, target, ..., source)
 
 
-def _with_short_buffers() -> Callable[..., Any]:
-    """Calls a ufunc so that it walks long rows where they lie, instead of copying them to its buffers."""
-    settings = contextvars.Context()
-    if _HAS_LOCAL_SETTINGS:
-        settings.run(np.setbufsize, _SHORT_BUFFER)
-        settings.run(np.seterr, all="ignore")
-    return settings.run
+def _as_runs(target: Array, source: Array) -> tuple[Array, Array]:
+    """Views in which each short run that is dense in both is one item, since numpy copies those faster."""
+    order = sorted(range(target.ndim), key=lambda axis: (target.shape[axis] > 1, -target.strides[axis]))
+    target, source, length = target.transpose(order), source.transpose(order), target.itemsize
+    outer = target.ndim
+    while outer and target.strides[outer - 1] == source.strides[outer - 1] == length:
+        outer -= 1
+        length *= target.shape[outer]
+    if not target.itemsize < length < _LONG_RUN_BYTES:
+        return target, source
+    shape, item = (*target.shape[:outer], -1), f"V{length}"
+    return target.reshape(shape).view(item), source.reshape(shape).view(item)
 
 
 class Sums:
@@ -155,17 +146,16 @@ class Sums:
     ) -> tuple[list[Step], Callable[[Array], object]]:
         """The layer's passes on the sums, or on the part of them in `values`, and the call that stores."""
         values = self.values if values is None else values
-        calls: list[partial[Any]] = []  # Each still takes the array that it writes.
+        calls: list[Callable[..., Any]] = []  # Each still takes the array that it writes.
         written: list[Array] = []
         # A second cast is never wider than the sums, and takes their place.
         frames = [self.spare(), self._start]
-        is_long = self._planar and values.size >= _SHORT_BUFFER * values.shape[-1]
-        settled = _with_short_buffers() if is_long else None
+        is_long = has_long_planes(values)
         for step in self._layer.passes:
             if isinstance(step, Apply):
-                operands = [operand[channels] if operand.ndim else operand for operand in step.operands]
+                operands = [spread(each[channels], values) if each.ndim else each for each in step.operands]
                 call = partial(step.function, values, *operands)
-                calls.append(partial(settled, call) if settled else call)
+                calls.append(with_short_buffers(call) if is_long else call)
             elif step.dtype.itemsize == values.itemsize == 1:  # The same bits, with or without a sign.
                 values = values.view(step.dtype)
                 continue
@@ -191,6 +181,9 @@ def tiled(tiles: Sequence[Tile], shape: Shape, dtype: np.dtype[Any], planar: boo
     stored = (shape[-1], *shape[:-1]) if planar else shape
     channels_last = (*range(1, len(shape)), 0)
 
+    if len(tiles) == 1:
+        return _untiled(tiles[0], stored, dtype, channels_last if planar else None)
+
     def run(x: Array) -> Array:
         out = np.empty(stored, dtype)
         if planar:
@@ -202,6 +195,23 @@ def tiled(tiles: Sequence[Tile], shape: Shape, dtype: np.dtype[Any], planar: boo
             for step in steps:
                 step()
             store(out[target])
+        return out
+
+    return run
+
+
+def _untiled(tile: Tile, stored: Shape, dtype: np.dtype[Any], axes: Shape | None) -> Run:
+    """A small layer, where each Python operation counts."""
+    (source, clear, load, steps, store, _), empty = tile, np.empty
+
+    def run(x: Array) -> Array:
+        if clear:
+            clear()
+        load(x[source])
+        for step in steps:
+            step()
+        out = empty(stored, dtype).transpose(axes) if axes else empty(stored, dtype)
+        store(out)
         return out
 
     return run

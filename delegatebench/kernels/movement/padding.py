@@ -1,16 +1,22 @@
 """Adding elements around, or between, a tensor's own."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from delegatebench.kernels.allocation import require_room
 from delegatebench.kernels.context import Context
-from delegatebench.kernels.movement.operands import blank, derived, filled, integers, part_of
+from delegatebench.kernels.layout import per_layout
+from delegatebench.kernels.movement.operands import blank, derived, filled, integers
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, Node, Op
 
 Margins = list[list[int]]  # Before and after, for each axis.
 
 _MIRROR_MODES = ("reflect", "symmetric")
+_FILLED_WHOLE_BELOW = 16384  # Elements. One fill of so few is quicker than one for each margin.
 
 
 def margins_of(operand: Array) -> Margins:
@@ -26,18 +32,41 @@ def _padded_shape(x: Array, margins: Margins) -> list[int]:
     return [before + extent + after for extent, (before, after) in zip(x.shape, margins, strict=True)]
 
 
+def _plan_padding(margins: Margins, value: Any, like: Array) -> Callable[[Array], Array]:
+    shape = _padded_shape(like, margins)
+    require_room(shape, like.dtype)
+    spans = [slice(before, before + extent) for extent, (before, _) in zip(like.shape, margins, strict=True)]
+    inside: Any = (*spans, ...)
+    blanks: list[Any] = [...]
+    if like.size >= _FILLED_WHOLE_BELOW:
+        blanks = [
+            (*[slice(None)] * axis, part)
+            for axis, span in enumerate(spans)
+            for part in (slice(0, span.start), slice(span.stop, shape[axis]))
+            if part.start < part.stop
+        ]
+    filling = np.full((), value, like.dtype)
+
+    def run(x: Array) -> Array:
+        result = np.empty_like(x, shape=shape)  # In the input's memory order, which its neighbours share.
+        for part in blanks:
+            result[part] = filling
+        result[inside] = x
+        return result
+
+    return run
+
+
 def padded(x: Array, margins: Margins, value: object) -> Array:
-    shape = _padded_shape(x, margins)
-    require_room(shape, x.dtype)
-    result = np.full_like(x, value, shape=shape)  # In the input's memory order, which its neighbours share.
-    inside = [slice(before, before + extent) for extent, (before, _) in zip(x.shape, margins, strict=True)]
-    part_of(result, *inside)[...] = x
-    return result
+    return _plan_padding(margins, value, x)(x)
 
 
 @kernel(Op.PAD, Op.PADV2)
 def pad(node: Node, context: Context) -> Invoke:
     margins, zero = derived(context, margins_of, node.input(1)), blank(node.output)
+    if context.is_constant(node.input(1)) and node.optional_input(2) is None:
+        run = per_layout(partial(_plan_padding, margins(), zero))
+        return lambda x, *constants: run(x)
     return lambda x, paddings, value=None: padded(
         x, margins(paddings), zero if value is None else value.item()
     )
