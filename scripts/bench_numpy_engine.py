@@ -1,6 +1,7 @@
 """The numpy engine beside LiteRT's kernels; how its time grows; and how much memory its activations take.
 
 Usage: bench_numpy_engine.py MODEL...   Exits 1 on a missed target.
+       bench_numpy_engine.py --small [MODEL...]   Generated small networks, and these, beside the builtin kernels.
 
 Each time is the best of calls that take turns in one process, and includes passing inputs and outputs.
 """
@@ -16,6 +17,8 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from small_networks import small_networks
+from threadpoolctl import threadpool_info
 
 import delegatebench as db
 from delegatebench.analysis.memory import peak_activation_bytes
@@ -25,6 +28,8 @@ from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 
 MAX_RATIO_TO_BUILTIN = {"float": 1.0, "quantized": 2.5}
+MAX_SMALL_RATIO = {"float": 0.9, "quantized": 2.0}
+SMALL_SEEDS = range(4)
 SCALE, MAX_GROWTH = 10, 12
 MAX_MEMORY_RATIO = 3
 ROUNDS, SECONDS_PER_CALL = 40, 0.5
@@ -44,8 +49,11 @@ def numpy_call(model, inputs, threads=1):
     return partial(db.Session(model, config, engine="numpy").run, inputs)
 
 
-def litert_call(path, inputs, resolver, threads):
-    interpreter = Interpreter(str(path), experimental_op_resolver_type=resolver, num_threads=threads)
+def litert_call(model, inputs, resolver, threads):
+    content = model.source.as_bytes()
+    interpreter = Interpreter(
+        model_content=content, experimental_op_resolver_type=resolver, num_threads=threads
+    )
     interpreter.allocate_tensors()
     sources = [detail["index"] for detail in interpreter.get_input_details()]
     results = [detail["index"] for detail in interpreter.get_output_details()]
@@ -100,17 +108,35 @@ def speed(paths):
             model = db.load_model(path)
             inputs = inputs_for(model)
             ours = numpy_call(model, inputs, threads)
-            theirs = [litert_call(path, inputs, resolver, threads) for resolver in KERNEL_SETS.values()]
+            theirs = [litert_call(model, inputs, resolver, threads) for resolver in KERNEL_SETS.values()]
             # Idle worker threads spin for a while, and would take the cores from whoever ran next.
             times = best_ms([ours, *theirs]) if threads == 1 else [best_ms([c])[0] for c in (ours, *theirs)]
             print_row(path.stem, threads, *(f"{ms:.2f}" for ms in times), f"{times[0] / times[1]:.2f}")
             if threads == 1:
                 ratios[kind_of(model)].append(times[0] / times[1])
+    yield from mean_ratios(ratios, MAX_RATIO_TO_BUILTIN)
+
+
+def mean_ratios(ratios, limits):
     print_header("numpy / builtin at one thread", "Geometric mean", "Limit", "Target met")
     for kind, values in ratios.items():
-        yield judged(
-            f"{len(values)} {kind} models", statistics.geometric_mean(values), MAX_RATIO_TO_BUILTIN[kind]
-        )
+        yield judged(f"{len(values)} {kind} models", statistics.geometric_mean(values), limits[kind])
+
+
+def small_speed(origin, named_models):
+    """In CPU time, at one thread. The first result includes preparing the model, but not the imports."""
+    print_header(origin, "First result, ms", "numpy, ms", "Builtin, ms", "numpy / builtin")
+    ratios = defaultdict(list)
+    for name, model in named_models:
+        inputs, started = inputs_for(model), time.thread_time()
+        ours = numpy_call(model, inputs)
+        ours()
+        first = (time.thread_time() - started) * 1e3
+        theirs = litert_call(model, inputs, KERNEL_SETS["Builtin"], 1)
+        times = best_ms([ours, theirs], 0.2, time.thread_time)
+        print_row(name, f"{first:.0f}", *(f"{ms:.2f}" for ms in times), f"{times[0] / times[1]:.2f}")
+        ratios[kind_of(model)].append(times[0] / times[1])
+    yield from mean_ratios(ratios, MAX_SMALL_RATIO)
 
 
 def separable_network(dtype, batch, pairs, channels=32):
@@ -166,9 +192,17 @@ def memory(paths):
         yield judged(path.stem, used / live, MAX_MEMORY_RATIO, f"{used / 1e6:.2f}", f"{live / 1e6:.2f}")
 
 
-def main(paths):
-    return int(not all([*speed(paths), *growth(), *memory(paths)]))
+def main(arguments):
+    paths = [Path(argument) for argument in arguments if argument != "--small"]
+    for library in threadpool_info():
+        print(f"BLAS: {library['internal_api']} {library['version']}, {library.get('architecture')} kernel")
+    if "--small" not in arguments:
+        return int(not all([*speed(paths), *growth(), *memory(paths)]))
+    verdicts = [*small_speed("Generated", small_networks(SMALL_SEEDS))]
+    if paths:
+        verdicts += small_speed("Model", ((path.stem, db.load_model(path)) for path in paths))
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":
-    sys.exit(main([Path(argument) for argument in sys.argv[1:]]) if sys.argv[1:] else __doc__)
+    sys.exit(main(sys.argv[1:]) if sys.argv[1:] else __doc__)

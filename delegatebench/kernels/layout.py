@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from delegatebench.kernels import host
 from delegatebench.model import Array, Shape
 
 Planned = TypeVar("Planned")
 
 SHORT_BUFFER = 512
-_PLANAR_FROM_WIDTH = 24
+# Planar depthwise layers are many small products, which need longer rows where BLAS repacks each one.
+_PLANAR_FROM_WIDTH, _PLANAR_FROM_WIDTH_IF_REPACKED = 24, 50
 _MOST_SPREAD_BYTES = 32 * 1024
 _MOST_PLANS = 8
 _HAS_LOCAL_SETTINGS = not np.__version__.startswith("1.")  # Before numpy 2, they reach the whole thread.
@@ -24,7 +26,8 @@ _HAS_LOCAL_SETTINGS = not np.__version__.startswith("1.")  # Before numpy 2, the
 
 def is_wide(shape: Shape) -> bool:
     """Whether a feature map of this shape is best kept planar."""
-    return len(shape) > 3 and shape[-2] >= _PLANAR_FROM_WIDTH
+    least = _PLANAR_FROM_WIDTH if host.prefers_small_products() else _PLANAR_FROM_WIDTH_IF_REPACKED
+    return len(shape) > 3 and shape[-2] >= least
 
 
 def memory_order(rank: int, planar: bool) -> Shape | None:

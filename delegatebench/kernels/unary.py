@@ -109,8 +109,9 @@ def _selected(x: Array, slopes: Array) -> Array:
 
 def _gently_sloped(x: Array, slopes: Array) -> Array:
     """With no slope above 1, the larger of x and slope * x is the answer, and cheaper than a selection."""
-    scaled = np.asarray(x * slopes)
-    return np.maximum(scaled, x, out=scaled)
+    scaled: Array = np.asarray(x * slopes)
+    np.maximum(scaled, x, out=scaled)
+    return scaled
 
 
 def _finitely_sloped(x: Array, slopes: Array) -> Array:

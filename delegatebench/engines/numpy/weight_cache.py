@@ -13,6 +13,7 @@ from numpy.lib.format import read_array, write_array
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport
+from delegatebench.kernels import host
 from delegatebench.kernels.context import Keep
 from delegatebench.model import Array
 from delegatebench.notices import Notice
@@ -42,6 +43,7 @@ def load_through_cache(binding: Binding, path: Path, load: Load) -> CacheReport 
         config=binding.config.model_dump(mode="json", exclude={"threads", "benchmark", "inputs"}),
         shapes=binding.input_shapes,
         numpy=np.__version__,
+        small_products=host.prefers_small_products(),  # It decides how some weights are laid out.
         code=_source_digest(),
     )
     key_ms = (time.perf_counter() - started) * 1e3

@@ -5,15 +5,13 @@ For the thin products of mobile networks, several small calls beat one large cal
 """
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from delegatebench.kernels import host
 from delegatebench.kernels.linear.tiles import VECTOR, blocks
 from delegatebench.model import Array
 
-_HAVE_SMALL_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _SMALL_MACS = 10**6
 _PANEL = 4 * VECTOR  # The columns that a small kernel holds in registers.
 _DEEPEST = 700
@@ -21,16 +19,10 @@ _MOST_WEIGHTS = 2**17
 _MOST_PLANAR_WEIGHTS = 5200
 
 
-@cache
-def prefers_small_products() -> bool:
-    libraries = ThreadpoolController().select(internal_api="openblas").lib_controllers
-    return any(library.architecture in _HAVE_SMALL_KERNELS for library in libraries)
-
-
 def _pieces(weights: Array, out: Array, planar: bool) -> list[tuple[slice, slice]]:
     """The rows and columns of each call's part of `out`; none where one call is best."""
     depth, (height, width) = weights.shape[-2], out.shape[-2:]
-    if out.ndim > 2 or height == 1 or out.size * depth <= _SMALL_MACS or not prefers_small_products():
+    if out.ndim > 2 or height == 1 or out.size * depth <= _SMALL_MACS or not host.prefers_small_products():
         return []
     if depth > _DEEPEST or weights.size > (_MOST_PLANAR_WEIGHTS if planar else _MOST_WEIGHTS):
         return []

@@ -1,14 +1,14 @@
 """Two-dimensional convolutions in which each channel has one filter of its own."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
+from delegatebench.kernels import host
 from delegatebench.kernels.layout import is_wide
-from delegatebench.kernels.linear.geometry import Axis, Span
+from delegatebench.kernels.linear.geometry import Axis
 from delegatebench.kernels.linear.products import Staging, budget_of, filler, placed, plan_patches
 from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
@@ -16,7 +16,6 @@ from delegatebench.kernels.linear.tiles import (
     Block,
     Layer,
     Run,
-    Step,
     Sums,
     Tile,
     copier,
@@ -30,14 +29,14 @@ from delegatebench.model import Array, Shape
 _SHORT_RUN = 256  # einsum is slow along fewer elements than this.
 _MACS_PER_BLAS_CALL = 3000  # What the overhead of one call is worth.
 _TALLEST_BAND = 16
-_WORTH_MORE_CALLS = 8192  # Outputs.
+_BAND_IF_REPACKED = 4  # The rows that the general kernels compute at once.
+_GATHERED_BELOW = 64  # Channels.
 
 
 def plan_depthwise(layer: Layer, axes: Sequence[Axis]) -> Run:
     if not is_wide((*(axis.extent for axis in axes), layer.channels)):
         return _plan_interleaved(layer, axes)
-    as_groups = cache(partial(plan_patches, layer, axes, layer.channels))
-    bands = (_BandedFromPlanes if _BandedFromPlanes.suits(layer, axes) else _Banded)(layer, axes)
+    as_groups, bands = cache(partial(plan_patches, layer, axes, layer.channels)), _Banded(layer, axes)
     if not bands.fit():
         return as_groups()
     banded = bands.plan()
@@ -54,36 +53,35 @@ def plan_depthwise(layer: Layer, axes: Sequence[Axis]) -> Run:
 
 def _plan_interleaved(layer: Layer, axes: Sequence[Axis]) -> Run:
     """Multiplies and adds along the channels, or along whole rows of pixels where channels are few."""
-    channels, work, columns = layer.channels, layer.weights.dtype, axes[-1]
+    channels, work, (_, rows, columns) = layer.channels, layer.weights.dtype, axes
     counts = tuple(axis.count for axis in axes)
-    merged = columns.count if channels < _SHORT_RUN and columns.stride == 1 else 1
+    # Under a stride, a row's pixels lie side by side only in a copy for each filter column.
+    is_gathered = columns.stride > 1 and channels < _GATHERED_BELOW
+    merged = columns.count if is_gathered or (channels < _SHORT_RUN and columns.stride == 1) else 1
     weights = np.tile(layer.weights[:, :, 0], merged)
 
     def operands(sizes: Shape) -> int:
-        return math.prod(Staging.shape(axes, channels, sizes))
+        staged = Staging.shape(axes, channels, sizes)
+        return math.prod(staged) + (math.prod(staged[:2]) * weights[0].size if is_gathered else 0)
 
     def plan(block: Block) -> Tile:
         sums = Sums(layer, Frame(layer.scratch), (*extents(block), channels), False)
-        steps, store = sums.finishing()
-        staging = Staging(layer, axes, channels, block, sums.spare(), False)
+        (steps, store), frame = sums.finishing(), sums.spare()
+        staging = Staging(layer, axes, channels, block, frame, False)
         runs = sums.values.reshape(*sums.values.shape[:2], -1, merged * channels)
-        strides = (*staging.moves, *staging.taps, work.itemsize)
-        patches = strided(staging.memory, (*runs.shape[:3], *weights.shape), strides)
+        memory, strides, gathering = staging.memory, (*staging.moves, *staging.taps, work.itemsize), []
+        if is_gathered:
+            memory = frame.take((*memory.shape[:2], columns.taps, merged, channels), work)
+            reads = *staging.memory.strides[:2], staging.taps[1], staging.moves[2], work.itemsize
+            gathering.append(gather_step(memory, staging.memory, reads))
+            image, row, tap, _, item = memory.strides
+            strides = image, row * rows.stride, 0, row * rows.dilation, tap, item
+        patches = strided(memory, (*runs.shape[:3], *weights.shape), strides)
         multiply = partial(np.einsum, "nhwijc,ijc->nhwc", patches, weights, out=runs)
-        return staging.tile([multiply, *steps], store)
+        return staging.tile([*gathering, multiply, *steps], store)
 
     parts = layer.blocks(counts, channels, operands, budget_of(layer, axes, channels), merged)
     return tiled(placed(axes, parts, plan), (*counts, channels), layer.dtype, False)
-
-
-class _Loading(NamedTuple):
-    """How a tile's `operands`, [channel, phase, group, row and filter column, column], get their values."""
-
-    source: Block
-    clear: Step | None
-    load: Callable[[Array], object]
-    steps: Sequence[Step]
-    operands: Array
 
 
 class _Banded:
@@ -98,7 +96,8 @@ class _Banded:
         self._layer, self._axes = layer, axes
         _, self._rows, self._columns = axes
         self._budget = budget_of(layer, axes, layer.channels)
-        self._band = min(range(1, _TALLEST_BAND + 1), key=self._cost)
+        bands = range(1, _TALLEST_BAND + 1) if host.prefers_small_products() else [_BAND_IF_REPACKED]
+        self._band = min(bands, key=self._cost)
         self._rows_per_group = self._band * self._rows.dilation
         self._reads = self._columns.span(0, self._columns.count)
         # Whole cache lines, so that BLAS loads aligned vectors.
@@ -118,7 +117,7 @@ class _Banded:
         macs = band * width * self._rows_under(band) * self._columns.taps
         return -(-self._rows.count // (band * self._rows.dilation)) * (_MACS_PER_BLAS_CALL + macs)
 
-    def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, ...]:
+    def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, Shape]:
         """The padded input as [row, channel, column], and its copies as [phase, row, filter column, rest].
 
         The copies run over the end of the last row, hence one row more.
@@ -145,7 +144,7 @@ class _Banded:
         return tiled(tiles, (images, rows.count, columns.count, layer.channels), layer.dtype, True)
 
     def _tile(self, block: Block) -> Tile:
-        layer, rows, columns = self._layer, self._rows, self._columns
+        layer, rows, columns, work = self._layer, self._rows, self._columns, self._layer.weights.dtype
         image, channels, groups = block
         _, depth, group_count = extents(block)
         first, end = groups.start * self._rows_per_group, groups.stop * self._rows_per_group
@@ -153,82 +152,24 @@ class _Banded:
 
         sums = Sums(layer, Frame(layer.scratch), (1, end - first, columns.count, depth), True)
         steps, store = sums.finishing(channels, sums.values[:, : written.stop - first])
-        source, clear, load, shifts, operands = self._loading(sums.spare(), block)
+        frame = sums.spare()
+        staged, shifted = (frame.take(shape, work) for shape in self._operand_shapes(depth, group_count))
+        reads, down, across = rows.span(first, end), staged.strides[0], work.itemsize
+        moves = down * rows.stride, down * rows.dilation, across * columns.dilation, across * columns.stride
+
+        phase, row, tap, _ = shifted.strides
+        operands = strided(
+            shifted,
+            (depth, rows.dilation, group_count, self._matrices.shape[-1], columns.count),
+            (self._shifted_width * work.itemsize, phase, row * self._band * rows.stride, tap, work.itemsize),
+        )
         banded = sums.values[0].transpose(2, 0, 1).reshape(depth, group_count, self._band, rows.dilation, -1)
         multiply = partial(np.matmul, self._matrices[channels], operands, banded.transpose(0, 3, 1, 2, 4))
-        target = image, written, slice(None), channels
-        return Tile(source, clear, load, [*shifts, multiply, *steps], store, target)
-
-    def _rows_read(self, groups: slice) -> Span:
-        return self._rows.span(groups.start * self._rows_per_group, groups.stop * self._rows_per_group)
-
-    def _loading(self, frame: Frame, block: Block) -> _Loading:
-        layer, rows, columns, work = self._layer, self._rows, self._columns, self._layer.weights.dtype
-        (image, channels, groups), (_, depth, group_count) = block, extents(block)
-        staged, shifted = (frame.take(shape, work) for shape in self._operand_shapes(depth, group_count))
-        reads, down, across = self._rows_read(groups), staged.strides[0], work.itemsize
-        moves = down * rows.stride, down * rows.dilation, across * columns.dilation, across * columns.stride
-        phase, row, tap, _ = shifted.strides
-        return _Loading(
+        return Tile(
             (image, reads.source, self._reads.source, channels),
             filler(staged, layer.zero_point),
             copier(staged[None, reads.inside, :, self._reads.inside].swapaxes(2, 3)),
-            [gather_step(shifted, staged, moves)],
-            strided(
-                shifted,
-                (depth, rows.dilation, group_count, self._matrices.shape[-1], columns.count),
-                (self._shifted_width * across, phase, row * self._band * rows.stride, tap, across),
-            ),
-        )
-
-
-class _BandedFromPlanes(_Banded):
-    """Makes the shifted copies straight from a planar float input, a row at a time, and then pads them."""
-
-    @staticmethod
-    def suits(layer: Layer, axes: Sequence[Axis]) -> bool:
-        _, rows, columns = axes
-        is_plain = columns.stride == rows.dilation == 1 and columns.width <= columns.extent
-        is_large = rows.count * columns.count * layer.channels >= _WORTH_MORE_CALLS
-        return layer.dtype.kind == "f" and is_plain and is_large
-
-    def _operand_shapes(self, depth: int, group_count: int) -> tuple[Shape, ...]:
-        """The copies, as [channel, row, filter column, column]."""
-        return ((depth, self._rows_under(group_count * self._band), self._columns.taps, self._columns.count),)
-
-    def plan(self) -> Run:
-        run = super().plan()
-        return lambda x: run(np.ascontiguousarray(x.transpose(3, 0, 1, 2)))
-
-    def _loading(self, frame: Frame, block: Block) -> _Loading:
-        (images, rows, columns), work = self._axes, self._layer.weights.dtype
-        (image, channels, groups), (_, depth, group_count) = block, extents(block)
-        shifted = frame.take(self._operand_shapes(depth, group_count)[0], work)
-        reads = self._rows_read(groups)
-        line = columns.extent * work.itemsize
-        strides = images.count * rows.extent * line, line
-        start = (image.start * rows.extent + reads.source.start) * line
-        copies, margins = [], [shifted[:, : reads.inside.start], shifted[:, reads.inside.stop :]]
-        for tap in range(columns.taps):
-            (written, read), lines = columns.tap(tap), shifted[:, reads.inside, tap]
-            runs = lines[..., written].view(f"V{(written.stop - written.start) * work.itemsize}")[..., 0]
-            copies.append((runs, runs.shape, runs.dtype, start + read.start * work.itemsize))
-            # Column by column, so that numpy's inner loop runs down the rows.
-            margins += [lines[..., at] for at in (*range(written.start), *range(written.stop, columns.count))]
-
-        def load(planes: Array) -> None:
-            for runs, shape, dtype, offset in copies:
-                runs[...] = np.ndarray(shape, dtype, planes, offset, strides)
-
-        channel, row, tap, column = shifted.strides
-        return _Loading(
-            (channels,),
-            None,
-            load,
-            [partial(margin.fill, 0) for margin in margins if margin.size],
-            strided(
-                shifted,
-                (depth, 1, group_count, self._matrices.shape[-1], columns.count),
-                (channel, 0, row * self._band * rows.stride, tap, column),
-            ),
+            [gather_step(shifted, staged, moves), multiply, *steps],
+            store,
+            (image, written, slice(None), channels),
         )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -44,6 +43,9 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
     # Planar tiles are better long and thin: a few channels of many pixels, all from one staged input.
     fewest = min(layer.channels, _FEWEST_CHANNELS) if planar and is_staged else layer.channels
     input_bytes = is_staged * depth * work.itemsize
+    output_shape = (*shape[:-1], layer.channels)
+    if not is_staged and pixels * layer.channels * layer.bytes_per_sum <= budget:
+        return _pointwise_at_once(layer, weights, output_shape, planar)
     tiles = []
     for (part,) in blocks((pixels,), budget // (input_bytes + fewest * layer.bytes_per_sum), VECTOR):
         length = part.stop - part.start
@@ -58,9 +60,6 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
                 steps.insert(0, partial(load, staged))
                 load = _keep_staged if channels.start else copier(staged)
             tiles.append(Tile((part,), None, load, steps, store, (part, channels)))
-    output_shape = (*shape[:-1], layer.channels)
-    if len(tiles) == 1 and not is_staged:
-        return _pointwise_at_once(tiles[0], (pixels, depth), output_shape, work, planar)
     run = tiled(tiles, (pixels, layer.channels), layer.dtype, planar)
 
     def run_on_rows(x: Array) -> Array:
@@ -70,19 +69,23 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
     return run_on_rows
 
 
-def _pointwise_at_once(tile: Tile, matrix: Shape, shape: Shape, dtype: np.dtype[Any], planar: bool) -> Run:
+def _pointwise_at_once(layer: Layer, weights: Array, shape: Shape, planar: bool) -> Run:
     """The commonest small layer, with no Python operation to spare."""
-    (_, _, multiply, steps, store, _), empty = tile, np.empty
-    flat, order = (matrix[0], shape[-1]), "F" if planar else "C"
+    pixels, dtype, empty = math.prod(shape[:-1]), layer.dtype, np.empty
+    matrix, flat = (pixels, len(weights)), (pixels, layer.channels)
+    # Interleaved sums keep their rows, along which a bias is then repeated.
+    stored, order = (flat, "F") if planar else (shape, "C")
+    sums = Sums(layer, Frame(layer.scratch), stored, planar)
+    (steps, store), multiply = sums.finishing(), multiplier(weights, sums.values.reshape(flat), planar)
 
     def run(x: Array) -> Array:
         rows = x.reshape(matrix)
         multiply(rows if rows.flags.forc else rows.copy())
         for step in steps:
             step()
-        out: Array = empty(flat, dtype, order)  # type: ignore[call-overload]
+        out: Array = empty(stored, dtype, order)  # type: ignore[call-overload]
         store(out)
-        return out.reshape(shape)
+        return out.reshape(shape) if planar else out
 
     return run
 

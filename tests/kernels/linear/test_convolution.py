@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from delegatebench.errors import DelegateBenchError, UnsupportedOpError
+from delegatebench.kernels import host
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.registry import find_kernel
 from delegatebench.model import Activation, DType, Op, Padding, Quantization
@@ -16,6 +17,11 @@ from tests.support.single_ops import pick
 
 COMMON = ["float32", "uint8", "int8", "int8-per-tensor", "int8-int4", "int16x8", "dynamic"]
 SAME = {"stride_h": 1, "stride_w": 1, "padding": Padding.SAME}
+
+
+@pytest.fixture(autouse=True, params=[False, True], ids=["repacking-blas", "small-product-blas"])
+def either_blas(request, monkeypatch):
+    monkeypatch.setattr(host, "prefers_small_products", lambda: request.param)
 
 
 def random_geometry(rng, channels):
