@@ -18,9 +18,9 @@ from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Array, DType, Node, Op
-from delegatebench.model.editing import with_outputs
+from delegatebench.model.editing import excerpt, with_outputs
 from delegatebench.notices import Notice
-from delegatebench.progress import announce
+from delegatebench.progress import advance, announce
 from delegatebench.results.report import Agreement
 from delegatebench.targets.choice import check_room
 from delegatebench.targets.driver import Replay
@@ -36,6 +36,7 @@ from delegatebench.verify.agreement import (
     node_checks,
 )
 from delegatebench.verify.dynamic_range import against_exact, quantizes_inputs
+from delegatebench.verify.excerpts import excerpt_binding, held_back, stretches
 from delegatebench.verify.health import probed_health
 
 MOST_KEPT_BYTES = 32 << 20  # A larger model is not held by two engines at once.
@@ -92,7 +93,7 @@ def is_reference(observation: Observation) -> bool:
 
 def keep_reference(worker: Worker, binding: Binding) -> None:
     """The worker has the reference open. Without state, a check of nodes can use it as it is."""
-    if len(binding.model.source.content) <= MOST_KEPT_BYTES and not is_stateful(binding):
+    if binding.model.source.size <= MOST_KEPT_BYTES and not is_stateful(binding):
         worker.keep(binding)
 
 
@@ -109,7 +110,7 @@ def failure_of(target: Target, engine: str, binding: Binding) -> DelegateBenchEr
 class Exposure(NamedTuple):
     """One call with every tensor exposed."""
 
-    observed: Mapping[int, Array]  # The engine's tensors, by index.
+    observed: Mapping[int, Array]  # The engine's tensors, by index. Of a large model, only some.
     checks: Sequence[NodeCheck]  # Each node, recomputed from those.
 
 
@@ -167,6 +168,42 @@ class Checker:
         return of_call(worst, f"the worst node is {furthest.difference}", furthest)
 
     def check_nodes(self, engine: str) -> list[Exposure]:
+        if parts := stretches(self.binding):
+            return [self._check_in_stretches(engine, parts, inputs) for inputs in self.calls]
+        return self._check_at_once(engine)
+
+    def _check_in_stretches(
+        self, engine: str, parts: Sequence[Sequence[Node]], inputs: Sequence[Array]
+    ) -> Exposure:
+        """Each runs as a model of its own, on what the engine made of those before it."""
+        model, own = self.binding.prepared.model, self.binding.entry.subgraph
+        graph, config = model.subgraphs[own.index], without_caches(self.binding.config)
+        handed, checks, withheld = by_index(graph.inputs, inputs), [], held_back(engine, self.binding)
+        for done, nodes in enumerate(parts):
+            advance("Checking each node, in stretches", done, len(parts))
+            results = [
+                tensor
+                for node in nodes
+                for tensor in node.outputs
+                if tensor in graph.outputs
+                or any(each.index > nodes[-1].index for each in graph.consumers(tensor))
+            ]
+            piece = excerpt(model, graph.index, nodes, results, handed)
+            part = Checker(
+                self.worker,
+                excerpt_binding(piece, config, withheld),
+                [[handed[t.index] for t in piece.inputs]],
+            )
+            ((observed, found),) = part._check_at_once(engine)
+            handed |= by_index(results, (observed[t.index] for t in part.binding.entry.subgraph.outputs))
+            for check in found:
+                node = own.nodes[piece.nodes[check.node.index].index]
+                checks.append(
+                    replace(check, node=node, tensor=node.outputs[check.node.outputs.index(check.tensor)])
+                )
+        return Exposure(handed, checks)
+
+    def _check_at_once(self, engine: str) -> list[Exposure]:
         graph = self.binding.entry.subgraph
         inner = (graph.tensors[index] for index in self.reference_tensors[0].values)
         exposed = [*graph.outputs, *(tensor for tensor in inner if tensor not in graph.outputs)]

@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError
 from delegatebench.model import Node, Op, Tensor
-from delegatebench.model.editing import Excerpt, excerpt, handed_on
-from delegatebench.partitioning.planner import predict
+from delegatebench.model.editing import excerpt, handed_on
 from delegatebench.results.report import Agreement
 from delegatebench.verify.agreement import Judged, by_index, end_to_end, may_drift
 from delegatebench.verify.checker import Checker, Exposure, without_caches
+from delegatebench.verify.excerpts import excerpt_binding, held_back
 
 Outcome = TypeVar("Outcome")
 
@@ -77,6 +75,8 @@ class Trials:
             return None
         if wrong := next((check for check in checks if not check.ok), None):
             return wrong
+        if any(tensor.index not in observed for tensor in outputs):  # It was checked in stretches.
+            return max(checks, key=lambda check: check.usage, default=None)
         return end_to_end(cut.binding, actual, [observed[tensor.index] for tensor in outputs], rounding)
 
     def check(self, part: Part) -> Agreement | None:
@@ -86,35 +86,17 @@ class Trials:
     def part(self, nodes: Iterable[Node], outputs: Sequence[Tensor]) -> Part:
         piece = excerpt(self.binding.prepared.model, self.graph.index, nodes, outputs, self.expected)
         inputs = [self.expected[tensor.index] for tensor in piece.inputs]
-        checker = Checker(self.checker.worker, Binding(piece.model, self._config_for(piece)), [inputs])
+        binding = excerpt_binding(piece, without_caches(self.binding.config), self._held_back)
+        checker = Checker(self.checker.worker, binding, [inputs])
         return Part(tuple(node.index for node in piece.nodes), checker)
 
     def _cut_outputs(self, last: int) -> list[Tensor]:
         results = {tensor for node in self._running for tensor in self.results_of(node)}
         return [tensor for tensor in handed_on(self.graph, last) if tensor in results]
 
-    def _config_for(self, piece: Excerpt) -> Config:
-        """Each node stays where it ran in the whole model, whatever the limits would make of the part."""
-        values: dict[str, Any] = without_caches(self.binding.config).to_dict() | {
-            "signature": None,
-            "inputs": {},
-        }
-        ops = {node.op_name for graph in piece.model.subgraphs for node in graph.nodes}
-        limits = values["partitioning"]
-        limits["exclude_ops"] = [name for name in limits["exclude_ops"] if name in ops]
-        limits["exclude_nodes"] = [n for n, node in enumerate(piece.nodes) if node.index in self._held_back]
-        if limits["min_nodes_per_partition"]:
-            limits["min_nodes_per_partition"] = 1
-        return Config.model_validate(values)
-
     @cached_property
     def _held_back(self) -> set[int]:
-        """Nodes that the rules accept, and that the emulated delegate does not run."""
-        if self.engine != "numpy":
-            return set()
-        plan = predict(self.binding, advise=False)
-        nodes = next(graph.nodes for graph in plan.subgraphs if graph.index == self.graph.index)
-        return {node.index for node in nodes if node.status in ("dropped", "blocked", "excluded")}
+        return held_back(self.engine, self.binding)
 
 
 def _if_it_runs(attempt: Callable[[], Outcome]) -> Outcome | None:

@@ -5,19 +5,12 @@ from ai_edge_litert.interpreter import Interpreter
 import delegatebench as db
 from delegatebench.analysis.llm.convention import LanguageModel
 from delegatebench.config.binding import Binding
-from delegatebench.engines.link import DirectLink
 from delegatebench.inputs.llm.schedule import Schedule
 from delegatebench.measure.generation import Generator, Text, random_tokens
-from delegatebench.targets.service_drivers import RuntimeDriver
-from delegatebench.targets.target import Target
+from tests.support.faults import InProcessTarget
 from tests.support.llm import Llama, logits_by_hand
 
 PROMPT, STEPS = 20, 10
-
-
-class Here(Target):
-    def start_driver(self, engine, config):
-        return super().start_driver(engine, config) if engine == "numpy" else RuntimeDriver(DirectLink())
 
 
 def logits_of(generator, llm):
@@ -48,7 +41,7 @@ def generating(worker, engine, model, config):
 )
 def test_logits_equal_those_of_a_bare_interpreter(llama):
     model, config = llama.model(), db.load_config("xnnpack")
-    with Here().start("litert", config) as worker:
+    with InProcessTarget().start("litert", config) as worker:
         generator, llm = generating(worker, "litert", model, config)
         first, again = logits_of(generator, llm), logits_of(generator, llm)
     bare = Interpreter(model_content=model.source.as_bytes())
@@ -62,7 +55,7 @@ def test_any_way_of_cutting_the_prompt_and_any_engine_give_the_same_logits():
     found = []
     for engine, prefills in [("litert", (8,)), ("litert", (16, 2)), ("litert", (1,)), ("numpy", (32,))]:
         config = db.load_config("cpu")
-        with Here().start(engine, config) as worker:
+        with InProcessTarget().start(engine, config) as worker:
             found.append(logits_of(*generating(worker, engine, Llama(prefills=prefills).model(), config)))
     for other in found[1:]:
         np.testing.assert_allclose(other, found[0], atol=1e-4)
@@ -71,7 +64,7 @@ def test_any_way_of_cutting_the_prompt_and_any_engine_give_the_same_logits():
 @pytest.mark.parametrize(("reads_old_cache", "buffers"), [(False, 1), (True, 2)])
 def test_every_signature_uses_the_same_memory_for_the_cache(reads_old_cache, buffers):
     model, config = Llama(reads_old_cache=reads_old_cache).model(), db.load_config("xnnpack")
-    with Here().start("litert", config) as worker:
+    with InProcessTarget().start("litert", config) as worker:
         generator, llm = generating(worker, "litert", model, config)
         observer, addresses, written = worker.driver.link.service.runner.observer, set(), None
         for number, step in enumerate(Schedule.of(llm, PROMPT, 3).steps):

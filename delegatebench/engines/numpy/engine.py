@@ -1,5 +1,6 @@
 """Executes a predicted plan in our kernels."""
 
+import gc
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -164,3 +165,5 @@ class NumpyEngine(Engine):
 
     def close(self) -> None:
         self._compiled, self._state = {}, State()
+        if _UNHELD in self.notices:
+            gc.collect()  # Those nodes and the compiler refer to each other, and to the whole model.

@@ -1,0 +1,63 @@
+"""Parts of a model that run on their own, as they did within the whole."""
+
+from collections.abc import Container
+from typing import Any
+
+from delegatebench.analysis.costs import weight_tensors
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.inputs.calls import is_stateful
+from delegatebench.model import Node
+from delegatebench.model.editing import Excerpt, is_data
+from delegatebench.partitioning.planner import predict
+
+MOST_AT_ONCE = 1024 * 10**6  # Bytes of tensors and float weights. A check holds several copies of them.
+_FLOAT_BYTES = 4
+
+
+def stretches(binding: Binding) -> list[list[Node]]:
+    """Consecutive nodes that are small enough to check together. Empty if the whole model is, or must be.
+
+    Nodes that read only constants are left out: an excerpt brings along those that it needs.
+    """
+    graph = binding.prepared.model.subgraphs[binding.entry.subgraph.index]
+    live, sizes = set(graph.inputs), {}
+    for node in graph.nodes:
+        if not live.isdisjoint(node.present_inputs):
+            live.update(node.outputs)
+            sizes[node] = _FLOAT_BYTES * sum(t.size for t in (*node.outputs, *weight_tensors(graph, node)))
+    can_be_cut = (
+        live.issuperset(graph.outputs) and all(map(is_data, graph.tensors)) and not is_stateful(binding)
+    )
+    if sum(sizes.values()) <= MOST_AT_ONCE or not can_be_cut:
+        return []
+    found: list[list[Node]] = []
+    room = 0
+    for node, size in sizes.items():
+        if not found or size > room:
+            found.append([])
+            room = MOST_AT_ONCE // 8
+        found[-1].append(node)
+        room -= size
+    return found
+
+
+def held_back(engine: str, binding: Binding) -> set[int]:
+    """Nodes that the rules accept, and that the emulated delegate does not run."""
+    if engine != "numpy":
+        return set()
+    plan, index = predict(binding, advise=False), binding.entry.subgraph.index
+    nodes = next(graph.nodes for graph in plan.subgraphs if graph.index == index)
+    return {node.index for node in nodes if node.status in ("dropped", "blocked", "excluded")}
+
+
+def excerpt_binding(piece: Excerpt, config: Config, withheld: Container[int]) -> Binding:
+    """Each node stays where it ran in the whole model, whatever the limits would make of the part."""
+    values: dict[str, Any] = config.to_dict() | {"signature": None, "inputs": {}}
+    ops = {node.op_name for graph in piece.model.subgraphs for node in graph.nodes}
+    limits = values["partitioning"]
+    limits["exclude_ops"] = [name for name in limits["exclude_ops"] if name in ops]
+    limits["exclude_nodes"] = [n for n, node in enumerate(piece.nodes) if node.index in withheld]
+    if limits["min_nodes_per_partition"]:
+        limits["min_nodes_per_partition"] = 1
+    return Binding(piece.model, Config.model_validate(values))
