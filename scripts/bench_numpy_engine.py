@@ -1,7 +1,7 @@
 """The numpy engine beside LiteRT's kernels; how its time grows; and how much memory its activations take.
 
 Usage: bench_numpy_engine.py MODEL...   Exits 1 on a missed target.
-       bench_numpy_engine.py --small [MODEL...]   Generated small networks, and these, beside the builtin kernels.
+       bench_numpy_engine.py --small [MODEL...]   Generated small networks too, beside the builtin kernels.
 
 Each time is the best of calls that take turns in one process, and includes passing inputs and outputs.
 """
