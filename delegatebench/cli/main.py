@@ -15,8 +15,8 @@ import click
 from delegatebench.cli import commands
 from delegatebench.cli.output import complain
 from delegatebench.errors import DelegateBenchError, DeviceError, MemoryLimitError, UsageError, suggest
-from delegatebench.reports.blocks import printable
 from delegatebench.termination import cleaning_up_if_terminated
+from delegatebench.text import printable
 
 INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 INTERNAL_ERROR = 3

@@ -14,8 +14,8 @@ import click
 
 from delegatebench.files import write_text
 from delegatebench.progress import ACTIVITIES
-from delegatebench.reports.blocks import printable
 from delegatebench.reports.formats import render
+from delegatebench.text import printable
 
 if TYPE_CHECKING:
     from delegatebench.results.report import Envelope
@@ -79,7 +79,7 @@ def _status_line() -> Iterator[logging.Handler]:
 
     class StatusLine(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            text = Text(printable(record.getMessage()))
+            text = Text(record.getMessage())
             if (share := getattr(record, "share_done", None)) is None:
                 status.update(text)
                 return

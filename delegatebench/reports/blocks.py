@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Literal, ParamSpec, Self, TypeAlias
 
+from delegatebench.text import printable
+
 Tone: TypeAlias = Literal["plain", "strong", "dim", "good", "warn", "bad"]
 
 
@@ -102,10 +104,3 @@ def spans(line: Line) -> list[Span]:
 
 def plain(line: Line) -> str:
     return "".join(span.text for span in spans(line))
-
-
-def printable(text: str) -> str:
-    """Escape codes, line breaks and direction marks in a name are shown, not obeyed."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

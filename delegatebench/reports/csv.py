@@ -4,8 +4,8 @@ import csv
 import io
 
 from delegatebench.reports import views
-from delegatebench.reports.blocks import printable
 from delegatebench.results.report import Envelope
+from delegatebench.text import printable
 
 
 def render(report: Envelope) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from delegatebench.reports import views
-from delegatebench.reports.blocks import Case, printable
+from delegatebench.reports.blocks import Case
 from delegatebench.results.report import Envelope
+from delegatebench.text import printable
 
 
 def render(report: Envelope) -> str:

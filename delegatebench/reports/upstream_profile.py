@@ -8,9 +8,9 @@ from itertools import accumulate
 import numpy as np
 
 from delegatebench.commands.benchmark_model.steps import Profiled
-from delegatebench.reports.blocks import printable
 from delegatebench.reports.csv import spreadsheet_cell
 from delegatebench.reports.upstream_log import statistics_text
+from delegatebench.text import printable
 
 _MOST_TOP_ROWS = 10
 _WIDTHS = (40, 9, 9, 9, 9, 10, 9, 0)

@@ -8,7 +8,7 @@ from delegatebench.cli.output import tell
 from delegatebench.cli.paths import OutputPath
 from delegatebench.errors import DelegateBenchError
 from delegatebench.files import refuse_to_overwrite
-from delegatebench.reports.blocks import printable
+from delegatebench.text import printable
 
 if TYPE_CHECKING:
     from delegatebench.upstream.benchmark_flags import CommandLine

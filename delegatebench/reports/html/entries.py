@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from delegatebench.backends.registry import setting_text
 from delegatebench.config.fields import flattened
-from delegatebench.reports.blocks import printable
 from delegatebench.reports.views.common import backend_title
 from delegatebench.results.compare import CompareReport
 from delegatebench.results.fix import FixReport
@@ -15,6 +14,7 @@ from delegatebench.results.gate import GateReport
 from delegatebench.results.merged import MergedReport
 from delegatebench.results.report import Report, Result
 from delegatebench.results.sweep import SweepReport
+from delegatebench.text import printable
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 from delegatebench.model.names import readable
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
-from delegatebench.reports.blocks import printable
 from delegatebench.reports.html.entries import Entry
 from delegatebench.reports.html.marks import marks_of
 from delegatebench.reports.html.profile import profiled
@@ -17,6 +16,7 @@ from delegatebench.reports.views.measurement import origin
 from delegatebench.reports.views.placement import ReasonGroup, reason_groups
 from delegatebench.reports.views.profile import time_share
 from delegatebench.results.report import Measurement, Result
+from delegatebench.text import printable
 
 NodeId = tuple[int, int]
 

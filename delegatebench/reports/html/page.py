@@ -8,7 +8,7 @@ from importlib.resources import files
 import jinja2
 
 from delegatebench.reports import views
-from delegatebench.reports.blocks import Block, Heading, printable, spans
+from delegatebench.reports.blocks import Block, Heading, spans
 from delegatebench.reports.html.entries import entries_of
 from delegatebench.reports.html.explorer import explorer_data
 from delegatebench.reports.html.latency import latency_charts
@@ -17,6 +17,7 @@ from delegatebench.reports.html.profile import profiles
 from delegatebench.reports.html.side_by_side import side_by_side
 from delegatebench.reports.units import count
 from delegatebench.results.report import Report
+from delegatebench.text import printable
 
 _SMALL_GRAPH = 24  # Nodes; so few get a lower frame.
 _STYLES = ("page.css", "explorer.css", "charts.css", "layers.css")
