@@ -60,7 +60,7 @@ def test_a_worse_config_alone_fails():
     setting, node = checks(cli_json(*GATE, "--config", "config.yaml", status=1))["max_new_undelegated"][
         "details"
     ]
-    assert setting == "partitioning.exclude_ops was [], and is ['NEG']"
+    assert setting == 'partitioning.exclude_ops was [], and is ["NEG"]'
     assert node.startswith('node 1 (NEG "neg") was delegated, and is excluded')
 
 

@@ -111,9 +111,7 @@ def test_logits_of_no_use_get_a_warning(here):
     assert "unsound_logits" in codes
 
 
-def test_run_compare_and_sweep_give_tokens_per_second(llama, monkeypatch):
-    monkeypatch.setattr("delegatebench.measure.interleave.interleave.__defaults__", (1,))
-    monkeypatch.setattr("delegatebench.commands.sweep.ranking.MOST_ROUNDS", 1)
+def test_run_compare_and_sweep_give_tokens_per_second(llama, one_round):
     (found,) = cli_json("run", llama, "--engine", "litert", *QUICK)["results"][0]["measurements"]
     assert found["tokens_per_s"] == pytest.approx(8000 / found["latency_ms"]["median"])
     decode = ("--signature", "decode", *QUICK)

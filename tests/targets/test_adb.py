@@ -136,11 +136,8 @@ def test_a_stable_delegate_gets_its_library_and_settings(phone, model):
 
 
 @pytest.mark.parametrize("backend", ["xnnpack", "external"])
-def test_every_report_shows_a_placement_that_has_only_counts(phone, model, backend, monkeypatch):
+def test_every_report_shows_a_placement_that_has_only_counts(phone, model, backend, one_round):
     """The first has a prediction beside it, and the second none."""
-    monkeypatch.setattr("delegatebench.measure.interleave.LOOKS", [1])
-    monkeypatch.setattr("delegatebench.measure.interleave.interleave.__defaults__", (1,))
-    monkeypatch.setattr("delegatebench.commands.sweep.ranking.MOST_ROUNDS", 1)
     flags = [*phone.flags(), "--config", backend, "--output", "r.json"]
     if backend == "external":
         flags += ["--set", "options.library=/vendor/lib64/libvendor.so", "--allow-library"]

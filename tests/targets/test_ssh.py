@@ -49,13 +49,6 @@ def board(server, tmp_path, monkeypatch):
     assert not [*server.home.rglob("INJECTED"), *tmp_path.rglob("INJECTED")]
 
 
-@pytest.fixture
-def one_round(monkeypatch):
-    """Starting workers is most of a test's time, and no test here asks for a verdict."""
-    monkeypatch.setattr(interleave.interleave, "__defaults__", (1,))
-    monkeypatch.setattr("delegatebench.commands.sweep.ranking.MOST_ROUNDS", 1)
-
-
 def measurement(report):
     (found,) = report["results"][0]["measurements"]
     return found
