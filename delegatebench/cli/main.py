@@ -1,6 +1,7 @@
 """The `delegatebench` command: finds the subcommands, and turns every failure into one line."""
 
 import errno
+import gc
 import importlib
 import io
 import os
@@ -20,6 +21,7 @@ from delegatebench.text import printable
 
 INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 INTERNAL_ERROR = 3
+CHECKING_OUTPUTS = ("run", "gate", "diff", "sweep", "fix")  # These begin on the numpy engine.
 
 
 class _Commands(click.Group):
@@ -29,15 +31,23 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(
-            f"{commands.__name__}.{cmd_name.replace('-', '_')}"
-        ).command
+        gc.disable()  # Imports leave no garbage, and looking for it is a tenth of their time.
+        try:
+            module = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
+        finally:
+            gc.enable()
+        command: click.Command = module.command
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         names = self.list_commands(ctx)
         if args[0] not in names and not ctx.resilient_parsing:
             ctx.fail(f'there is no command "{printable(args[0])}". {suggest(args[0], names)}')
+        has_imports_ahead = "numpy" not in sys.modules and not ctx.resilient_parsing
+        if args[0] in CHECKING_OUTPUTS and has_imports_ahead and (os.cpu_count() or 1) > 1:
+            from delegatebench.targets.process import numpy_head_start
+
+            ctx.with_resource(numpy_head_start())
         return super().resolve_command(ctx, args)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

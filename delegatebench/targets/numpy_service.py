@@ -7,6 +7,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.kernels.dynamic_range import Scheme, quantizing
+from delegatebench.kernels.registry import declared_kernels
 from delegatebench.model import Array
 from delegatebench.model.editing import is_data
 from delegatebench.model.graph import Source
@@ -65,4 +66,6 @@ class NumpyService(Service[NumpyEngine]):
 
 
 if __name__ == "__main__":
+    declared_kernels()  # Both are slow, and here they overlap the command's own start.
+    Config.model_rebuild()
     serve(NumpyService())

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 from delegatebench.engines.link import Link
@@ -21,21 +21,47 @@ EXIT_GRACE_SECS = 2.0
 CLEAN_UP_GRACE_SECS = 8.0  # Within the ten seconds that Docker and CI runners allow after SIGTERM.
 
 
+_spares: list["WorkerProcess"] = []
+
+
+@contextlib.contextmanager
+def numpy_head_start() -> Iterator[None]:
+    """Starts numpy's worker before it is known to be needed, so that it imports while this process does."""
+    _spares.append(_start("numpy", 1, ()))
+    try:
+        yield
+    finally:
+        _end_spares()
+
+
 def local_process(engine: str, threads: int, timeout: float | None, descriptors: Sequence[int]) -> Link:
+    fits_spare = _spares and engine == "numpy" and threads == 1 and not descriptors
+    process = _spares.pop() if fits_spare else _start(engine, threads, descriptors)
+    _end_spares()  # Or one might still be importing while this is timed.
+    process.timeout = timeout
+    return process
+
+
+def _end_spares() -> None:
+    while _spares:
+        _spares.pop().abandon()
+
+
+def _start(engine: str, threads: int, descriptors: Sequence[int]) -> "WorkerProcess":
     module = "targets.numpy_service" if engine == "numpy" else "runtime"
     variables = {
         **dict.fromkeys(THREAD_VARIABLES, str(threads)),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     command = [sys.executable, "-P", "-m", f"delegatebench.{module}"]
-    return WorkerProcess(engine, command, timeout, env=os.environ | variables, pass_fds=descriptors)
+    return WorkerProcess(engine, command, None, env=os.environ | variables, pass_fds=descriptors)
 
 
 class WorkerProcess(Link):
     """`timeout` bounds each request."""
 
     def __init__(self, engine: str, command: Sequence[str], timeout: float | None, **settings: Any) -> None:
-        self.name, self._timeout = f"the {engine} engine", timeout
+        self.name, self.timeout = f"the {engine} engine", timeout
         self._log = None if "stderr" in settings else tempfile.TemporaryFile()  # noqa: SIM115
         settings.setdefault("stderr", self._log)
         self._is_expected = threading.Semaphore(0)  # Nothing is read that was not asked for.
@@ -54,6 +80,10 @@ class WorkerProcess(Link):
     @property
     def pid(self) -> int | None:
         return self._process.pid
+
+    def abandon(self) -> None:
+        self._interrupt()
+        self.close()
 
     def close(self) -> None:
         assert self._process.stdin and self._process.stdout
@@ -78,7 +108,7 @@ class WorkerProcess(Link):
     def request(self, message: Message, expected_secs: float) -> Message:
         """The default timeout starts after the time that the request is meant to take."""
         assert self._process.stdin
-        limit = self._timeout or DEFAULT_TIMEOUT_SECS + expected_secs
+        limit = self.timeout or DEFAULT_TIMEOUT_SECS + expected_secs
         self._is_busy = True
         self._is_expected.release()
         with contextlib.suppress(OSError):  # A dead worker is reported below.

@@ -57,10 +57,11 @@ def uses_fp16(binding: Binding) -> bool:
 def is_constant(calls: Calls) -> bool:
     """Agreement on such outputs proves nothing."""
     outputs = [np.concatenate([value.ravel() for value in values]) for values in zip(*calls, strict=True)]
-    return any(output.size > 1 for output in outputs) and all(
-        output.dtype.kind not in "OSU" and len(np.unique(output.astype(np.complex128))) <= 1
-        for output in outputs
-    )
+    return any(output.size > 1 for output in outputs) and all(map(_has_one_value, outputs))
+
+
+def _has_one_value(values: Array) -> bool:
+    return values.dtype.kind not in "OSU" and bool((values == values[:1]).all() or np.isnan(values).all())
 
 
 def by_index(tensors: Iterable[Tensor], values: Iterable[Array]) -> dict[int, Array]:

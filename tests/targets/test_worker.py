@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -105,8 +106,12 @@ def test_ending_the_command_ends_its_worker(tmp_path, sent, status):
     parent = subprocess.Popen(
         command, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
-    (worker,) = wait_for(psutil.Process(parent.pid).children)
-    wait_for(lambda: worker.cpu_times().user > 1.5)
+
+    def looping():
+        with suppress(psutil.NoSuchProcess):  # numpy's, which was started in case.
+            return [child for child in psutil.Process(parent.pid).children() if child.cpu_times().user > 1.5]
+
+    (worker,) = wait_for(looping)
     parent.send_signal(sent)
     assert b"Traceback" not in parent.communicate()[1]
     assert parent.returncode == status

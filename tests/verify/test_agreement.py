@@ -6,7 +6,7 @@ from delegatebench.config.loader import load_config
 from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
-from delegatebench.verify.agreement import output_differences
+from delegatebench.verify.agreement import is_constant, output_differences
 from delegatebench.verify.tolerance import difference, end_to_end_tolerance
 from delegatebench.verify.trials import Trials
 from tests.support.faults import checker_of, dense_chain, drifting_convolutions, inject
@@ -91,3 +91,17 @@ def test_the_end_to_end_bounds(dtype, scale, got, fp16, allowed):
     actual, expected = np.array(got, dtype.numpy), np.array([100, 50], dtype.numpy)
     found = difference(actual, expected, builder.subgraph(tensor), tensor)
     assert end_to_end_tolerance(fp16).allows(found) == allowed
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([2, 2], True),
+        ([np.nan, np.nan], True),
+        ([np.nan, 2], False),
+        ([2, np.nan], False),
+        ([2**62, 2**62 + 1], False),
+    ],
+)
+def test_what_counts_as_a_constant_output(values, expected):
+    assert is_constant([[np.array(values), np.zeros(0)]]) == expected
