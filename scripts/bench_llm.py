@@ -66,9 +66,10 @@ def rates(bundle: str, programs: str, threads: str = "1") -> bool:
     """Whole processes in turn. Each times one generation, after a warm-up of its own."""
     theirs = [Path(programs, "litert-lm"), "benchmark", bundle, "--backend", "cpu", "--cache", "no"]
     theirs += ["-p", str(PROMPT), "-d", str(ANSWER), "--cpu-thread-count", threads]
+    flags = ["--prompt-tokens", str(PROMPT), "--decode-tokens", str(ANSWER), "--threads", threads]
     found: dict[str, list[tuple[float, float]]] = {"prefill": [], "decode": []}
     for _ in range(ROUNDS):
-        ours, log = report_of(bundle, "--threads", threads)["llm"], output_of(theirs)
+        ours, log = report_of(bundle, *flags)["llm"], output_of(theirs)
         for phase, pairs in found.items():
             (rate,) = re.findall(rf"{phase} speed: +([\d.]+)", log, re.IGNORECASE)
             pairs.append((ours[f"{phase}_tokens_per_s"], float(rate)))
@@ -103,17 +104,8 @@ def memory(path: str) -> bool:
 
 
 def report_of(path: str, *flags: str) -> Any:
-    counts = [
-        "--prompt-tokens",
-        str(PROMPT),
-        "--decode-tokens",
-        str(ANSWER),
-        "--runs",
-        "1",
-        "--min-secs",
-        "0",
-    ]
-    return json.loads(output_of([*OURS, "llm", path, *counts, *flags, "--format", "json"]))
+    once = ["--runs", "1", "--min-secs", "0"]
+    return json.loads(output_of([*OURS, "llm", path, *once, *flags, "--format", "json"]))
 
 
 def output_of(command: list[Any]) -> str:
