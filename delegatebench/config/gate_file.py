@@ -174,10 +174,15 @@ class GateLimits(FlagValues):
     def as_written(self) -> dict[str, object]:
         """Those in force, in a form that reads back the same."""
         values = self.to_dict()
-        for name in _MARGINS:
+        for name in (*_MARGINS, "run_noise"):
             if isinstance(values[name], float):
                 values[name] = f"{values[name] * 100:g}%"
-        return {name: values[name] for name in (*self.in_force, *DATA_KEYS) if values[name] is not None}
+        names = [*self.in_force, *DATA_KEYS]
+        if self.accept:
+            names.append("accept")
+        if self.run_noise != DEFAULT_RUN_NOISE:
+            names.append("run_noise")
+        return {name: values[name] for name in names if values[name] is not None}
 
     @property
     def relative(self) -> list[str]:

@@ -100,6 +100,9 @@ def test_check_resolves_configs_and_gate_files(tmp_path):
     assert cli_json("config", "check", gates)["gates"] == [
         {"models": "model.tflite", "configs": "hexagon", "min_coverage": 0.9}
     ]
+    gates = written("models: '*.tflite'\nbaseline: old\naccept: interface\nrun_noise: 30%")
+    (gate,) = cli_json("config", "check", gates)["gates"]
+    assert (gate["accept"], gate["run_noise"]) == (["interface"], "30%")
     assert "min_coverage" in cli("config", "check", written("models: a\nmin_covrage: 1"), status=2).stderr
 
 
