@@ -36,7 +36,7 @@ from delegatebench.verify.agreement import (
     node_checks,
 )
 from delegatebench.verify.dynamic_range import against_exact, quantizes_inputs
-from delegatebench.verify.excerpts import excerpt_binding, held_back, stretches
+from delegatebench.verify.excerpts import excerpt_binding, held_back, is_needed_after, stretches
 from delegatebench.verify.health import probed_health
 
 MOST_KEPT_BYTES = 32 << 20  # A larger model is not held by two engines at once.
@@ -110,7 +110,7 @@ def failure_of(target: Target, engine: str, binding: Binding) -> DelegateBenchEr
 class Exposure(NamedTuple):
     """One call with every tensor exposed."""
 
-    observed: Mapping[int, Array]  # The engine's tensors, by index. Of a large model, only some.
+    observed: Mapping[int, Array]  # The engine's tensors, by index. Of a large model, only its outputs.
     checks: Sequence[NodeCheck]  # Each node, recomputed from those.
 
 
@@ -181,13 +181,7 @@ class Checker:
         handed, checks, withheld = by_index(graph.inputs, inputs), [], held_back(engine, self.binding)
         for done, nodes in enumerate(parts):
             advance("Checking each node, in stretches", done, len(parts))
-            results = [
-                tensor
-                for node in nodes
-                for tensor in node.outputs
-                if tensor in graph.outputs
-                or any(each.index > nodes[-1].index for each in graph.consumers(tensor))
-            ]
+            results = [t for node in nodes for t in node.outputs if is_needed_after(graph, t, nodes[-1])]
             piece = excerpt(model, graph.index, nodes, results, handed)
             part = Checker(
                 self.worker,
@@ -196,6 +190,7 @@ class Checker:
             )
             ((observed, found),) = part._check_at_once(engine)
             handed |= by_index(results, (observed[t.index] for t in part.binding.entry.subgraph.outputs))
+            handed = {n: v for n, v in handed.items() if is_needed_after(graph, graph.tensors[n], nodes[-1])}
             for check in found:
                 node = own.nodes[piece.nodes[check.node.index].index]
                 checks.append(

@@ -7,7 +7,7 @@ from delegatebench.analysis.costs import weight_tensors
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.inputs.calls import is_stateful
-from delegatebench.model import Node
+from delegatebench.model import Node, Subgraph, Tensor
 from delegatebench.model.editing import Excerpt, is_data
 from delegatebench.partitioning.planner import predict
 
@@ -40,6 +40,10 @@ def stretches(binding: Binding) -> list[list[Node]]:
         found[-1].append(node)
         room -= size
     return found
+
+
+def is_needed_after(graph: Subgraph, tensor: Tensor, last: Node) -> bool:
+    return tensor in graph.outputs or any(node.index > last.index for node in graph.consumers(tensor))
 
 
 def held_back(engine: str, binding: Binding) -> set[int]:

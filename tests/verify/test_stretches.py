@@ -22,7 +22,7 @@ def test_stretches_check_the_same_nodes_and_end_on_the_same_outputs(monkeypatch,
         assert len(stretches(binding)) > 3
         (cut,) = checker.check_nodes("litert")
     assert [(c.node, c.tensor, c.ok) for c in cut.checks] == [(c.node, c.tensor, True) for c in whole.checks]
-    assert len(cut.observed) < len(whole.observed) / 2
+    assert set(cut.observed) == {tensor.index for tensor in binding.entry.subgraph.outputs}
     for tensor in binding.entry.subgraph.outputs:
         np.testing.assert_array_equal(cut.observed[tensor.index], whole.observed[tensor.index])
 
