@@ -1,7 +1,7 @@
 """The numpy engine beside LiteRT's kernels; how its time grows; and how much memory its activations take.
 
-Usage: bench_numpy_engine.py MODEL...   Exits 1 on a missed target.
-       bench_numpy_engine.py --small [MODEL...]   Generated small networks too, beside the builtin kernels.
+Usage: python -m scripts.bench_numpy_engine [--small] MODEL...   Exits 1 on a missed target.
+With --small: generated small networks and any MODEL, beside the builtin kernels alone.
 
 Each time is the best of calls that take turns in one process, and includes passing inputs and outputs.
 """
@@ -17,7 +17,6 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from small_networks import small_networks
 from threadpoolctl import threadpool_info
 
 import delegatebench as db
@@ -26,6 +25,7 @@ from delegatebench.inputs.values import bind, input_values
 from delegatebench.kernels.linear import scratch
 from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
+from scripts.small_networks import small_networks
 
 MAX_RATIO_TO_BUILTIN = {"float": 1.0, "quantized": 2.5}
 MAX_SMALL_RATIO = {"float": 0.9, "quantized": 2.0}
