@@ -63,8 +63,11 @@ def generate(size: str, path: str, programs: str | None = None) -> bool:
 
 
 def rates(bundle: str, programs: str, threads: str = "1") -> bool:
-    """Whole processes in turn. Each times one generation, after a warm-up of its own."""
-    theirs = [Path(programs, "litert-lm"), "benchmark", bundle, "--backend", "cpu", "--cache", "no"]
+    """Whole processes in turn. Each times one generation, after a warm-up of its own.
+
+    LiteRT-LM keeps its default weight cache, which it writes beside the bundle. It is slower without.
+    """
+    theirs = [Path(programs, "litert-lm"), "benchmark", bundle, "--backend", "cpu"]
     theirs += ["-p", str(PROMPT), "-d", str(ANSWER), "--cpu-thread-count", threads]
     flags = ["--prompt-tokens", str(PROMPT), "--decode-tokens", str(ANSWER), "--threads", threads]
     found: dict[str, list[tuple[float, float]]] = {"prefill": [], "decode": []}
