@@ -1,7 +1,9 @@
 """What `fix` does to real XNNPACK's time, and how long it takes itself.
 
-bench_fix.py speed MODEL...   Before and after, interleaved. Exits 1 if any result is slower.
-bench_fix.py cost MODEL       Beside litert-benchmark, and with ten times the nodes.
+bench_fix.py speed MODEL... [FLAG...]   Before and after. Exits 1 if a result is slower, or was not timed.
+bench_fix.py cost MODEL                 Beside litert-benchmark, and with ten times the nodes.
+
+The flags go to `compare`, such as the --shape that a model with open dimensions needs.
 """
 
 import json
@@ -9,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import takewhile
 from pathlib import Path
 
 import delegatebench as db
@@ -20,28 +23,33 @@ TOOL = (sys.executable, "-m", "delegatebench")
 MOST_OVER_UPSTREAM, MOST_FOR_TENFOLD = 10, 15
 
 
-def report_of(*arguments):
-    done = subprocess.run([*TOOL, *map(str, arguments), "--format", "json"], capture_output=True)
-    return None if done.returncode else json.loads(done.stdout)
-
-
-def speed(paths, fixed):
+def speed(arguments, fixed):
     """`compare` times the saved file afresh, so the figure is not the one that `fix` chose by."""
+    paths = list(takewhile(lambda word: not word.startswith("--"), arguments))
+    flags = [*arguments[len(paths) :], "--format", "json"]
     print("| Model | Partitions | Before, ms | After, ms | Ratio | Verdict |\n|---|---|--:|--:|--:|---|")
-    slower = False
+    is_missed = False
     for path in paths:
         try:
             result = db.fix(db.load_model(path), db.load_config("xnnpack"), freeze=True)
-        except db.DelegateBenchError:
+        except db.DelegateBenchError as error:
+            print(f"{Path(path).stem} was not fixed: {error}", file=sys.stderr)
+            continue
+        if not result.to_dict()["is_changed"]:
             continue
         result.save(fixed)
-        if result.to_dict()["is_changed"] and (report := report_of("compare", path, fixed)):
-            counts = [side["placement"]["coverage"]["partitions"] for side in report["results"]]
-            old, new = (side["measurements"][0]["latency_ms"]["min"] for side in report["results"])
-            cells = f"{counts[0]} to {counts[1]} | {old:.3g} | {new:.3g} | {report['ratio']['estimate']:.2f}"
-            print(f"| {Path(path).stem} | {cells} | {report['verdict']} |", flush=True)
-            slower |= report["verdict"] == "slower"
-    return slower
+        done = subprocess.run([*TOOL, "compare", path, fixed, *flags], stdout=subprocess.PIPE)
+        if done.returncode:
+            print(f"| {Path(path).stem} | | | | | not timed |", flush=True)
+            is_missed = True
+            continue
+        report = json.loads(done.stdout)
+        counts = [side["placement"]["coverage"]["partitions"] for side in report["results"]]
+        old, new = (side["measurements"][0]["latency_ms"]["min"] for side in report["results"])
+        cells = f"{counts[0]} to {counts[1]} | {old:.3g} | {new:.3g} | {report['ratio']['estimate']:.2f}"
+        print(f"| {Path(path).stem} | {cells} | {report['verdict']} |", flush=True)
+        is_missed |= report["verdict"] == "slower"
+    return is_missed
 
 
 def seconds(*command):
