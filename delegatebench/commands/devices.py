@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from delegatebench.errors import DeviceError, UsageError
 from delegatebench.progress import announce
+from delegatebench.targets.benchmark_binary.program import find_program, where_to_get
+from delegatebench.targets.benchmark_binary.target import binary_target
 from delegatebench.targets.devices.adb import Adb
 from delegatebench.targets.devices.device import Board
 from delegatebench.targets.devices.hardware import BIG, parse_cores
@@ -14,8 +16,6 @@ from delegatebench.targets.devices.shell import Shell
 from delegatebench.targets.devices.ssh import Ssh
 from delegatebench.targets.devices.workspace import Workspace
 from delegatebench.targets.target import Target
-from delegatebench.upstream.on_device.program import find_program, where_to_get
-from delegatebench.upstream.on_device.target import binary_target
 
 
 @dataclass(frozen=True)

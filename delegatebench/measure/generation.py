@@ -91,7 +91,7 @@ class Generator:
     """A language model, prepared in a worker."""
 
     def __init__(self, worker: Worker, engine: str, binding: Binding, llm: LanguageModel, text: Text) -> None:
-        if not worker.driver.is_resident:
+        if not worker.driver.can.stay_resident:
             raise EngineUnavailableError(
                 "the program on this device cannot carry a KV cache from one call to the next.",
                 fix="`run --signature all` gives each signature's tokens per second there.",

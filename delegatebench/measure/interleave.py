@@ -130,7 +130,7 @@ def _round(
         in_one_thread = all(config.threads == 1 and config.delegate.runs_on_cpu for config in configs)
         if in_one_thread:
             _pin(workers, number)
-        is_resident = all(worker.driver.is_resident for worker in workers.values())
+        is_resident = all(worker.driver.can.stay_resident for worker in workers.values())
         turns, budget = _turns(sampling, MOST_TURNS if is_resident else 2)
         for _ in range(turns):
             for each in order:

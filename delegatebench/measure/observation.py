@@ -70,7 +70,7 @@ class Observation:
                 raise type(error)(f"{str(error).rstrip('.')}.", fix=cause) from error
             raise
         self.first, self.status = worker.invoke(), worker.status()
-        self.why_no_outputs = worker.driver.why_no_outputs
+        self.why_no_outputs = worker.driver.can.why_no_outputs
         if self.why_no_outputs:
             return self.first
         self.outputs = [

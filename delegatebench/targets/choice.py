@@ -33,12 +33,7 @@ def checking_engine(target: Target, config: Config) -> str:
 def _why_unavailable(target: Target, engine: str, config: Config) -> EngineUnavailableError | None:
     """An engine or a device that the user named finds out about its hardware as it starts."""
     reason = target.why_unavailable(engine, config)
-    if (
-        reason
-        or target.engines
-        or target.is_device
-        or config.delegate.attachment is not Attachment.ACCELERATOR
-    ):
+    if reason or target.engines or config.delegate.attachment is not Attachment.ACCELERATOR:
         return reason
     return why_no_hardware(target, engine, config.backend)
 

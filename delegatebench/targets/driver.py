@@ -67,13 +67,16 @@ class Replay:
     handles: list[int]  # Of resources and variants, which have no value to send.
 
 
+@dataclass(frozen=True)
+class Abilities:
+    stay_resident: bool = True  # Otherwise each request is a process, which prepares and warms up the model.
+    why_no_outputs: str | None = None  # Of the open model.
+
+
 class Driver(ABC):
     """`Worker` says what each method does."""
 
-    is_resident = (
-        True  # Otherwise each request is a process of its own, which prepares and warms up the model.
-    )
-    why_no_outputs: str | None = None  # Of the open model.
+    can = Abilities()
 
     @property
     def pid(self) -> int | None:

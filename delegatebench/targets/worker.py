@@ -83,7 +83,7 @@ class Worker:
 
     def call(self, inputs: Sequence[Array], signature: str | None) -> list[Array]:
         self.feed(inputs, signature)
-        if why := self.driver.why_no_outputs:
+        if why := self.driver.can.why_no_outputs:
             raise NoOutputsError(why)
         return self.invoke().outputs
 
@@ -95,7 +95,7 @@ class Worker:
         return self.driver.sample(budget, in_one_thread)
 
     def warm_up(self, budget: Budget) -> None:
-        if budget.runs and self.driver.is_resident:
+        if budget.runs and self.driver.can.stay_resident:
             self.sample(budget)
 
     def play(

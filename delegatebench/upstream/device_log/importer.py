@@ -28,7 +28,7 @@ from delegatebench.results.device_log import (
     differences,
 )
 from delegatebench.results.report import Failure, Latency, Measurement, ModelInfo, Result, distinct
-from delegatebench.targets.host import MB
+from delegatebench.runtime.usage import MB
 from delegatebench.upstream.claims import ANY_LIBRARY
 from delegatebench.upstream.device_log.names import ANY_NPU, NPU_SWITCH, family
 

@@ -11,13 +11,13 @@ from delegatebench.config.schema import Config
 from delegatebench.config.settings_conversion import to_settings
 from delegatebench.engines.litert.libraries import library_unavailable, resolved_library, uses_library
 from delegatebench.errors import EngineUnavailableError, OptionNotAppliedError
+from delegatebench.targets.benchmark_binary.program import Program
 from delegatebench.targets.devices.workspace import Workspace, payload_of
 from delegatebench.upstream.adb_command import export_command
 from delegatebench.upstream.benchmark_flags import SETTINGS_FLAG, Value
 from delegatebench.upstream.claims import switch_of
 from delegatebench.upstream.device_log.names import ACCELERATOR, NPU_SWITCH, family
 from delegatebench.upstream.flag_conversion import to_flags
-from delegatebench.upstream.on_device.program import Program
 
 _NPU_FOLDERS = ("dispatch_library_path", "compiler_plugin_library_path")
 _OURS_TO_SET = ("benchmark", "inputs", "signature", "threads")

@@ -7,12 +7,12 @@ from delegatebench.config.binding import Binding
 from delegatebench.errors import EngineCrashError, EngineError, InputError, OptionNotAppliedError
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.device_log import LoggedRun
+from delegatebench.targets.benchmark_binary.program import Program
 from delegatebench.targets.devices.remote_worker import AFTER_A_CRASH, as_signal
 from delegatebench.targets.devices.shell import Reply, quoted
 from delegatebench.targets.process import crash_text
 from delegatebench.upstream.device_log.importer import fits
 from delegatebench.upstream.device_log.parser import parse_log
-from delegatebench.upstream.on_device.program import Program
 
 _UNCONSUMED = re.compile(r"Unconsumed cmdline flags: (.*)")
 _COMPLAINT = re.compile(r"^(?:ERROR|WARN\w*): (?!Tensor #)(.+)|^(Could not create .+)", re.MULTILINE)

@@ -10,10 +10,10 @@ from delegatebench.config.schema import InputSpec
 from delegatebench.errors import NoOutputsError
 from delegatebench.inputs.calls import is_stateful
 from delegatebench.model import Array, DType, Tensor
+from delegatebench.targets.benchmark_binary.program import Program
 from delegatebench.targets.devices.shell import Payload
 from delegatebench.targets.devices.workspace import payload_of
 from delegatebench.upstream.input_layers import layer_flags
-from delegatebench.upstream.on_device.program import Program
 
 
 def why_no_inputs(program: Program, binding: Binding) -> str | None:

@@ -4,7 +4,7 @@ import base64
 import binascii
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,16 +23,16 @@ from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.results.device_log import LoggedRun, LogReport
 from delegatebench.results.report import Latency
 from delegatebench.runtime.timing import Budget
+from delegatebench.targets.benchmark_binary import delegate_flags, tensors
+from delegatebench.targets.benchmark_binary.program import Program
+from delegatebench.targets.benchmark_binary.verdict import checked_run
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.devices.device import Board, DeviceTarget, mask
 from delegatebench.targets.devices.workspace import model_payload
-from delegatebench.targets.driver import Driver, Inference, Samples, Status, Summary
+from delegatebench.targets.driver import Abilities, Driver, Inference, Samples, Status, Summary
 from delegatebench.targets.process import DEFAULT_TIMEOUT_SECS
 from delegatebench.upstream.benchmark_flags import Value, spell
 from delegatebench.upstream.device_log.importer import import_runs
-from delegatebench.upstream.on_device import delegate_flags, tensors
-from delegatebench.upstream.on_device.program import Program
-from delegatebench.upstream.on_device.verdict import checked_run
 
 _ONCE = {"warmup_runs": 1, "warmup_min_secs": 0, "num_runs": 1, "min_secs": 0}
 _WARM_UP_SECS = 0.5  # Upstream's default.
@@ -64,13 +64,11 @@ class BinaryTarget(DeviceTarget):
 
 
 class BinaryDriver(Driver):
-    is_resident = False
+    can = Abilities(stay_resident=False)
 
     def __init__(self, board: Board, program: Program, timeout: float | None) -> None:
         self._board, self._program, self._timeout = board, program, timeout
-        self._inference: Inference | None = (
-            None  # That of the inputs which were last fed, if it is not yet taken.
-        )
+        self._inference: Inference | None = None  # Of the inputs that were last fed, until it is taken.
 
     def open(self, engine: str, binding: Binding, inputs: Sequence[Array], profile: bool) -> float:
         self._opened = binding
@@ -146,17 +144,16 @@ class BinaryDriver(Driver):
         if why and (binding.resized_inputs or binding.given or binding.data):
             raise OptionNotAppliedError(f"the shapes or inputs that you gave cannot be applied: {why}")
         self._binding, self._inference = binding, None
-        self.why_no_outputs = tensors.why_no_outputs(self._program, binding)
+        self.can = replace(self.can, why_no_outputs=tensors.why_no_outputs(self._program, binding))
         self._flags = delegate_flags.delegate_flags(self._program, binding, self._board.workspace)
         if binding.entry.key and (len(binding.model.signatures) > 1 or binding.entry.subgraph.index):
             self._flags["signature_to_run_for"] = binding.entry.key
 
     def _infer(self) -> tuple[LoggedRun, Inference]:
+        has_outputs = not self.can.why_no_outputs
         with self._board.running:
-            run = self._run(_ONCE if self.why_no_outputs else {**_ONCE, "output_filepath": _OUTPUTS})
-            outputs = (
-                [] if self.why_no_outputs else tensors.split_outputs(self._binding, self._fetch_outputs())
-            )
+            run = self._run({**_ONCE, "output_filepath": _OUTPUTS} if has_outputs else _ONCE)
+            outputs = tensors.split_outputs(self._binding, self._fetch_outputs()) if has_outputs else []
         return run, Inference(outputs, run.first_ms or 0.0)
 
     def _fetch_outputs(self) -> bytes:
