@@ -7,6 +7,7 @@ from delegatebench.backends.checks import listed
 from delegatebench.backends.node_advice import BY_NODE
 from delegatebench.backends.rules import ConverterFix, Fix, Scope
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
+from delegatebench.model.compiled import accelerator_of
 from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
 
 QUANTIZE_FULLY = ConverterFix(
@@ -138,15 +139,6 @@ _REWRITES: dict[OpKind, tuple[tuple[Op, ...], str]] = {
     Op.CONV_3D: ((Op.CONV_2D, Op.RESHAPE), "as a spatial convolution followed by a temporal one"),
 }
 
-_PRECOMPILED = {
-    "edgetpu-custom-op": "a Coral Edge TPU",
-    "ethos-u": "an Arm Ethos-U",
-    "DISPATCH_OP": "an NPU that LiteRT dispatches to",
-    "NeutronGraph": "an NXP Neutron NPU",
-    "vsi-npu": "a VeriSilicon NPU",
-    "cros-mtk-pre-compile": "a MediaTek NPU",
-}
-
 
 def fix_for_type(tensor: Tensor, scope: Scope) -> str | None:
     return _TYPE_FIXES.get(tensor.dtype)
@@ -207,6 +199,6 @@ def _by_origin(node: Node) -> str | None:
             "and rewrite the ops that the converter then lists.",
             pytorch="It has no builtin op, so only the Flex delegate runs it. Rewrite that layer.",
         )
-    if device := _PRECOMPILED.get(node.custom_code):
+    if device := accelerator_of(node):
         return f"It holds code compiled for {device}. Use the model as it was before that compiler ran."
     return "It is a custom op, which runs on the kernel that the app registers. Rewrite it with builtin ops."

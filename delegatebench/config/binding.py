@@ -5,8 +5,10 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
+from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.analysis.llm.convention import Stage, stage_of
-from delegatebench.analysis.llm.parts import Parts, parts_of
+from delegatebench.analysis.llm.parts import parts_of
+from delegatebench.analysis.node_labels import NodeLabels
 from delegatebench.analysis.prepare import Prepared, prepare
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import ConfigError, UsageError
@@ -58,9 +60,14 @@ class Binding:
         """If this is a language model's prefill or decode signature, at the shapes in the file."""
         return None if self.resized_inputs else stage_of(self.model, self.entry)
 
+    @property
+    def carried(self) -> tuple[CarriedTensor, ...]:
+        """What one call hands to the next: a language model's KV cache."""
+        return self.stage.caches if self.stage else ()
+
     @cached_property
-    def parts(self) -> Parts:
-        """Empty for any other model."""
+    def node_labels(self) -> NodeLabels:
+        """The parts of a language model."""
         return parts_of(self.model, self.stage) if self.stage else {}
 
     @property

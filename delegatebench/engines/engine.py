@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal
 
-from delegatebench.analysis.llm.parts import Part
 from delegatebench.config.binding import Binding
 from delegatebench.model import Array
 from delegatebench.model.entry import Entry
@@ -25,7 +24,7 @@ class ProfileRow(Record):
     backend: str | None = None  # Who ran it.
     macs: int | None = None
     output: str | None = None
-    part: Part | None = None  # Of a language model. It may be known where the nodes are not.
+    part: str | None = None  # The label of its nodes. It may be known where the nodes are not.
 
 
 class CacheReport(Record):

@@ -104,7 +104,9 @@ class Generator:
         names = step.stage.entry.output_names
         known = [name for name in wanted if name in names]
         fed, read = list(self.text.fed(step).values()), list(map(names.index, known))
-        (outputs,) = self.worker.play(step.stage, [fed], read, is_first=is_first).outputs
+        (outputs,) = self.worker.play(
+            step.stage.key, step.stage.caches, [fed], read, is_first=is_first
+        ).outputs
         return dict(zip(known, outputs, strict=True))
 
     def timed(self, steps: Sequence[Step], activity: str, *, goes_on: bool = False) -> "Timed":
@@ -113,7 +115,8 @@ class Generator:
         for batch in _batches(steps):
             advance(f"{activity}, {batch[0].stage.key}", done, len(steps))
             fed = [list(self.text.fed(step).values()) for step in batch]
-            played.append(self.worker.play(batch[0].stage, fed, is_first=not (done or goes_on)).samples)
+            stage, is_first = batch[0].stage, not (done or goes_on)
+            played.append(self.worker.play(stage.key, stage.caches, fed, is_first=is_first).samples)
             done += len(batch)
         others = [each.other_cores for each in played if each.other_cores is not None]
         return Timed(

@@ -34,10 +34,10 @@ def _activation_bytes(bindings: Sequence[Binding]) -> int:
     """Each signature has memory of its own. A subgraph that is called has it only during the call."""
     peaks = {}
     for binding in bindings:
-        model, stage = binding.prepared.model, binding.stage
+        model = binding.prepared.model
         for graph in model.reachable_from(binding.entry.subgraph.index):
             state = {tensor.index for tensor in graph.tensors if tensor.is_variable}
-            for cache in stage.caches if stage and graph.index == binding.entry.subgraph.index else ():
+            for cache in binding.carried if graph.index == binding.entry.subgraph.index else ():
                 ends = (graph.inputs, cache.input), (graph.outputs, cache.output)
                 state |= {tensors[position].index for tensors, position in ends if position is not None}
             peaks[graph.index] = peak_activation_bytes(graph, without=state)
@@ -48,7 +48,7 @@ def _activation_bytes(bindings: Sequence[Binding]) -> int:
 def _state_bytes(bindings: Sequence[Binding], in_place: bool) -> int:
     """A cache that is not updated in place is held twice."""
     caches: dict[str, int] = {}
-    for cache in (cache for binding in bindings if binding.stage for cache in binding.stage.caches):
+    for cache in (cache for binding in bindings for cache in binding.carried):
         copies = 1 if in_place and cache.in_place else 2
         caches[cache.name] = max(caches.get(cache.name, 0), copies * cache.tensor.nbytes)
     graphs = {

@@ -10,9 +10,15 @@ _ACCELERATORS = {
     "ethos-u": "an Arm Ethos-U NPU",
     "NeutronGraph": "an NXP Neutron NPU",
     "vsi-npu": "a VeriSilicon NPU",
+    "cros-mtk-pre-compile": "a MediaTek NPU",
     DISPATCH: "an NPU",
 }
 _STAMP_FIELD_BYTES = 125
+
+
+def accelerator_of(node: Node) -> str | None:
+    """What the node's code was compiled for."""
+    return _ACCELERATORS.get(node.custom_code)
 
 
 def is_compiled(node: Node) -> bool:

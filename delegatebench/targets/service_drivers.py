@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from delegatebench.analysis.llm.convention import Stage
+from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.engines.link import Link
-from delegatebench.engines.litert.base import RuntimeEngine, carried_by
+from delegatebench.engines.litert.base import RuntimeEngine, as_carried
 from delegatebench.engines.registry import import_engine
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
@@ -42,12 +42,18 @@ class ServiceDriver(Driver):
         return Samples(nanoseconds, own, fields["other_cores"], fields["peak_rss_mb"])
 
     def play(
-        self, stage: Stage, fed: Sequence[Sequence[Array]], read: Sequence[int], is_first: bool, secs: float
+        self,
+        signature: str,
+        carried: Sequence[CarriedTensor],
+        fed: Sequence[Sequence[Array]],
+        read: Sequence[int],
+        is_first: bool,
+        secs: float,
     ) -> Played:
-        self.feed((), stage.key)
+        self.feed((), signature)
         arrays = [value for inputs in fed for value in inputs]
         fields, (nanoseconds, *outputs) = self.ask(
-            "play", secs, arrays, calls=len(fed), carried=carried_by(stage), read=read, is_first=is_first
+            "play", secs, arrays, calls=len(fed), carried=as_carried(carried), read=read, is_first=is_first
         )
         return Played(
             Samples(nanoseconds, nanoseconds, fields["other_cores"], fields["peak_rss_mb"]),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Protocol, Self
 
-from delegatebench.analysis.llm.convention import Stage
+from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import ProfileRow
@@ -100,18 +100,19 @@ class Worker:
 
     def play(
         self,
-        stage: Stage,
+        signature: str,
+        carried: Sequence[CarriedTensor],
         fed: Sequence[Sequence[Array]],
         read: Sequence[int] = (),
         *,
         is_first: bool = False,
     ) -> Played:
-        """Calls the signature once for each of `fed`, which has every input but the cache.
+        """Calls the signature once for each of `fed`, which has every input that is not `carried`.
 
-        The cache stays in the worker, and `is_first` empties it. `read` are the outputs to return.
+        Those stay in the worker, and `is_first` empties them. `read` are the outputs to return.
         """
         assert isinstance(self.driver, ServiceDriver)
-        return self.driver.play(stage, fed, read, is_first, self._config.benchmark.max_secs)
+        return self.driver.play(signature, carried, fed, read, is_first, self._config.benchmark.max_secs)
 
     def pin(self, turn: int) -> None:
         """To one core. Workers that get the same turn get the same core."""

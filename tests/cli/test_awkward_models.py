@@ -25,6 +25,7 @@ def compiled(code):
     ("code", "accelerator"),
     [
         ("edgetpu-custom-op", "an Edge TPU"),
+        ("cros-mtk-pre-compile", "a MediaTek NPU"),
         ("ethos-u", "an Arm Ethos-U NPU"),
         ("DISPATCH_OP", "an NPU (Qualcomm SM8650)"),
     ],

@@ -127,7 +127,7 @@ def test_every_node_has_its_part_whatever_its_name(shape):
     model = Llama(**shape).model()
     binding = Binding(model, db.load_config("cpu").model_copy(update={"signature": "decode"}))
     parts = {
-        node: binding.parts[graph.index, node.index]
+        node: binding.node_labels[graph.index, node.index]
         for graph in model.reachable_from(1)
         for node in graph.nodes
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, TypeAlias
 
+from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.errors import ModelError
 from delegatebench.model import Model, Op, Subgraph, Tensor
@@ -39,17 +40,6 @@ class NotALanguageModelError(ModelError):
 
 
 @dataclass(frozen=True)
-class Cache:
-    """One tensor that a call hands to the next. `input` and `output` are positions."""
-
-    name: str
-    tensor: Tensor
-    input: int | None
-    output: int | None
-    in_place: bool  # Whether the output may be written over the input.
-
-
-@dataclass(frozen=True)
 class Stage:
     """A prefill or a decode signature."""
 
@@ -58,7 +48,7 @@ class Stage:
     phase: Phase
     tokens: int  # In one call.
     roles: Mapping[int, Role]  # By input position.
-    caches: tuple[Cache, ...]
+    caches: tuple[CarriedTensor, ...]
     logits: int | None
 
     def inputs(self, role: Role) -> list[Tensor]:
@@ -159,7 +149,7 @@ def _fits(role: Role, tensor: Tensor, tokens: int) -> bool:
     return tensor.size % tokens == 0
 
 
-def _caches(entry: Entry, roles: Mapping[int, Role]) -> Iterator[Cache]:
+def _caches(entry: Entry, roles: Mapping[int, Role]) -> Iterator[CarriedTensor]:
     graph = entry.subgraph
     inputs = {name: position for position, name in enumerate(entry.input_names) if position not in roles}
     outputs = {name: position for position, name in enumerate(entry.output_names)}
@@ -168,10 +158,10 @@ def _caches(entry: Entry, roles: Mapping[int, Role]) -> Iterator[Cache]:
         if taken is not None and given is not None:
             old, new = graph.inputs[taken], graph.outputs[given]
             if old.type_text == new.type_text:
-                yield Cache(name, old, taken, given, _is_only_updated(graph, old, new))
+                yield CarriedTensor(name, old, taken, given, _is_only_updated(graph, old, new))
         elif name.startswith(_CACHE_PREFIXES):
             tensor = graph.inputs[inputs[name]] if given is None else graph.outputs[given]
-            yield Cache(name, tensor, taken, given, False)
+            yield CarriedTensor(name, tensor, taken, given, False)
 
 
 def _is_only_updated(graph: Subgraph, old: Tensor, new: Tensor) -> bool:
@@ -184,7 +174,7 @@ def _is_only_updated(graph: Subgraph, old: Tensor, new: Tensor) -> bool:
     return writer.op is Op.DYNAMIC_UPDATE_SLICE and writer.inputs[0] is old and writer.inputs[1] is not old
 
 
-def _cache_length(graph: Subgraph, cache: Cache) -> int:
+def _cache_length(graph: Subgraph, cache: CarriedTensor) -> int:
     """The axis along which it is updated; failing that, its longest."""
     shape = cache.tensor.shape
     writer = None if cache.output is None else graph.producer(graph.outputs[cache.output])

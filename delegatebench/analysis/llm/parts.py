@@ -1,21 +1,21 @@
 """Which part of a transformer each node belongs to. The graph's structure decides, and no name does."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, TypeAlias
 
 from delegatebench.analysis.costs import stored_source
 from delegatebench.analysis.llm.convention import Role, Stage
+from delegatebench.analysis.node_labels import NodeLabels
 from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.model import Model, Node, Op, Subgraph, Tensor
 
 Part: TypeAlias = Literal["embedding", "attention", "feed-forward", "norm", "head"]
-Parts: TypeAlias = Mapping[tuple[int, int], Part]  # By subgraph and node.
 
 _PROJECTIONS = (Op.FULLY_CONNECTED, Op.BATCH_MATMUL, Op.CONV_2D)
 _STATISTICS = frozenset({*VIEWS, Op.ADD, Op.MEAN, Op.SUM, Op.MUL, Op.DIV, Op.SQUARE, Op.SQUARED_DIFFERENCE})
 
 
-def parts_of(model: Model, stage: Stage) -> Parts:
+def parts_of(model: Model, stage: Stage) -> NodeLabels:
     """A composite's own nodes have its part, unless composites of several parts share them."""
     graph = stage.entry.subgraph
     own = _own_parts(graph, stage)
@@ -31,14 +31,6 @@ def parts_of(model: Model, stage: Stage) -> Parts:
         for node in model.subgraphs[index].nodes
         if len(parts) == 1
     }
-
-
-def shared_part(model: Model, parts: Parts, subgraph: int, nodes: Iterable[int]) -> Part | None:
-    """The part that all these nodes are in. A reshape costs nothing, so beside other nodes it has no say."""
-    graph = model.subgraphs[subgraph]
-    known = [graph.nodes[index] for index in nodes if index < len(graph.nodes)]
-    found = {parts.get((subgraph, node.index)) for node in [n for n in known if n.op not in VIEWS] or known}
-    return found.pop() if len(found) == 1 else None
 
 
 def _own_parts(graph: Subgraph, stage: Stage) -> dict[Node, Part]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from delegatebench.analysis.llm.convention import Stage
+from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import NOTHING_DELEGATED, Engine, ProfileRow
@@ -38,25 +38,25 @@ def call_of(subgraph: Subgraph) -> Call:
     return Call(subgraph=subgraph.index, inputs=inputs, outputs=outputs)
 
 
-def carried_by(stage: Stage, in_place: bool = False) -> list[Carried]:
+def as_carried(tensors: Sequence[CarriedTensor], in_place: bool = False) -> list[Carried]:
     return [
         Carried(
-            name=cache.name,
-            shape=cache.tensor.shape,
-            dtype=cache.tensor.dtype.numpy.name,
-            input=cache.input,
-            output=cache.output,
-            in_place=in_place and cache.in_place,
+            name=each.name,
+            shape=each.tensor.shape,
+            dtype=each.tensor.dtype.numpy.name,
+            input=each.input,
+            output=each.output,
+            in_place=in_place and each.in_place,
         )
-        for cache in stage.caches
+        for each in tensors
     ]
 
 
 def selected_call(binding: Binding) -> Call:
-    """On the CPU a language model updates its cache in place, as it does under LiteRT-LM."""
+    """On the CPU what is carried is updated in place, where the graph allows that."""
     call = call_of(binding.entry.subgraph)
-    if binding.stage:
-        call["carried"] = carried_by(binding.stage, binding.config.delegate.runs_on_cpu)
+    if binding.carried:
+        call["carried"] = as_carried(binding.carried, binding.config.delegate.runs_on_cpu)
     return call
 
 
@@ -130,7 +130,7 @@ class RuntimeEngine(Engine):
         self.invoke()  # The first inference does extra work, and new shapes may change the plan.
         placement = self.placement()
         profiler = Profiler(
-            self.binding.model, placement, self.observed.plans, self.asynchronous, self.binding.parts
+            self.binding.model, placement, self.observed.plans, self.asynchronous, self.binding.node_labels
         )
         steps = [(step.subgraph, step.number) for step in profiler.timed]
         fields, (table,) = self.ask("profile", expected_secs=expected_secs, steps=steps, runs=runs)

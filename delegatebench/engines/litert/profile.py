@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from delegatebench.analysis.llm.parts import Parts, shared_part
+from delegatebench.analysis.node_labels import NodeLabels, shared_label
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.engines.litert.attribution import attribute, operator_kind
@@ -18,8 +18,8 @@ _MOST_OPS_NAMED = 4
 
 
 class Profiler:
-    def __init__(self, model: Model, plan: Plan, live: Plans, asynchronous: bool, parts: Parts) -> None:
-        self._model, self._entry, self._parts = model, plan.subgraph, parts
+    def __init__(self, model: Model, plan: Plan, live: Plans, asynchronous: bool, labels: NodeLabels) -> None:
+        self._model, self._entry, self._labels = model, plan.subgraph, labels
         self._facts = {(graph.index, node.index): node for graph in plan.subgraphs for node in graph.nodes}
         steps = [step for graph in model.reachable_from(plan.subgraph) for step in live[graph.index]]
         self.timed = [step for step in steps if _can_time(step, asynchronous)]
@@ -84,7 +84,7 @@ class Profiler:
             backend=step.backend,
             macs=sum(macs) if plain and facts and len(macs) == len(facts) else None,
             output=(facts[-1].output or None) if facts else None,
-            part=shared_part(self._model, self._parts, step.subgraph, nodes or self._counted(step)),
+            part=shared_label(self._model, self._labels, step.subgraph, nodes or self._counted(step)),
         )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from delegatebench.analysis.llm.parts import shared_part
+from delegatebench.analysis.node_labels import shared_label
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport, Engine, ProfileRow
@@ -157,9 +157,9 @@ class NumpyEngine(Engine):
     def profile(self, inputs: Sequence[Array], runs: int) -> list[ProfileRow]:
         self.set_inputs(inputs)
         compiled = self._compiled[self._entry]
-        model, parts = self.binding.model, self.binding.parts
+        model, labels = self.binding.model, self.binding.node_labels
         return [
-            row.model_copy(update={"part": shared_part(model, parts, row.subgraph, row.nodes)})
+            row.model_copy(update={"part": shared_label(model, labels, row.subgraph, row.nodes)})
             for row in profile_rows(compiled.programs.values(), compiled.plan, self.invoke, runs)
         ]
 
