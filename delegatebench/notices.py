@@ -7,8 +7,3 @@ from dataclasses import dataclass
 class Notice:
     code: str
     message: str
-
-
-ALREADY_COMPILED, WILL_NOT_LOAD = "already_compiled", "will_not_load"
-# These change how everything else in a report is to be read, so they come first.
-LEADING_CODES = (ALREADY_COMPILED, WILL_NOT_LOAD)

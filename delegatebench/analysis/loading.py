@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from delegatebench import codes
 from delegatebench.model import Model, Tensor
 from delegatebench.model.compiled import compiled_for
-from delegatebench.notices import ALREADY_COMPILED, WILL_NOT_LOAD, Notice
+from delegatebench.notices import Notice
 
 REPAIR = "Convert the model again with a current converter."
 
@@ -12,14 +13,14 @@ REPAIR = "Convert the model again with a current converter."
 def file_notices(model: Model) -> Iterator[Notice]:
     if accelerator := compiled_for(model):
         yield Notice(
-            ALREADY_COMPILED,
+            codes.ALREADY_COMPILED,
             f"This file is already compiled for {accelerator}, and runs only there. Its layers are hidden in "
             "that code, so there is no share of MACs and no advice. For another delegate, use the model as "
             "it was before compiling.",
         )
     if faults := [fault for graph in model.subgraphs for fault in map(load_fault, graph.tensors) if fault]:
         others = f" (and {len(faults) - 1} more like it)" if len(faults) > 1 else ""
-        yield Notice(WILL_NOT_LOAD, f"LiteRT refuses to load this file: {faults[0]}{others}. {REPAIR}")
+        yield Notice(codes.WILL_NOT_LOAD, f"LiteRT refuses to load this file: {faults[0]}{others}. {REPAIR}")
 
 
 def load_fault(tensor: Tensor) -> str | None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from delegatebench import codes
 from delegatebench.analysis.facts import with_shapes
 from delegatebench.analysis.loading import file_notices
 from delegatebench.analysis.types import with_prepared_types
@@ -95,4 +96,4 @@ def _notices(failures: list[str]) -> tuple[Notice, ...]:
         return ()
     others = f" (and {len(failures) - 1} more like it)" if len(failures) > 1 else ""
     message = f"{failures[0]}{others}. The file's shapes are used there; the runtime may refuse the model."
-    return (Notice("shape_inference", message),)
+    return (Notice(codes.SHAPE_INFERENCE, message),)

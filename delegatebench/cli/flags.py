@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 import click
 
+from delegatebench import codes
 from delegatebench.cli import output
 from delegatebench.cli.kinds import kind_of_format, refuse_another_kind
 from delegatebench.cli.paths import Command, InputPath, OutputPath
@@ -137,7 +138,7 @@ class Flags:
         if not (given := self.overrides.given_flags):
             return report
         message = f"{', '.join(given)} had no effect: saved results are not run again. Give the model."
-        return report.model_copy(update={"warnings": (Notice("flag_unused", message), *report.warnings)})
+        return report.model_copy(update={"warnings": (Notice(codes.FLAG_UNUSED, message), *report.warnings)})
 
     def finish(self, report: "Envelope") -> NoReturn:
         output.finish(report, self.format, self.output_formats)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from delegatebench import codes
 from delegatebench.commands.comparison.changes import changes_between
 from delegatebench.commands.comparison.race import Race, race
 from delegatebench.commands.comparison.sides import Side, counterpart, live_sides, saved_sides, with_data
@@ -89,7 +90,7 @@ def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -
     sides = outcome.a, outcome.b
     warnings = [*outcome.notices, *(notice for side in sides for notice in side.result.placement_warnings)]
     if not outcome.ratio:
-        warnings.insert(0, Notice("structure_only", f"Compared in structure only: {outcome.why_not}"))
+        warnings.insert(0, Notice(codes.STRUCTURE_ONLY, f"Compared in structure only: {outcome.why_not}"))
     closeness, why_not, notices = _closeness(a, b, target)
     warnings += notices
     return CompareReport(

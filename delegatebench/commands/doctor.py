@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.backends.registry import backend_names, get_backend
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import load_config
@@ -91,14 +92,14 @@ def _probe(target: Target, backend: str, engine: str) -> str:
         outputs = observation.start(worker, inputs).outputs
     if outputs and not (to_real(outputs[0], total) == 3).all():
         raise EngineError(f"it added 1.5 and 1.5 to {to_real(outputs[0], total).flat[0]}.")
-    found, codes = observation.measurement(), {notice.code for notice in observation.notices}
-    if "nothing_delegated" in codes:
+    found, warned = observation.measurement(), {notice.code for notice in observation.notices}
+    if codes.NOTHING_DELEGATED in warned:
         raise EngineError("the delegate did not take an ADD.")
     detail = str(found.runtime)
     if found.emulated:
         detail += ", emulating the delegate"
     if found.adapter:
         detail += f", on {found.adapter}"
-    if "software_adapter" in codes:
+    if codes.SOFTWARE_ADAPTER in warned:
         detail += ": software, so its times say nothing about a GPU"
     return detail

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.analysis.llm.convention import LOGITS, LanguageModel, Stage
 from delegatebench.backends.backend import Attachment
 from delegatebench.config.binding import Binding
@@ -79,7 +80,7 @@ def measure_llm(
             if with_profile:
                 add_profile(target, observation, text.all_inputs(last_steps[key], {}))
         except EngineError as error:
-            notices.append(Notice("no_profile", f"No profile of {key}: {error}"))
+            notices.append(Notice(codes.NO_PROFILE, f"No profile of {key}: {error}"))
     results = []
     for key, binding in bindings.items():
         announce(f"Predicting the coverage of {key}")
@@ -116,13 +117,13 @@ def _unsound_logits(generator: Generator, step: Step) -> Iterator[Notice]:
     """The rate of a model that gives nothing of use must not pass without a word."""
     logits = generator.call(step, [LOGITS])[LOGITS]
     if np.isnan(logits).any() or logits.max() in (logits.min(), np.inf):
-        yield Notice("unsound_logits", "The logits have NaN or Inf, or are all equal. `diff` finds why.")
+        yield Notice(codes.UNSOUND_LOGITS, "The logits have NaN or Inf, or are all equal. `diff` finds why.")
 
 
 def _limits(generations: Generations, config: Config, runs: int) -> Iterator[Notice]:
     if (done := len(generations.runs)) < runs:
         cut = f"Timing reached max_secs ({config.benchmark.max_secs:g}) after {done} of {runs} generations."
-        yield Notice("few_runs", cut)
+        yield Notice(codes.FEW_RUNS, cut)
     names = (
         f'"{stage.entry.input_names[position]}"'
         for stage in generations.llm.stages
@@ -130,10 +131,10 @@ def _limits(generations: Generations, config: Config, runs: int) -> Iterator[Not
         if position not in stage.roles
     )
     if unknown := list(dict.fromkeys(names)):
-        yield Notice("unknown_inputs", f"Inputs of no known use got zeros: {', '.join(unknown[:8])}.")
+        yield Notice(codes.UNKNOWN_INPUTS, f"Inputs of no known use got zeros: {', '.join(unknown[:8])}.")
     if config.delegate.attachment is Attachment.ACCELERATOR:
         yield Notice(
-            "cache_copied",
+            codes.CACHE_COPIED,
             f"Each call on {config.backend} reads the KV cache back inside the timer, unlike LiteRT-LM. "
             "These rates are a lower bound.",
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from delegatebench import codes
 from delegatebench.backends.options import Where
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, Sampling
@@ -121,7 +122,7 @@ def run_model(
             except EngineError as error:
                 if not target.engines and isinstance(error, UnsupportedOpError | MemoryLimitError):
                     skipped = Failure(code=error.code, message=f"no engine can run this model: {error}")
-                    notices.append(Notice("engine_skipped", f"Skipped {observation.engine}: {error}"))
+                    notices.append(Notice(codes.ENGINE_SKIPPED, f"Skipped {observation.engine}: {error}"))
                     continue
                 observation.error = error
                 sharing = []  # Its process may be gone.
@@ -167,12 +168,12 @@ def _measure(
     asked = [] if observation.device else config.delegate.diagnostics(config.options, Where(engine))
     for option in asked:
         message = f"{option} shows the {engine} engine's time on this host, not the device's."
-        notices.append(Notice("host_profile", message))
+        notices.append(Notice(codes.HOST_PROFILE, message))
     if with_profile or asked:
         try:
             add_profile(target, observation, calls[0])
         except EngineError as error:
-            notices.append(Notice("no_profile", f"No profile from {engine}: {error}"))
+            notices.append(Notice(codes.NO_PROFILE, f"No profile from {engine}: {error}"))
     return notices
 
 
@@ -181,11 +182,11 @@ def _disagreements(measurements: Iterable[Measurement]) -> Iterator[Notice]:
         if each.agreement and not each.agreement.ok:
             verb = "cannot be compared" if each.agreement.rule == "all_nan" else "disagree"
             message = f"{each.engine}'s outputs {verb} with the reference: {each.agreement.summary}."
-            yield Notice("outputs_disagree", f"{message} `diff` finds the cause.")
+            yield Notice(codes.OUTPUTS_DISAGREE, f"{message} `diff` finds the cause.")
 
 
 def _idle_options(config: Config, engines: Iterable[str]) -> Iterator[Notice]:
     for option in config.delegate.changed_options(config.options):
         if option.acts_on and not {Where.PREDICTION, *engines} & set(option.acts_on):
             where = " or ".join(option.acts_on)
-            yield Notice("option_unused", f"{option.name} acts on the {where} engine, which did not run.")
+            yield Notice(codes.OPTION_UNUSED, f"{option.name} acts on the {where} engine, which did not run.")

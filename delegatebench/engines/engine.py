@@ -11,8 +11,6 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.records import Record
 
-NOTHING_DELEGATED = "nothing_delegated"  # The code of a notice.
-
 
 class ProfileRow(Record):
     """Time per inference. Rows are disjoint; what cannot be attributed has no nodes."""

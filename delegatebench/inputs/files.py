@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
 from delegatebench.errors import InputError
@@ -33,18 +34,18 @@ def read_input(
     with blaming(path):
         if suffix in IMAGE_SUFFIXES:
             value, how = _read_image(path, tensor, spec)
-            notice = Notice("image_input", f"{path.name} {how}.")
+            notice = Notice(codes.IMAGE_INPUT, f"{path.name} {how}.")
         elif spec.range:
             raise InputError("a range scales only images. Remove the range or the file.")
         elif suffix == ".wav" and tensor.dtype is not DType.STRING:
             sound = read_wav(path, tensor, spec)
             value = to_stored(sound.values, tensor)
-            notice = Notice("audio_input", f"{path.name} was {', '.join(sound.steps)}.")
+            notice = Notice(codes.AUDIO_INPUT, f"{path.name} was {', '.join(sound.steps)}.")
         elif suffix in (".npy", ".npz"):
             value = pick_array(read_arrays(path), aliases, may_take_any=is_only_input or suffix == ".npy")
             if value.dtype.kind == "f" and is_quantized(tensor):
                 value, how = _quantized(value, tensor)
-                notice = Notice("quantized_input", f"{path.name} {how}.")
+                notice = Notice(codes.QUANTIZED_INPUT, f"{path.name} {how}.")
         else:
             value = _read_raw(path, tensor)
         native = np.asarray(value, value.dtype.newbyteorder("="), order="C")

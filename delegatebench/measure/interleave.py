@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from statistics import fmean
 
+from delegatebench import codes
 from delegatebench.config.schema import Sampling
 from delegatebench.errors import EngineError, ThermalError
 from delegatebench.inputs.values import input_values
@@ -70,7 +71,7 @@ def interleave(
             break
         if time.monotonic() > deadline and number < most_rounds:
             cut = f"Timing reached max_secs ({sampling.max_secs:g}) after round {number}. Raise it to go on."
-            notices.append(Notice("few_runs", cut))
+            notices.append(Notice(codes.FEW_RUNS, cut))
             break
     for each in observations:
         notices += [*each.notices, *target.notices(each.engine, each.binding.config)]
@@ -181,7 +182,7 @@ def _disturbance(observations: Sequence[Observation]) -> Iterator[Notice]:
     )
     if typical > 1.5:
         yield Notice(
-            "noisy",
+            codes.NOISY,
             f"The median run took {typical:.1f} times as long as the fastest. Either the machine is busy, "
             "or the model's inferences differ. The ratio allows for both; trust it over the medians.",
         )

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.errors import EngineTimeoutError
 from delegatebench.inputs.calls import Calls
 from delegatebench.measure.observation import Observation, TimedProcess
@@ -63,7 +64,7 @@ def time_alone(
     ]
     if (done := samples.runs) < sampling.runs:
         cut = f"{engine} reached max_secs ({sampling.max_secs:g}) after {done} of {sampling.runs} runs."
-        notices.append(Notice("few_runs", cut))
+        notices.append(Notice(codes.FEW_RUNS, cut))
     return notices
 
 

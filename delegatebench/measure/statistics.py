@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.results.device import Thermal
@@ -54,10 +55,10 @@ def combined(summaries: Sequence[Summary]) -> Summary:
 def thermal_notices(before: Thermal | None, after: Thermal | None) -> Iterator[Notice]:
     if before and after and before.status != after.status:
         change = f"The device's thermal status went from {before.status} to {after.status} while it was timed"
-        yield Notice("thermal_change", f"{change}, so these times are of no one speed.")
+        yield Notice(codes.THERMAL_CHANGE, f"{change}, so these times are of no one speed.")
     elif before and before.status:
         message = f"The device stayed throttled, at thermal status {before.status}. A cool one is faster."
-        yield Notice("throttled", message)
+        yield Notice(codes.THROTTLED, message)
 
 
 def sampling_notices(
@@ -65,7 +66,8 @@ def sampling_notices(
 ) -> Iterator[Notice]:
     if other_cores is not None and other_cores > max(0.5, cores / 4):
         yield Notice(
-            "busy_machine", f"Other work used {other_cores:.1f} of {cores} cores while {engine} was timed."
+            codes.BUSY_MACHINE,
+            f"Other work used {other_cores:.1f} of {cores} cores while {engine} was timed.",
         )
     if len(nanoseconds) < FEWEST_TO_JUDGE:
         return
@@ -74,9 +76,10 @@ def sampling_notices(
     early, _, late = (float(np.median(third)) for third in np.array_split(ms, 3))
     if abs(late - early) > DRIFT_LIMIT * early:
         yield Notice(
-            "drift", f"{engine} drifted from {early:.3g} to {late:.3g} ms between the first and last third."
+            codes.DRIFT,
+            f"{engine} drifted from {early:.3g} to {late:.3g} ms between the first and last third.",
         )
     elif high - low > NOISE_LIMIT * median:
         yield Notice(
-            "noisy", f"{engine} is noisy: the middle half of its runs spans {low:.3g} to {high:.3g} ms."
+            codes.NOISY, f"{engine} is noisy: the middle half of its runs spans {low:.3g} to {high:.3g} ms."
         )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from delegatebench import codes
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
 from delegatebench.backends.registry import get_backend
@@ -21,7 +22,7 @@ def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outco
     yield from _later_failures(plan, ledger)
     if vendor := placer.backend.narrowed_by:
         yield Notice(
-            "upper_bound",
+            codes.UPPER_BOUND,
             f"The coverage of {plan.backend} is an upper bound. The device refuses what is refused here, "
             f"and {vendor} may refuse more, which would also change the partitions.",
         )
@@ -32,14 +33,14 @@ def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outco
     for subgraph in ledger.calls:
         if size := outcomes[subgraph].tie:
             yield Notice(
-                "partition_tie",
+                codes.PARTITION_TIE,
                 f"Partitions of {counted(size, 'node')} tie at the limit in subgraph {subgraph}. "
                 "Upstream does not say which it keeps: a device may keep another than we show.",
             )
     inlined = core_rules.INLINED.id
     if split := [(s, n.index) for s, n in plan.counted_nodes() if any(r.rule == inlined for r in n.reasons)]:
         yield Notice(
-            "inlined_composite",
+            codes.INLINED_COMPOSITE,
             f"The runtime inlines {describe_nodes(ledger, split)}, and may join their parts with other "
             "partitions. We list them under their own subgraphs, so our partition count is an upper bound.",
         )
@@ -53,13 +54,13 @@ def general_caveats(ledger: Ledger) -> Iterator[Notice]:
     changed = binding.config.delegate.changed_options(binding.config.options)
     if names := [option.name for option in changed if option.device_only and option.changes]:
         yield Notice(
-            "device_only", f"These act only on the device, and change nothing here: {', '.join(names)}."
+            codes.DEVICE_ONLY, f"These act only on the device, and change nothing here: {', '.join(names)}."
         )
     yield from _other_signatures(binding)
     for position, tensor in binding.open_inputs.items():
         name = binding.entry.input_names[position]
         yield Notice(
-            "open_shape",
+            codes.OPEN_SHAPE,
             f'Input "{name}" can be resized, and is counted at its stored shape, {list(tensor.shape)}. '
             "Give the real one with --shape.",
         )
@@ -69,14 +70,14 @@ def general_caveats(ledger: Ledger) -> Iterator[Notice]:
         if ledger.macs[subgraph][index] is None
         and not is_compiled(binding.model.subgraphs[subgraph].nodes[index])
     ]:
-        yield Notice("unknown_cost", f"The cost of {describe_nodes(ledger, unknown, most=2)} is unknown.")
+        yield Notice(codes.UNKNOWN_COST, f"The cost of {describe_nodes(ledger, unknown, most=2)} is unknown.")
 
 
 def _other_signatures(binding: Binding) -> Iterator[Notice]:
     others = [signature.key for signature in binding.model.signatures if signature.subgraph != 0]
     if others and binding.config.signature is None:
         yield Notice(
-            "other_signatures", f"This is subgraph 0. --signature chooses another: {', '.join(others)}."
+            codes.OTHER_SIGNATURES, f"This is subgraph 0. --signature chooses another: {', '.join(others)}."
         )
 
 
@@ -94,20 +95,20 @@ def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
         failure = f"{get_backend(taker).title} claims {nodes}, then fails to prepare"
         if backend.rules and rule in backend.rules.rules and not backend.rules.rules[rule].check:
             failure = f"{backend.title} fails on any model that has {nodes}"  # Whoever would take them.
-        yield Notice("fails_later", f"{failure}. {reason.message} {reason.fix}")
+        yield Notice(codes.FAILS_LATER, f"{failure}. {reason.message} {reason.fix}")
 
 
 def _what_ifs(placer: Placer) -> Iterator[Notice]:
     policy, title = placer.backend.policy, placer.backend.title
     requested = placer.binding.config.partitioning.max_delegated_partitions
     if placer.exclusions and not placer.backend.compiler:
-        yield Notice("what_if", f"Exclusions are a what-if: {title} has no option for them.")
+        yield Notice(codes.WHAT_IF, f"Exclusions are a what-if: {title} has no option for them.")
     adds_minimum = placer.limits.min_nodes and not policy.default_limits.min_nodes
     if adds_minimum or (not policy.has_limit_options and placer.limits != policy.default_limits):
-        yield Notice("what_if", f"These partition limits are a what-if: {title} has no option for them.")
+        yield Notice(codes.WHAT_IF, f"These partition limits are a what-if: {title} has no option for them.")
     if requested and placer.limits.max_partitions and requested > placer.limits.max_partitions:
         yield Notice(
-            "limit_capped", f"{title} caps max_delegated_partitions at {placer.limits.max_partitions}."
+            codes.LIMIT_CAPPED, f"{title} caps max_delegated_partitions at {placer.limits.max_partitions}."
         )
 
 
@@ -116,4 +117,6 @@ def _graph_dump(plan: Plan, option: str) -> Iterator[Notice]:
         for partition in (partition for partition in graph.partitions if partition.backend == plan.backend):
             nodes = (graph.nodes[index] for index in partition.nodes)
             listed = "; ".join(f"{node.index} {node.op} {node.output}" for node in nodes)
-            yield Notice("graph_debug", f"{option}, from our predicted plan and not from a device: {listed}.")
+            yield Notice(
+                codes.GRAPH_DEBUG, f"{option}, from our predicted plan and not from a device: {listed}."
+            )

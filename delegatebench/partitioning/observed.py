@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from delegatebench import codes
 from delegatebench.backends.rules import Reason, Violation
 from delegatebench.config.binding import Binding
 from delegatebench.notices import Notice
@@ -87,7 +88,7 @@ def mismatch(binding: Binding, predicted: Plan, observed: Plan) -> Notice | None
         " and ".join(differences)
         or f"cut the same nodes into {len(actual)} partitions, not our {len(expected)}"
     )
-    return Notice("placement_mismatch", f"The real delegate differs from the prediction: it {what}.")
+    return Notice(codes.PLACEMENT_MISMATCH, f"The real delegate differs from the prediction: it {what}.")
 
 
 def _partitions(plan: Plan) -> set[frozenset[NodeId]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from delegatebench import codes
 from delegatebench.analysis.loading import load_fault
 from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Reason, Verdict, Violation
@@ -9,7 +10,6 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import UsageError
 from delegatebench.model import Model
-from delegatebench.notices import LEADING_CODES
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.advice import advise_on
 from delegatebench.partitioning.assembly import assemble_plan
@@ -44,7 +44,7 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
         _later_failures(ledger, schedules, verdicts) | _fatal(binding) | _load_failures(binding),
     )
     if not (backend.rules or backend.compiler) or any(
-        notice.code in LEADING_CODES for notice in binding.prepared.notices
+        notice.code in codes.LEADING for notice in binding.prepared.notices
     ):
         advise = False  # No change to a node would help.
     origin: dict[str, object] = {"revision": backend.revision, "upper_bound": bool(backend.narrowed_by)}

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from delegatebench import errors
+from delegatebench import codes, errors
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport, ProfileRow
 from delegatebench.model import Model
@@ -234,7 +234,7 @@ class PerSignature(Envelope):
 
 
 def skipped_signature(key: str | None, why: object) -> Notice:
-    return Notice("signature_skipped", f'Skipped signature "{key}": {why}')
+    return Notice(codes.SIGNATURE_SKIPPED, f'Skipped signature "{key}": {why}')
 
 
 def distinct(notices: Iterable[Notice]) -> tuple[Notice, ...]:

@@ -19,6 +19,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeAlias, cast
 
+from delegatebench import codes
 from delegatebench.errors import ConfigError, UsageError
 from delegatebench.files import expanded, removed_afterwards, write_text
 
@@ -34,7 +35,7 @@ _EMBEDDED_MAGIC = b"delegatebench cache 1\n"
 class CacheUnusableError(ConfigError):
     """The place cannot hold a cache. Nothing there was changed; run without one and pass this on."""
 
-    code = "cache_unusable"
+    code = codes.CACHE_UNUSABLE
 
 
 @dataclass(frozen=True)

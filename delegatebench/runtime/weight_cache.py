@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.errors import EngineError
 from delegatebench.notices import Notice
 from delegatebench.runtime import cache_store
@@ -77,7 +78,7 @@ def _place(runner: InterpreterRunner, request: CacheRequest) -> Place:
         provider = _providers[name] = _Provider(place)
     if place not in (None, provider.place):
         message = f'The cache {place} is ignored: as upstream, the provider "{name}" keeps {provider.place}.'
-        runner.notices.append(Notice("option_overridden", message))
+        runner.notices.append(Notice(codes.OPTION_OVERRIDDEN, message))
     runner.held.append(provider)
     return provider.place
 
@@ -166,4 +167,4 @@ def _lock_pages(runner: InterpreterRunner, file: BinaryIO) -> None:
 
 
 def _not_locked(why: str) -> Notice:
-    return Notice("cache_not_locked", f"The weight cache is not locked in memory: {why}.")
+    return Notice(codes.CACHE_NOT_LOCKED, f"The weight cache is not locked in memory: {why}.")

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_SHARED = ("errors.py", "files.py", "notices.py", "termination.py")
+_SHARED = ("codes.py", "errors.py", "files.py", "notices.py", "termination.py")
 _MAIN = b"""import sys
 from delegatebench.runtime.supervisor import supervise
 sys.exit(supervise(*sys.argv[1:]))

@@ -1,5 +1,6 @@
 """Which engines a command uses."""
 
+from delegatebench import codes
 from delegatebench.analysis.memory import peak_activation_bytes
 from delegatebench.backends.backend import Attachment
 from delegatebench.config.binding import Binding
@@ -71,7 +72,7 @@ def run_engines(target: Target, config: Config) -> tuple[list[str], list[Notice]
     if _most_real_engine(target, config) == REAL_ENGINE or REAL_ENGINE not in wanted:
         return wanted, []
     skipped = f"Skipped {REAL_ENGINE}: {_why_unavailable(target, REAL_ENGINE, config)}"
-    return ["numpy"], [Notice("engine_skipped", skipped)]
+    return ["numpy"], [Notice(codes.ENGINE_SKIPPED, skipped)]
 
 
 def check_room(engine: str, binding: Binding) -> None:

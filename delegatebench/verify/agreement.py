@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.analysis.op_groups import PICKING_OPS
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.calls import Calls
@@ -24,7 +25,7 @@ from delegatebench.verify.tolerance import (
 
 _ALL_NAN = Difference(math.inf, math.inf, math.inf, mismatch="NaN throughout, in the reference too")
 CONSTANT_OUTPUT = Notice(
-    "constant_output",
+    codes.CONSTANT_OUTPUT,
     "The reference's output is constant, so agreement proves little. "
     "Pass real inputs with --input, or another --range.",
 )

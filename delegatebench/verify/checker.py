@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from delegatebench import codes
 from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.options import Effect
 from delegatebench.backends.registry import get_backend
@@ -61,7 +62,7 @@ def check_outputs(
             if not each.why_no_outputs:
                 each.health = probed_health(worker, binding, each.outputs)
         if why := next(filter(None, (each.why_no_outputs for each in observations)), None):
-            return [Notice("unchecked_outputs", f"The outputs were not checked: {why}")]
+            return [Notice(codes.UNCHECKED_OUTPUTS, f"The outputs were not checked: {why}")]
         checker = Checker(
             worker, binding, calls, next((each.outputs for each in observations if is_reference(each)), None)
         )
@@ -73,7 +74,7 @@ def check_outputs(
                 found = checker.agreement(each.engine, each.outputs)
                 each.agreement = _IS_THE_REFERENCE if is_reference(each) and found.ok else found
         except DelegateBenchError as error:
-            return [Notice("unchecked_outputs", f"The outputs were not checked: {error}")]
+            return [Notice(codes.UNCHECKED_OUTPUTS, f"The outputs were not checked: {error}")]
     if are_constant and any(each.agreement and each.agreement.ok for each in observations):
         return [CONSTANT_OUTPUT]
     return []

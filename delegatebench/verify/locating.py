@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import parse_setting, with_values
 from delegatebench.errors import DelegateBenchError, EngineError
@@ -22,7 +23,7 @@ from delegatebench.verify.shrinking import Failing, smallest_failing
 from delegatebench.verify.trials import Trials
 
 _NO_CUT_FAILS = Notice(
-    "not_located",
+    codes.NOT_LOCATED,
     "No cut-down model was seen to fail. Those run without the config's caches, so try without them; "
     "otherwise the fault is in how state is kept, or the engine's results vary from run to run.",
 )
@@ -61,7 +62,7 @@ def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int]
             cost = setting_cost(target, engine, _with_settings(binding), _with_settings(binding, setting))
             cause = Cause(**asdict(why), setting=setting, setting_cost=cost)
     except EngineError as error:
-        notices.append(Notice("search_stopped", f"The search for the fault ended early: {error}"))
+        notices.append(Notice(codes.SEARCH_STOPPED, f"The search for the fault ended early: {error}"))
     if found is None:
         return Located(notices=notices)
     graph = binding.entry.subgraph

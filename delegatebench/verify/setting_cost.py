@@ -1,5 +1,6 @@
 """What a setting that cures a fault costs in coverage and time."""
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.measure.interleave import interleave
 from delegatebench.measure.observation import Observation
@@ -19,7 +20,7 @@ def setting_cost(target: Target, engine: str, before: Binding, after: Binding) -
         return _cost(
             predict(before, advise=False), predict(after, advise=False), new.typical_ms / old.typical_ms
         )
-    is_emulated = any(notice.code == "software_adapter" for notice in notices)
+    is_emulated = any(notice.code == codes.SOFTWARE_ADAPTER for notice in notices)
     ratio = new.typical_ms / old.typical_ms
     return _cost(old.placement, new.placement, None if is_emulated else ratio)
 

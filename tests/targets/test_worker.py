@@ -129,7 +129,10 @@ def test_a_real_engines_worker_imports_only_numpy_and_the_runtime():
     for path in sources():
         for node in ast.walk(ast.parse(path.read_text())):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+            if isinstance(node, ast.ImportFrom):
+                is_top = node.module == "delegatebench"
+                names = [f"{node.module}.{alias.name}" for alias in node.names] if is_top else [node.module]
+            for name in names:
                 is_ours = name in ours or f"{name}.__init__" in ours
                 assert is_ours or name.partition(".")[0] in allowed or (path.name, name) in only_off_linux
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from delegatebench import codes
 from delegatebench.backends import name_of
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import Model
@@ -118,9 +119,14 @@ def precision_rank(options: OptionValues) -> int:
     return 2 if second == "max_precision" or (first, second) == ("min_memory_usage", "auto") else 3
 
 
+_SERIALIZATION = codes.declare(
+    f"{name_of(__name__)}.serialization", "Only one of the two options that turn caching on is set."
+)
+
+
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     if bool(options["serialization_dir"]) != bool(options["model_token"]):
         yield Notice(
-            f"{name_of(__name__)}.serialization",
+            _SERIALIZATION,
             "Nothing is cached unless both serialization_dir and model_token are set.",
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from delegatebench import codes
 from delegatebench.backends.checks import listed
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import Model, Node, Op
@@ -37,18 +38,25 @@ OPTIONS = (
     ),
 )
 
+_UNCHECKED = codes.declare(
+    f"{RULES.backend}.unchecked", "The accelerator has a kernel whose limits are not checked."
+)
+_SHARED_CONSTANTS = codes.declare(
+    f"{RULES.backend}.shared_constants", "The app must turn on the sharing of constant tensors."
+)
+
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     nodes = [node for graph in model.subgraphs for node in graph.nodes]
     if unchecked := sorted({node.label for node in nodes} & {*UNPUBLISHED, MIXTURE_OF_EXPERTS}):
         yield Notice(
-            f"{RULES.backend}.unchecked",
+            _UNCHECKED,
             f"The accelerator has a kernel for {listed(unchecked, 'and')}, whose limits we do not check. "
             "It may refuse nodes that are shown as delegated.",
         )
     if lookup := next((node for node in nodes if _looks_up_blocks(node)), None):
         yield Notice(
-            f"{RULES.backend}.shared_constants",
+            _SHARED_CONSTANTS,
             f"The table of {lookup} is quantized in blocks, so the app must turn on the accelerator's "
             "enable_constant_tensors_sharing.",
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from delegatebench import codes
 from delegatebench.backends import name_of
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import Model, Tensor
@@ -85,26 +86,33 @@ OPTIONS = (
     ),
 )
 
+_DEPRECATED = codes.declare(f"{_NAME}.deprecated", "The rules are those of the deprecated Hexagon delegate.")
+_DYNAMIC_BATCH_WHOLE_GRAPH = codes.declare(
+    f"{_NAME}.dynamic_batch.whole_graph", "A dynamic batch needs the whole graph on the delegate."
+)
+_DYNAMIC_BATCH_INVALID = codes.declare(
+    f"{_NAME}.dynamic_batch.invalid", "The options for a dynamic batch do not fit the model."
+)
+_DYNAMIC_BATCH_OFF = codes.declare(
+    f"{_NAME}.dynamic_batch.off", "An option for a dynamic batch is set, and that is off."
+)
+
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     yield Notice(
-        f"{_NAME}.deprecated",
+        _DEPRECATED,
         "These are the rules of the deprecated Hexagon delegate, not of Qualcomm's QNN delegate.",
     )
     if options["enable_dynamic_batch_size"]:
         yield Notice(
-            f"{_NAME}.dynamic_batch.whole_graph",
+            _DYNAMIC_BATCH_WHOLE_GRAPH,
             "Hexagon supports a dynamic batch only when it takes the whole graph.",
         )
-        yield from (
-            Notice(f"{_NAME}.dynamic_batch.invalid", fault) for fault in _batch_faults(model, options)
-        )
+        yield from (Notice(_DYNAMIC_BATCH_INVALID, fault) for fault in _batch_faults(model, options))
         return
     for name in ("max_batch_size", "input_batch_dimensions", "output_batch_dimensions"):
         if options[name]:
-            yield Notice(
-                f"{_NAME}.dynamic_batch.off", f"{name} does nothing without enable_dynamic_batch_size."
-            )
+            yield Notice(_DYNAMIC_BATCH_OFF, f"{name} does nothing without enable_dynamic_batch_size.")
 
 
 def _batch_faults(model: Model, options: OptionValues) -> Iterator[str]:

@@ -4,6 +4,7 @@ import platform
 from collections.abc import Iterator
 from typing import Literal
 
+from delegatebench import codes
 from delegatebench.backends import name_of
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import Model
@@ -40,11 +41,13 @@ OPTIONS = (
     ),
 )
 
+_USE_GPU = codes.declare(f"{_NAME}.use_gpu", "This Mac's GPU can be measured with the gpu backend.")
+
 
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     if platform.system() == "Darwin":
         yield Notice(
-            f"{_NAME}.use_gpu",
+            _USE_GPU,
             "This is a prediction for the Metal delegate. "
             "To measure this Mac's GPU, through LiteRT's own accelerator, use --config gpu.",
         )

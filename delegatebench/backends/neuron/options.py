@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+from delegatebench import codes
 from delegatebench.backends import name_of
 from delegatebench.backends.checks import listed
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
@@ -163,15 +164,31 @@ def cache_file(options: OptionValues) -> str | None:
     return os.path.join(options["cache_dir"], quote(options["model_token"], safe="")[:100])
 
 
+_RUNTIME_VERSION = codes.declare(
+    f"{_NAME}.runtime_version", "The version of the runtime that the prediction assumes."
+)
+_DETECTION_POSTPROCESS = codes.declare(
+    f"{_NAME}.detection_postprocess", "The device decides on the detection op."
+)
+_DEVICE_CHECK = codes.declare(f"{_NAME}.device_check", "The device may refuse more nodes.")
+_COMPILE_OPTIONS = codes.declare(
+    f"{_NAME}.compile_options", "The prediction ignores options of the compiler."
+)
+_NARROWED = codes.declare(f"{_NAME}.narrowed", "The delegate keeps 16 bits of a time limit.")
+_CACHE_INCOMPLETE = codes.declare(
+    f"{_NAME}.cache_incomplete", "Only one of the two options that turn caching on is set."
+)
+
+
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     nodes = [node for subgraph in model.subgraphs for node in subgraph.nodes]
     assumed = f"Neuron's rules assume runtime version {RUNTIME_VERSION}."
     if sensitive := next(filter(_depends_on_version, nodes), None):
         assumed += f" Other versions may refuse {sensitive}."
-    yield Notice(f"{_NAME}.runtime_version", assumed)
+    yield Notice(_RUNTIME_VERSION, assumed)
     if detector := next((node for node in nodes if node.kind == DETECTION_POSTPROCESS), None):
         yield Notice(
-            f"{_NAME}.detection_postprocess",
+            _DETECTION_POSTPROCESS,
             f"The device decides on {detector}, and refuses it below NeuroPilot magic number "
             f"{MIN_MAGIC_NUMBER}. The prediction assumes that it accepts.",
         )
@@ -190,22 +207,20 @@ def _depends_on_version(node: Node) -> bool:
 def _option_notices(options: OptionValues) -> Iterator[Notice]:
     if (mode := options["operation_check_mode"]) != NO_CHECK:
         yield Notice(
-            f"{_NAME}.device_check",
+            _DEVICE_CHECK,
             f"With {mode}, the device may refuse more nodes: the prediction is an upper bound.",
         )
     if chosen := [name for name in ("compile_options", "accelerator_names") if options[name]]:
         yield Notice(
-            f"{_NAME}.compile_options",
+            _COMPILE_OPTIONS,
             f"The prediction ignores {listed(chosen, 'and')}, which can change what the device accepts.",
         )
     for name in TIME_LIMITS:
         if options[name] > MAX_MILLISECONDS:
             yield Notice(
-                f"{_NAME}.narrowed",
+                _NARROWED,
                 f"The delegate keeps 16 bits of {name}, so {options[name]} becomes "
                 f"{options[name] & MAX_MILLISECONDS}. Use at most {MAX_MILLISECONDS}.",
             )
     if bool(options["cache_dir"]) != bool(options["model_token"]):
-        yield Notice(
-            f"{_NAME}.cache_incomplete", "Nothing is cached unless both cache_dir and model_token are set."
-        )
+        yield Notice(_CACHE_INCOMPLETE, "Nothing is cached unless both cache_dir and model_token are set.")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from delegatebench import codes
 from delegatebench.backends.fp16 import sums
 from delegatebench.backends.fp16.storage import Fp16Numerics, has_float32, rounding_of
 from delegatebench.backends.numerics import Numerics, with_conversions
@@ -63,7 +64,7 @@ def _allows_fp16(model: Model) -> bool:
 def precision_notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     if not options["flags"] & Flag.FORCE_FP16 and _allows_fp16(model):
         yield Notice(
-            "fp16_by_metadata",
+            codes.FP16_BY_METADATA,
             f"The model's {_METADATA} metadata makes XNNPACK compute in fp16 on CPUs with native fp16, "
             "such as most phones. So outputs are held to fp16's tolerance. On other CPUs and in the numpy "
             "engine, add force_fp16 to options.flags to check fp16.",

@@ -5,6 +5,7 @@ from enum import IntFlag
 from pathlib import Path
 from typing import Any, Literal
 
+from delegatebench import codes
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import DType, Model
 from delegatebench.notices import Notice
@@ -156,7 +157,7 @@ def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     yield from _cache_notices(options)
     if options["handle_variable_ops"]:
         message = f"handle_variable_ops does nothing upstream: {_INERT_FLAGS[Flag.VARIABLE_OPERATORS]}."
-        yield Notice("option_inert", message)
+        yield Notice(codes.OPTION_INERT, message)
 
 
 def _flag_notices(model: Model, flags: Flag) -> Iterator[Notice]:
@@ -166,13 +167,15 @@ def _flag_notices(model: Model, flags: Flag) -> Iterator[Notice]:
         if flag not in flags and dtype in used:
             name = str(flag.name).lower()
             yield Notice(
-                "flags_drop_default",
+                codes.FLAGS_DROP_DEFAULT,
                 f"the given flags replace the default and drop {name}, but the model has quantized "
                 f"{dtype} tensors. Add {name} to keep their nodes on XNNPACK.",
             )
     for flag, why in _INERT_FLAGS.items():
         if flag in flags:
-            yield Notice("option_inert", f"The flag {str(flag.name).lower()} does nothing upstream: {why}.")
+            yield Notice(
+                codes.OPTION_INERT, f"The flag {str(flag.name).lower()} does nothing upstream: {why}."
+            )
 
 
 def _cache_notices(options: OptionValues) -> Iterator[Notice]:
@@ -182,8 +185,8 @@ def _cache_notices(options: OptionValues) -> Iterator[Notice]:
             name for name in ("weight_cache_provider", "weight_cache_lock_memory") if options[name]
         ]
     elif options["weights_cache_finalize"] != "soft":
-        yield Notice("option_inert", "weights_cache_finalize does nothing without weights_cache.")
+        yield Notice(codes.OPTION_INERT, "weights_cache_finalize does nothing without weights_cache.")
     for name in overridden:
-        yield Notice("option_overridden", f"{name} is ignored: as upstream, {winner} overrides it.")
+        yield Notice(codes.OPTION_OVERRIDDEN, f"{name} is ignored: as upstream, {winner} overrides it.")
     if not winner and options["weight_cache_lock_memory"] and not options["weight_cache_provider"]:
-        yield Notice("option_inert", "weight_cache_lock_memory does nothing without a cache file.")
+        yield Notice(codes.OPTION_INERT, "weight_cache_lock_memory does nothing without a cache file.")

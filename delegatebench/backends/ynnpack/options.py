@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from delegatebench import codes
 from delegatebench.backends.options import Effect, Option, OptionValues
 from delegatebench.model import Model
 from delegatebench.notices import Notice
@@ -31,7 +32,7 @@ OPTIONS = (
 def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     if options["static_shape"]:
         yield Notice(
-            "static_shape_order",
+            codes.STATIC_SHAPE_ORDER,
             "This prediction is for a delegate applied before tensors are allocated, as LiteRT applies it. "
             "Applied afterwards, static_shape also makes values folded from SHAPE count as constant.",
         )

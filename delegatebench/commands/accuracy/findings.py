@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from delegatebench import codes
 from delegatebench.errors import EngineError
 from delegatebench.measure.observation import Observation
 from delegatebench.notices import Notice
@@ -27,10 +28,12 @@ def blamed_layers(
 
 
 def layers_unchecked(error: Exception) -> Notice:
-    return Notice("layers_unchecked", f"The layers could not be looked at: {error}")
+    return Notice(codes.LAYERS_UNCHECKED, f"The layers could not be looked at: {error}")
 
 
 def emulation_notices(observation: Observation) -> Iterator[Notice]:
     if observation.is_emulated:
         backend = observation.binding.config.backend
-        yield Notice("emulated", f"Our kernels stood in for {backend}, so the device may round otherwise.")
+        yield Notice(
+            codes.EMULATED, f"Our kernels stood in for {backend}, so the device may round otherwise."
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from delegatebench import codes
 from delegatebench.analysis.llm.convention import find_language_model
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.commands.accuracy.findings import blamed_layers, emulation_notices
@@ -31,12 +32,12 @@ from delegatebench.verify.fidelity.weights import have_same_weights
 GENERATED_SAMPLES = 16
 
 _GENERATED = Notice(
-    "generated_inputs",
+    codes.GENERATED_INPUTS,
     "These inputs are noise within the range that the model was calibrated for. They prove little: they "
     "can show a broken layer, but not accuracy, nor a wrong range. Give real samples with --data.",
 )
 _OTHER_WEIGHTS = Notice(
-    "other_weights",
+    codes.OTHER_WEIGHTS,
     "Some weights differ from the reference's by more than quantization explains. If the model was trained "
     "further, its layers differ for that reason too.",
 )
@@ -120,4 +121,6 @@ def _limits(interface: Interface, survey: Survey, observation: Observation) -> I
         yield _OTHER_WEIGHTS
     others = [each.key for each in binding.model.signatures if each.subgraph != binding.entry.subgraph.index]
     if others and binding.config.signature is None:
-        yield Notice("other_signatures", f"Not looked at: {', '.join(others)}. Choose one with --signature.")
+        yield Notice(
+            codes.OTHER_SIGNATURES, f"Not looked at: {', '.join(others)}. Choose one with --signature."
+        )

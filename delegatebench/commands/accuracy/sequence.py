@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from delegatebench import codes
 from delegatebench.analysis.llm.convention import LanguageModel
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.commands.accuracy.findings import blamed_layers, emulation_notices, layers_unchecked
@@ -36,7 +37,7 @@ from delegatebench.verify.fidelity.sequence import (
 GENERATED_STEPS, MOST_STEPS = 64, 512  # Both sides keep the logits of each.
 
 _GENERATED_TOKENS = Notice(
-    "generated_inputs",
+    codes.GENERATED_INPUTS,
     "These tokens are random, so the model is unsure at every step and its first choice flips easily. "
     "Give the token ids of a real text with --data, which adds perplexity.",
 )

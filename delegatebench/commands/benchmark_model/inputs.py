@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import InputError, UsageError
@@ -39,11 +40,11 @@ def upstream_binding(model: Model, config: Config) -> Binding:
         name, spec = layers[position] if layers else (tensor.name, InputSpec())
         if name != tensor.name:
             notices.append(
-                Notice("input_name", f'Input {position} is "{tensor.name}"; the flags say "{name}".')
+                Notice(codes.INPUT_NAME, f'Input {position} is "{tensor.name}"; the flags say "{name}".')
             )
         if tensor.has_open_axis and spec.shape is None and not spec.file:
             stored = f'"{tensor.name}" can be resized, and runs at its stored shape, {list(tensor.shape)}'
-            notices.append(Notice("open_shape", f"{stored}. Give the real one with --input_layer_shape."))
+            notices.append(Notice(codes.OPEN_SHAPE, f"{stored}. Give the real one with --input_layer_shape."))
         key = str(position) if entry.input_position(str(position)) == position else tensor.name
         specs[key] = _spec(tensor, spec)
     binding = bind(model, Config.model_validate(config.to_dict() | {"inputs": specs}))

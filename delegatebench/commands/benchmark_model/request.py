@@ -1,5 +1,6 @@
 """From upstream's flags to a config, or to the reason why this host cannot honour them."""
 
+from delegatebench import codes
 from delegatebench.backends.registry import backend_names, get_backend, ranked_backends
 from delegatebench.config.schema import Config
 from delegatebench.engines.registry import why_unavailable
@@ -43,11 +44,13 @@ def runnable_config(flags: CommandLine, allow_library: bool) -> tuple[Config, li
     if not flags["graph"]:
         raise UsageError("name the model with --graph=MODEL.")
     imported = import_flags(flags, backend=host_backend_of(flags.delegates[0]) if flags.delegates else None)
-    notices = [Notice("flag_ignored", note) for note in imported.notes]
+    notices = [Notice(codes.FLAG_IGNORED, note) for note in imported.notes]
     for name in flags.changed:
         owner = _switch_for(name)
         if owner and owner not in flags.delegates:
-            notices.append(Notice("flag_ignored", f"As upstream, --{name} does nothing without --{owner}."))
+            notices.append(
+                Notice(codes.FLAG_IGNORED, f"As upstream, --{name} does nothing without --{owner}.")
+            )
         elif owner and owner != flags.delegates[0]:
             raise UsageError(f"{flags.spelled(name)} is not supported after another delegate. Remove it.")
     if reason := why_unavailable(REAL_ENGINE, imported.config, allow_library):

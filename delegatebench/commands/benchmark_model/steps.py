@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import psutil
 
+from delegatebench import codes
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.commands.benchmark_model.inputs import upstream_binding
 from delegatebench.commands.benchmark_model.request import pointer_to_coverage, runnable_config
@@ -116,7 +117,7 @@ def benchmark_steps(flags: CommandLine, *, allow_library: bool, timeout: float |
                 phases[-1], rss_mb = Phase(samples.nanoseconds), samples.peak_rss_mb or rss_mb
             yield phases[-1]
     if not len(phases[1].nanoseconds):
-        yield Notice("no_runs", "The flags allow no timed run, so there are no timings.")
+        yield Notice(codes.NO_RUNS, "The flags allow no timed run, so there are no timings.")
         return
     growth = [(mb - start.idle_rss_mb) * MB for mb in (start.rss_mb, rss_mb)]
     yield Finished(start.init_ms, phases[0], phases[1], growth[0], growth[1], max(readings, default=None))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, replace
 
+from delegatebench import codes
 from delegatebench.commands.comparison.sides import Side, numpy_notices
 from delegatebench.config.gate_file import Margins
 from delegatebench.errors import EngineError
@@ -171,7 +172,7 @@ def _from_separate_runs(a: Side, b: Side, target: Target, alpha: float, run_nois
     ratio = unpaired_ratio(times[1] / times[0], [old.samples_ms, new.samples_ms], run_noise, alpha, statistic)
     notices = [
         Notice(
-            "not_interleaved",
+            codes.NOT_INTERLEAVED,
             "The two sides were not interleaved, and one run of each cannot show how much runs differ. The "
             f"ratio is of their {statistic}s. Its interval is no confidence interval: it assumes that runs "
             f"differ by up to {run_noise * 100:g}% (--run-noise), on top of any scatter in their samples.",
@@ -180,7 +181,7 @@ def _from_separate_runs(a: Side, b: Side, target: Target, alpha: float, run_nois
     ]
     if not (a.host and b.host):
         unknown = "A result does not say where it was measured. The ratio holds only for one machine."
-        notices.append(Notice("unknown_host", unknown))
+        notices.append(Notice(codes.UNKNOWN_HOST, unknown))
     return Race(
         a.with_measurement(old),
         b.with_measurement(new),

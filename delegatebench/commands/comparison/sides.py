@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
@@ -121,4 +122,4 @@ def counterpart(side: Side, others: Sequence[Side]) -> Side | None:
 
 def numpy_notices(engine: str) -> list[Notice]:
     message = "The times are host time of our numpy kernels, and say nothing of any delegate's speed."
-    return [Notice("numpy_time", message)] if engine == "numpy" else []
+    return [Notice(codes.NUMPY_TIME, message)] if engine == "numpy" else []

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from delegatebench import codes
 from delegatebench.commands.diff.captured import read_captured
 from delegatebench.commands.diff.extraction import write_extract
 from delegatebench.commands.diff.sequence import AlongSequence, along_sequence
@@ -122,7 +123,7 @@ def diff_model(
         extracted = write_extract(extract, located.smallest, findings.engine)
     elif extract:
         why = "no smaller model was seen to fail" if failed else "no disagreement was found"
-        findings.notices.append(Notice("nothing_extracted", f"{extract} was not written: {why}."))
+        findings.notices.append(Notice(codes.NOTHING_EXTRACTED, f"{extract} was not written: {why}."))
     result = result_of(binding, predicted, [measurement])
     warnings = [*findings.notices, *located.notices, *mismatches(binding, result), *binding.notices]
     survey = findings.survey
@@ -206,7 +207,7 @@ class _Findings:
             self.notices.insert(0, _limit_of_a_numpy_pass(observation))
             if observation.is_emulated and (setting := fp16_setting(self.binding, self.engine)):
                 message = f"This ran in fp32, and devices often use fp16. Try that with --set {setting}."
-                self.notices.insert(1, Notice("ran_in_fp32", message))
+                self.notices.insert(1, Notice(codes.RAN_IN_FP32, message))
         return observation.measurement()
 
     def of_capture(self, actual: list[Array]) -> Measurement:
@@ -243,7 +244,7 @@ class _Findings:
             return captured
         self.engine = engine
         stand_in = f"The {engine} engine here gives the same outputs, so the findings on nodes are its own."
-        self.notices.append(Notice("stand_in", stand_in))
+        self.notices.append(Notice(codes.STAND_IN, stand_in))
         return Agreement(
             ok=local.ok,
             rule=local.rule,
@@ -287,27 +288,27 @@ def _severity(agreement: Agreement) -> tuple[bool, bool, float]:
 def _limit_of_a_numpy_pass(observation: Observation) -> Notice:
     if not observation.is_emulated:
         return Notice(
-            "own_reference", "The numpy engine on cpu is the reference itself. Try --engine litert."
+            codes.OWN_REFERENCE, "The numpy engine on cpu is the reference itself. Try --engine litert."
         )
     return Notice(
-        "emulated_pass",
+        codes.EMULATED_PASS,
         f"Our kernels stood in for {observation.binding.config.backend}, so this pass does not clear the "
         "device. Check outputs captured there with --actual.",
     )
 
 
 def _limits_of_a_capture(binding: Binding, local: str) -> Iterator[Notice]:
-    yield Notice("not_located", f"Captured outputs cannot show which node is wrong, and {local}")
+    yield Notice(codes.NOT_LOCATED, f"Captured outputs cannot show which node is wrong, and {local}")
     if may_drift(binding):
         yield Notice(
-            "cannot_clear",
+            codes.CANNOT_CLEAR,
             "This model has quantized tensors or ops that pick, so a correct device can drift this far too. "
             "Only a check of each node could clear it, and the capture has no inner tensors. Judge it by the "
             "figures above, or by its accuracy on real data.",
         )
     if generates_inputs(binding):
         yield Notice(
-            "generated_inputs",
+            codes.GENERATED_INPUTS,
             "The reference ran on generated inputs. Unless the device had the very same, pass its own "
             "with --input.",
         )

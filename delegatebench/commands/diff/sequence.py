@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from delegatebench import codes
 from delegatebench.analysis.llm.convention import find_language_model
 from delegatebench.config.binding import Binding
 from delegatebench.errors import (
@@ -56,7 +57,7 @@ def along_sequence(target: Target, binding: Binding, samples: int) -> AlongSeque
         if isinstance(error, EngineError) and not isinstance(error, _CANNOT_TRY):
             return AlongSequence(binding, error=error)
         why = f"The logits were not compared along a sequence: {error}"
-        return AlongSequence(binding, notices=(Notice("no_sequence", why),))
+        return AlongSequence(binding, notices=(Notice(codes.NO_SEQUENCE, why),))
     logits = only_logits(binding)
     steps = [end_to_end(logits, [a], [b]) for a, b in zip(ours.logits, theirs.logits, strict=True)]
     # Where rounding lets correct outputs drift, only NaN or Inf decides here. The nodes are checked later.

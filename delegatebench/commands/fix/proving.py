@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, EngineError, InputError, UnsupportedOpError
@@ -180,7 +181,7 @@ class Prover:
             check_outputs(self.target, [observation], call_inputs(binding))
         except EngineError as error:
             return Fault(str(error), has_run=False)
-        self.is_software |= any(notice.code == "software_adapter" for notice in observation.notices)
+        self.is_software |= any(notice.code == codes.SOFTWARE_ADAPTER for notice in observation.notices)
         agreement = observation.agreement
         if agreement and not agreement.ok:
             return Fault(f"on {engine}, the outputs were {agreement.summary}", has_run=True)

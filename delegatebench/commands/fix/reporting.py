@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from delegatebench import codes
 from delegatebench.analysis.runtime_versions import runtime_need
 from delegatebench.commands.fix.choosing import Chooser
 from delegatebench.commands.fix.proving import Prover
@@ -74,12 +75,12 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
 def _doubts(prover: Prover, key: str | None) -> Iterator[Notice]:
     if key in prover.proofs and prover.never_varied(key):
         yield Notice(
-            "constant_output",
+            codes.CONSTANT_OUTPUT,
             "The original gave the same outputs for every input that was tried, so equal outputs prove "
             "little. Give real inputs with --data.",
         )
     if fault := prover.remaining_faults.get(key):
-        yield Notice("fault_remains", f"The result has a fault that the original had too: {fault}")
+        yield Notice(codes.FAULT_REMAINS, f"The result has a fault that the original had too: {fault}")
 
 
 def _used(search: Search, chosen: Candidate) -> Iterator[UsedRewrite]:

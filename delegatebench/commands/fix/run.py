@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.commands.fix.choosing import Chooser
 from delegatebench.commands.fix.proving import Prover
 from delegatebench.commands.fix.reporting import Findings, fix_report
@@ -132,7 +133,7 @@ def _can_freeze(binding: Binding, notices: list[Notice]) -> bool:
     try:
         refuse_placeholders(binding)
     except InputError as error:
-        notices.append(Notice("not_frozen", f"The shapes were left open: {error}"))
+        notices.append(Notice(codes.NOT_FROZEN, f"The shapes were left open: {error}"))
         return False
     return bool(open_inputs(binding.entry.subgraph) or binding.resized_inputs)
 

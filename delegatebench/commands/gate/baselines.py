@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
+from delegatebench import codes
 from delegatebench.commands.comparison.changes import config_changes
 from delegatebench.commands.comparison.sides import Side, live_sides, saved_sides
 from delegatebench.commands.gate.git import PREFIX, Revision
@@ -52,7 +53,7 @@ class Former:
 
     def renamed(self, old: str, case: Case) -> "Former":
         message = f"The baseline has no {case.model_path}, so it is compared with {old}, which is gone."
-        return Former(self.sides, (Notice("renamed", message), *self.notices))
+        return Former(self.sides, (Notice(codes.RENAMED, message), *self.notices))
 
 
 Finder = Callable[[Case], Former | None]
@@ -253,7 +254,7 @@ class _History:
             text = read_text(old, max_bytes=MAX_FILE_BYTES, error=ConfigError)
             document = Document.parse(text, f"{self.ref}:{file}", expanded(file).absolute().parent)
             return Former(self.context.sides(model, self.context.overrides.config(document.validate(Config))))
-        absent = Notice("config_not_in_baseline", f"{self.ref} has no {file}, so both sides use today's.")
+        absent = Notice(codes.CONFIG_NOT_IN_BASELINE, f"{self.ref} has no {file}, so both sides use today's.")
         return Former(self.context.sides(model, case.config), (absent,) if file else ())
 
     def _copy(self, revision: Revision, path: str) -> Path | None:

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from delegatebench import codes
 from delegatebench.commands.comparison.sides import numpy_notices
 from delegatebench.commands.sweep.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.config.schema import Config
-from delegatebench.engines.engine import NOTHING_DELEGATED
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
 from delegatebench.files import refuse_to_overwrite
 from delegatebench.inputs.calls import call_inputs
@@ -68,7 +68,7 @@ def sweep(
     ranked = rank(observations, alpha, threshold)
     if any(standing.status == "unresolved" for standing in ranked):
         notices.append(
-            Notice("no_clear_winner", "The best was not shown to beat or match every other config.")
+            Notice(codes.NO_CLEAR_WINNER, "The best was not shown to beat or match every other config.")
         )
     unranked = [
         _unranked(position, label, each)
@@ -123,7 +123,7 @@ def _is_in_the_running(observation: Observation) -> bool:
 
 
 def _is_idle(observation: Observation) -> bool:
-    return any(notice.code == NOTHING_DELEGATED for notice in observation.notices)
+    return any(notice.code == codes.NOTHING_DELEGATED for notice in observation.notices)
 
 
 def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
@@ -148,7 +148,7 @@ def _screen(target: Target, observations: Sequence[Observation]) -> list[Notice]
                 notices += (found := check_outputs(target, [each], inputs, worker))
             except EngineError as error:
                 each.error, found = error, []
-            if each.error or any(notice.code == "unchecked_outputs" for notice in found):
+            if each.error or any(notice.code == codes.UNCHECKED_OUTPUTS for notice in found):
                 stack.close()
                 worker = None
     return notices

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from delegatebench import codes
 from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.backends.rules import Reason
 from delegatebench.config.binding import Binding
-from delegatebench.engines.engine import NOTHING_DELEGATED, Engine, ProfileRow
+from delegatebench.engines.engine import Engine, ProfileRow
 from delegatebench.engines.link import Link
 from delegatebench.engines.litert import failures
 from delegatebench.engines.litert.profile import Profiler
@@ -146,4 +147,4 @@ class RuntimeEngine(Engine):
                 f"The {backend} delegate took no node. These times are those of "
                 f"{' and '.join(sorted(runners))}, not of {backend}."
             )
-            self.notices.append(Notice(NOTHING_DELEGATED, message))
+            self.notices.append(Notice(codes.NOTHING_DELEGATED, message))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
+from delegatebench import codes
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.backends.gpu.options import Precision, WaitType
 from delegatebench.backends.rules import Reason
@@ -44,7 +45,7 @@ class GpuEngine(RuntimeEngine):
                 f"The adapter, {adapter.name}, is software that runs on the CPU. "
                 "Its placement and outputs are real, but its times say nothing about a GPU."
             )
-            self.notices.append(Notice("software_adapter", message))
+            self.notices.append(Notice(codes.SOFTWARE_ADAPTER, message))
         self.note_if_idle()
 
     def _enter(self) -> None:

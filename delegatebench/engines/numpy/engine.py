@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.analysis.node_labels import shared_label
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -30,7 +31,7 @@ from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.planner import predict
 
 _UNHELD = Notice(
-    "weights_unheld",
+    codes.WEIGHTS_UNHELD,
     "The numpy engine unpacks most of these weights on each inference, and its time includes that.",
 )
 

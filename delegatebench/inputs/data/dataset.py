@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from delegatebench import codes
 from delegatebench.errors import InputError, UsageError
 from delegatebench.files import expanded
 from delegatebench.inputs.data.arrays import ArrayFile
@@ -46,7 +47,7 @@ def _opened(path: Path, labels: Path | None, files: ExitStack) -> Dataset:
         notices = []
         if others:
             message = f"Files of other kinds in {path} were left out: {len(others):,}, such as {others[0]}."
-            notices.append(Notice("files_left_out", message))
+            notices.append(Notice(codes.FILES_LEFT_OUT, message))
         return Dataset(path, labels, files=samples, notices=tuple(notices))
     if path.suffix.lower() in (".npy", ".npz") or not path.exists():
         return Dataset(path, labels, arrays=ArrayFile(path, files))

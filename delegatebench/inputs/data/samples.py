@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
@@ -62,7 +63,9 @@ class Samples:
         files = self.dataset.files or ()
         loose = next((name for name in files if "/" not in name), None)
         if not self.labels and loose and any("/" in name for name in files):
-            yield Notice("no_labels", f"The subfolders were not taken as classes, since {loose} is in none.")
+            yield Notice(
+                codes.NO_LABELS, f"The subfolders were not taken as classes, since {loose} is in none."
+            )
 
     def real(self, index: int) -> list[Array]:
         """In graph order."""
@@ -120,7 +123,7 @@ class Samples:
         if not (spec.mean or spec.std or spec.range):
             name = self.binding.entry.input_names[self._positions[0]]
             self._assumed["image"] = Notice(
-                "assumed_normalisation",
+                codes.ASSUMED_NORMALISATION,
                 f"The config states no normalisation, so images were {scaling}. If the model was trained "
                 f"otherwise, the figures are wrong: set mean and std under inputs.{name}.",
             )

@@ -4,14 +4,15 @@ import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from delegatebench.notices import LEADING_CODES, Notice
+from delegatebench import codes
+from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Case, Paragraph, Span
 from delegatebench.results.report import Envelope, PerSignature, distinct
 
 
 def blocks(report: Envelope) -> list[Block]:
     notices = distinct(notice for page in report.pages for notice in getattr(page, "warnings", ()))
-    return [*(_paragraph(notice) for notice in notices if notice.code in LEADING_CODES), *body(report)]
+    return [*(_paragraph(notice) for notice in notices if notice.code in codes.LEADING), *body(report)]
 
 
 def body(report: Envelope) -> list[Block]:

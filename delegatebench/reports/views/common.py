@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from delegatebench import codes
 from delegatebench.backends.registry import backend_names, get_backend
-from delegatebench.notices import LEADING_CODES, Notice
+from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Heading, Item, Items, Paragraph, Span
 from delegatebench.reports.views.placement import later_failure_text
 from delegatebench.results.report import Failure, Result
@@ -22,7 +23,7 @@ def failure(error: Failure) -> Paragraph:
 
 
 def warnings(notices: Sequence[Notice]) -> Iterator[Block]:
-    if rest := [notice for notice in notices if notice.code not in LEADING_CODES]:
+    if rest := [notice for notice in notices if notice.code not in codes.LEADING]:
         yield Heading(Span("Warnings", "warn"))
         yield Items([Item(notice.message) for notice in rest])
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import ProfileRow
@@ -37,7 +38,7 @@ from delegatebench.upstream.device_log.importer import import_runs
 _ONCE = {"warmup_runs": 1, "warmup_min_secs": 0, "num_runs": 1, "min_secs": 0}
 _WARM_UP_SECS = 0.5  # Upstream's default.
 _OUTPUTS = "outputs"
-_KEPT_NOTICES = ("placement_differs", "slow_first_inference")
+_KEPT_NOTICES = (codes.PLACEMENT_DIFFERS, codes.SLOW_FIRST_INFERENCE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +93,9 @@ class BinaryDriver(Driver):
         report = self._imported(self._first)
         notices = [notice for notice in report.warnings if notice.code in _KEPT_NOTICES]
         if why := tensors.why_no_inputs(self._program, self._binding):
-            notices.append(Notice("own_inputs", f"It was timed on random inputs that it drew itself: {why}"))
+            notices.append(
+                Notice(codes.OWN_INPUTS, f"It was timed on random inputs that it drew itself: {why}")
+            )
         return Status(
             runtime=self._program.runtime,
             adapter=None,

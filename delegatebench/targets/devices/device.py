@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from delegatebench import codes
 from delegatebench.config.schema import Config
 from delegatebench.errors import DeviceError
 from delegatebench.notices import Notice
@@ -61,11 +62,11 @@ class Board:
     def notices(self, config: Config) -> Iterator[Notice]:
         if self._why_not_pinned:
             yield Notice(
-                "not_pinned", f"Any core may have run it, the slow ones too: {self._why_not_pinned}."
+                codes.NOT_PINNED, f"Any core may have run it, the slow ones too: {self._why_not_pinned}."
             )
         elif self._cores and not self.cores_for(config):
             message = f"{config.threads} threads do not fit on the big cores, so all cores were used."
-            yield Notice("not_pinned", message)
+            yield Notice(codes.NOT_PINNED, message)
 
 
 @dataclass(frozen=True, kw_only=True)

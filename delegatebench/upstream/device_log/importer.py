@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from delegatebench import codes
 from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
 from delegatebench.backends.registry import backend_names, get_backend
 from delegatebench.config.binding import Binding
@@ -99,7 +100,7 @@ class _Importer:
         if not binding and run.signature not in (None, "serving_default") and _has_several_subgraphs(run):
             counts = NodeCounts()
             self.notices.append(
-                Notice("no_counts", f"Only --model tells which counts are {run.signature}'s.")
+                Notice(codes.NO_COUNTS, f"Only --model tells which counts are {run.signature}'s.")
             )
         evidence = Evidence(log=run, device=counts, predicted=predicted and plan_counts(predicted))
         info, observed = ModelInfo(path=run.graph or self.label), _observed(backend, subgraph, counts)
@@ -109,7 +110,7 @@ class _Importer:
         elif model:
             sizes = f"{run.model_size_mb:g} MB and {model.source.label} {model.source.size / MB:g} MB"
             objections.append(
-                Notice("other_model", f"The logged model has {sizes}, so they are not one file.")
+                Notice(codes.OTHER_MODEL, f"The logged model has {sizes}, so they are not one file.")
             )
         self.notices.extend([*objections, *_doubts(run, backend, named, counts)])
         logged_config = {"backend": backend, "threads": run.threads, "signature": run.signature}
@@ -154,7 +155,7 @@ def _disagreement(evidence: Evidence) -> Iterator[Notice]:
     if differing := differences(evidence):
         found = "; ".join(f"{key.replace('_', ' ')} {a}, not {b}" for key, (a, b) in differing.items())
         hint = "Check that the config has the device's options; its runtime may be another version."
-        yield Notice("placement_differs", f"The device differs from our prediction: {found}. {hint}")
+        yield Notice(codes.PLACEMENT_DIFFERS, f"The device differs from our prediction: {found}. {hint}")
 
 
 def _has_several_subgraphs(run: LoggedRun) -> bool:
@@ -232,39 +233,41 @@ def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCou
     for accelerator, why in run.not_loaded.items():
         if run.tool == APP or accelerator.lower() in run.requested:  # The runtime tries them all, unasked.
             cause = f": {why}" if why else ""
-            yield Notice("accelerator_not_loaded", f"The {accelerator} accelerator did not load{cause}.")
+            yield Notice(codes.ACCELERATOR_NOT_LOADED, f"The {accelerator} accelerator did not load{cause}.")
     applied = {name for d in run.delegates for name in (d.backend, family(d.backend))}
     for missing in (name for name in run.requested if name not in applied and run.shows_initialization):
         if missing != ANY_LIBRARY or applied <= {DEFAULT_DELEGATE}:
             message = (
                 f"{missing} was asked for, but the log does not show it applied. The time may be the CPU's."
             )
-            yield Notice("delegate_not_applied", message)
+            yield Notice(codes.DELEGATE_NOT_APPLIED, message)
     if not (run.delegates or run.requested or run.is_default_delegate_off):
         title = get_backend(DEFAULT_DELEGATE).title
         advice = f"{title} announces itself on stderr, so save the log with 2>&1."
         yield Notice(
-            "no_delegate_named", f"The log names no delegate, and the result says {backend}. {advice}"
+            codes.NO_DELEGATE_NAMED, f"The log names no delegate, and the result says {backend}. {advice}"
         )
     if counts.partitions == 0:
         yield Notice(
-            "nothing_delegated", f"{backend} took no node on the device, so the time is not its own."
+            codes.NOTHING_DELEGATED, f"{backend} took no node on the device, so the time is not its own."
         )
     if config and run.threads and run.threads != config.threads:
         message = f"The device ran {run.threads} threads, and the config says {config.threads}."
-        yield Notice("threads_differ", message)
+        yield Notice(codes.THREADS_DIFFER, message)
     if run.first_ms and run.mean_ms and run.first_ms > max(_SLOW_FIRST_MS, _SLOW_FIRST_RATIO * run.mean_ms):
         yield Notice(
-            "slow_first_inference",
+            codes.SLOW_FIRST_INFERENCE,
             f"The first inference took {run.first_ms / 1000:,.1f} s, {run.first_ms / run.mean_ms:,.0f} times "
             "as long as a later one. Delegates often compile the model then. Unless the delegate's cache is "
             "on, an app waits that long at every start.",
         )
     if run.profile_missing_ms:
         yield Notice(
-            "profile_cut_short",
+            codes.PROFILE_CUT_SHORT,
             "The log has lost some of the profile's rows; logcat cuts a message at 1,023 bytes. "
             "Save the output of benchmark_model itself, through adb shell.",
         )
     if not run.has_summary and run.tool != APP:
-        yield Notice("log_cut_short", "The log ends before its summary, so a later failure would not show.")
+        yield Notice(
+            codes.LOG_CUT_SHORT, "The log ends before its summary, so a later failure would not show."
+        )

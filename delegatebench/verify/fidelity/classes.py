@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.errors import InputError
 from delegatebench.inputs.checking import extents
@@ -124,13 +125,13 @@ class ClassTally:
         offset = max((-1, 1), key=self._offsets.__getitem__)
         if (shifted := self._offsets[offset] / self._count) > max(0.5, 2 * top1.reference):
             yield Notice(
-                "labels_shifted",
+                codes.LABELS_SHIFTED,
                 f"The labels seem to be off by one: with {offset:+} on each, the reference would get "
                 f"{shifted:.0%} right. A model with a background class counts from that.",
             )
         elif self.output.classes and top1.reference < min(0.6, 2 / self.output.classes):
             yield Notice(
-                "near_chance",
+                codes.NEAR_CHANCE,
                 f"The reference itself gets only {top1.reference:.1%} right, which is near chance. "
                 "Check the labels' order and how the samples are normalised.",
             )
@@ -156,7 +157,7 @@ class ClassTally:
             return labels
         if samples.dataset.labels_path:
             raise InputError(f"{samples.dataset.labels_path}: {problem}")
-        self._notices.append(Notice("no_labels", f"The subfolders were not taken as classes: {problem}"))
+        self._notices.append(Notice(codes.NO_LABELS, f"The subfolders were not taken as classes: {problem}"))
         return None
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from delegatebench import codes
 from delegatebench.inputs.real_values import real_range
 from delegatebench.model import Array, Tensor
 from delegatebench.notices import Notice
@@ -75,7 +76,7 @@ class InputRanges:
 
     @property
     def notices(self) -> Iterator[Notice]:
-        return (Notice("input_range", misfit_text(each)) for each in self.ranges() if each.fit != "fits")
+        return (Notice(codes.INPUT_RANGE, misfit_text(each)) for each in self.ranges() if each.fit != "fits")
 
 
 def span_text(span: Range) -> str:
