@@ -17,7 +17,7 @@ from delegatebench.errors import (
 )
 
 if TYPE_CHECKING:
-    from delegatebench.commands.fix.run import fix
+    from delegatebench.commands.fix import fix
     from delegatebench.commands.run import benchmark
     from delegatebench.config.loader import load_config
     from delegatebench.engines.session import Session
@@ -47,7 +47,7 @@ __all__ = [
 _HOMES = {
     "Session": "engines.session",
     "benchmark": "commands.run",
-    "fix": "commands.fix.run",
+    "fix": "commands.fix",
     "load_config": "config.loader",
     "load_model": "model.loader",
     "partition": "partitioning.planner",

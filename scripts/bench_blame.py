@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import delegatebench as db
-from delegatebench.commands.accuracy.run import measure_accuracy
+from delegatebench.commands.accuracy import measure_accuracy
 from delegatebench.inputs.data.dataset import open_data
 from tests.support.damage import damaged
 from tests.support.faults import InProcessTarget

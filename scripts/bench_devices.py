@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import delegatebench as db
-from delegatebench.commands.devices import DeviceRequest, connect, device_target
 from delegatebench.inputs.values import bind, input_values
 from delegatebench.measure.observation import Observation
 from delegatebench.measure.single import time_alone
+from delegatebench.targets.connecting import DeviceRequest, connect, device_target
 from delegatebench.targets.target import Target
 from tests.support.board import HOST, started_board
 

@@ -24,9 +24,9 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.commands.inspect import inspect_model
     from delegatebench.config.binding import Binding
     from delegatebench.config.document import Document
-    from delegatebench.config.gate_file import GateFile
     from delegatebench.config.loader import load_config
     from delegatebench.errors import DelegateBenchError
+    from delegatebench.gating.limits import GateFile
     from delegatebench.inputs.data.dataset import open_data
     from delegatebench.inputs.data.labels import read_labels
     from delegatebench.inputs.data.samples import Samples
@@ -34,9 +34,9 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.model.builder import GraphBuilder
     from delegatebench.model.loader import load_model
     from delegatebench.partitioning.planner import predict
-    from delegatebench.rewrite.hint import fix_command
-    from delegatebench.rewrite.search import Goal, Search
     from delegatebench.runtime.protocol import Message, ProtocolError, receive, send
+    from delegatebench.search.candidates import Goal, Search
+    from delegatebench.search.hint import fix_command
     from delegatebench.targets.devices import thermal
     from delegatebench.upstream.adb_command import import_command, split_command
     from delegatebench.upstream.apps import ios_flags

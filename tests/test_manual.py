@@ -13,7 +13,7 @@ import yaml
 
 import delegatebench as db
 from delegatebench.config.document import Document
-from delegatebench.config.gate_file import GateFile
+from delegatebench.gating.limits import GateFile
 from tests.support.cli import cli, unwrapped
 from tests.support.device_logs import hexagon_log
 

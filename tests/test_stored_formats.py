@@ -8,7 +8,7 @@ import pytest
 
 import delegatebench as db
 from delegatebench.config.document import Document
-from delegatebench.config.gate_file import GateFile
+from delegatebench.gating.limits import GateFile
 from delegatebench.reports.formats import FORMATS, render
 from delegatebench.results.saved import load_report, parse_report, report_types
 

@@ -21,11 +21,11 @@ from delegatebench.reports.formats import FORMATS, format_for
 from delegatebench.targets import MAX_TIMEOUT_SECS
 
 if TYPE_CHECKING:
-    from delegatebench.commands.devices import DeviceRequest
     from delegatebench.config.overrides import Overrides
     from delegatebench.config.schema import Config
     from delegatebench.model import Model
     from delegatebench.results.report import Envelope, Report
+    from delegatebench.targets.connecting import DeviceRequest
     from delegatebench.targets.devices.shell import Shell
     from delegatebench.targets.target import Target
 
@@ -107,7 +107,7 @@ class Flags:
     def target(self) -> "Target":
         """A device is ours from here until the command ends."""
         if self._shell:
-            from delegatebench.commands.devices import device_target
+            from delegatebench.targets.connecting import device_target
 
             return self._resources.enter_context(device_target(self._shell, self._device_request))
         from delegatebench.targets.target import Target
@@ -119,7 +119,7 @@ class Flags:
         """Before any progress is shown, which would draw over a prompt of ssh's."""
         with self._resources:
             if self.device is not None:
-                from delegatebench.commands.devices import connect
+                from delegatebench.targets.connecting import connect
 
                 self._shell = self._resources.enter_context(closing(connect(self._device_request)))
             elif self.device_python or self.device_binary or self.device_cores:
@@ -128,7 +128,7 @@ class Flags:
 
     @property
     def _device_request(self) -> "DeviceRequest":
-        from delegatebench.commands.devices import DeviceRequest
+        from delegatebench.targets.connecting import DeviceRequest
 
         there = self.device_python, self.device_binary, self.device_cores
         return DeviceRequest(self.device or "", *there, self.engines, self.timeout, self.allow_library)

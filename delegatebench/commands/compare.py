@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 from delegatebench import codes
-from delegatebench.commands.comparison.changes import changes_between
-from delegatebench.commands.comparison.race import Race, race
-from delegatebench.commands.comparison.sides import Side, counterpart, live_sides, saved_sides, with_data
-from delegatebench.config.gate_file import Margins
+from delegatebench.config.margins import Margins
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
 from delegatebench.config.signatures import ALL
@@ -19,6 +16,10 @@ from delegatebench.errors import (
     ThermalError,
     UsageError,
 )
+from delegatebench.evaluate.checker import failure_of
+from delegatebench.evaluate.closeness import measure_closeness
+from delegatebench.evaluate.race import Race, race
+from delegatebench.evaluate.sides import Side, counterpart, live_sides, saved_sides, with_data
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.data.samples import Samples
 from delegatebench.measure.ratio import ALPHA, verdict
@@ -31,8 +32,7 @@ from delegatebench.results.saved import is_saved_result, load_report
 from delegatebench.results.scores import Closeness
 from delegatebench.targets.choice import named_engine, timing_engine
 from delegatebench.targets.target import Target
-from delegatebench.verify.checker import failure_of
-from delegatebench.verify.fidelity.closeness import measure_closeness
+from delegatebench.verify.changes import changes_between
 
 _WORST_FIRST = ("slower", "inconclusive", "faster", "same")
 

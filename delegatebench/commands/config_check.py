@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from delegatebench.commands.gate.suite import open_suite
 from delegatebench.config.document import Document
 from delegatebench.config.fields import canonical_key
-from delegatebench.config.gate_file import GateFile, GateLimits
 from delegatebench.config.overrides import Overrides
 from delegatebench.errors import ConfigError
+from delegatebench.gating.limits import GateFile, GateLimits
+from delegatebench.gating.suite import open_suite
 from delegatebench.model.loader import split_member
 
 

@@ -14,7 +14,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import result_of
 from delegatebench.results.report import ModelInfo, Report, Result, distinct
-from delegatebench.rewrite.hint import fix_command
+from delegatebench.search.hint import fix_command
 from delegatebench.targets.host import environment
 
 

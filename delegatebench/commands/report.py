@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from delegatebench.commands.comparison.sides import saved_sides
-from delegatebench.commands.gate.conclusion import Judged, conclude
 from delegatebench.errors import UsageError
+from delegatebench.evaluate.sides import saved_sides
+from delegatebench.gating.conclusion import Judged, conclude
 from delegatebench.results.gate import GateReport, Shard
 from delegatebench.results.hosts import with_hosts
 from delegatebench.results.merged import MergedReport

@@ -15,6 +15,7 @@ from delegatebench.errors import (
     UnsupportedOpError,
     UsageError,
 )
+from delegatebench.evaluate.checker import check_outputs, is_reference, keep_reference
 from delegatebench.inputs.calls import Calls, call_inputs
 from delegatebench.inputs.values import bind
 from delegatebench.measure.observation import Observation
@@ -25,12 +26,11 @@ from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import mismatches, result_of
 from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.results.report import Failure, Measurement, Report, distinct, skipped_signature
-from delegatebench.rewrite.hint import fix_command
+from delegatebench.search.hint import fix_command
 from delegatebench.targets import MAX_TIMEOUT_SECS
 from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
-from delegatebench.verify.checker import check_outputs, is_reference, keep_reference
 from delegatebench.verify.health import health_of
 
 

@@ -7,10 +7,10 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from delegatebench.backends.registry import backend_names, get_backend
-from delegatebench.config.gate_file import GateFile
 from delegatebench.config.option_schema import options_schema
 from delegatebench.config.schema import Config
 from delegatebench.config.template import option_choices
+from delegatebench.gating.limits import GateFile
 from delegatebench.results.saved import report_types
 
 Schema = dict[str, Any]

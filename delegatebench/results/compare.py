@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from delegatebench.config.gate_file import DEFAULT_THRESHOLD
+from delegatebench.config.margins import DEFAULT_THRESHOLD
 from delegatebench.records import Record
 from delegatebench.results.changes import Changes
 from delegatebench.results.report import PerSignature, Report, Result

@@ -1,1 +1,1 @@
-"""Whether two sets of outputs agree, and if not, from which node and why."""
+"""Judging outputs and models. Nothing here runs one."""

@@ -175,7 +175,7 @@ from delegatebench.runtime.cache_store import open_cache
 open_cache(Path("w.cache"), "key", terminate)""",
     "a git baseline": """
 from delegatebench.cli.main import main
-from delegatebench.commands.gate.git import Revision
+from delegatebench.gating.git import Revision
 Revision.resolve = terminate
 main(["gate", "a.tflite", "--baseline", "git:HEAD"])""",
 }

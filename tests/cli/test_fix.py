@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import delegatebench as db
-from delegatebench.commands.comparison.interface import interface_changes
-from delegatebench.commands.fix.proving import Fault, Prover
 from delegatebench.model import Activation, DType, Op, Padding, Quantization, Signature
 from delegatebench.model.builder import assemble
 from delegatebench.model.samples import upsampler
 from delegatebench.model.writer import rebuilt, serialize
 from delegatebench.results.interface import interface_of
 from delegatebench.rewrite.shaping import with_running_shapes
+from delegatebench.search.proving import Fault, Prover
+from delegatebench.verify.interface_changes import interface_changes
 from tests.rewrite import cases
 from tests.support import field_cases
 from tests.support.bundles import litertlm, zipped

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import delegatebench as db
-from delegatebench.commands.sweep.variants import default_axes, parse_axes, variants
+from delegatebench.config.variants import default_axes, parse_axes, variants
 from delegatebench.engines.litert import engine as litert
 from delegatebench.errors import EngineCrashError
 from delegatebench.model.builder import assemble

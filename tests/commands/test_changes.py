@@ -1,9 +1,9 @@
 import pytest
 
 import delegatebench as db
-from delegatebench.commands.comparison.changes import changes_between
-from delegatebench.commands.comparison.sides import live_side
+from delegatebench.evaluate.sides import live_side
 from delegatebench.targets.target import Target
+from delegatebench.verify.changes import changes_between
 from tests.support.gates import chain
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from delegatebench.cli.output import progress
+from delegatebench.evaluate.sequence import Forced, sequence_figures
 from delegatebench.progress import announce
 from delegatebench.reports.formats import FORMATS, render
 from delegatebench.results.saved import load_report
-from delegatebench.verify.fidelity.sequence import Forced, sequence_figures
 from tests.support.bundles import litertlm, zipped
 from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 from tests.support.external import without_weights

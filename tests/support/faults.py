@@ -10,6 +10,7 @@ from delegatebench.analysis.facts import with_tensors
 from delegatebench.config.binding import Binding
 from delegatebench.engines.link import Link
 from delegatebench.engines.litert import engine as litert
+from delegatebench.evaluate.checker import Checker
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
@@ -20,7 +21,6 @@ from delegatebench.runtime.service import RuntimeService
 from delegatebench.targets import target
 from delegatebench.targets.numpy_service import NumpyService
 from delegatebench.targets.target import Target
-from delegatebench.verify.checker import Checker
 
 WIDTH = 16
 

@@ -3,12 +3,12 @@ import pytest
 from flatbuffers import flexbuffers
 
 from delegatebench.config.loader import load_config
+from delegatebench.evaluate.locating.trials import Trials
 from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.verify.agreement import is_constant, output_differences
 from delegatebench.verify.tolerance import difference, end_to_end_tolerance
-from delegatebench.verify.trials import Trials
 from tests.support.faults import checker_of, dense_chain, drifting_convolutions, inject
 
 

@@ -5,17 +5,17 @@ import random
 import numpy as np
 import pytest
 
-from delegatebench.commands.diff.run import diff_model
+from delegatebench.commands.diff import diff_model
 from delegatebench.config.loader import load_config
 from delegatebench.engines.litert import engine as litert
 from delegatebench.errors import EngineCrashError
+from delegatebench.evaluate.locating.trials import Trials
 from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.loader import load_model
 from delegatebench.partitioning.planner import predict
 from delegatebench.targets.target import Target
-from delegatebench.verify.trials import Trials
 from tests.support.faults import checker_of, dense_chain, inject, is_fused, run_in_process
 
 METAL_FP16 = {"backend": "metal", "options": {"allow_precision_loss": True}}

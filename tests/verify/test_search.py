@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from delegatebench.verify.search import Found, earliest_failure
+from delegatebench.evaluate.locating.bisection import Found, earliest_failure
 
 
 @pytest.mark.parametrize("seed", range(50))

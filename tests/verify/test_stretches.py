@@ -3,9 +3,9 @@ import pytest
 
 import delegatebench as db
 from delegatebench.config.binding import Binding
+from delegatebench.evaluate.checker import Checker
+from delegatebench.evaluate.excerpts import stretches
 from delegatebench.inputs.calls import call_inputs
-from delegatebench.verify.checker import Checker
-from delegatebench.verify.excerpts import stretches
 from tests.support.cli import cli_json
 from tests.support.faults import InProcessTarget, inject
 from tests.support.llm import Llama
@@ -18,7 +18,7 @@ def test_stretches_check_the_same_nodes_and_end_on_the_same_outputs(monkeypatch,
         checker = Checker(worker, binding, call_inputs(binding))
         assert not stretches(binding)
         (whole,) = checker.check_nodes("litert")
-        monkeypatch.setattr("delegatebench.verify.excerpts.MOST_AT_ONCE", 100_000)
+        monkeypatch.setattr("delegatebench.evaluate.excerpts.MOST_AT_ONCE", 100_000)
         assert len(stretches(binding)) > 3
         (cut,) = checker.check_nodes("litert")
     assert [(c.node, c.tensor, c.ok) for c in cut.checks] == [(c.node, c.tensor, True) for c in whole.checks]
@@ -29,7 +29,7 @@ def test_stretches_check_the_same_nodes_and_end_on_the_same_outputs(monkeypatch,
 
 def test_a_wrong_node_is_still_found(monkeypatch, tmp_path):
     inject(monkeypatch, "0/up/product")
-    monkeypatch.setattr("delegatebench.verify.excerpts.MOST_AT_ONCE", 50_000)
+    monkeypatch.setattr("delegatebench.evaluate.excerpts.MOST_AT_ONCE", 50_000)
     path = Llama(layers=1, weights="int8").save(tmp_path / "llama.tflite")
     report = cli_json("diff", path, "--signature", "decode", "--samples", "1", status=1)
     assert report["first_divergence"]["name"] == "0/up/product"

@@ -38,7 +38,7 @@ def command(
       delegatebench accuracy int8.tflite --reference f32.tflite --data x.npy --labels y.npy
       delegatebench accuracy int8.tflite --reference f32.tflite --data photos/ -o report.html
     """
-    from delegatebench.commands.accuracy.run import measure_accuracy
+    from delegatebench.commands.accuracy import measure_accuracy
     from delegatebench.inputs.data.dataset import open_data
     from delegatebench.inputs.llm.opening import load_language_model
 

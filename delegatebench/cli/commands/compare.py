@@ -29,7 +29,7 @@ def command(
       delegatebench compare monday.json friday.json
     """
     from delegatebench.commands.compare import compare, open_sides
-    from delegatebench.config.gate_file import Margins
+    from delegatebench.config.margins import Margins
     from delegatebench.inputs.data.dataset import open_data
 
     parsed = Margins.from_flags(margins)

@@ -30,7 +30,7 @@ def command(flags: shared.Flags, source: str | None, shows_fix: bool) -> None:
     model = replace(model, source=replace(model.source, label=f"{name} (generated)"))
     with progress():
         if shows_fix:
-            from delegatebench.commands.fix.run import fix_model
+            from delegatebench.commands.fix import fix_model
 
             report: Report = fix_model(model, [config], flags.target).report
         else:

@@ -49,8 +49,8 @@ def command(
       delegatebench diff model.tflite --config metal.yaml --extract bug.tflite
       delegatebench diff model.tflite -c hexagon --input in.npz --actual out.npz
     """
-    from delegatebench.commands.diff.extraction import inputs_path, refuse_to_lose_inputs
-    from delegatebench.commands.diff.run import diff_signatures
+    from delegatebench.commands.diff import diff_signatures
+    from delegatebench.evaluate.locating.extraction import inputs_path, refuse_to_lose_inputs
     from delegatebench.inputs.data.dataset import open_data
     from delegatebench.inputs.llm.opening import load_language_model
 

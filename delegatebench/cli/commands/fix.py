@@ -36,7 +36,7 @@ def command(
       delegatebench fix model.tflite --config hexagon --freeze --save fixed.tflite
       delegatebench fix face.task#detector.tflite --save face-fixed.task
     """
-    from delegatebench.commands.fix.run import every_signature, fix_model
+    from delegatebench.commands.fix import every_signature, fix_model
     from delegatebench.config.binding import Binding
     from delegatebench.inputs.data.dataset import open_data
     from delegatebench.inputs.values import refuse_placeholders

@@ -90,10 +90,10 @@ def command(
       delegatebench gate gates.yaml --shard 1/3 --output shard-1.json
       delegatebench gate phone.json --baseline phone-last-week.json
     """
-    from delegatebench.commands.gate.baselines import Context
-    from delegatebench.commands.gate.judge import run_gate
-    from delegatebench.commands.gate.suite import open_suite
-    from delegatebench.config.gate_file import GateLimits
+    from delegatebench.gating.baselines import Context
+    from delegatebench.gating.judge import run_gate
+    from delegatebench.gating.limits import GateLimits
+    from delegatebench.gating.suite import open_suite
 
     limits |= {"data": flags.data, "labels": flags.labels}
     suite = open_suite(target, sources, flags.overrides, GateLimits.from_flags(limits), baseline, strict)

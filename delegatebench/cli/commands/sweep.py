@@ -40,9 +40,9 @@ def command(
       delegatebench sweep model.tflite --vary threads=1,2,4 --vary backend=cpu,xnnpack
       delegatebench sweep model.tflite --vary 'options.flags=[qs8,qu8],[qs8,qu8,force_fp16]'
     """
-    from delegatebench.commands.sweep.signatures import sweep_signatures
-    from delegatebench.config.gate_file import Margins
+    from delegatebench.commands.sweep import sweep_signatures
     from delegatebench.config.loader import to_yaml
+    from delegatebench.config.margins import Margins
     from delegatebench.model.loader import load_model
 
     margins = Margins.from_flags({"threshold": threshold})

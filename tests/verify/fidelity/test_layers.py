@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import delegatebench as db
-from delegatebench.commands.accuracy.run import measure_accuracy
+from delegatebench.commands.accuracy import measure_accuracy
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.data.dataset import open_data
 from delegatebench.model import Activation, Op, Quantization, Signature

@@ -1,1 +1,0 @@
-"""`accuracy`: a model against the one that it was quantized from."""

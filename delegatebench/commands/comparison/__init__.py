@@ -1,1 +1,0 @@
-"""Setting one result against another, in time and in structure: what compare, gate and sweep share."""

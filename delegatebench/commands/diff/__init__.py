@@ -1,1 +1,0 @@
-"""`diff`: whether a delegate changes the outputs, from which node, and why."""

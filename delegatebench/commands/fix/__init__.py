@@ -1,1 +1,0 @@
-"""`fix`: rewrite a model so that a delegate takes it, and prove that it is the same."""

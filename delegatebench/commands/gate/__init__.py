@@ -1,1 +1,0 @@
-"""`gate`: checks on models and configs, against limits and against a baseline."""

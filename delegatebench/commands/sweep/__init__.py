@@ -1,1 +1,0 @@
-"""`sweep`: variants of one config, ranked by interleaved timing."""

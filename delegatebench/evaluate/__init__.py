@@ -1,0 +1,1 @@
+"""Running models: one subject, every signature of a model, and two subjects against each other."""

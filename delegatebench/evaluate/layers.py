@@ -1,0 +1,185 @@
+"""Each node's own error, apart from what it inherits.
+
+A node is given the reference's tensors, as the model would store them. The reference's node is given those
+same rounded values. What then differs between the two is the node's own doing. Our kernels do that part,
+since no runtime lets a node's inputs be replaced. The total error is the real engine's.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.evaluate.checker import without_caches
+from delegatebench.evaluate.paired import Answers, Runners, SampleSource, answers, stored_inputs
+from delegatebench.evaluate.survey import spread
+from delegatebench.inputs.real_values import is_quantized, real_range, to_real, to_stored
+from delegatebench.model import Array, DType, Node, Op, Tensor
+from delegatebench.model.editing import with_outputs
+from delegatebench.targets.choice import check_room
+from delegatebench.targets.target import Target
+from delegatebench.targets.worker import Worker
+from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.node_errors import Fit, NodeError
+from delegatebench.verify.fidelity.outputs import relative
+from delegatebench.verify.fidelity.pairing import CONVERSIONS, Pairing
+from delegatebench.verify.fidelity.weights import node_weights, weights_gap
+
+MOST_SAMPLES, LEAST_SAMPLES = 32, 2
+_VALUE_BUDGET = 10_000_000  # Over all tensors and samples. Large tensors need few samples to be well known.
+_DYNAMIC_OPS = (Op.FULLY_CONNECTED, Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.BATCH_MATMUL, Op.TRANSPOSE_CONV)
+
+
+def exposing(binding: Binding, tensors: Sequence[Tensor]) -> Binding:
+    """With these as its outputs, after its own."""
+    graph = binding.entry.subgraph
+    outputs = [*graph.outputs, *(tensor for tensor in dict.fromkeys(tensors) if tensor not in graph.outputs)]
+    if len(outputs) == len(graph.outputs):
+        return binding
+    return replace(
+        binding,
+        model=with_outputs(binding.model, graph.index, outputs),
+        config=without_caches(binding.config),
+    )
+
+
+def exposed_interface(interface: Interface, pairs: Mapping[Tensor, Tensor]) -> Interface:
+    """Its outputs are the real ones, then the model's tensors in `pairs`, each with the reference's."""
+    model, reference = (
+        exposing(interface.model, list(pairs)),
+        exposing(interface.reference, list(pairs.values())),
+    )
+    positions = {tensor.index: n for n, tensor in enumerate(reference.entry.subgraph.outputs)}
+    by_index = {tensor.index: positions[other.index] for tensor, other in pairs.items()}
+    added = [by_index[tensor.index] for tensor in model.entry.subgraph.outputs[len(interface.outputs) :]]
+    return Interface(model, reference, interface.inputs, [*interface.outputs, *added])
+
+
+class LayerSurvey:
+    def __init__(self, interface: Interface) -> None:
+        self.interface, self.pairing = interface, Pairing(interface)
+        self._graph = graph = interface.model.entry.subgraph
+        self._pairs = {tensor: pair.reference for tensor, pair in self.pairing.pairs.items()}
+        self.errors = {
+            tensor: self._node_error(node, tensor)
+            for node in graph.nodes
+            for tensor in node.outputs
+            if tensor in self._pairs and node.op is not Op.DEQUANTIZE and not self._is_shared_rounding(node)
+        }
+        self.samples = 0
+
+    def chosen(self, total: int) -> Sequence[int]:
+        prepared = self.interface.model.prepared.model.subgraphs[self._graph.index]
+        values = sum(prepared.tensors[tensor.index].size for tensor in self.errors)
+        count = min(MOST_SAMPLES, max(LEAST_SAMPLES, _VALUE_BUDGET // max(1, values)))
+        return spread(total, count)
+
+    def run(self, target: Target, runners: Runners, samples: SampleSource, indices: Sequence[int]) -> None:
+        model, reference = _for_numpy(self.interface.model), _for_numpy(self.interface.reference)
+        for binding in (model, reference):
+            check_room("numpy", binding)
+        computed = {tensor: self._pairs[tensor] for tensor in self.errors}
+        exposed = exposed_interface(self.interface, computed)
+        with target.start("numpy", model.config) as ours, target.start("numpy", reference.config) as theirs:
+            for index in indices:  # One at a time, since each holds every tensor.
+                (each,) = answers(
+                    runners, exposed, samples, [index], f"Looking at the layers, on {samples.name(index)}"
+                )
+                self._add(each, exposed, (ours, model), (theirs, reference))
+
+    def _add(
+        self, each: Answers, exposed: Interface, ours: tuple[Worker, Binding], theirs: tuple[Worker, Binding]
+    ) -> None:
+        graph, inputs = self._graph, [each.inputs[position] for position in self.interface.inputs]
+        tensors = [graph.tensors[tensor.index] for tensor in exposed.model.entry.subgraph.outputs]
+        observed = dict(zip(tensors, each.model, strict=True))
+        truth = dict(zip(tensors, each.reference, strict=True)) | dict(zip(graph.inputs, inputs, strict=True))
+        given = {
+            tensor: to_stored(
+                np.nan_to_num(truth[tensor], nan=0, posinf=np.inf, neginf=-np.inf), tensor
+            ).reshape(observed[tensor].shape)
+            for tensor, error in self.errors.items()
+            if error.node.op not in CONVERSIONS and truth[tensor].size == observed[tensor].size
+        }
+        alone = self._replay(*ours, inputs, given)
+        held = {tensor: alone[tensor.index] for tensor in self._pairs if tensor.index in alone} | given
+        held |= zip(graph.inputs, stored_inputs(self.interface.model, inputs), strict=True)
+        ideal = self._replay(*theirs, each.inputs, dict(self._as_read(held)))
+        for tensor, error in self.errors.items():
+            node, other = error.node, self._pairs[tensor]
+            if node.op in CONVERSIONS:
+                wanted = to_real(held[source], source) if (source := node.input(0)) in held else None
+            else:
+                wanted = to_real(ideal[other.index], other) if other.index in ideal else None
+            if tensor.index not in alone or wanted is None or wanted.size != alone[tensor.index].size:
+                continue
+            error.add(to_real(alone[tensor.index], tensor), wanted, truth[tensor], observed[tensor])
+            for fit in error.inputs:
+                if is_quantized(fit.tensor):
+                    fit.add(truth[fit.tensor], truth[fit.tensor])
+                elif fit.tensor in held:
+                    fit.add_dynamic(held[fit.tensor])
+        self.samples += 1
+
+    def _replay(
+        self, worker: Worker, binding: Binding, inputs: Sequence[Array], given: Mapping[Tensor, Array]
+    ) -> dict[int, Array]:
+        if self.samples:
+            worker.feed(stored_inputs(binding, inputs), binding.config.signature)
+        else:
+            worker.open("numpy", binding, stored_inputs(binding, inputs))
+        return worker.replay({tensor.index: value for tensor, value in given.items()}).values
+
+    def _as_read(self, held: Mapping[Tensor, Array]) -> Iterator[tuple[Tensor, Array]]:
+        """The reference's tensors, with the values that the model's nodes read in their place.
+
+        A quantized input is left as it was, so that its rounding counts towards the node that reads it.
+        """
+        for tensor, other in self._pairs.items():
+            is_read = any(node.op not in CONVERSIONS for node in self._graph.consumers(tensor))
+            if is_read and tensor in held and tensor not in self._graph.inputs:
+                value = to_stored(
+                    np.nan_to_num(to_real(held[tensor], tensor), posinf=np.inf, neginf=-np.inf), other
+                )
+                is_reshaped = other.shape != tensor.shape and value.size == other.size
+                yield other, value.reshape(other.shape) if is_reshaped else value
+
+    def _is_shared_rounding(self, node: Node) -> bool:
+        """A QUANTIZE that the reference has too."""
+        readers = self.interface.reference.entry.subgraph.consumers
+        return node.op is Op.QUANTIZE and any(
+            other.op is Op.QUANTIZE and real_range(other.output) == real_range(node.output)
+            for other in readers(self._pairs[node.output])
+        )
+
+    def _node_error(self, node: Node, tensor: Tensor) -> NodeError:
+        graph, first = self._graph, node.present_inputs[0]
+        inputs = [
+            Fit(source)
+            for source in node.present_inputs
+            if source in graph.inputs and is_quantized(source) and node.op not in CONVERSIONS
+        ]
+        has_integer_weights = any(t.quantization or t.block_quantization for t in node.present_inputs)
+        if node.op in _DYNAMIC_OPS and first.dtype is DType.FLOAT32 and has_integer_weights:
+            inputs.append(Fit(first))
+        error = NodeError(node, Fit(tensor), inputs)
+        if other := self.pairing.nodes.get(node):
+            theirs = node_weights(self.interface.reference.entry.subgraph, other)
+            ours = sorted(node_weights(graph, node).items(), key=lambda item: -item[1].tensor.size)
+            gaps = [gap for at, weights in ours if at in theirs and (gap := weights_gap(weights, theirs[at]))]
+            if gaps:
+                error.weights_error = relative(gaps[0][0] ** 2, gaps[0][1] ** 2)
+                error.bias_gap = max((gap for gap, _ in gaps[1:]), default=0)
+        return error
+
+
+def _for_numpy(binding: Binding) -> Binding:
+    """Our kernels round as the delegate does, where they can emulate it."""
+    config = without_caches(binding.config)
+    if "numpy" not in config.delegate.engines:
+        config = Config(
+            backend="cpu", threads=config.threads, signature=config.signature, inputs=config.inputs
+        )
+    return Binding(binding.model, config)

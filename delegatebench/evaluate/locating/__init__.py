@@ -1,0 +1,1 @@
+"""From outputs that disagree to the node, the smallest failing model and the cause."""

@@ -1,0 +1,79 @@
+"""One pass of two models over the samples, and all that it tells about their outputs."""
+
+import heapq
+import math
+from collections.abc import Iterator
+
+from delegatebench.evaluate.paired import Answers, Runners, SampleSource, answers
+from delegatebench.inputs.data.samples import Samples
+from delegatebench.inputs.values import generates_inputs
+from delegatebench.notices import Notice
+from delegatebench.results.accuracy import WorstSample
+from delegatebench.results.scores import DataInfo
+from delegatebench.verify.fidelity.classes import ClassTally
+from delegatebench.verify.fidelity.input_ranges import InputRanges
+from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.outputs import OutputTally
+
+WORST_SAMPLES = 10
+
+
+class Survey:
+    def __init__(self, interface: Interface, samples: SampleSource, *, lost_first: bool = True) -> None:
+        """With `lost_first`, the worst samples are those whose class the model lost, whatever their error."""
+        self.interface, self.samples, self._lost_first = interface, samples, lost_first
+        self.classes, self.outputs = ClassTally(interface.model, samples), OutputTally(interface.model)
+        self.inputs = InputRanges(interface.reference.entry.input_names, interface.model_input_forms)
+        self._worst: list[tuple[bool, float, int, tuple[int | None, ...]]] = []
+        self._count = 0
+
+    def run(self, runners: Runners, count: int | None = None) -> None:
+        """With a count, that many samples, evenly spread."""
+        indices = spread(len(self.samples), count or len(self.samples))
+        for each in answers(runners, self.interface, self.samples, indices, "Running both models"):
+            self.add(each)
+
+    def add(self, each: Answers) -> None:
+        self._count += 1
+        self.inputs.add(each.inputs)
+        error = self.outputs.add(each.model, each.reference)
+        label, ours, theirs = classes = self.classes.add(each.index, each.model, each.reference)
+        is_lost = self._lost_first and ours != theirs and label in (None, theirs)
+        push = heapq.heappush if len(self._worst) < WORST_SAMPLES else heapq.heappushpop
+        if error:
+            push(self._worst, (is_lost, error, -each.index, classes))
+
+    @property
+    def worst_indices(self) -> list[int]:
+        return [-index for _, _, index, _ in sorted(self._worst, reverse=True)]
+
+    def worst_samples(self) -> Iterator[WorstSample]:
+        for _, error, index, (label, ours, theirs) in sorted(self._worst, reverse=True):
+            yield WorstSample(
+                name=self.samples.name(-index),
+                error=error if math.isfinite(error) else None,
+                label=label,
+                model=ours,
+                reference=theirs,
+            )
+
+    @property
+    def data(self) -> DataInfo:
+        samples, labels = self.samples, self.classes.labels
+        return DataInfo(
+            path=str(samples.dataset.path) if isinstance(samples, Samples) else None,
+            samples=self._count,
+            generated=not isinstance(samples, Samples) and generates_inputs(samples.binding),
+            labels=labels.origin if labels else None,
+            readings=tuple(samples.readings),
+        )
+
+    @property
+    def notices(self) -> Iterator[Notice]:
+        yield from self.samples.notices
+        yield from self.classes.notices
+
+
+def spread(total: int, count: int) -> range | list[int]:
+    """Data is often sorted by class, so its start is no sample of it."""
+    return range(total) if count >= total else [index * total // count for index in range(count)]

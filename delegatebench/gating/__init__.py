@@ -1,0 +1,1 @@
+"""Checks on models and configs, against limits and against a baseline."""

@@ -1,0 +1,48 @@
+"""Limits on what a vendor's compiler estimates. They never vary, and are never called measurements."""
+
+from collections.abc import Iterator
+
+from delegatebench.gating.limits import ESTIMATED_LIMITS, GateLimits
+from delegatebench.gating.placement_checks import MOST_NODES
+from delegatebench.partitioning.plan import Plan
+from delegatebench.results.changes import describe, undelegated_count
+from delegatebench.results.gate import Check
+from delegatebench.verify.changes import reference
+
+KIB = 1024
+
+
+def estimate_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
+    for name in filter(ESTIMATED_LIMITS.__contains__, limits.in_force):
+        yield _check(name, plan, getattr(limits, name))
+
+
+def _check(name: str, plan: Plan | None, limit: float) -> Check:
+    if not plan or not (estimate := plan.estimate):
+        why = "only a backend that compiles the model here has an estimate; `delegatebench rules` lists those"
+        return Check.impossible(name, why)
+    if not plan.coverage.delegated_nodes:
+        return Check.impossible(name, f"{estimate.compiler} leaves the whole model on the CPU")
+    if name == "max_npu_cycles":
+        total, unit = float(estimate.cycles), "cycles"
+        parts = {(node.subgraph, node.index): float(node.cycles) for node in estimate.nodes}
+    else:
+        total, unit = estimate.sram_bytes / KIB, "KiB of SRAM"
+        parts = {(node.subgraph, node.index): node.sram_bytes / KIB for node in estimate.nodes}
+    message = f"{estimate.origin} is {_amount(total)} {unit}; the maximum is {_amount(limit)}"
+    if total > limit:
+        largest = sorted(filter(parts.__getitem__, parts), key=parts.__getitem__, reverse=True)[:MOST_NODES]
+        nodes = tuple(reference(graph, plan.subgraphs[graph].nodes[index]) for graph, index in largest)
+        details = tuple(f"{describe(n)}: {_amount(parts[n.subgraph, n.index])} {unit}" for n in nodes)
+        return Check(
+            name=name, status="fail", message=message, details=details, nodes=nodes, value=total, limit=limit
+        )
+    if name == "max_npu_cycles" and estimate.has_loop:
+        return Check.impossible(name, f"{estimate.compiler} counts the body of a loop only once")
+    if left := undelegated_count(plan):
+        message += f". It leaves out what the CPU needs for its nodes, {left} of {plan.coverage.total_nodes}"
+    return Check(name=name, status="pass", message=message, value=total, limit=limit)
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.3f}".rstrip("0").rstrip(".")

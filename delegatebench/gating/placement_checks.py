@@ -1,0 +1,206 @@
+"""Checks on where nodes run. They need no hardware and no timing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from delegatebench.errors import suggest
+from delegatebench.gating.limits import GateLimits
+from delegatebench.model import Op
+from delegatebench.partitioning.plan import NodeRef, Plan
+from delegatebench.results.changes import Changes, because, describe, partition_count, undelegated_count
+from delegatebench.results.gate import Check
+from delegatebench.results.report import Result
+from delegatebench.verify.changes import Located, reference
+
+MOST_NODES = 5  # That one check names.
+_ABSOLUTE = ("min_coverage", "min_node_coverage", "max_partitions", "must_delegate", "must_not_delegate")
+
+
+def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
+    if plan and (failing := plan.later_failures()):
+        lines = [
+            f"{describe(reference(graph, node))}{because(node.later_failures[0])}" for graph, node in failing
+        ]
+        message = f"the delegate will claim, and then fail on, {lines[0]}"
+        yield Check(
+            name="later_failure",
+            status="fail",
+            message=message,
+            details=at_most(lines[1:]),
+            nodes=_references(failing),
+        )
+    for name in filter(_ABSOLUTE.__contains__, limits.in_force):
+        limit = getattr(limits, name)
+        if plan is None or (name.startswith("must") and not plan.subgraphs):
+            yield Check.impossible(name, "the result does not say where its nodes ran")
+        elif name.startswith("must"):
+            yield _ops(name, plan, limit, wanted=name == "must_delegate")
+        elif name == "max_partitions":
+            yield _partitions(plan, limit)
+        else:
+            yield _mac_coverage(plan, limit) if name == "min_coverage" else _node_coverage(plan, limit)
+
+
+def relative_checks(before: Result, after: Result, changes: Changes, limits: GateLimits) -> Iterator[Check]:
+    """Each is 0 by default, unless an absolute limit already says how much of that figure is enough."""
+    has_floor = limits.min_coverage is not None or limits.min_node_coverage is not None
+    rules = (
+        ("max_new_undelegated", has_floor, _new_undelegated),
+        ("max_new_partitions", limits.max_partitions is not None, _new_partitions),
+    )
+    for name, is_replaced, check in rules:
+        limit = getattr(limits, name)
+        if limit is None and (is_replaced or before.backend == after.backend == "cpu"):
+            continue
+        if before.placement and after.placement:
+            found = check(before.placement, after.placement, changes, limit or 0)
+            yield found or Check.unmade(name, "a side lacks the count", is_asked=limit is not None)
+            continue
+        lacking = "the result" if before.placement else "the baseline"
+        message = f"{lacking} has no placement{f': {before.error.message}' if before.error else ''}"
+        yield Check.unmade(name, message, is_asked=limit is not None)
+
+
+def _judged(
+    name: str,
+    is_met: bool,
+    message: str,
+    value: float | None,
+    limit: float,
+    causes: Iterable[str] = (),
+    nodes: Sequence[Located] = (),
+) -> Check:
+    if is_met:
+        return Check(name=name, status="pass", message=message, value=value, limit=limit)
+    details, blamed = (*causes, *_listed(nodes)), _references(nodes)
+    return Check(
+        name=name, status="fail", message=message, details=details, nodes=blamed, value=value, limit=limit
+    )
+
+
+def _references(nodes: Iterable[Located]) -> tuple[NodeRef, ...]:
+    return tuple(reference(*located) for located in nodes)
+
+
+def _percent(share: float, limit: float) -> str:
+    """With as many decimals as it takes to tell the share from its limit."""
+    places = next((n for n in range(1, 10) if round(share * 100, n) != round(limit * 100, n)), 1)
+    return f"{share * 100:.{places}f}".rstrip("0").rstrip(".") + "%"
+
+
+def _coverage(
+    name: str, plan: Plan, share: float, what: str, limit: float, *, is_bound: bool = False
+) -> Check:
+    message = (
+        f"{_percent(share, limit)} of {what} are delegated ({plan.basis}); the minimum is {limit * 100:g}%"
+    )
+    if is_bound:
+        message = f"{'at least' if share >= limit else 'at most'} {message}"
+    return _judged(
+        name, share >= limit, message, None if is_bound else share, limit, nodes=_left_behind(plan)
+    )
+
+
+def _node_coverage(plan: Plan, limit: float) -> Check:
+    if plan.coverage.nodes is None:
+        return Check.impossible("min_node_coverage", "the share of nodes is unknown")
+    return _coverage("min_node_coverage", plan, plan.coverage.nodes, "nodes", limit)
+
+
+def _mac_coverage(plan: Plan, limit: float) -> Check:
+    """Nodes of unknown cost leave a bound, which decides only if it lies on the right side of the limit."""
+    if plan.coverage.macs is not None:
+        return _coverage("min_coverage", plan, plan.coverage.macs, "MACs", limit)
+    unknown = [located for located in plan.counted_nodes() if located[1].macs is None]
+    taken, known = {node.status == "delegated" for _, node in unknown}, plan.coverage.known_macs
+    if known is not None and taken == {known >= limit}:
+        return _coverage("min_coverage", plan, known, "MACs", limit, is_bound=True)
+    partial = "" if known is None else f", though {_percent(known, limit)} of the known ones are delegated"
+    return Check.impossible(
+        "min_coverage",
+        f"the share of MACs is unknown{partial}. min_node_coverage needs no costs",
+        at_most([f"{describe(reference(*located))} has an unknown cost" for located in unknown]),
+    )
+
+
+def _partitions(plan: Plan, limit: int) -> Check:
+    if (count := partition_count(plan)) is None:
+        return Check.impossible("max_partitions", "the partition count is unknown")
+    message = f"delegated partitions: {count} ({plan.basis}); the maximum is {limit}"
+    return _judged("max_partitions", count <= limit, message, count, limit, nodes=_splitters(plan))
+
+
+def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
+    nodes = [(graph, node) for graph, node in plan.counted_nodes() if node.op in ops]
+    wrong = [(graph, node) for graph, node in nodes if (node.status == "delegated") != wanted]
+    present = {node.op for _, node in plan.counted_nodes()}
+    for op in ops:
+        if not wrong and op not in present and op not in Op.__members__:
+            hint = suggest(op, [*sorted(present), *Op.__members__])
+            message = f'"{op}" is neither a builtin op nor a custom op of this model. {hint}'
+            return Check.impossible(name, message)
+    delegated = sum(node.status == "delegated" for _, node in nodes)
+    message = f"{delegated} of {len(nodes)} {', '.join(ops)} nodes are delegated ({plan.basis})"
+    if not nodes:
+        message = f"the model has no {', '.join(ops)} node"
+    return _judged(name, not wrong, message, len(wrong), 0, nodes=wrong)
+
+
+def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
+    name, before, now = "max_new_undelegated", undelegated_count(old), undelegated_count(new)
+    if before is None or now is None:
+        return None
+    added = len(changes.lost) if old.subgraphs and new.subgraphs else max(0, now - before)
+    message = f"{added} newly left behind ({new.basis})"
+    if added:
+        message += f"; {limit} allowed. Undelegated in all: {before} before, {now} now"
+    return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
+
+
+def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
+    name, before, now = "max_new_partitions", partition_count(old), partition_count(new)
+    if before is None or now is None:
+        return None
+    added = now - max(before, 1)  # Going from no delegation to some is no regression.
+    message = f"{before} before, {now} now ({new.basis})"
+    if added > 0:
+        message += f"; {limit} more allowed"
+    causes, splitters = [*changes.config, *_lost(changes)], [] if changes.lost else _splitters(new)
+    return _judged(name, added <= limit, message, max(0, added), limit, causes, splitters)
+
+
+def _lost(changes: Changes) -> tuple[str, ...]:
+    return at_most([str(change) for change in changes.lost])
+
+
+def _left_behind(plan: Plan) -> list[Located]:
+    """Those refused in their own right first, since the others only follow them; then by cost."""
+    left = [(graph, node) for graph, node in plan.counted_nodes() if node.status != "delegated"]
+    return sorted(left, key=lambda pair: (pair[1].status in ("dropped", "blocked"), -(pair[1].macs or 0)))
+
+
+def _splitters(plan: Plan) -> list[Located]:
+    """The undelegated nodes that run between two delegated partitions."""
+    between: set[tuple[int, int]] = set()
+    for graph in plan.subgraphs:
+        ours = [
+            n for n, part in enumerate(graph.partitions) if graph.nodes[part.nodes[0]].status == "delegated"
+        ]
+        inner = graph.partitions[ours[0] : ours[-1]] if ours else ()
+        between.update((graph.index, index) for partition in inner for index in partition.nodes)
+    return [(graph, node) for graph, node in _left_behind(plan) if (graph, node.index) in between]
+
+
+def _listed(nodes: Sequence[Located]) -> tuple[str, ...]:
+    """A reason is spelt out for the first node that has it."""
+    lines, told = [], set()
+    for graph, node in nodes:
+        reason = next(iter(node.reasons), None)
+        why = f" [{reason.rule}]" if reason and reason in told else because(reason)
+        told.add(reason)
+        lines.append(f"{describe(reference(graph, node))} is {node.status}{why}")
+    return at_most(lines)
+
+
+def at_most(lines: Sequence[str]) -> tuple[str, ...]:
+    rest = len(lines) - MOST_NODES
+    return (*lines[:MOST_NODES], f"and {rest} more") if rest > 0 else tuple(lines)
