@@ -132,6 +132,7 @@ NO_COUNTS = declare("no_counts", "The log does not tell which counts belong to t
 OTHER_MODEL = declare("other_model", "The log is of another file than the model that was given.")
 PLACEMENT_DIFFERS = declare("placement_differs", "The device took other nodes than were predicted.")
 ACCELERATOR_NOT_LOADED = declare("accelerator_not_loaded", "An accelerator did not load on the device.")
+OPENGL_FALLBACK = declare("opengl_fallback", "The GPU delegate could not use OpenCL, and ran on OpenGL.")
 DELEGATE_NOT_APPLIED = declare("delegate_not_applied", "A delegate was asked for, and not applied.")
 NO_DELEGATE_NAMED = declare("no_delegate_named", "The log names no delegate.")
 THREADS_DIFFER = declare("threads_differ", "The device ran another number of threads than the config has.")

@@ -15,6 +15,7 @@ class NodeCounts(Record):
 
     delegated_nodes: int | None = None
     total_nodes: int | None = None
+    cpu_nodes: int | None = None  # In their place, once an NPU's plugin has made one op of each partition.
     partitions: int | None = None  # Those that the delegate runs.
     all_partitions: int | None = None  # "yielding N partitions", which includes the CPU's.
     candidate_partitions: int | None = None  # "with N partitions", before the limits drop any.
@@ -35,17 +36,17 @@ class LoggedDelegate(Record):
     counts: NodeCounts = NodeCounts()  # Those that name no subgraph.
     subgraphs: dict[int, NodeCounts] = {}  # noqa: RUF012
     refusals: tuple[LoggedRefusal, ...] = ()
-    is_undone: bool = False  # It failed, and the runtime restored the plan.
+    is_undone: bool = False  # The model could not be prepared, so it runs nothing.
 
     @property
     def has_counts(self) -> bool:
         return bool(self.subgraphs) or self.counts != NodeCounts()
 
     def counts_in(self, subgraph: int) -> NodeCounts:
-        if self.is_undone:
-            return NodeCounts(delegated_nodes=0, partitions=0)
         own = self.subgraphs.get(subgraph, NodeCounts())
         known = self.counts.model_dump(exclude_none=True) | own.model_dump(exclude_none=True)
+        if self.is_undone:
+            return NodeCounts(delegated_nodes=0, total_nodes=known.get("total_nodes"), partitions=0)
         total = known.get("all_partitions")
         if known.get("delegated_nodes") == 0:
             known.setdefault("partitions", 0)
@@ -74,6 +75,9 @@ class LoggedRun(Record):
     is_default_delegate_off: bool = False
     library: str | None = None  # --external_delegate_path.
     not_loaded: dict[str, str] = {}  # noqa: RUF012  Why each of these accelerators did not load.
+    adapter: str | None = None  # The GPU, where LiteRT's accelerator names it.
+    is_software_adapter: bool = False
+    opengl_fallback: str | None = None  # Why the GPU delegate gave up OpenCL. Empty if the log does not say.
     delegates: tuple[LoggedDelegate, ...] = ()  # In the order applied.
     shows_initialization: bool = False  # So a delegate that it does not name was not applied by flag.
     init_ms: float | None = None
@@ -93,7 +97,7 @@ class LoggedRun(Record):
     profile: tuple[LoggedOp, ...] = ()
     profile_missing_ms: float | None = None  # The time of the rows that the log has lost.
     has_summary: bool = False
-    failure: str | None = None  # Why it has no latency.
+    failure: str | None = None  # Why it has no latency, or why an app could not load or run it.
 
 
 class Evidence(Record):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from delegatebench.backends.backend import CPU
+from delegatebench.backends.backend import CPU, Attachment
 from delegatebench.config.binding import Binding
 from delegatebench.config.fields import is_bare_name
 from delegatebench.config.schema import Config, InputSpec
@@ -21,6 +21,7 @@ from delegatebench.upstream.apps import android_flags
 from delegatebench.upstream.benchmark_flags import SETTINGS_FLAG, Value, parse_flags, spell
 from delegatebench.upstream.claims import ANY_LIBRARY, name_if_shared, switch_of
 from delegatebench.upstream.conversion import Exported, Imported, host_path_notes, losses_between
+from delegatebench.upstream.device_log.names import NPU_SWITCH
 from delegatebench.upstream.flag_conversion import import_flags, to_flags
 from delegatebench.upstream.settings import missing_library
 
@@ -64,6 +65,8 @@ def export_command(
         notes += [f"The command writes {file} on the device.", *missing_library(settings)]
     if config.delegate.upstream.flags_note:
         notes.append(config.delegate.upstream.flags_note)
+    if config.inputs and (config.delegate.attachment is Attachment.ACCELERATOR or switch == NPU_SWITCH):
+        notes.append("That program takes no shapes or files of inputs, and no range whose ends are equal.")
     words = [str(device / "benchmark_model"), *(spell(*flag) for flag in (flags | to_flags(config)).items())]
     remote = preamble + shlex.join(words)
     text = f"adb shell {remote if remote == ' '.join(words) else shlex.quote(remote)}\n"

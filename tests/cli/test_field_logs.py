@@ -1,5 +1,7 @@
 """Logs as vendors' delegates and apps write them."""
 
+import json
+
 import pytest
 
 from delegatebench.model.samples import tiny_cnn
@@ -138,6 +140,123 @@ def test_an_apps_log_gives_placement_and_no_time(log, tmp_path):
     cli("gate", result, "--min-node-coverage", "60%")
     cli("gate", result, "--min-node-coverage", "70%", status=1)
     assert cli_json("compare", result, result)["ratio"] is None
+
+
+INIT_FAILS = [
+    "TfLiteGpuDelegate Init: MUL: Shapes differ",
+    "Created 0 GPU delegate kernels.",
+    "TfLiteGpuDelegate Prepare: delegate is not initialized",
+    "Node number 12 (TfLiteGpuDelegateV2) failed to prepare.",
+]
+RESTORED = "Restored original execution plan after delegate application failure."
+NO_OPENCL = [
+    'Can not open OpenCL library on this device - "libOpenCL.so" not found',
+    "Falling back to OpenGL",
+]
+GPU = replacing("TfLiteGpuDelegateV2")
+
+
+def thrown(*lines, tag="AndroidRuntime"):
+    first = f"java.lang.IllegalArgumentException: Internal error: {lines[0]}"
+    frames = ["\tat org.tensorflow.lite.NativeInterpreterWrapper.init(Native Method)", "x failed to invoke"]
+    return logcat(first, *lines[1:], *frames).replace("I tflite  ", f"E {tag}")
+
+
+FAILED_LOADS = {
+    "init": (logcat(GPU, *INIT_FAILS), "MUL: Shapes differ. Node number 12", "delegatebench coverage"),
+    "restored": (logcat(GPU, RESTORED), "Restored original", "delegatebench coverage"),
+    "no OpenCL": (logcat(GPU, *NO_OPENCL, *INIT_FAILS), "MUL: Shapes differ", "uses-native-library"),
+    "GPU alone": (
+        logcat(
+            *GPU_LISTING.splitlines(), replacing("LITERT_CL"), "Failed to create compiled model: [a.cc:1]"
+        ),
+        "Failed to create compiled model",
+        "Ask for the CPU too",
+    ),
+    "exception alone": (
+        thrown(*f"Failed to apply delegate: {GPU_LISTING}".splitlines(), *INIT_FAILS),
+        "MUL: Shapes differ",
+        "delegatebench coverage",
+    ),
+    "exception after": (
+        logcat(GPU) + thrown(f"Failed to apply delegate: {INIT_FAILS[0]}", tag="MyApp"),
+        "MUL: Shapes differ",
+        "delegatebench coverage",
+    ),
+    "missing op": (
+        logcat(GPU)
+        + thrown("Cannot create interpreter: Didn't find op for builtin opcode 'ADD' version '9'"),
+        "version '9'",
+        "delegatebench inspect",
+    ),
+    "plugin": (
+        logcat(
+            "Partitioned subgraph<0>, selected 8 ops, from a total of 12 ops. resulted in 1 partitions.",
+            "0 compiler plugins were applied successfully: ",
+            "Plugin errs: Acme no such SoC",
+        ),
+        "Acme no such SoC",
+        "vendor's SDK",
+    ),
+    "timed anyway": (benchmark(GPU, *INIT_FAILS, RESTORED), "MUL: Shapes differ", "delegatebench coverage"),
+}
+
+
+@pytest.mark.parametrize(("text", "reason", "step"), FAILED_LOADS.values(), ids=FAILED_LOADS)
+def test_a_failed_delegate_has_no_node_and_passes_no_gate(log, tmp_path, text, reason, step):
+    cli("import-log", log(text), "--output", file := tmp_path / "failed.json", status=3)
+    (result,) = json.loads(file.read_text())["results"]
+    assert reason in result["error"]["message"] and step in result["error"]["message"]
+    assert "failed to invoke" not in result["error"]["message"]
+    assert result["placement"]["coverage"]["delegated_nodes"] == 0
+    assert result["measurements"][0]["latency_ms"] is None
+    cli("gate", file, "--max-partitions", "9", status=3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_an_exception_as_windows_saves_it(log, encoding):
+    file = log(text := FAILED_LOADS["exception alone"][0])
+    plain = cli_json("import-log", file, status=3)
+    assert len(plain["evidence"][0]["log"]["delegates"][0]["refusals"]) == 3
+    file.write_text(text, encoding=encoding, newline="\r\n")
+    assert cli_json("import-log", file, status=3) == plain
+
+
+def test_a_failure_is_not_covered_by_the_prediction(log, tmp_path):
+    model = tiny_cnn(quantized=False)
+    nodes = len(model.subgraphs[0].nodes)
+    file = log(logcat(replacing("TfLiteGpuDelegateV2", nodes, nodes, 1), *INIT_FAILS))
+    report = cli_json("import-log", file, "--model", saved(model, tmp_path), status=3)
+    assert (report["results"][0]["placement"]["coverage"]["nodes"], codes(report)) == (0, set())
+
+
+def test_an_apps_second_try_is_a_result_of_its_own():
+    first, second = parse_log(logcat(GPU, *INIT_FAILS, RESTORED, replacing("TfLiteXNNPackDelegate", 12)))
+    assert ([each.backend for each in first.delegates], bool(first.failure)) == (["android-gpu"], True)
+    assert (second.delegates[0].counts_in(0).delegated_nodes, second.failure) == (12, None)
+
+
+def test_errors_that_stop_nothing_are_no_failure():
+    harmless = [
+        "Failed to apply compiler plugins: No compiler plugin found",
+        "1 compiler plugins were applied successfully: Acme",
+        "Plugin errs: Other no such SoC",
+    ]
+    assert [run.failure for run in parse_log(logcat(*harmless, GPU))] == [None]
+
+
+def test_a_fall_back_to_opengl(log):
+    (warning,) = cli_json("import-log", log(logcat(GPU, *NO_OPENCL)))["warnings"]
+    assert warning["code"] == "opengl_fallback" and "uses-native-library" in warning["message"]
+    (warning,) = cli_json("import-log", log(benchmark(GPU, *NO_OPENCL)))["warnings"]
+    assert "libOpenCL.so" in warning["message"] and "manifest" not in warning["message"]
+
+
+def test_a_plugins_own_counts_are_those_of_the_model():
+    selected = "Partitioned subgraph<0>, selected 30 ops, from a total of 31 ops. resulted in 2 partitions."
+    for lines in ([selected], [selected, replacing("DispatchDelegate", 2, 3, 3)]):
+        counts = parse_log(benchmark(*lines))[0].delegates[0].counts_in(0)
+        assert (counts.delegated_nodes, counts.total_nodes, counts.partitions) == (30, 31, 2)
 
 
 def test_each_model_of_an_app_is_a_result(log, tmp_path):

@@ -1,6 +1,7 @@
 """Stands in for either benchmark_model. Its times are made up from the model's size; its outputs are real.
 
 Usage: VARIANT STATE_FOLDER FLAGS... A file in that folder, named as below, makes it misbehave.
+The variant "wheel" is LiteRT's program as Linux builds have it, with the runtime's own log and times.
 """
 
 import os
@@ -17,6 +18,7 @@ OWN = {
         gpu_precision_loss_allowed gpu_wait_type""",
     "litert": "use_npu use_profiler gpu-precision dispatch_library_path compiler_plugin_library_path",
 }
+OWN["wheel"] = f"{OWN['litert']} require_full_delegation"
 KNOWN = f"{SHARED} {OWN[variant]}".split()
 # By flag: the tool's name for the delegate, and the runtime's.
 DELEGATES = {
@@ -101,6 +103,10 @@ def main():
         print(f"WARN: Unconsumed cmdline flags: {' '.join(ignored)}")
     while told("hang") or told("flood"):
         print("x" * 100_000) if told("flood") else time.sleep(0.05)
+    if variant == "wheel":
+        import litert_benchmark
+
+        sys.exit(litert_benchmark.main(flags))
     size = os.path.getsize(flags["graph"])
     say(f"{'Loaded model' if variant == 'classic' else 'Loading model from:'} {flags['graph']}")
     for name in (name for name in flags if name in DELEGATES and flags[name] != "false"):

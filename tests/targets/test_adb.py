@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,11 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.model import DType, Op
+from delegatebench.model.builder import GraphBuilder
 from delegatebench.reports.formats import FORMATS, render
 from delegatebench.results.device import Thermal
 from delegatebench.results.saved import load_report
+from delegatebench.targets.benchmark_binary import tensors
 from delegatebench.targets.devices import device, thermal, workspace
 from delegatebench.targets.devices.adb import Adb
 from delegatebench.targets.devices.workspace import Workspace, payload_of
@@ -23,7 +30,7 @@ from tests.support.faults import dense_chain, run_in_process
 from tests.support.gates import checks, statuses, warning_codes
 from tests.support.llm import Llama
 from tests.support.phone import SERIAL, Phone, stand_in_program
-from tests.support.runtimes import arithmetic, dense
+from tests.support.runtimes import arithmetic, dense, software_vulkan_driver
 from tests.support.stateful import accumulator
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in uses this machine's shell")
@@ -99,6 +106,53 @@ def test_literts_own_program_is_timed_and_has_no_outputs(phone, model):
     assert (phone.runs[-1]["use_gpu"], phone.runs[-1]["gpu-precision"]) == ("true", "fp16")
     assert "no flag for files" in failure("diff", model, *flags)
     assert "cannot be applied" in failure("run", saved(arithmetic(), Path()), *flags, "--shape", "0=8")
+
+
+def test_a_gpu_on_linux_is_known_without_the_line_that_only_android_prints(phone, model, monkeypatch):
+    flags = (*phone.flags("wheel"), "--config", "gpu", "--runs", "3")
+    monkeypatch.setenv("VK_ICD_FILENAMES", software_vulkan_driver())
+    report = cli_json("run", model, *flags)
+    assert measurement(report)["runs"] == 3 and "llvmpipe" in measurement(report)["adapter"]
+    assert "software_adapter" in warning_codes(report)
+    monkeypatch.setenv("VK_ICD_FILENAMES", "/no/driver.json")
+    said = failure("run", model, *flags)
+    assert "No adapters found" in said and "Vulkan driver" in said
+
+
+def test_an_index_that_has_one_value_stays_within_its_table(phone):
+    graph = GraphBuilder()
+    index = graph.input((1,), DType.INT32)
+    rows = graph.op(Op.GATHER, [graph.constant(np.ones((10, 4), np.float32)), index], [1, 4])
+    model = saved(graph.model(graph.op(Op.ABS, [rows])), Path())
+    assert measurement(cli_json("run", model, *phone.flags("wheel"), "--runs", "2"))["runs"] == 2
+
+
+@pytest.mark.parametrize("value", [np.int32(0), np.int32(7), np.int8(-3), np.float32(0), np.float32(-1e9)])
+def test_a_range_has_two_ends_and_one_value(value):
+    _, *ends = tensors.range_flags(Binding(dense()[0], Config(backend="cpu")), [np.full(3, value)])[
+        "input_layer_value_range"
+    ].split(",")
+    low, high = np.float32(ends)
+    assert low < high
+    assert np.array([low, high]).astype(value.dtype) == pytest.approx(value, abs=1e-30, rel=1e-6)
+
+
+def test_outputs_come_back_from_android_8_and_a_missing_tool_is_not_a_full_disk(phone, model):
+    script(phone.root / "bin" / "head", f'[ "$1" = -c ] && exit 1; exec {shutil.which("head")} "$@"')
+    assert measurement(cli_json("run", model, *phone.flags()))["agreement"]["ok"]
+    script(phone.root / "bin" / "base64", "echo 'base64: broken' >&2")
+    said = failure("run", model, *phone.flags())
+    assert "base64: broken" in said and "disk" not in said
+
+
+@pytest.mark.parametrize(("counts", "differs"), [("1 1", False), ("1 2", True)])
+def test_an_npus_counts_are_of_folded_partitions(phone, counts, differs):
+    phone.tell("counts", counts)
+    model = saved(dense_chain(3, quantized=True), Path())
+    report = cli_json("run", model, "--config", "qualcomm", *phone.flags("litert"))
+    assert ("placement_differs" in warning_codes(report)) == differs
+    coverage = measurement(report)["placement"]["coverage"]
+    assert (coverage["delegated_nodes"], coverage["total_nodes"]) == (2 if differs else 3, 3)
 
 
 def test_an_npu_finds_its_libraries_beside_a_program_that_is_already_there(phone):

@@ -160,7 +160,7 @@ def test_each_line_counts_its_own_thing():
     assert counts(
         replacing.format("TfLiteGpuDelegateV2", 2, 0),
         "ERROR: Restored original execution plan after delegate application failure.",
-    ) == ("android-gpu", {"delegated_nodes": 0, "partitions": 0})
+    ) == ("android-gpu", {"delegated_nodes": 0, "total_nodes": 30, "partitions": 0})
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from delegatebench.upstream.device_log.importer import MISSING_ROWS
 _COUNTS = {
     "delegated_nodes": "Nodes delegated",
     "total_nodes": "Nodes in all",
+    "cpu_nodes": "Nodes left to the CPU",
     "partitions": "Delegated partitions",
     "all_partitions": "Partitions, with the CPU's",
     "candidate_partitions": "Partitions before the limits",
@@ -85,7 +86,11 @@ def _title(delegate: LoggedDelegate) -> str:
 def _facts(log: LoggedRun) -> Iterator[tuple[str, Line]]:
     if names := list(filter(None, [log.delegates and log.delegates[0].name, log.library])):
         yield "Logged as", ", ".join(map(str, names))
-    if log.tool == APP:
+    if log.adapter:
+        yield "Adapter", log.adapter
+    if log.opengl_fallback is not None:
+        yield "API", Span("OpenGL, in place of OpenCL", "warn")
+    if log.tool == APP and not log.failure:
         yield "Latency", Span("none: an app's log gives only the placement", "dim")
     if log.mean_ms is not None:
         runs = f" over {count(log.runs, 'run')}" if log.runs else ""
@@ -100,7 +105,7 @@ def _facts(log: LoggedRun) -> Iterator[tuple[str, Line]]:
     for label, figures, unit in (("Spread", spread, "ms"), ("Start", start, "ms"), ("Memory", memory, "MiB")):
         if known := [f"{name} {number(value)}" for name, value in figures.items() if value is not None]:
             yield label, f"{', '.join(known)} {unit}"
-    if later := list(map(_title, log.delegates[1:])):
+    if later := [_title(each) for each in log.delegates[1:] if not each.is_undone]:
         yield "Then", ", ".join(later)
 
 

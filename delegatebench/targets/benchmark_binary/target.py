@@ -1,9 +1,9 @@
 """A device on which upstream's benchmark_model is the real engine. Each request runs it once."""
 
 import base64
-import binascii
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from delegatebench.errors import (
     EngineError,
     EngineTimeoutError,
     EngineUnavailableError,
+    NoOutputsError,
     OptionNotAppliedError,
 )
 from delegatebench.model import Array
@@ -29,6 +30,7 @@ from delegatebench.targets.benchmark_binary.program import Program
 from delegatebench.targets.benchmark_binary.verdict import checked_run
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.devices.device import Board, DeviceTarget, mask
+from delegatebench.targets.devices.shell import quoted
 from delegatebench.targets.devices.workspace import model_payload
 from delegatebench.targets.driver import Abilities, Driver, Inference, Samples, Status, Summary
 from delegatebench.targets.process import DEFAULT_TIMEOUT_SECS
@@ -38,7 +40,12 @@ from delegatebench.upstream.device_log.importer import import_runs
 _ONCE = {"warmup_runs": 1, "warmup_min_secs": 0, "num_runs": 1, "min_secs": 0}
 _WARM_UP_SECS = 0.5  # Upstream's default.
 _OUTPUTS = "outputs"
-_KEPT_NOTICES = (codes.PLACEMENT_DIFFERS, codes.SLOW_FIRST_INFERENCE)
+_KEPT_NOTICES = (
+    codes.PLACEMENT_DIFFERS,
+    codes.SLOW_FIRST_INFERENCE,
+    codes.OPENGL_FALLBACK,
+    codes.SOFTWARE_ADAPTER,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +105,7 @@ class BinaryDriver(Driver):
             )
         return Status(
             runtime=self._program.runtime,
-            adapter=None,
+            adapter=self._first.adapter,
             placement=report.results[0].measurements[0].placement,
             init_ms=self._first.init_ms or 0.0,
             cache=None,
@@ -161,17 +168,20 @@ class BinaryDriver(Driver):
 
     def _fetch_outputs(self) -> bytes:
         """As text, since adb's shell changes line ends on Windows."""
-        file, size = (
-            shlex.quote(f"{self._board.workspace.folder}/{_OUTPUTS}"),
-            tensors.output_bytes(self._binding),
-        )
-        script = f"head -c {size + 1} {file} 2>/dev/null | base64 | tr -d '\\n'; rm -f {file}"
-        try:
-            return base64.b64decode(
-                self._board.shell.run(script, max_bytes=2 * size + (1 << 20)).text, validate=True
+        file = shlex.quote(f"{self._board.workspace.folder}/{_OUTPUTS}")
+        size = tensors.output_bytes(self._binding)
+        count = f"size=0; [ -f {file} ] && size=$(wc -c <{file}); echo $size"  # Android 8.0 has no `head -c`.
+        script = f"{count}; [ $size = {size} ] && base64 <{file} | tr -d '\\n'; rm -f {file}"
+        written, _, text = self._board.shell.run(script, max_bytes=2 * size + (1 << 20)).text.partition("\n")
+        if written.isdecimal() and int(written) != size:
+            raise NoOutputsError(
+                f"benchmark_model wrote {int(written):,} bytes of outputs, and the model's have {size:,}.",
+                fix="It does not say when it cannot write them: check that the device's disk is not full.",
             )
-        except (binascii.Error, ValueError):
-            return b""
+        with suppress(ValueError):
+            if len(data := base64.b64decode(text, validate=True)) == size:
+                return data
+        raise NoOutputsError(f"the device could not send the outputs that it wrote{quoted(text or written)}.")
 
     def _run(self, loop: Mapping[str, Value], expected_secs: float = 0) -> LoggedRun:
         board, program, binding = self._board, self._program, self._binding

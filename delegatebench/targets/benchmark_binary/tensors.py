@@ -7,7 +7,6 @@ import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import InputSpec
-from delegatebench.errors import NoOutputsError
 from delegatebench.inputs.calls import is_stateful
 from delegatebench.model import Array, DType, Tensor
 from delegatebench.targets.benchmark_binary.program import Program
@@ -60,9 +59,10 @@ def input_flags(inputs: Sequence[Array], files: Sequence[str]) -> dict[str, str]
 def range_flags(binding: Binding, inputs: Sequence[Array]) -> dict[str, str]:
     """For a program that draws its own values. An index must stay within its table."""
     ranges = [
-        f"{name},{float(value.min()):.9g},{float(value.max()):.9g}"
+        f"{name},{_range_of(finite)}"
         for name, value in zip(binding.entry.input_names, inputs, strict=True)
-        if value.size and value.dtype.kind in "iuf" and name.isprintable() and not {":", ","} & set(name)
+        if value.dtype.kind in "iuf" and name.isprintable() and not {":", ","} & set(name)
+        if (finite := value[np.isfinite(value)]).size
     ]
     return {"input_layer_value_range": ":".join(ranges)} if ranges else {}
 
@@ -72,11 +72,6 @@ def output_bytes(binding: Binding) -> int:
 
 
 def split_outputs(binding: Binding, data: bytes) -> list[Array]:
-    if len(data) != (expected := output_bytes(binding)):
-        raise NoOutputsError(
-            f"benchmark_model wrote {len(data):,} bytes of outputs, and the model's have {expected:,}.",
-            fix="It does not say when it cannot write them: check that the device's disk is not full.",
-        )
     arrays, offset = [], 0
     for tensor in _outputs(binding):
         arrays.append(
@@ -86,6 +81,15 @@ def split_outputs(binding: Binding, data: bytes) -> list[Array]:
         )
         offset += arrays[-1].nbytes
     return arrays
+
+
+def _range_of(values: Array) -> str:
+    """It ignores ends that are equal as float32. Integers are cut towards zero, so widen away from that."""
+    low, high = np.float32(values.min()), np.float32(values.max())
+    if low == high:
+        step = np.copysign(max(abs(np.spacing(low)), np.finfo(np.float32).tiny), low)
+        low, high = sorted((low, low + step))
+    return f"{float(low):.9g},{float(high):.9g}"
 
 
 def _outputs(binding: Binding) -> Sequence[Tensor]:

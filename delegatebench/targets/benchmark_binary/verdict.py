@@ -5,6 +5,7 @@ import re
 from delegatebench.backends.backend import CPU, DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
 from delegatebench.errors import EngineCrashError, EngineError, InputError, OptionNotAppliedError
+from delegatebench.model.compiled import compiled_for
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.device_log import LoggedRun
 from delegatebench.targets.benchmark_binary.program import Program
@@ -12,6 +13,7 @@ from delegatebench.targets.devices.remote_worker import AFTER_A_CRASH, as_signal
 from delegatebench.targets.devices.shell import Reply, quoted
 from delegatebench.targets.process import crash_text
 from delegatebench.upstream.device_log.importer import fits
+from delegatebench.upstream.device_log.names import NPU_SWITCH
 from delegatebench.upstream.device_log.parser import parse_log
 
 _UNCONSUMED = re.compile(r"Unconsumed cmdline flags: (.*)")
@@ -43,6 +45,8 @@ def _why_not_its_time(program: Program, binding: Binding, run: LoggedRun, log: s
     backend = binding.config.backend
     if backend == CPU:
         return f"{run.delegates[0].backend} ran in place of the builtin kernels" if run.delegates else None
+    if NPU_SWITCH in binding.config.delegate.upstream.switches and compiled_for(binding.model):
+        return None  # Nothing else can run its ops, and only Android builds name the delegate that does.
     if not run.delegates and program.is_litert and backend == DEFAULT_DELEGATE:  # It need not say so.
         is_idle = not predict(binding, advise=False).coverage.delegated_nodes
         return f"{backend} is predicted to take no node" if is_idle else None

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from delegatebench.upstream.device_log.delegation import GPU_KERNELS, REPLACING, UNDONE, numbers
+from delegatebench.upstream.device_log.delegation import GPU_KERNELS, REPLACING, numbers
+from delegatebench.upstream.device_log.failures import OPENGL_FALLBACK, is_failure
 
 
 def model_loads(messages: Iterable[tuple[str | None, str]]) -> Iterator[list[str]]:
@@ -19,22 +20,23 @@ def _loads(lines: Iterable[str]) -> Iterator[list[str]]:
     load: list[str] = []
     pending: list[str] = []
     replaced: dict[int | None, tuple[str, dict[str, int]]] = {}  # The latest in each subgraph.
+    has_failed = False  # What is replaced after that is the app's next try.
     for line in lines:
         pending.append(line)
         if found := REPLACING.search(line):
             counts = numbers(found)
             earlier = replaced.get(counts.get("subgraph"))
-            if earlier and (earlier[0] == found["name"] or not _is_the_rest(counts, earlier[1])):
+            if has_failed or (
+                earlier and (earlier[0] == found["name"] or not _is_the_rest(counts, earlier[1]))
+            ):
                 yield load
-                load, replaced = [], {}
+                load, replaced, has_failed = [], {}, False
             replaced[counts.get("subgraph")] = found["name"], counts
-        if found or UNDONE in line or GPU_KERNELS.search(line):
+        has_failed |= (is_failing := is_failure(line))
+        if found or is_failing or OPENGL_FALLBACK in line or GPU_KERNELS.search(line):
             load += pending
             pending = []
-            if UNDONE in line:
-                replaced = {}
-    yield load
-    yield pending
+    yield from [load + pending] if has_failed else [load, pending]
 
 
 def _is_the_rest(counts: dict[str, int], earlier: dict[str, int]) -> bool:

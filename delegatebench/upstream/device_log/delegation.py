@@ -7,7 +7,14 @@ from pathlib import PureWindowsPath
 from delegatebench.backends.registry import ranked_backends
 from delegatebench.results.device_log import LoggedDelegate, LoggedRefusal, NodeCounts
 from delegatebench.upstream.claims import ANY_LIBRARY
-from delegatebench.upstream.device_log.names import ACCELERATOR, CLASSIC_GPU, family, identify, title_of
+from delegatebench.upstream.device_log.names import (
+    ACCELERATOR,
+    ANY_NPU,
+    CLASSIC_GPU,
+    family,
+    identify,
+    title_of,
+)
 from delegatebench.upstream.device_log.refusals import Refusals
 
 _N = r"\d{1,9}"
@@ -31,7 +38,12 @@ _GPU_SPLIT = re.compile(
     rf"and (?:the remaining|all) (?P<cpu>{_N}) operations"
 )
 GPU_KERNELS = re.compile(rf"Created (?P<partitions>{_N}) GPU delegate kernels")
-UNDONE = "Restored original execution plan after delegate application failure"
+# Only Android builds print "Replacing", so elsewhere these are all that shows an accelerator at work.
+_GPU_STARTED = re.compile(r"Initializing \w{1,20}-based API from ")
+_PLUGIN_SELECTED = re.compile(
+    rf"Partitioned subgraph<(?P<subgraph>{_N})>, selected (?P<delegated_nodes>{_N}) ops, "
+    rf"from a total of (?P<total_nodes>{_N}) ops\. resulted in (?P<partitions>{_N}) partitions"
+)
 
 _ANNOUNCING = [backend for backend in ranked_backends() if backend.upstream.announcement]
 # Lines that tell which delegate is meant by GPU or EXTERNAL, but not that it was applied.
@@ -41,6 +53,7 @@ _HINTS = {
     "Vx delegate:": "Vx Delegate",
 }
 _ACCELERATOR_LOADED = re.compile(r"RegisterAccelerator: .{0,80}name=(?:LiteRT )?GPU")
+_REGISTERED = re.compile(r"\b([CGN]PU) accelerator(?:\(.{0,300}\))? registered")
 _SOME_GPU = "GPU"  # All of the GPU delegates call themselves that, so which one is settled at the end.
 _FLAG_NAMES = ("external", "stable_delegate")
 
@@ -51,7 +64,6 @@ class _Delegate:
     counts: dict[int | None, dict[str, int]] = field(default_factory=dict)  # By subgraph, if a line names it.
     refusals: dict[LoggedRefusal, None] = field(default_factory=dict)
     is_announced: bool = False
-    is_undone: bool = False
 
     def count(self, counts: dict[str, int], subgraph: int | None = None) -> None:
         """Of two figures for one thing the first counts: later ones are another subgraph's."""
@@ -64,18 +76,26 @@ class Delegation:
         self._created: set[str] = set()  # All are created before any is applied.
         self._hints: dict[str, str] = {}  # A name, by backend.
         self._has_accelerator = False
+        self._registered: set[str] = set()  # The kinds of hardware that LiteRT has an accelerator for.
+        self.leaves_gpu_nodes = False
         self._refusals = Refusals()
 
-    def read(self, line: str) -> None:
+    def read(self, line: str) -> bool:
+        """Whether the line is one of these."""
         if refusal := self._refusals.read(line):
             self._named(refusal[0]).refusals[refusal[1]] = None
         elif found := REPLACING.search(line):
+            self._replaced(found)
+        elif found := _PLUGIN_SELECTED.search(line):
             counts = numbers(found)
-            self._named(found["name"]).count(counts, counts.pop("subgraph", None))
+            self._delegates.setdefault(ANY_NPU.backend, _Delegate()).count(counts, counts.pop("subgraph"))
+        elif _GPU_STARTED.search(line):
+            self._has_accelerator = True
+            self._named(_SOME_GPU)
         elif found := _SELECTED.search(line):
             self._named(re.split(r"[:\]] ", line[: found.start()])[-1][-60:]).count(numbers(found))
         elif found := _GPU_SPLIT.search(line):
-            taken = int(found["delegated"] or 0)
+            taken, self.leaves_gpu_nodes = int(found["delegated"] or 0), True
             self._named(_SOME_GPU).count({"delegated_nodes": taken, "total_nodes": taken + int(found["cpu"])})
         elif found := GPU_KERNELS.search(line):
             self._named(_SOME_GPU).count(numbers(found))
@@ -85,11 +105,13 @@ class Delegation:
             self._hints[identify(hinted[0]).backend] = hinted[0]
         elif found := _APPLIED.search(line):
             self._applied(found)
-        elif UNDONE in line:
-            for delegate in self._delegates.values():
-                delegate.is_undone = True
         elif _ACCELERATOR_LOADED.search(line):
             self._has_accelerator = True
+        elif found := _REGISTERED.search(line):
+            self._registered.add(found[1])
+        else:
+            return False
+        return True
 
     def gpu(self, *, is_litert_tool: bool) -> str:
         """The backend that this log means by GPU. For benchmark_model, that is never LiteRT's accelerator."""
@@ -104,11 +126,13 @@ class Delegation:
         for key, part in self._delegates.items():
             whole = merged.setdefault(gpu if key == _SOME_GPU else key, part)
             if whole is not part:
-                whole.name, whole.is_undone = whole.name or part.name, whole.is_undone or part.is_undone
+                whole.name = whole.name or part.name
                 whole.refusals |= part.refusals
                 for subgraph, counts in part.counts.items():
                     whole.count(counts, subgraph)
-        for backend in sorted(self._created) if announces_all or merged else ():
+        for backend in (
+            sorted(self._created) if announces_all or merged or self._registered == {"CPU"} else ()
+        ):
             merged.setdefault(backend, _Delegate())
         return tuple(self._logged(backend, delegate, library) for backend, delegate in merged.items())
 
@@ -125,8 +149,17 @@ class Delegation:
             counts=counts.get(None, NodeCounts()),
             subgraphs={index: own for index, own in counts.items() if index is not None},
             refusals=tuple(delegate.refusals),
-            is_undone=delegate.is_undone,
         )
+
+    def _replaced(self, found: re.Match[str]) -> None:
+        counts = numbers(found)
+        subgraph = counts.pop("subgraph", None)
+        if identify(found["name"]) == ANY_NPU:  # The plugin has already folded each partition into one op.
+            folded = {"partitions": counts["delegated_nodes"]}
+            if "total_nodes" in counts:
+                folded["cpu_nodes"] = max(0, counts["total_nodes"] - counts["delegated_nodes"])
+            counts = folded
+        self._named(found["name"]).count(counts, subgraph)
 
     def _applied(self, found: re.Match[str]) -> None:
         delegate = self._named(found["name"])

@@ -31,6 +31,7 @@ from delegatebench.results.device_log import (
 from delegatebench.results.report import Failure, Latency, Measurement, ModelInfo, Result, distinct
 from delegatebench.runtime.usage import MB
 from delegatebench.upstream.claims import ANY_LIBRARY
+from delegatebench.upstream.device_log.failures import MANIFEST_STEP, lacks_opencl
 from delegatebench.upstream.device_log.names import ANY_NPU, NPU_SWITCH, family
 
 UNKNOWN_BACKEND = "unknown"
@@ -102,9 +103,11 @@ class _Importer:
             self.notices.append(
                 Notice(codes.NO_COUNTS, f"Only --model tells which counts are {run.signature}'s.")
             )
-        evidence = Evidence(log=run, device=counts, predicted=predicted and plan_counts(predicted))
+        evidence = Evidence(log=run, device=counts, predicted=predicted and _comparable(predicted, counts))
+        if binding and _has_size_of(binding.model, run):
+            counts = _unfolded(counts, len(binding.entry.subgraph.nodes))
         info, observed = ModelInfo(path=run.graph or self.label), _observed(backend, subgraph, counts)
-        objections = [*_disagreement(evidence)]
+        objections = [] if run.failure else [*_disagreement(evidence)]
         if model and _has_size_of(model, run):
             info = ModelInfo.of(model)
         elif model:
@@ -119,7 +122,7 @@ class _Importer:
             model=info,
             config=config.to_dict() if config else logged_config,
             # Gates judge this one, so the device has the last word.
-            placement=observed if objections or not predicted else predicted,
+            placement=observed if objections or run.failure or not predicted else predicted,
             measurements=(measurement,),
             error=measurement.error,  # Counts from before a failure must not pass a gate.
         )
@@ -133,6 +136,20 @@ class _Importer:
         return Binding(model, self.overrides.for_model(config, model))
 
 
+def _comparable(plan: Plan, logged: NodeCounts) -> NodeCounts:
+    ours = plan_counts(plan)
+    if logged.cpu_nodes is None:
+        return ours
+    return ours.model_copy(update={"cpu_nodes": (ours.total_nodes or 0) - (ours.delegated_nodes or 0)})
+
+
+def _unfolded(counts: NodeCounts, nodes: int) -> NodeCounts:
+    """The nodes that an NPU's plugin did not leave, it took."""
+    if counts.cpu_nodes is None or counts.total_nodes is not None or counts.cpu_nodes > nodes:
+        return counts
+    return counts.model_copy(update={"delegated_nodes": nodes - counts.cpu_nodes, "total_nodes": nodes})
+
+
 def _config_of(run: LoggedRun, backend: str) -> Config | None:
     if backend not in backend_names():
         return None
@@ -141,7 +158,9 @@ def _config_of(run: LoggedRun, backend: str) -> Config | None:
 
 def _may_be(model: Model, run: LoggedRun) -> bool:
     if run.tool == APP:  # An app logs no file, so only the number of nodes tells its models apart.
-        return run.delegates[0].counts_in(0).total_nodes in (None, len(model.subgraphs[0].nodes))
+        return all(
+            d.counts_in(0).total_nodes in (None, len(model.subgraphs[0].nodes)) for d in run.delegates[:1]
+        )
     return _has_size_of(model, run)
 
 
@@ -193,6 +212,8 @@ def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
         share = min(1.0, counts.delegated_nodes / counts.total_nodes)
     elif counts.partitions is not None and counts.partitions in (0, counts.all_partitions):
         share = float(counts.partitions > 0)
+    elif counts.cpu_nodes == 0:
+        share = 1.0
     coverage = Coverage(nodes=share, macs=share if share in (0, 1) else None, **known)
     plan = Plan(backend=backend, source="observed", subgraph=subgraph, coverage=coverage, subgraphs=())
     return plan if known else None
@@ -209,6 +230,7 @@ def _measurement(run: LoggedRun, device: str | None, observed: Plan | None) -> M
         engine=DEVICE_ENGINE,
         runtime=run.tool,
         device=Device(kind="log", model=device),
+        adapter=run.adapter,
         placement=observed,
         init_ms=run.init_ms,
         first_ms=run.first_ms,
@@ -227,6 +249,12 @@ def _profile_row(row: LoggedOp) -> ProfileRow:
     return ProfileRow(subgraph=row.subgraph, nodes=nodes, op=row.op, ms=row.ms)
 
 
+def _on_opengl(reason: str, *, is_app: bool) -> str:
+    because = f": {reason.rstrip('.')}" if reason else ""
+    said = f"The GPU delegate fell back from OpenCL to OpenGL, which is usually slower{because}."
+    return f"{said} {MANIFEST_STEP}" if is_app and (not reason or lacks_opencl(reason)) else said
+
+
 def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCounts) -> Iterator[Notice]:
     if run.failure:
         return
@@ -234,6 +262,11 @@ def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCou
         if run.tool == APP or accelerator.lower() in run.requested:  # The runtime tries them all, unasked.
             cause = f": {why}" if why else ""
             yield Notice(codes.ACCELERATOR_NOT_LOADED, f"The {accelerator} accelerator did not load{cause}.")
+    if run.is_software_adapter:
+        message = f"The device's adapter, {run.adapter}, is software, so its times say nothing about a GPU."
+        yield Notice(codes.SOFTWARE_ADAPTER, message)
+    if (reason := run.opengl_fallback) is not None:
+        yield Notice(codes.OPENGL_FALLBACK, _on_opengl(reason, is_app=run.tool == APP))
     applied = {name for d in run.delegates for name in (d.backend, family(d.backend))}
     for missing in (name for name in run.requested if name not in applied and run.shows_initialization):
         if missing != ANY_LIBRARY or applied <= {DEFAULT_DELEGATE}:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from delegatebench.errors import InputError
+from delegatebench.upstream.device_log.failures import EXCEPTION
 
 MAX_LOG_BYTES = 64 << 20
 MAX_LOG_LINES = 1_000_000
@@ -35,6 +36,7 @@ _PREFIXES = tuple(
 _LONG_HEADER = re.compile(
     rf"\[ ++{_WHEN} *+{_UID}(?P<pid>\d++): *+\w++ {_LEVEL}/(?P<tag>[^\]]*+)\]", re.ASCII
 )
+_STACK_FRAME = re.compile(r"at [\w$.<>-]++\(")
 _TAG_AT_END = re.compile(r"  \((?P<tag>[^()]{1,100})\)$")
 
 
@@ -44,7 +46,8 @@ def messages(text: str) -> Iterator[tuple[str | None, str]]:
     if '"logcatMessages"' in text and text.lstrip("\ufeff \t\r\n").startswith("{"):
         text = _from_studio_export(text)
         _check_size(text)
-    pid, is_ours, is_long_format = None, True, False
+    pid, tag, is_ours, is_long_format = None, None, True, False
+    throwing: set[tuple[str | None, str | None]] = set()  # An app logs the runtime's exception under any tag.
     for match in re.finditer(r"[^\r\n]+", text):
         line = match[0] if len(match[0]) <= _HEAD + _TAIL else match[0][:_HEAD] + match[0][-_TAIL:]
         line = _COLOUR.sub("", line).encode(errors="replace").decode().translate(_SPACES)
@@ -58,8 +61,14 @@ def messages(text: str) -> Iterator[tuple[str | None, str]]:
                 line, tag = line[: suffix.start()], suffix["tag"]
             pid, is_ours = prefix["pid"], tag is None or bool(_OUR_TAG.search(tag))
         elif not (is_long_format or line[:1].isspace()):  # Those continue the message above.
-            pid, is_ours = None, True
-        if is_ours and (message := line.strip()):
+            pid, tag, is_ours = None, None, True
+        message = line.strip()
+        if EXCEPTION.search(message):
+            throwing.add((pid, tag))
+        elif _STACK_FRAME.match(message):
+            throwing.discard((pid, tag))
+            continue
+        if message and (is_ours or (pid, tag) in throwing):
             yield pid, message
 
 

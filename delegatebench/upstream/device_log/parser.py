@@ -6,12 +6,14 @@ A log without either is read as an app's, for its placement alone.
 import re
 from typing import Any
 
+from delegatebench.engines.litert import gpu_log
 from delegatebench.errors import InputError
-from delegatebench.results.device_log import APP, LoggedRun
+from delegatebench.results.device_log import APP, LoggedDelegate, LoggedRun
 from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES
 from delegatebench.upstream.claims import DEFAULT_SWITCH, backend_of
 from delegatebench.upstream.device_log.app import model_loads
-from delegatebench.upstream.device_log.delegation import Delegation
+from delegatebench.upstream.device_log.delegation import REPLACING, Delegation
+from delegatebench.upstream.device_log.failures import Failures, is_failure
 from delegatebench.upstream.device_log.logcat import messages
 from delegatebench.upstream.device_log.names import CLASSIC_GPU
 from delegatebench.upstream.device_log.op_profile import OpProfile
@@ -57,11 +59,6 @@ _MODEL = re.compile(r"(?:Loaded model|Loading model from:|^(?:INFO: )?Model:) ++
 _SIGNATURE = re.compile(r"(?:Signature name|Using signature): ++([^<].*)")
 _LITERT_TOOL = re.compile(r"BENCHMARK RESULTS|Model initialization:|benchmark_litert_model\.\w+:")
 _NOT_LOADED = re.compile(r"\b(\w{1,20})(?: CPU)? accelerator could not be loaded and registered:? ?(.*)")
-_FATAL = re.compile(r"Benchmarking failed|failed to invoke|Run failed: |Disallowed CPU fallback")
-_CAUSE = re.compile(
-    r"Failed to (?:apply|allocate|load|mmap|construct|initialize)|failed to prepare|Could not open|"
-    r"Encountered unresolved|Didn't find op|Segmentation fault|Fatal signal|^Aborted|^Killed"
-)
 # A run prints these once and in this order, so one that comes out of order begins another run.
 _MILESTONES = tuple(
     re.compile(pattern)
@@ -99,7 +96,7 @@ def parse_log(text: str) -> list[LoggedRun]:
     if not (found := [run.finished() for run in runs] or _app_runs(text)):
         raise InputError(
             'found no run of benchmark_model, whose log has a line like "Inference timings in us", '
-            'and no app\'s line like "Replacing 3 out of 5 node(s) with delegate". '
+            'and no app\'s line like "Replacing 3 out of 5 node(s) with delegate", nor its exception. '
             "Apps log to logcat: adb logcat -d -s tflite litert."
         )
     return found
@@ -114,7 +111,7 @@ def _app_runs(text: str) -> list[LoggedRun]:
         for line in lines:
             run.read(line, None)
         logged = run.of_an_app()
-        if any(each.has_counts or each.refusals for each in logged.delegates):
+        if logged.failure or any(each.has_counts or each.refusals for each in logged.delegates):
             runs.setdefault(logged.model_dump_json(), logged)
     return list(runs.values())
 
@@ -138,9 +135,7 @@ class _Run:
         self._is_verbose = False
         self._phases: list[dict[str, float]] = []
         self._delegation, self.profile = Delegation(), OpProfile()
-        self._fatal: str | None = None
-        self._cause: str | None = None
-        self._last_error: str | None = None  # Successful runs log errors too, so it only explains a failure.
+        self._failures = Failures()
 
     def is_over_at(self, line: str, milestone: int | None) -> bool:
         if milestone is None:
@@ -152,8 +147,12 @@ class _Run:
         if milestone is not None:
             self._reached.append(milestone)
         self.profile.read_heading(line)
-        self._delegation.read(line)
-        if found := _PHASE.search(line):
+        is_delegation = self._delegation.read(line)
+        if milestone is not None or REPLACING.search(line):
+            self._failures.note_progress()
+        if is_failure(line):
+            self._failures.read(line)
+        elif found := _PHASE.search(line):
             self._read_phase(int(found[1]), line)
         elif line.endswith("]") and (found := _PARAMETER.search(line)):
             self._read_parameter(line[: found.start()].lower(), found[1])
@@ -168,41 +167,48 @@ class _Run:
             self._learn(signature=found[1])
         elif found := _NOT_LOADED.search(line):
             self._not_loaded.setdefault(found[1], found[2].strip(". "))
-        elif _FATAL.search(line):
-            self._fatal = self._fatal or line
-        elif _CAUSE.search(line):
-            self._cause = self._cause or line
-        elif line.startswith("ERROR: ") and not self._fatal:
-            self._last_error = line
+        elif "Selected adapter: " in line and (adapter := gpu_log.adapter(line)):
+            self._learn(adapter=adapter.name, is_software_adapter=adapter.is_software)
+        elif not is_delegation:
+            self._failures.read(line)
         if _LITERT_TOOL.search(line):
             self._learn(tool="benchmark_litert_model")
 
     def finished(self) -> LoggedRun:
         facts = self._facts | self._from_phases()
-        if not facts.get("runs", 1) or self._fatal or "mean_ms" not in facts:
+        if not facts.get("runs", 1) or self._failures.has_failed or "mean_ms" not in facts:
             timed = ("runs", "mean_ms", "min_ms", "max_ms", "std_ms", "median_ms", "p5_ms", "p95_ms")
             facts = {key: value for key, value in facts.items() if key not in timed}
             facts["failure"] = self._failure()
         if not facts.get("warmup_mean_ms"):  # Without a warm-up, the tool prints 0 for a first inference.
             facts = {key: value for key, value in facts.items() if key not in ("first_ms", "warmup_mean_ms")}
         gpu = self._delegation.gpu(is_litert_tool="tool" in facts)
+        profile = self.profile.rows(facts.get("mean_ms"))
         return LoggedRun(
             **facts,
             requested=tuple(gpu if name == CLASSIC_GPU.backend else name for name in self._requested),
             not_loaded=self._not_loaded,
-            delegates=self._delegation.delegates(
-                gpu, self._facts.get("library"), announces_all="tool" not in facts
-            ),
+            opengl_fallback=self._failures.opengl_fallback,
+            delegates=self._delegates(gpu, announces_all="tool" not in facts),
             shows_initialization={_LOADED, _INITIALIZED} <= {*self._reached} and "tool" not in facts,
-            profile=tuple(self.profile.rows),
-            profile_missing_ms=self.profile.missing_ms,
+            profile=profile,
+            profile_missing_ms=self.profile.missing_ms(profile),
             has_summary=_SUMMARIZED in self._reached,
         )
 
     def of_an_app(self) -> LoggedRun:
-        gpu = self._delegation.gpu(is_litert_tool=False)
-        delegates = self._delegation.delegates(gpu, None, announces_all=False)
-        return LoggedRun(tool=APP, not_loaded=self._not_loaded, delegates=delegates)
+        return LoggedRun(
+            tool=APP,
+            not_loaded=self._not_loaded,
+            opengl_fallback=self._failures.opengl_fallback,
+            delegates=self._delegates(self._delegation.gpu(is_litert_tool=False), announces_all=False),
+            failure=self._failure() if self._failures.has_failed else None,
+        )
+
+    def _delegates(self, gpu: str, *, announces_all: bool) -> tuple[LoggedDelegate, ...]:
+        """When one fails, the runtime takes back those before it too."""
+        found = self._delegation.delegates(gpu, self._facts.get("library"), announces_all=announces_all)
+        return tuple(each.model_copy(update={"is_undone": self._failures.is_unprepared}) for each in found)
 
     def _from_phases(self) -> dict[str, float]:
         """They are in microseconds, so finer than the newer tool's summary. A lone one may be either."""
@@ -216,9 +222,8 @@ class _Run:
         return facts
 
     def _failure(self) -> str:
-        cause = self._cause or (self._fatal and self._last_error)
-        if lines := [line.removeprefix("ERROR: ")[:200] for line in (cause, self._fatal) if line]:
-            return f"the benchmark failed on the device: {' '.join(lines)}"
+        if logged := self._failures.explained(leaves_gpu_nodes=self._delegation.leaves_gpu_nodes):
+            return logged
         if _SUMMARIZED in self._reached:
             return "the log has no timed inference. Run it again without --dry_run."
         return "the log ends before its timings. Save all of it."
