@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from delegatebench.config.margins import DEFAULT_THRESHOLD
+from delegatebench.config.margins import DEFAULT_THRESHOLD, Margins
 from delegatebench.errors import DelegateBenchError
 from delegatebench.evaluate.race import Race, race
 from delegatebench.evaluate.sides import Side
-from delegatebench.gating.limits import RACED_LIMITS, Margins
+from delegatebench.gating.limits import RACED_LIMITS
 from delegatebench.gating.trial import IDENTICAL, Trial, origin
 from delegatebench.measure.ratio import FIRST_LOOK, verdict
 from delegatebench.results.gate import Check, Status
