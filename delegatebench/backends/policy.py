@@ -7,6 +7,7 @@ from typing import TypeAlias
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.rules import Reason, Scope
 from delegatebench.model import Node
+from delegatebench.notices import Notice
 
 # From accepted nodes to those in the partitions that the limits keep.
 Select: TypeAlias = Callable[[frozenset[int]], frozenset[int]]
@@ -52,6 +53,14 @@ class Policy:
 
     def fatal(self, node: Node, why_dynamic: str | None) -> Reason | None:
         """Why the runtime gives up on the whole model at this node, whoever would take it."""
+        return None
+
+    def left_behind(self, options: OptionValues) -> Reason | None:
+        """Why the runtime gives up on the whole model if the delegate leaves any node."""
+        return None
+
+    def left_behind_notice(self, nodes: str) -> Notice | None:
+        """What an app must do, where nodes that are left are no failure. `nodes` names them."""
         return None
 
     def claim(self, scope: Scope, accepted: frozenset[int], select: Select) -> Claim:

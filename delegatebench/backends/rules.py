@@ -10,6 +10,10 @@ from delegatebench.model import Model, Node, OpKind, Subgraph, Tensor
 
 Fact = TypeVar("Fact")
 
+# The names of two kinds of later failure start with these, as in gpu.wrong_result.dense_input.
+WRONG_RESULT = "wrong_result"  # The node runs, and its output is wrong.
+NO_FALLBACK = "no_fallback"  # The delegate leaves the node, and nothing else may run it.
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -64,11 +68,20 @@ class Reason:
     message: str
     fix: str
 
+    @property
+    def backend(self) -> str:
+        return self.rule.partition(".")[0]
+
+    @property
+    def family(self) -> str:
+        """The start of the rule's name: "conv", for example.conv.stride."""
+        return self.rule.partition(".")[2].partition(".")[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     refusals: tuple[Reason, ...] = ()
-    cautions: tuple[Reason, ...] = ()  # Accepted, but known to fail later.
+    cautions: tuple[Reason, ...] = ()  # Accepted, but known to fail later or to give a wrong result.
     undecided: bool = False  # The refusals say why we cannot tell.
     lacks_op: bool = False
     one_converter_fix: bool = False  # The same converter setting is the fix for every refusal.

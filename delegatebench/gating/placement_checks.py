@@ -20,7 +20,7 @@ def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
         lines = [
             f"{describe(reference(graph, node))}{because(node.later_failures[0])}" for graph, node in failing
         ]
-        message = f"the delegate will claim, and then fail on, {lines[0]}"
+        message = f"{plan.backend}: {plan.failure_at(failing[0][1]).phrase} {lines[0]}"
         yield Check(
             name="later_failure",
             status="fail",

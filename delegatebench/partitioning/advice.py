@@ -13,7 +13,7 @@ from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.idioms import UPSAMPLING_FIX, upsampling_nodes
 from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Outcome, Placer, WhatIf
-from delegatebench.partitioning.plan import Advice, Coverage, NodeRef, Plan
+from delegatebench.partitioning.plan import Advice, Coverage, LaterFailure, NodeRef, Plan
 
 # Each cause costs one more partitioning, so a large graph gets only its costliest few tried.
 MOST_CAUSES, FEWEST_CAUSES, NODE_BUDGET = 24, 4, 20_000
@@ -43,7 +43,13 @@ def advise_on(plan: Plan, placer: Placer, ledger: Ledger, schedules: Schedules) 
     causes = advisor.causes()
     tried = causes[: max(FEWEST_CAUSES, min(MOST_CAUSES, NODE_BUDGET // plan.coverage.total_nodes))]
     # Among equals the earlier stays first, and a setting is easier to change than a model.
-    found = [*advisor.options(tried), *advisor.limits(), *advisor.unblocking(), *map(advisor.fixing, tried)]
+    found = [
+        *advisor.without_fallback(),
+        *advisor.options(tried),
+        *advisor.limits(),
+        *advisor.unblocking(),
+        *map(advisor.fixing, tried),
+    ]
     useful = list(filter(_is_useful, found))
     if causes and not useful:
         return tuple(filter(_is_useful, [advisor.fixing_together(causes)]))
@@ -54,10 +60,10 @@ def _is_useful(advice: Advice) -> bool:
     return max(_winnings(advice)) > 0 and (advice.macs_gain or 0) >= 0
 
 
-def _winnings(advice: Advice) -> tuple[float, int, float]:
+def _winnings(advice: Advice) -> tuple[bool, float, int, float]:
     """Gains in MACs that round alike are ranked by the partitions that they save."""
     saved = advice.partitions_before - advice.partitions_after
-    return round(advice.macs_gain or 0, 2), saved, advice.nodes_gain or 0
+    return advice.ends_failure, round(advice.macs_gain or 0, 2), saved, advice.nodes_gain or 0
 
 
 class _Advisor:
@@ -71,6 +77,12 @@ class _Advisor:
         self.left = [
             (subgraph, node) for subgraph, node in plan.counted_nodes() if node.status != "delegated"
         ]
+        # These fail only because the delegate leaves them.
+        self.failing = {
+            (subgraph, node.index): kind
+            for subgraph, node in plan.later_failures()
+            if (kind := plan.failure_at(node)) in (LaterFailure.FALLBACK, LaterFailure.NO_FALLBACK)
+        }
         # A compiler may make more partitions than our partitioner. No change is credited with those.
         self.extra_partitions = 0
         if placer.backend.compiler:
@@ -80,7 +92,7 @@ class _Advisor:
         self.is_blocked = any(node.reasons[0].rule == core_rules.DYNAMIC.id for _, node in self.left)
 
     def causes(self) -> list[_Cause]:
-        """Refused nodes, grouped by what is wrong with them; the most MACs first, then the most nodes."""
+        """Refused nodes, grouped by what is wrong with them; those that fail first, then the costliest."""
         refused: defaultdict[int, set[int]] = defaultdict(set)
         for subgraph, node in self.left:
             # CALL_ONCE works on the first run only, so nothing is won by moving it.
@@ -94,7 +106,10 @@ class _Advisor:
                 remedy = _Remedy(upsampling_fix) if index in upsampling else self._remedy(subgraph, index)
                 groups[remedy].append((subgraph, index))
         causes = [_Cause(nodes, self._rules(nodes), remedy.fix) for remedy, nodes in groups.items()]
-        return sorted(causes, key=lambda cause: (self._macs(cause.nodes), len(cause.nodes)), reverse=True)
+        return sorted(causes, key=self._weight, reverse=True)
+
+    def _weight(self, cause: _Cause) -> tuple[bool, int, int]:
+        return not self.failing.keys().isdisjoint(cause.nodes), self._macs(cause.nodes), len(cause.nodes)
 
     def _remedy(self, subgraph: int, index: int) -> _Remedy:
         verdict = self.placer.verdicts[subgraph][index]
@@ -120,6 +135,19 @@ class _Advisor:
             fix += " Each node's reasons give the rest."
         outcomes = self.placer.place(WhatIf(forgiven=frozenset(nodes), static=True))
         return self._advice(f"fix {self._named(nodes)}", outcomes, _Cause(nodes, rules, fix))
+
+    def without_fallback(self) -> Iterator[Advice]:
+        if nodes := [node for node, kind in self.failing.items() if kind is LaterFailure.FALLBACK]:
+            setting, partitions = "fallback=cpu", self.plan.coverage.partitions
+            yield Advice(
+                summary=f"set {setting}: XNNPACK no longer fails on {self._named(nodes)}",
+                fix="Turn XNNPACK off in the app, so that the builtin kernels run what is left. "
+                f"Try it with --set {setting}.",
+                setting=setting,
+                ends_failure=True,
+                partitions_before=partitions,
+                partitions_after=partitions,
+            )
 
     def unblocking(self) -> Iterator[Advice]:
         if self.is_blocked:
@@ -169,7 +197,12 @@ class _Advisor:
         macs_gain = None if before.known_macs is None else (after.known_macs or 0) - before.known_macs
         gain = f"{nodes_gain:+.0%} of nodes" if macs_gain is None else _macs_text(macs_gain, before)
         nodes = [(subgraph, self.graphs[subgraph].nodes[index]) for subgraph, index in cause.nodes]
+        ends_failure = bool(self.failing) and all(
+            index in outcomes[subgraph].claim.nodes for subgraph, index in self.failing
+        )
+        gain = f"it no longer fails, {gain}" if ends_failure else gain
         return Advice(
+            ends_failure=ends_failure,
             summary=f"{action}: {gain}, {_partitions_text(before.partitions, after.partitions)}",
             fix=cause.fix,
             rules=cause.rules,

@@ -7,18 +7,20 @@ from delegatebench import codes
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
 from delegatebench.backends.registry import get_backend
-from delegatebench.backends.rules import Reason
+from delegatebench.backends.rules import WRONG_RESULT, Reason
 from delegatebench.config.binding import Binding
 from delegatebench.model.compiled import is_compiled
 from delegatebench.notices import Notice
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.assembly import describe_nodes
-from delegatebench.partitioning.ledger import Ledger
+from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Outcome, Placer
 from delegatebench.partitioning.plan import Plan
 
 
-def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outcome]) -> Iterator[Notice]:
+def caveats(
+    plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outcome], schedules: Schedules
+) -> Iterator[Notice]:
     yield from _later_failures(plan, ledger)
     if vendor := placer.backend.narrowed_by:
         yield Notice(
@@ -26,7 +28,7 @@ def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outco
             f"The coverage of {plan.backend} is an upper bound. The device refuses what is refused here, "
             f"and {vendor} may refuse more, which would also change the partitions.",
         )
-    yield from general_caveats(ledger)
+    yield from general_caveats(ledger, schedules)
     yield from _what_ifs(placer)
     for option in placer.backend.diagnostics(placer.options, Where.PREDICTION):
         yield from _graph_dump(plan, option)
@@ -46,11 +48,12 @@ def caveats(plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outco
         )
 
 
-def general_caveats(ledger: Ledger) -> Iterator[Notice]:
+def general_caveats(ledger: Ledger, schedules: Schedules) -> Iterator[Notice]:
     """Those that hold for an observed plan too."""
     binding = ledger.binding
     yield from binding.config.delegate.notices(binding.model, binding.config.options)
     yield from binding.prepared.notices
+    yield from _left_behind(ledger, schedules)
     changed = binding.config.delegate.changed_options(binding.config.options)
     if names := [option.name for option in changed if option.device_only and option.changes]:
         yield Notice(
@@ -73,6 +76,14 @@ def general_caveats(ledger: Ledger) -> Iterator[Notice]:
         yield Notice(codes.UNKNOWN_COST, f"The cost of {describe_nodes(ledger, unknown, most=2)} is unknown.")
 
 
+def _left_behind(ledger: Ledger, schedules: Schedules) -> Iterator[Notice]:
+    config = ledger.binding.config
+    policy, left = config.delegate.policy, ledger.left_behind(schedules)
+    is_harmless = left and not policy.left_behind(config.options)
+    if is_harmless and (notice := policy.left_behind_notice(describe_nodes(ledger, left, most=1))):
+        yield notice
+
+
 def _other_signatures(binding: Binding) -> Iterator[Notice]:
     others = [signature.key for signature in binding.model.signatures if signature.subgraph != 0]
     if others and binding.config.signature is None:
@@ -92,7 +103,8 @@ def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
     backend = ledger.binding.config.delegate
     for (taker, rule), found in by_rule.items():
         nodes, reason = describe_nodes(ledger, [node for node, _ in found]), found[0][1]
-        failure = f"{get_backend(taker).title} claims {nodes}, then fails to prepare"
+        outcome = "gives a wrong result" if reason.family == WRONG_RESULT else "fails to prepare"
+        failure = f"{get_backend(taker).title} claims {nodes}, then {outcome}"
         if backend.rules and rule in backend.rules.rules and not backend.rules.rules[rule].check:
             failure = f"{backend.title} fails on any model that has {nodes}"  # Whoever would take them.
         yield Notice(codes.FAILS_LATER, f"{failure}. {reason.message} {reason.fix}")

@@ -67,6 +67,32 @@ class Ledger:
                 )
         return {subgraph: taker for subgraph, taker in takers.items() if taker != "cpu"}
 
+    def left_behind(self, schedules: Schedules) -> list[tuple[int, int]]:
+        """The nodes that the backend does not run, in every signature: the runtime prepares them all."""
+        model, backend = self.binding.model, self.binding.config.backend
+        owners = {
+            (subgraph, index): step.backend
+            for subgraph, steps in schedules.items()
+            for step in steps
+            for index in step.nodes
+        }
+        # A decomposition is judged by the composites that call it.
+        decompositions = {
+            inner.index
+            for graph in model.subgraphs
+            for node in graph.nodes
+            if node.composite
+            for called in node.called_subgraphs
+            for inner in model.reachable_from(called)
+        }
+        return [
+            (graph.index, node.index)
+            for graph in model.subgraphs
+            if graph.index not in decompositions and not graph.name.startswith("VALIDATION:")
+            for node in graph.nodes
+            if owners.get((graph.index, node.index), backend) != backend
+        ]
+
     def coverage(self, taken: Set[tuple[int, int]], partitions: int) -> Coverage:
         """By nodes and MACs. Advice calls this often, so bytes are counted apart."""
         costs = [(self.macs[subgraph][index], (subgraph, index) in taken) for subgraph, index in self.counted]

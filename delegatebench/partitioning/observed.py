@@ -66,7 +66,9 @@ def observed_plan(
         return "unknown", (not_taken,)
 
     plan = assemble_plan(ledger, schedules, standing, "observed", later_failures={})
-    return plan.model_copy(update={"revision": revision, "warnings": tuple(general_caveats(ledger))})
+    return plan.model_copy(
+        update={"revision": revision, "warnings": tuple(general_caveats(ledger, schedules))}
+    )
 
 
 def same_partitions(one: Plan, other: Plan) -> bool:

@@ -1,17 +1,31 @@
 """Where each node runs, and why: "placement" in the JSON. An unknown figure is None."""
 
+from enum import Enum
 from typing import Literal, TypeAlias
 
 from pydantic import FieldSerializationInfo, field_serializer, model_validator
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.backends.compiler import Estimate
-from delegatebench.backends.rules import Reason
+from delegatebench.backends.rules import NO_FALLBACK, WRONG_RESULT, Reason
 from delegatebench.notices import Notice
 from delegatebench.records import Record
 
 Status: TypeAlias = Literal["delegated", "unsupported", "dropped", "blocked", "excluded", "unknown"]
 
 _COUNTS = ("delegated_nodes", "total_nodes", "partitions")
+
+
+class LaterFailure(Enum):
+    """What goes wrong at a node. Each is a word for a table, and words for the node's name to follow."""
+
+    PREPARE = "fails", "fails to prepare"
+    FALLBACK = "fallback fails", "its XNNPACK fallback fails to prepare"
+    NO_FALLBACK = "fails", "fails to load, with no CPU for"
+    WRONG_RESULT = "wrong", "gives a wrong result at"
+
+    def __init__(self, word: str, phrase: str) -> None:
+        self.word, self.phrase = word, phrase
 
 
 class NamedOp(Record):
@@ -95,6 +109,7 @@ class Advice(Record):
     setting: str | None = None  # KEY=VALUE for --set, when the change is to the config.
     macs_gain: float | None = None
     nodes_gain: float | None = None
+    ends_failure: bool = False  # The model fails at nodes that are left behind, and then would not.
     partitions_before: int
     partitions_after: int
 
@@ -129,6 +144,14 @@ class Plan(Record):
         return any(node.op.startswith("Flex") for _, node in self.counted_nodes())
 
     def later_failures(self) -> list[tuple[int, NodePlacement]]:
-        """The nodes that a delegate claims and then fails to prepare, each with its subgraph's index."""
+        """The nodes at which the model fails or goes wrong, each with its subgraph's index."""
         counted = (subgraph for subgraph in self.subgraphs if subgraph.counted)
         return [(graph.index, node) for graph in counted for node in graph.nodes if node.later_failures]
+
+    def failure_at(self, node: NodePlacement) -> LaterFailure:
+        """For one of `later_failures`."""
+        reason = node.later_failures[0]
+        if reason.backend == DEFAULT_DELEGATE != self.backend:
+            return LaterFailure.FALLBACK
+        kinds = {WRONG_RESULT: LaterFailure.WRONG_RESULT, NO_FALLBACK: LaterFailure.NO_FALLBACK}
+        return kinds.get(reason.family, LaterFailure.PREPARE)

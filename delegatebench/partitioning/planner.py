@@ -41,7 +41,10 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
         schedules,
         lambda subgraph, index: placer.standing(outcomes[subgraph], subgraph, index),
         "observed" if backend.compiler else "predicted",
-        _later_failures(ledger, schedules, verdicts) | _fatal(binding) | _load_failures(binding),
+        _later_failures(ledger, schedules, verdicts)
+        | _without_fallback(ledger, schedules)
+        | _fatal(binding)
+        | _load_failures(binding),
     )
     if not (backend.rules or backend.compiler) or any(
         notice.code in codes.LEADING for notice in binding.prepared.notices
@@ -56,7 +59,7 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
             "max_partitions": placer.limits.max_partitions,
             "min_nodes": placer.limits.min_nodes,
             "advice": advise_on(plan, placer, ledger, schedules) if advise else (),
-            "warnings": tuple(caveats(plan, placer, ledger, outcomes)),
+            "warnings": tuple(caveats(plan, placer, ledger, outcomes, schedules)),
         }
     )
 
@@ -85,6 +88,12 @@ def _later_failures(
     absorbed = ledger.absorbed(schedules)
     unused = {index for index, taker in absorbed.items() if not get_backend(taker).policy.inlines_composites}
     return {node: verdict.cautions for node, verdict in verdicts.items() if node[0] not in unused}
+
+
+def _without_fallback(ledger: Ledger, schedules: Schedules) -> dict[NodeId, tuple[Reason, ...]]:
+    config = ledger.binding.config
+    reason = config.delegate.policy.left_behind(config.options)
+    return dict.fromkeys(ledger.left_behind(schedules), (reason,)) if reason else {}
 
 
 def _fatal(binding: Binding) -> dict[NodeId, tuple[Reason, ...]]:

@@ -1,5 +1,6 @@
 """The node to blame when a delegate crashes or fails without naming one."""
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
 from delegatebench.partitioning.planner import predict
 
@@ -16,6 +17,8 @@ def suspect(binding: Binding) -> str | None:
         node = binding.model.subgraphs[subgraph].nodes[placement.index]
         where = "" if subgraph == binding.entry.subgraph.index else f" of subgraph {subgraph}"
         for reason in placement.later_failures:
+            if reason.backend == DEFAULT_DELEGATE != backend.name:
+                where += f", which {backend.name} leaves to XNNPACK"
             return f"The likely cause is {node}{where}. {reason.message} {reason.fix}"
         if placement.status == "delegated" and (fault := backend.host_fault(node)):
             return f"The likely cause is {node}{where}. {fault}"

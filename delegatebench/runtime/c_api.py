@@ -141,4 +141,4 @@ def _getter(result_type: Any, result: object) -> Any:
 
 _get_name = _getter(c_void_p, ctypes.addressof(_NAME))
 _get_version = _getter(c_int * 3, (1, 0, 0))
-_get_hardware = _getter(c_int, int(Hardware.CPU))
+_get_hardware = _getter(c_int, int(Hardware.CPU | Hardware.GPU))  # It is applied if either is asked for.

@@ -104,7 +104,9 @@ class GpuRunner(RealRunner):
         environment = handles.environment(_HARDWARE, verbose=True)
         handles.accelerator(environment, self._wrap_observer)
         model = handles.model(environment, content)
-        options = handles.options(_HARDWARE, self._job["sections"])
+        options = handles.options(
+            _HARDWARE if self._job["cpu_fallback"] else Hardware.GPU, self._job["sections"]
+        )
         try:
             compiled = handles.create("CompiledModel", environment, model, options)
         except StatusError:

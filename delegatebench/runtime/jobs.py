@@ -83,6 +83,7 @@ class InterpreterJob(Job):
 
 class GpuJob(Job):
     sections: dict[str, Settings]
+    cpu_fallback: bool
     calls: list[Call]  # One for each of the model's signatures, which name each tensor by its index.
     subgraph: int
 

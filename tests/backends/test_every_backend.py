@@ -29,9 +29,9 @@ def test_a_node_breaks_exactly_these_rules(backend, breaks, case):
     assert broken(verdict(backend, case)) == sorted(breaks.split())
 
 
-def rules_broken_by(model, backend):
+def rules_broken_by(model, backend, options):
     """A plan has the policy's reasons, and the verdicts have those that a plan does not list."""
-    plan = db.partition(model, db.load_config(backend.name))
+    plan = db.partition(model, db.load_config({"backend": backend.name, "options": options}))
     reasons = [reason for node in plan.subgraphs[0].nodes for reason in node.reasons + node.later_failures]
     scope = Scope(model, model.subgraphs[0], backend.default_options())
     for node in scope.subgraph.nodes:
@@ -45,7 +45,8 @@ def test_every_rule_has_a_case_that_breaks_it(backend):
     cases = cases_of(backend)
     names = {name.removeprefix("!") for breaks, _ in cases.CASES for name in breaks.split()}
     for name, model in getattr(cases, "MODELS", {}).items():
-        assert f"{backend.name}.{name}" in rules_broken_by(model, backend)
+        options = getattr(cases, "MODEL_OPTIONS", {}).get(name, {})
+        assert f"{backend.name}.{name}" in rules_broken_by(model, backend, options)
         names.add(name)
     assert {f"{backend.name}.{name}" for name in names} == set(backend.rules.rules)
 

@@ -43,3 +43,20 @@ def test_every_format_names_the_node(model, command, form):
         assert "<failure" in text
     if form == "html":
         assert '"status":"fails"' in text
+
+
+def test_the_fallback_is_blamed_for_its_own_failure(model):
+    blame = f"its XNNPACK fallback {NAMED}"
+    assert blame in " ".join(cli("coverage", model, "-c", "metal").stdout.split())
+    gate = cli("gate", model, "-c", "metal", "--min-coverage", "0%", status=1)
+    assert "its XNNPACK fallback fails to prepare node 0" in " ".join(gate.stdout.split())
+    assert "XNNPACK fallback" not in cli("coverage", model, "-c", "xnnpack").stdout
+
+
+def test_what_ends_a_failure_of_the_fallback_is_advised_first(model):
+    fix, setting = cli_json("coverage", model, "-c", "metal")["results"][0]["placement"]["advice"]
+    assert (fix["rules"], fix["ends_failure"]) == (["metal.rank"], True)
+    (result,) = cli_json("coverage", model, "-c", "metal", "--set", setting["setting"])["results"]
+    assert result["placement"]["subgraphs"][0]["nodes"][0]["later_failures"] == []
+    page = cli("coverage", model, "-c", "metal", "-c", "xnnpack", "--format", "html").stdout
+    assert fix["summary"] in page.partition('class="best-fix"')[2].partition("</td>")[0]

@@ -36,6 +36,15 @@ OPTIONS = (
         (Where.LITERT,),
         prefixes=("kLiteRtGpuWaitType",),
     ),
+    Option(
+        "cpu_fallback",
+        bool,
+        True,
+        "kLiteRtHwAcceleratorCpu",
+        "Whether the app asks for the CPU beside the GPU. If not, a node that is left fails the model.",
+        (Effect.SUPPORT,),
+        (Where.PREDICTION, Where.LITERT),
+    ),
 )
 
 _UNCHECKED = codes.declare(

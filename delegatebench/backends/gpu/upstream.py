@@ -5,18 +5,25 @@ from delegatebench.backends.upstream import Upstream, Values
 
 _PRECISION_LOSS, _PRIORITY = "gpu_settings.is_precision_loss_allowed", "gpu_settings.inference_priority1"
 _PRECISION = "gpu-precision"  # Only LiteRT's own benchmark_model has it.
+_GPU_ALONE = "require_full_delegation"  # With it, that program does not ask for the CPU.
 _MAX_PRECISION = "GPU_PRIORITY_MAX_PRECISION"
 
 
 def _write_flags(flags: Values, options: OptionValues) -> None:
     """Written even for the default, so that the command reads back as this backend."""
     flags[_PRECISION] = options["precision"] if options["precision"] in ("fp16", "fp32") else "auto"
+    if not options["cpu_fallback"]:
+        flags[_GPU_ALONE] = True
 
 
 def _read_flags(flags: Values, notes: list[str]) -> Values:
     precision = None if flags.pop("gpu_precision_loss_allowed", True) else "fp32"
     precision = flags.pop(_PRECISION, precision)
-    return {"options.precision": precision, "options.wait_type": flags.pop("gpu_wait_type", None)}
+    return {
+        "options.precision": precision,
+        "options.wait_type": flags.pop("gpu_wait_type", None),
+        "options.cpu_fallback": not flags.pop(_GPU_ALONE, False),
+    }
 
 
 def _write_settings(options: OptionValues) -> Values:

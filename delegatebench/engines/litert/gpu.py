@@ -26,6 +26,7 @@ GET_A_GPU = (
 )
 
 _NO_DEVICE = re.compile(r"Failed to initialize (?!kernel)")  # A kernel is one model's failure.
+_XNNPACK_REFUSAL = re.compile(r"failed to delegate \w+ node #|XNNPACK runtime")
 _NO_FIXED_BUFFER = (DType.STRING, DType.RESOURCE, DType.VARIANT, DType.INT4, DType.UINT4, DType.INT2)
 
 
@@ -71,6 +72,8 @@ class GpuEngine(RuntimeEngine):
         lines = failed.said.splitlines() if failed.doing.startswith("apply") else ()
         if problem := next((line for line in lines if _NO_DEVICE.search(line)), None):
             return EngineUnavailableError(f"found no usable GPU ({problem}).", fix=GET_A_GPU)
+        if _XNNPACK_REFUSAL.search(failed.said):
+            failed = failed.model_copy(update={"doing": "apply XNNPACK, the fallback of gpu, to"})
         return super().explain(failed)
 
     def _load(self, shapes: list[Shape]) -> float:
@@ -83,6 +86,7 @@ class GpuEngine(RuntimeEngine):
             backend=config.backend,
             subgraphs=len(model.subgraphs),
             sections=_sections(config),
+            cpu_fallback=config.options["cpu_fallback"],
             calls=[call_of(model.subgraphs[index]) for index in wanted],
             subgraph=self._index,
         )

@@ -61,10 +61,9 @@ def mac_share(plan: Plan) -> Span:
 
 def _mac_share(plan: Plan) -> Span:
     coverage = plan.coverage
-    if plan.later_failures():
-        return Span(
-            f"{percent(coverage.known_macs if coverage.macs is None else coverage.macs)}, fails", "bad"
-        )
+    if failing := plan.later_failures():
+        share = percent(coverage.known_macs if coverage.macs is None else coverage.macs)
+        return Span(f"{share}, {plan.failure_at(failing[0][1]).word}", "bad")
     if coverage.macs is None and coverage.known_macs is not None:
         return Span(f"{percent(coverage.known_macs)}?", "warn")
     return Span(percent(coverage.macs), share_tone(coverage.macs))
@@ -93,7 +92,7 @@ def later_failure_text(plan: Plan) -> str:
     subgraph, node = failing[0]
     where = "" if subgraph == plan.subgraph else f" of subgraph {subgraph}"
     others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
-    return f"fails to prepare node {node.index} ({node.label}){where}{others}"
+    return f"{plan.failure_at(node).phrase} node {node.index} ({node.label}){where}{others}"
 
 
 def later_failure_cases(suite: str, plan: Plan) -> Iterator[Case]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from delegatebench.backends.rules import WRONG_RESULT
 from delegatebench.commands.rules import BackendEntry, Catalog, OptionEntry, RuleEntry
 from delegatebench.reports.blocks import Block, Facts, Heading, Item, Items, Paragraph, Span, Table
 
@@ -90,7 +91,8 @@ def _rule_item(rule: RuleEntry) -> Item:
 
 
 def _requirement(rule: RuleEntry) -> str:
-    otherwise = " Otherwise the node is claimed, and fails later." if rule.fails_later else ""
+    outcome = "its result is wrong" if f".{WRONG_RESULT}." in rule.id else "the model fails later"
+    otherwise = f" Otherwise {outcome}." if rule.fails_later else ""
     return f"that {rule.requires}.{otherwise}"
 
 

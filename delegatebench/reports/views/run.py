@@ -38,7 +38,7 @@ def _result_blocks(result: Result) -> Iterator[Block]:
 def _is_worthwhile(advice: Advice) -> bool:
     """This report has one screen; `coverage` lists the small wins too."""
     saves_partitions = advice.partitions_after < advice.partitions_before
-    return saves_partitions or advice.macs_gain is None or advice.macs_gain >= 0.01
+    return advice.ends_failure or saves_partitions or advice.macs_gain is None or advice.macs_gain >= 0.01
 
 
 def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:

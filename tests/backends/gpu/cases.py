@@ -179,6 +179,10 @@ CASES = [
     ("!compile.top_k", node(Op.TOPK_V2, [f32(1, 3), ints(1)], f32(1, 1), i32(1, 1))),
     ("!compile.same_operand", twice(matmul(f32(1, 4, 4), f32(1, 4, 4), f32(1, 4, 4)))),
     ("!compile.select", node(Op.SELECT_V2, [boolean(3, 4), ROWS, ROWS], ROWS)),
+    ("!wrong_result.dense_input", node(Op.FULLY_CONNECTED, [ROWS, f32(4, 12).stored], ROW)),
+    ("!wrong_result.dense_input", node(Op.FULLY_CONNECTED, [f32(4), f32(4, 4).stored], ROW)),
+    ("", node(Op.FULLY_CONNECTED, [ROWS, f32(4, 4).stored], f32(3, 4))),
+    ("!wrong_result.dense_output", node(Op.FULLY_CONNECTED, [ROWS, i8(4, 4).stored], f32(3, 4))),
 ]
 
 
@@ -191,4 +195,6 @@ MODELS = {
     "fp16_dequantize": node(Op.LOG_SOFTMAX, [f32.stored.but(stored_as=DType.FLOAT16)], f32).model(),
     "compile.variable": _with_state(),
     "compile.dynamic": reshaped_at_run_time(Op.ABS, f32),
+    "no_fallback": node(Op.LOG_SOFTMAX, [f32]).model(),
 }
+MODEL_OPTIONS = {"no_fallback": {"cpu_fallback": False}}

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import delegatebench as db
+from delegatebench.backends.rules import WRONG_RESULT
 from delegatebench.config.binding import Binding
 from delegatebench.model import Op, Quantization
 from delegatebench.model.writer import rebuilt
@@ -32,12 +33,20 @@ def accelerator():
 
 
 def predicted(model):
-    """The claims in each subgraph that has any, and whether one of them fails later."""
+    """The claims in each subgraph that has any, and whether one of them fails to compile.
+
+    That is None for a node that is computed wrongly, since some of its forms do not compile either.
+    """
     config = db.load_config("gpu")
     placer = Placer(Binding(model, config), config.delegate, config.options)
     claims = [sorted(outcome.claim.nodes) for outcome in placer.place()]
-    fails = any(placer.verdicts[graph][node].cautions for graph, nodes in enumerate(claims) for node in nodes)
-    return list(filter(None, claims)), fails
+    families = {
+        reason.family
+        for graph, nodes in enumerate(claims)
+        for node in nodes
+        for reason in placer.verdicts[graph][node].cautions
+    }
+    return list(filter(None, claims)), None if families == {WRONG_RESULT} else bool(families)
 
 
 def compared(accelerator, models, *, with_failures):
@@ -54,6 +63,7 @@ def compared(accelerator, models, *, with_failures):
         elif (
             claims
             and not has_composite
+            and fails is not None
             and (with_failures or not fails)
             and accelerator.compiles(model) == fails
         ):

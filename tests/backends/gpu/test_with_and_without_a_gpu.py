@@ -89,3 +89,44 @@ def test_a_table_in_blocks_is_taken_with_a_word_on_what_the_app_must_do():
 def test_a_kernel_whose_limits_are_not_published_is_pointed_out():
     assert "odml.swiglu" in notices(BACKEND, composite("odml.swiglu", [ROWS, ROWS]).model())["gpu.unchecked"]
     assert not notices(BACKEND, composite("odml.rms_norm", [ROWS, BIAS], **NORM).model())
+
+
+PARTLY_TAKEN = islands([2, 0], Op.ABS, Op.LOG_SOFTMAX, f32)
+NO_CPU = ("--set", "options.cpu_fallback=false")
+
+
+def test_a_node_that_is_left_needs_the_cpu_and_fails_a_gate_without_it(driver, tmp_path):
+    driver(tmp_path / "no-driver.json")
+    gate = ("gate", saved(PARTLY_TAKEN, tmp_path), "-c", "gpu", "--min-coverage", "0%")
+    assert "gpu.needs_cpu" in [each["code"] for each in cli_json(*gate)["warnings"]]
+    text = " ".join(cli(*gate, *NO_CPU, status=1).stdout.split())
+    assert "fails to load, with no CPU for node 2 (LOG_SOFTMAX" in text
+
+
+def test_a_model_that_is_taken_whole_needs_no_cpu(tmp_path):
+    model = saved(composite("odml.rms_norm", [ROWS, BIAS], **NORM).model(), tmp_path)
+    for flags in ((), NO_CPU):
+        assert not cli_json("coverage", model, "-c", "gpu", *flags)["warnings"]
+
+
+@pytest.mark.option("gpu.cpu_fallback")
+def test_the_real_accelerator_alone_loads_only_a_model_that_it_takes_whole(driver, tmp_path):
+    driver(software_vulkan_driver())
+    whole = real_engine(node(Op.ABS, [f32]).model(), "gpu", options={"cpu_fallback": False})
+    assert whole.placement().coverage.nodes == 1
+    assert "gpu.needs_cpu" in [each.code for each in real_engine(PARTLY_TAKEN, "gpu").placement().warnings]
+    run = ("run", saved(PARTLY_TAKEN, tmp_path), "-c", "gpu", "--engine", "litert", *QUICK, *NO_CPU)
+    assert "The likely cause is node 2" in cli(*run, status=3).stderr
+
+
+def test_a_wrong_result_is_not_called_a_failure_to_prepare(tmp_path):
+    model = saved(node(Op.FULLY_CONNECTED, [ROWS, f32(4, 12).stored], f32(1, 4)).model(), tmp_path)
+    text = " ".join(cli("coverage", model, "-c", "gpu").stdout.split())
+    assert "gives a wrong result at node 0" in text
+    assert "fails to prepare" not in text
+
+
+def test_asking_for_the_gpu_alone_carries_over_to_benchmark_model():
+    exported = cli("config", "export", "gpu", *NO_CPU)
+    assert "--require_full_delegation=true" in exported.stdout
+    assert "does not carry over" not in exported.stderr

@@ -18,7 +18,7 @@ let isDrawPending = false;
 const COLOURINGS = {
   runner: {
     of: (node) =>
-      node.status === "fails" ? ["fails", "fails to prepare"] : [role(node.runner, plan), node.runner ?? "not run"],
+      node.status === "fails" ? ["fails", "fails later"] : [role(node.runner, plan), node.runner ?? "not run"],
   },
   status: { of: ({ status }) => [status, `${STATUS_MARKS[status]} ${status}`] },
   time: {
