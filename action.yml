@@ -11,11 +11,13 @@ inputs:
     description: A config file or a backend's name. The default is xnnpack, or what the gate file says.
   baseline:
     description: >-
-      A saved result, a model, a directory or git:REF. "auto" is the pull request's base, or the commit before the
-      push. "none" leaves it to the gate file.
+      A saved result, a model, a directory or git:REF. "auto" is the commit that the pull request was merged onto,
+      or the one before the push. "none" leaves it to the gate file.
     default: auto
   args:
     description: More flags for `delegatebench gate`, quoted as in a shell.
+  extras:
+    description: The extras to install with it, such as ethos-u, between commas or spaces.
   python-version:
     description: The Python that runs it. The job's own is left alone.
     default: "3.12"
@@ -37,9 +39,8 @@ runs:
     - shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
-      run: |
-        "$PYTHON" -m venv "$RUNNER_TEMP/delegatebench"
-        "$RUNNER_TEMP/delegatebench/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[images]"
+        EXTRAS: ${{ inputs.extras }}
+      run: bash "$GITHUB_ACTION_PATH/scripts/action-install"
     - id: gate
       shell: bash
       # Inputs reach the script as variables, so that the shell never reads them as code.
@@ -49,4 +50,7 @@ runs:
         BASELINE: ${{ inputs.baseline }}
         ARGS: ${{ inputs.args }}
         BASE_COMMIT: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
-      run: PATH="$RUNNER_TEMP/delegatebench/bin:$PATH" bash "$GITHUB_ACTION_PATH/scripts/action-gate"
+        PULL_REQUEST_HEAD: ${{ github.event.pull_request.head.sha }}
+      run: |
+        source "$RUNNER_TEMP/delegatebench/environment"
+        bash "$GITHUB_ACTION_PATH/scripts/action-gate"
