@@ -6,7 +6,7 @@ from delegatebench.analysis.op_groups import COMPARISONS, PICKING_OPS
 from delegatebench.backends.checks import listed
 from delegatebench.backends.node_advice import BY_NODE
 from delegatebench.backends.rules import ConverterFix, Fix, Scope
-from delegatebench.model import DType, Node, Op, OpKind, Tensor
+from delegatebench.model import DType, Model, Node, Op, OpKind, Tensor
 from delegatebench.model.compiled import accelerator_of
 from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
 
@@ -21,6 +21,7 @@ NOT_SPARSE = ConverterFix(
     "Convert without Optimize.EXPERIMENTAL_SPARSITY, so that the weights are stored dense.",
     pytorch="Store the weights dense.",
 )
+FLEX_LIST = "FlexTensorList"
 MERGE_AXES = "Merge neighbouring axes in the source model, so that no tensor has more than 4."
 
 _TYPE_FIXES = {
@@ -158,9 +159,27 @@ def substitute_among(ops: Collection[OpKind]) -> Callable[[Node, Scope], str | N
         is_shape_arithmetic = node.op in _ON_SHAPES and node.outputs and node.output.dtype in _INDEX_TYPES
         if is_shape_arithmetic:
             return _STATIC_SHAPES
-        return _ADVICE_BY_OP.get(node.kind) or _by_origin(node) or _by_place(node, scope)
+        return (
+            _ADVICE_BY_OP.get(node.kind)
+            or flex_list_fix(node, scope.model)
+            or _by_origin(node)
+            or _by_place(node, scope)
+        )
 
     return substitute
+
+
+def flex_list_fix(node: Node, model: Model) -> str | None:
+    """The converter lowers a Keras RNN's TensorList ops to builtin ones only if their shapes are fixed."""
+    if not node.custom_code.startswith(FLEX_LIST):
+        return None
+    inputs = (tensor for graph in model.subgraphs for tensor in graph.inputs)
+    if batched := next((t for t in inputs if t.shape_signature and t.shape_signature[0] < 0), None):
+        return (
+            f'The open batch of "{batched.name}" is what causes the Flex ops. Convert again with a fixed '
+            "batch size (batch_size=1 in keras.Input), and they become builtin ops."
+        )
+    return None
 
 
 def _without_dequantize(node: Node, scope: Scope) -> str:

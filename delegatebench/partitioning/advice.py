@@ -8,6 +8,7 @@ from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Effect, Option
 from delegatebench.backends.policy import Limits
 from delegatebench.backends.rules import Reason, Scope, fitted
+from delegatebench.backends.substitutes import flex_list_fix
 from delegatebench.model import Op, OpKind
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.idioms import UPSAMPLING_FIX, upsampling_nodes
@@ -153,9 +154,11 @@ class _Advisor:
         if self.is_blocked:
             dynamic = self.ledger.binding.prepared.dynamic
             nodes = [(subgraph, cause.node) for subgraph, cause in dynamic.items()]
-            cause = _Cause(nodes, (core_rules.DYNAMIC.id,), core_rules.DYNAMIC.fix)
-            outcomes = self.placer.place(WhatIf(static=True))
-            yield self._advice(f"make {self._named(nodes)} static", outcomes, cause)
+            model, named = self.ledger.binding.model, self._named(nodes)
+            batch_fix = flex_list_fix(self.graphs[nodes[0][0]].nodes[nodes[0][1]], model)
+            cause = _Cause(nodes, (core_rules.DYNAMIC.id,), batch_fix or core_rules.DYNAMIC.fix)
+            summary = f"fix the open batch, which causes {named}" if batch_fix else f"make {named} static"
+            yield self._advice(summary, self.placer.place(WhatIf(static=True)), cause)
 
     def limits(self) -> Iterator[Advice]:
         policy, current = self.placer.backend.policy, self.placer.limits

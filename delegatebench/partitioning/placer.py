@@ -9,6 +9,7 @@ from delegatebench.backends.backend import Backend
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.policy import Claim, Limits, Policy
 from delegatebench.backends.rules import Reason, Scope, Verdict, Violation
+from delegatebench.backends.substitutes import flex_list_fix
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ConfigError, suggest
 from delegatebench.model import Op
@@ -116,9 +117,9 @@ class Placer:
                 continue
             if cause := dynamic.get(graph.index):
                 where = f" of subgraph {graph.index}" if len(self._steps) > 1 else ""
-                stopped = core_rules.DYNAMIC.reason(
-                    Violation(f"{graph.nodes[cause.node]}{where} {cause.why}")
-                )
+                node = graph.nodes[cause.node]
+                fix = flex_list_fix(node, self.binding.model)
+                stopped = core_rules.DYNAMIC.reason(Violation(f"{node}{where} {cause.why}", fix))
             outcomes.append(Outcome(steps, blocked=stopped) if stopped else self._place(graph.index, what_if))
         return outcomes
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from delegatebench.backends.substitutes import FLEX_LIST
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ModelError
 from delegatebench.partitioning.placer import NodeId
@@ -20,6 +21,8 @@ def fix_command(binding: Binding, plan: Plan | None) -> str | None:
     config = binding.config
     if not plan or not config.delegate.rules or config.partitioning.exclude_nodes:
         return None
+    if any(node.op.startswith(FLEX_LIST) for _, node in plan.counted_nodes()):
+        return None  # Only converting again removes those, and they keep the rest from most delegates.
     if (flags := _flags_for_fix(binding, plan)) is None:
         return None
     is_plain = not config.changed_values().keys() & {"options", "partitioning"}

@@ -1,7 +1,7 @@
 """benchmark_model's four input flags, to and from a config's inputs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
@@ -40,12 +40,21 @@ def read_layers(flags: CommandLine) -> dict[str, dict[str, Any]]:
     for item in _items(flags["input_layer_value_range"], ":"):
         found = re.fullmatch(f"([^,]*),{_INTEGER},{_INTEGER}", item)
         if not found or int(found[2]) > int(found[3]):
-            raise UsageError(f'--input_layer_value_range has "{item}". Use NAME,LOW,HIGH, in whole numbers.')
+            step = "Use NAME,LOW,HIGH, in whole numbers."
+            if _cut_at_a_colon(item, layers):
+                step = (
+                    "That flag has no way to write a colon in a name. Inputs go by position, so call this "
+                    "one something else, here and in --input_layer."
+                )
+            raise UsageError(f'--input_layer_value_range has "{item}". {step}')
         layer(found[1], "input_layer_value_range")["range"] = [int(found[2]), int(found[3])]
     for item in _items(flags["input_layer_value_files"], ","):
         if not (found := _NAME_AND_FILE.fullmatch(item)):
             raise UsageError(f'--input_layer_value_files has "{item}". Use NAME:FILE.')
         name, file = (part.replace("::", ":") for part in found.groups())
+        if name not in layers and (whole := _cut_at_a_colon(name, layers)):
+            step = f"Write a colon in a name twice: {whole.replace(':', '::')}:FILE."
+            raise UsageError(f'--input_layer_value_files has "{item}". {step}')
         layer(name, "input_layer_value_files").pop("range", None)
         layers[name]["file"] = file
     return layers
@@ -70,6 +79,10 @@ def layer_flags(inputs: Mapping[str, InputSpec]) -> dict[str, str]:
         return {}
     values = ",".join(inputs), ":".join(shapes), ":".join(ranges), ",".join(files)
     return {name: value for name, value in zip(INPUT_FLAGS, values, strict=True) if value}
+
+
+def _cut_at_a_colon(start: str, names: Iterable[str]) -> str | None:
+    return next((name for name in names if name.startswith(f"{start}:")), None)
 
 
 def _split(text: str, delimiter: str) -> list[str]:

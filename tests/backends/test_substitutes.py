@@ -9,6 +9,7 @@ from delegatebench.backends.rules import Scope
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.model import DType, Op
 from delegatebench.model.builder import GraphBuilder
+from tests.support.cli import cli_json, saved
 from tests.support.nodes import f32, node
 from tests.support.verdicts import cases_of
 
@@ -107,3 +108,18 @@ def fixes_for(backend, is_from_pytorch):
 def test_pytorch_users_are_not_told_about_tensorflow(backend):
     assert any(map(TENSORFLOW.search, fixes_for(backend, False)))
     assert not set(filter(TENSORFLOW.search, fixes_for(backend, True)))
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_an_rnns_flex_ops_are_put_down_to_its_open_batch(tmp_path, is_open):
+    graph = GraphBuilder()
+    steps = graph.input((1, 1, 6), name="steps", shape_signature=(-1, 1, 6) if is_open else None)
+    row = graph.op(Op.SQUEEZE, [graph.op(Op.ABS, [steps])], (1, 6), squeeze_dims=(1,))
+    held = graph.op("FlexTensorListFromTensor", [row], (), DType.VARIANT)
+    path = saved(graph.model(graph.op("FlexTensorListStack", [held], (1, 6), DType.FLOAT32)), tmp_path)
+    (result,) = cli_json("coverage", path, "--config", "android-gpu")["results"]
+    placement = result["placement"]
+    fixes = [reason["fix"] for reason in placement["subgraphs"][0]["nodes"][2]["reasons"]]
+    assert [each.startswith('The open batch of "steps"') for each in fixes] == [is_open] * 2
+    assert any("open batch" in each["summary"] for each in placement["advice"]) == is_open
+    assert result["fix_command"] is None

@@ -14,6 +14,7 @@ from delegatebench.reports.upstream_log import statistics_text
 from delegatebench.runtime import timing
 from delegatebench.upstream.benchmark_flags import FLAGS, Support, parse_flags, spell
 from delegatebench.upstream.device_log.parser import parse_log
+from delegatebench.upstream.input_layers import read_layers
 from tests.support.cli import cli, cli_json, saved
 from tests.support.runtimes import ROOT, arithmetic, delegate_library, dense, software_vulkan_driver
 
@@ -252,6 +253,16 @@ def test_sleeps_count_as_elapsed_time_and_late_runs_catch_up(monkeypatch, pacing
     monkeypatch.setattr(timing, "sleep", engine.sleep)
     samples = timing.time_invokes(engine, [], timing.Budget(1, 0.07, **pacing))
     assert (list(engine.starts), samples.tolist()) == (starts, [30_000_000] + [1_000_000] * 3)
+
+
+@pytest.mark.parametrize(
+    ("flag", "step"),
+    [("files=x:0:x.bin", "twice: x::0:FILE"), ("range=x:0,1,2", "call this one something else")],
+)
+def test_a_colon_in_a_name_gets_its_way_out(flag, step):
+    flags = ("--graph=m", "--input_layer=x:0", "--input_layer_shape=1", f"--input_layer_value_{flag}")
+    with pytest.raises(DelegateBenchError, match=step):
+        read_layers(parse_flags(flags))
 
 
 def test_the_docs_list_all_the_flags_as_declared():

@@ -18,6 +18,7 @@ Accelerator = Literal[
     "ethos-u85-1024",
     "ethos-u85-2048",
 ]
+VELAS_INI = "Arm/vela.ini"  # Vela finds it among its own files.
 _COSTS = (Effect.MEMORY, Effect.SCHEDULING)
 
 
@@ -51,7 +52,14 @@ OPTIONS = (
         "Where weights and activations are kept: Sram_Only, Shared_Sram, Dedicated_Sram or another "
         "Memory_Mode. Without it, Vela chooses one for the NPU.",
     ),
-    _option("config", Path, None, "Your own .ini file for Vela. It needs system_config and memory_mode."),
+    _option(
+        "config",
+        Path,
+        None,
+        f"Vela's own {VELAS_INI}, which is the default, or an .ini file of yours. "
+        "Yours needs system_config and memory_mode.",
+        keywords=(VELAS_INI,),
+    ),
     _option(
         "optimise",
         Literal["Performance", "Size"],
@@ -68,9 +76,9 @@ OPTIONS = (
     ),
     _option(
         "tensor_allocator",
-        Literal["HillClimb", "LinearAlloc"],
+        Literal["HillClimb", "Greedy", "LinearAlloc"],
         "HillClimb",
-        "How tensors share memory. LinearAlloc shares none.",
+        "How tensors share memory. LinearAlloc shares none. Vela treats Greedy as HillClimb.",
         (Effect.MEMORY,),
     ),
 )

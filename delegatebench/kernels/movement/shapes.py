@@ -25,12 +25,18 @@ def _reshape_empty(x: Array, shape: list[int]) -> Array:
 
 @kernel(Op.RESHAPE)
 def reshape(node: Node, context: Context) -> Invoke:
+    def stored() -> list[int]:
+        listed = _target_shape(np.array(node.options.new_shape or (), np.int64))
+        return [] if listed == [0] else listed  # Early converters wrote a scalar's shape as [0].
+
     operand = node.optional_input(1)
-    if operand is not None and operand.rank == 1 and operand.dtype is DType.INT32:
-        target = derived(context, _target_shape, operand)
+    if operand is not None and operand.dtype is DType.INT32:
+        # Only the value tells whether it is a vector: the file may not know the operand's rank.
+        target = derived(
+            context, lambda shape: _target_shape(shape) if shape.ndim == 1 else stored(), operand
+        )
         return lambda x, shape: x.reshape(target(shape)) if x.size else _reshape_empty(x, target(shape))
-    stored = _target_shape(np.array(node.options.new_shape or (), np.int64))
-    fixed = [] if stored == [0] else stored  # Early converters wrote a scalar's shape as [0].
+    fixed = stored()
     return lambda x, *_: x.reshape(fixed) if x.size else _reshape_empty(x, fixed)
 
 

@@ -23,7 +23,9 @@ _NOT_PREPARED = re.compile(
 _NOT_RUN = re.compile(r"Benchmarking failed|failed to invoke|Run failed: |Disallowed CPU fallback")
 _PLUGINS_APPLIED = re.compile(r"\b(\d{1,9}) compiler plugins were applied")
 _PLUGIN_FAILED = "Plugin errs: "
-_DELEGATES_REASON = re.compile(r"TfLite\w{1,40} (?:Init|Prepare|Invoke): (?!delegate is not initialized).+")
+_DELEGATES_REASON = re.compile(
+    r"TfLite\w{1,40} (?:Init|Prepare|Invoke): (?!delegate is not initialized).+|failed to delegate .+"
+)
 _COMPLAINT = re.compile(
     r"error|fail|\b(?:can)?not\b|n't\b|unresolved|unsupported|only supports", re.IGNORECASE
 )

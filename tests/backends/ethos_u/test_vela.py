@@ -185,6 +185,12 @@ def test_an_option_changes_the_estimate(options):
     assert (usual.cycles, usual.sram_bytes) != (changed.cycles, changed.sram_bytes)
 
 
+def test_the_names_in_velas_own_manual():
+    board = {"system_config": "Ethos_U55_Deep_Embedded"}
+    named = plan_of(CNN, options=board | {"config": "Arm/vela.ini", "tensor_allocator": "Greedy"})
+    assert named.estimate == plan_of(CNN, options=board).estimate
+
+
 @pytest.mark.option("ethos-u.config")
 def test_a_board_of_ones_own_as_windows_saves_it(tmp_path):
     (tmp_path / "board.ini").write_text(BOARD, "utf-16", newline="\r\n")

@@ -26,7 +26,7 @@ from delegatebench.model.reader import read_bytes
 from delegatebench.model.writer import save_model
 from delegatebench.termination import cleaning_up_if_terminated
 
-from ..options import OPTIONS
+from ..options import OPTIONS, VELAS_INI
 
 PACKAGE = "ethos-u-vela"
 TIMEOUT_SECS = 900
@@ -65,6 +65,8 @@ def installed_revision() -> str:
 
 
 def run_vela(model: Model, options: OptionValues) -> Output:
+    if options["config"] == VELAS_INI:
+        options = {**options, "config": None}
     with cleaning_up_if_terminated(), TemporaryDirectory(prefix="delegatebench-") as name:
         folder = Path(name)
         save_model(model, folder / "model.tflite")
