@@ -17,6 +17,12 @@ SHAPE_INFERENCE = declare(
     "shape_inference", "A node does not fit the shapes that reach it, so the runtime may refuse the model."
 )
 OPEN_SHAPE = declare("open_shape", "An input can be resized, and the figures are for its stored shape.")
+PLACEHOLDER_SIZE = declare(
+    "placeholder_size", "A language model runs at other sizes than the placeholders in its file."
+)
+UNKNOWN_WINDOW = declare(
+    "unknown_window", "A language model has a sliding window, and its file does not say how long."
+)
 UPPER_BOUND = declare("upper_bound", "The device may refuse more nodes than the rules do.")
 PARTITION_TIE = declare("partition_tie", "Partitions are equally large, and the device may keep another.")
 INLINED_COMPOSITE = declare(

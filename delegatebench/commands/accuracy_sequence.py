@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from delegatebench import codes
-from delegatebench.analysis.llm.convention import LanguageModel
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -20,6 +19,7 @@ from delegatebench.evaluate.sequence import (
 )
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.data.tokens import read_tokens
+from delegatebench.inputs.llm.opening import with_settings_of
 from delegatebench.measure.generation import random_tokens, stage_binding
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Model
@@ -53,12 +53,13 @@ def accuracy_along_sequence(
     layers: bool,
 ) -> AccuracyReport:
     """Two language models need only their vocabulary in common. To blame layers, their caches must match."""
-    llms = LanguageModel.of(model), LanguageModel.of(reference)
     plain = Config(backend=DEFAULT_DELEGATE, threads=config.threads, benchmark=config.benchmark)
-    binding, original = (
-        stage_binding(Binding(llm.model, own), llm.decode)
-        for llm, own in zip(llms, (config, plain), strict=True)
+    wholes = (
+        Binding(with_settings_of(reference, model), config),
+        Binding(with_settings_of(model, reference), plain),
     )
+    llms = [whole.language_model for whole in wholes]
+    binding, original = (stage_binding(whole, whole.language_model.decode) for whole in wholes)
     logits = only_logits(binding)
     sizes = [each.entry.subgraph.outputs[0].size for each in (logits, only_logits(original))]
     if sizes[0] != sizes[1]:
@@ -97,6 +98,7 @@ def accuracy_along_sequence(
     notices += [
         *([] if dataset else [_GENERATED_TOKENS]),
         *emulation_notices(observation),
+        *result.placement_warnings,
         *observation.notices,
     ]
     return AccuracyReport(

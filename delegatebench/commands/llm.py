@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from delegatebench import codes
-from delegatebench.analysis.llm.convention import LOGITS, LanguageModel, Stage
+from delegatebench.analysis.llm.convention import LOGITS, Stage
 from delegatebench.backends.backend import Attachment
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -43,14 +43,12 @@ def measure_llm(
     with_profile: bool = False,
 ) -> LlmReport:
     """Bad input and an engine's failure are both raised."""
-    llm = LanguageModel.of(model)
+    whole = Binding(model, config.model_copy(update={"signature": None}))
+    llm = whole.language_model
     schedule, embedders = Schedule.of(llm, prompt_tokens, decode_tokens), find_embedders(llm, embedder)
     if config.inputs:
         raise UsageError("`llm` makes every input itself. Remove `inputs` from the config.")
-    whole, engine = (
-        Binding(model, config.model_copy(update={"signature": None})),
-        timing_engine(target, config),
-    )
+    engine = timing_engine(target, config)
     bindings = {stage.key: stage_binding(whole, stage) for stage in (llm.decode, *llm.prefills)}
     tokens = random_tokens(llm.vocabulary, schedule.decode[-1].end, config.benchmark.seed)
     text = Text.of(target, engine, config, tokens, embedders)

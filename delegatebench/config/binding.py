@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from delegatebench.analysis.carried import CarriedTensor
-from delegatebench.analysis.llm.convention import Stage, stage_of
+from delegatebench.analysis.llm.convention import LanguageModel, Stage, stage_of, window_notices
 from delegatebench.analysis.llm.parts import parts_of
+from delegatebench.analysis.llm.placeholders import at_real_sizes, placeholder_notices
 from delegatebench.analysis.node_labels import NodeLabels
 from delegatebench.analysis.prepare import Prepared, prepare
 from delegatebench.config.schema import Config, InputSpec
@@ -29,7 +30,7 @@ class Data(Protocol):
 class Binding:
     """A model under a config. `inputs.values.bind` makes one that has read the config's input files."""
 
-    model: Model  # As in the file.
+    model: Model  # As in the file, but with real sizes in place of a language model's placeholders.
     config: Config
     _: KW_ONLY
     given: Mapping[int, Array] = field(default_factory=dict)  # By position; other inputs are generated.
@@ -42,6 +43,10 @@ class Binding:
             given = f"{type(self.model).__name__} and {type(self.config).__name__}"
             raise UsageError(f"pass the results of load_model and load_config, in that order; got {given}.")
         self.model.source.check_intact()
+        model, context = at_real_sizes(self.model, self.config.context)
+        if model is not self.model:  # With its context in the config, an edited copy gets the same sizes.
+            object.__setattr__(self, "model", model)
+            object.__setattr__(self, "config", self.config.model_copy(update={"context": context}))
 
     def at_signature(self, key: str | None) -> "Binding":
         """Input settings and node indices belong to one signature, so another starts without them."""
@@ -59,6 +64,12 @@ class Binding:
     def stage(self) -> Stage | None:
         """If this is a language model's prefill or decode signature, at the shapes in the file."""
         return None if self.resized_inputs else stage_of(self.model, self.entry)
+
+    @cached_property
+    def language_model(self) -> LanguageModel:
+        """With the signatures for this one's context, if it has several. The error says why it is none."""
+        own = self.config.signature is not None and self.stage
+        return LanguageModel.of(self.model, own.context if own else self.config.context)
 
     @property
     def carried(self) -> tuple[CarriedTensor, ...]:
@@ -118,4 +129,6 @@ class Binding:
 
     @cached_property
     def prepared(self) -> Prepared:
-        return prepare(self.model, self.entry.subgraph.index, self.resized_inputs)
+        prepared = prepare(self.model, self.entry.subgraph.index, self.resized_inputs)
+        window = window_notices(self.stage) if self.stage else ()
+        return replace(prepared, notices=(*prepared.notices, *placeholder_notices(self.model), *window))

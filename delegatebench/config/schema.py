@@ -118,6 +118,11 @@ class Config(Section):
     backend: Annotated[str, BeforeValidator(_backend_name)] = Field(description="The delegate to apply.")
     threads: Integer = Field(1, ge=1, le=MAX_THREADS, description="For every engine.")
     signature: str | None = Field(None, description="A signature's key, or all.")
+    context: Integer | None = Field(
+        None,
+        ge=2,
+        description="The tokens that a language model's cache holds, where its export leaves that open.",
+    )
     options: dict[str, Any] = Field({}, validate_default=True, description="The delegate's own options.")
     partitioning: Partitioning = Field(default_factory=Partitioning, validate_default=True)
     fallback: Annotated[Literal["xnnpack", "cpu"], BeforeValidator(_backend_name)] = Field(

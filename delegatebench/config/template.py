@@ -15,6 +15,7 @@ from delegatebench.config.schema import Config
 _WIDTH = 100
 _EXAMPLES = {
     "signature": "signature: serving_default",
+    "context": "context: 4096",
     "inputs": "inputs: {image: {shape: [1, 224, 224, 3], range: [0, 255]}}    # or file: cat.npy",
 }
 

@@ -38,10 +38,9 @@ class AlongSequence:
 def along_sequence(target: Target, binding: Binding, samples: int) -> AlongSequence:
     """Any other signature, and one whose inputs the user chose, comes back as it was."""
     is_decode = binding.stage and binding.stage.phase == "decode"
-    if not (
-        is_decode and samples and not binding.config.inputs and (llm := find_language_model(binding.model))
-    ):
+    if not (is_decode and samples and not binding.config.inputs and find_language_model(binding.model)):
         return AlongSequence(binding)
+    llm = binding.language_model
     tokens = random_tokens(llm.vocabulary, llm.context, binding.config.benchmark.seed)
     forced = Forced.of(tokens, llm.context, max(STEPS, samples))
     kept = {(n + 1) * forced.steps // samples - 1 for n in range(samples)} - {-1}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delegatebench.analysis.llm.convention import LOGITS, LanguageModel
+from delegatebench.analysis.llm.convention import LOGITS
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.data.generated import GeneratedSamples
 from delegatebench.inputs.llm.opening import find_embedders
@@ -77,7 +77,7 @@ def follow(
     target: Target, engine: str, binding: Binding, forced: Forced, kept: Container[int] = ()
 ) -> Followed:
     """`kept` are the decode steps whose inputs are wanted."""
-    llm, config = LanguageModel.of(binding.model), binding.config
+    llm, config = binding.language_model, binding.config
     schedule, decode = Schedule.of(llm, forced.prompt, forced.steps), llm.decode
     text = Text.of(target, engine, config, forced.tokens, find_embedders(llm))
     taken = {cache.input: cache.name for cache in decode.caches if cache.input is not None}

@@ -12,11 +12,12 @@ from flatbuffers.table import Table
 
 from delegatebench.errors import ModelError
 from delegatebench.model.limits import MAX_UNPACKED_BYTES, check_limit
+from delegatebench.model.llm_settings import LlmSettings
 
 MAX_NESTING = 4
 MAX_MEMBERS = 1_000
 _LITERTLM_HEADER = 32  # Magic, three version numbers, padding, and the end of the header.
-_WEIGHTS_SECTION = 7
+_LLM_METADATA_SECTION, _WEIGHTS_SECTION, _EXECUTOR_METADATA_SECTION = 5, 7, 9
 
 
 def is_model(content: memoryview) -> bool:
@@ -131,6 +132,7 @@ class SectionSpan(NamedTuple):
     begin_at: int  # Where the header stores those two.
     end_at: int
     weights_of: str | None  # The model whose external buffers it holds.
+    kind: int
 
 
 def section_spans(content: memoryview) -> Iterator[SectionSpan]:
@@ -146,19 +148,27 @@ def section_spans(content: memoryview) -> Iterator[SectionSpan]:
             raise ModelError(f"the bundle is cut off: it has {len(content):,} bytes and needs {end:,}.")
         kinds = (_child(item, 2) for item in _children(section, 0) if _string(item) == "model_type")
         name = weights_of = None
-        if section.GetSlot(_slot(3), 0, number_types.Uint8Flags) == _WEIGHTS_SECTION:
+        if (kind := section.GetSlot(_slot(3), 0, number_types.Uint8Flags)) == _WEIGHTS_SECTION:
             weights_of = next(map(_string, kinds), "")
         elif is_model(content[begin:end]):
             name = next(map(_string, kinds), "")
             names.add(name := name if name and name not in names else f"section{position}")
         begin_at, end_at = (_LITERTLM_HEADER + section.Pos + section.Offset(_slot(field)) for field in (1, 2))
-        yield SectionSpan(name, begin, end, begin_at, end_at, weights_of)
+        yield SectionSpan(name, begin, end, begin_at, end_at, weights_of, kind)
 
 
 def weights_section(content: memoryview, member: str) -> memoryview | None:
     """The weights that a .litertlm file keeps apart for one of its models."""
     spans = section_spans(content) if bytes(content[:8]) == b"LITERTLM" else ()
     return next((content[span.begin : span.end] for span in spans if span.weights_of == member), None)
+
+
+def llm_settings(content: memoryview) -> LlmSettings:
+    """Of a bundle that `bundled_models` has read. Only a .litertlm file has any."""
+    spans = section_spans(content) if bytes(content[:8]) == b"LITERTLM" else ()
+    sections = {span.kind: content[span.begin : span.end] for span in spans}
+    kinds = _LLM_METADATA_SECTION, _EXECUTOR_METADATA_SECTION
+    return LlmSettings.of(*(bytes(sections.get(kind, b"")) for kind in kinds))
 
 
 def _children(table: Any, field: int) -> Iterator[Any]:

@@ -80,8 +80,9 @@ def without_uncalled(model: Model, original: Model) -> Model:
 
 def with_new_source(model: Model, made_from: tuple[Source, ...] = ()) -> Model:
     label = model.source.label
-    detached = replace(model, source=Source(label, memoryview(b"")))  # Or it would hold every earlier edit.
-    return replace(model, source=Source(label, partial(serialized_parts, detached), made_from=made_from))
+    # Or it would hold every earlier edit.
+    detached = replace(model, source=Source(label, memoryview(b"")), resized_from=None)
+    return replace(detached, source=Source(label, partial(serialized_parts, detached), made_from=made_from))
 
 
 def handed_on(graph: Subgraph, last: int) -> list[Tensor]:

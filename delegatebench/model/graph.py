@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from flatbuffers import flexbuffers
 
 from delegatebench.errors import ModelError
+from delegatebench.model.llm_settings import LlmSettings
 from delegatebench.model.names import is_pytorch_name, readable
 from delegatebench.model.ops import Op, OpKind
 from delegatebench.model.options import Options
@@ -232,6 +233,13 @@ class Model:
     metadata: Mapping[str, memoryview] = field(default_factory=dict, repr=False)
     description: str = ""
     stored: Stored | None = field(default=None, repr=False)
+    llm_settings: LlmSettings = field(default_factory=LlmSettings, repr=False)  # From its bundle.
+    resized_from: "Model | None" = field(default=None, repr=False)  # The same, with placeholders for sizes.
+
+    @property
+    def as_stored(self) -> "Model":
+        """What reports describe, though it may run at other sizes."""
+        return self.resized_from or self
 
     @cached_property
     def is_from_pytorch(self) -> bool:

@@ -1,9 +1,10 @@
 """From a path to a model, or to an error that says what the file is instead."""
 
 import os
+from dataclasses import replace
 
 from delegatebench.errors import ModelError, suggest
-from delegatebench.model.bundles import bundled_models, is_model
+from delegatebench.model.bundles import bundled_models, is_model, llm_settings
 from delegatebench.model.editing import with_new_source
 from delegatebench.model.graph import Model, Source
 from delegatebench.model.mapping import map_file
@@ -42,6 +43,7 @@ def map_model(file: str, label: str, member: str | None = None) -> Model:
     try:
         content = map_file(file)
         members = {} if is_model(content) else bundled_models(content)
+        settings = llm_settings(content)
     except ModelError as cause:
         raise ModelError(f"{label}: {cause}") from cause
     if member is None and not members:
@@ -53,7 +55,7 @@ def map_model(file: str, label: str, member: str | None = None) -> Model:
         raise ModelError(
             f'{label}: the file holds no model named "{member}". {suggest(str(member), members)}'
         )
-    return _read(Source(label, members[name], bundled_as=(file, name)))
+    return replace(_read(Source(label, members[name], bundled_as=(file, name))), llm_settings=settings)
 
 
 def member_names(bundle: str) -> list[str]:

@@ -37,6 +37,7 @@ class ModelInfo(Record):
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        model = model.as_stored
         return cls(
             path=model.source.label,
             sha256=model.source.sha256,

@@ -26,7 +26,7 @@ def fix_command(binding: Binding, plan: Plan | None) -> str | None:
     if (flags := _flags_for_fix(binding, plan)) is None:
         return None
     is_plain = not config.changed_values().keys() & {"options", "partitioning"}
-    source, saved = binding.model.source, "fixed.tflite"
+    source, saved = binding.model.as_stored.source, "fixed.tflite"
     if source.bundled_as:
         saved = f"fixed{PurePath(source.bundled_as[0]).suffix}"
     path = f"./{source.label}" if source.label.startswith("-") else source.label

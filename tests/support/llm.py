@@ -28,6 +28,8 @@ class Llama:
     takes_embeddings: bool = False
     bool_mask: bool = False
     reads_old_cache: bool = False  # Which forbids updating it in place.
+    ring: int | None = None  # The length of layer 0's cache, which then slides and takes a local mask.
+    suffix: str = ""  # Of each signature's key.
     seed: int = 0
     stored: dict = field(default_factory=dict, init=False, compare=False, repr=False)
 
@@ -52,7 +54,9 @@ class Llama:
             outputs = graph.transformer(with_logits=key == "decode")
             subgraphs[index] = replace(graph.subgraph(*outputs.values(), index=index), name=key)
             inputs = {tensor.name: tensor.index for tensor in graph.inputs}
-            signatures.append(Signature(key, index, inputs, {name: t.index for name, t in outputs.items()}))
+            signatures.append(
+                Signature(key + self.suffix, index, inputs, {name: t.index for name, t in outputs.items()})
+            )
         return Model(tuple(subgraphs), Source("llama.tflite", memoryview(b"")), tuple(signatures))
 
 
@@ -121,14 +125,21 @@ class _Graph(GraphBuilder):
         rates = np.tile(10_000 ** (-np.arange(half) / half), 2).astype(np.float32)
         angles = self.op(Op.MUL, [column, self.constant(rates)], [1, 1, length, self.depth])
         self.cos, self.sin = self.op(Op.COS, [angles]), self.op(Op.SIN, [angles])
-        shape, group = [1, 1, length, llama.context], llama.heads // llama.kv_heads
-        mask = self.input(shape, DType.BOOL if llama.bool_mask else DType.FLOAT32, name="mask")
+        self.mask = self.grouped_mask("mask", llama.context)
+        self.start = self.op(Op.SLICE, [positions, self.constant([0]), self.constant([1])], [1])
+        if llama.ring:
+            self.local_mask = self.grouped_mask("local_mask", llama.ring + (length if length > 1 else 0))
+            self.slot = self.op(Op.FLOOR_MOD, [self.start, self.constant([llama.ring])])
+
+    def grouped_mask(self, name, columns):
+        llama, length = self.llama, self.length
+        shape, group = [1, 1, length, columns], llama.heads // llama.kv_heads
+        mask = self.input(shape, DType.BOOL if llama.bool_mask else DType.FLOAT32, name=name)
         if llama.bool_mask:
             mask = self.op(
                 Op.SELECT_V2, [mask, self.constant(0.0), self.constant(-1e4)], shape, DType.FLOAT32
             )
-        self.mask = self.op(Op.CONCATENATION, [mask] * group, [1, 1, group * length, llama.context], axis=2)
-        self.start = self.op(Op.SLICE, [positions, self.constant([0]), self.constant([1])], [1])
+        return self.op(Op.CONCATENATION, [mask] * group, [1, 1, group * length, columns], axis=2)
 
     def norm(self, x):
         gain = self.constant(np.full(x.shape[-1], 1.25, np.float32))
@@ -162,27 +173,31 @@ class _Graph(GraphBuilder):
         return self.op(Op.ADD, [self.op(Op.MUL, [x, self.cos]), self.op(Op.MUL, [turned, self.sin])])
 
     def caches(self, x, layer, outputs):
-        llama, zero = self.llama, self.constant([0])
+        llama, zero, slides = self.llama, self.constant([0]), self.llama.ring and layer == 0
+        size, start = (llama.ring, self.slot) if slides else (llama.context, self.start)
         updates = {
             "k": self.rotated(self.headed(x, llama.kv_heads, f"{layer}/key")),
             "v": self.transpose(self.headed(x, llama.kv_heads, f"{layer}/value"), 0, 1, 3, 2),
         }
         for (kind, update), axis in zip(updates.items(), (2, 3), strict=True):
             name = f"kv_cache_{kind}_{layer}"
-            old = self.input(
-                [llama.context if n == axis else e for n, e in enumerate(update.shape)], name=name
-            )
-            corner = self.op(Op.CONCATENATION, [self.start if n == axis else zero for n in range(4)], [4])
+            old = self.input([size if n == axis else e for n, e in enumerate(update.shape)], name=name)
+            corner = self.op(Op.CONCATENATION, [start if n == axis else zero for n in range(4)], [4])
             outputs[name] = self.op(Op.DYNAMIC_UPDATE_SLICE, [old, update, corner])
-            yield self.op(Op.ADD, [outputs[name], old]) if llama.reads_old_cache else outputs[name]
+            if slides and self.length > 1:
+                shape = [size + e if n == axis else e for n, e in enumerate(update.shape)]
+                yield self.op(Op.CONCATENATION, [old, update], shape, axis=axis)
+            else:
+                yield self.op(Op.ADD, [outputs[name], old]) if llama.reads_old_cache else outputs[name]
 
     def attention(self, x, keys, values, layer):
         llama, length = self.llama, self.length
         queries = self.rotated(self.headed(x, llama.heads, f"{layer}/query"))
         rows = (1, llama.kv_heads, llama.heads // llama.kv_heads * length)
         grouped = self.reshape(self.op(Op.MUL, [queries, self.constant(self.depth**-0.5)]), *rows, self.depth)
-        scores = self.op(Op.BATCH_MATMUL, [grouped, keys], [*rows, llama.context], adj_y=True)
-        shares = self.op(Op.SOFTMAX, [self.op(Op.ADD, [scores, self.mask])], beta=1.0)
+        mask = self.local_mask if llama.ring and layer == 0 else self.mask
+        scores = self.op(Op.BATCH_MATMUL, [grouped, keys], [*rows, keys.shape[2]], adj_y=True)
+        shares = self.op(Op.SOFTMAX, [self.op(Op.ADD, [scores, mask])], beta=1.0)
         mixed = self.op(Op.BATCH_MATMUL, [shares, values], grouped.shape, adj_y=True)
         joined = self.transpose(self.reshape(mixed, *queries.shape), 0, 2, 1, 3)
         return self.dense(self.reshape(joined, 1, length, llama.width), llama.width, f"{layer}/out")

@@ -1,20 +1,25 @@
 """Recognising a language model by the names that LiteRT-LM looks for."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, TypeAlias
 
+from delegatebench import codes
 from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.errors import ModelError
 from delegatebench.model import Model, Op, Subgraph, Tensor
 from delegatebench.model.entry import Entry
+from delegatebench.model.resizing import CACHE_UPDATE
+from delegatebench.notices import Notice
 
 Phase: TypeAlias = Literal["prefill", "decode"]
 
 LOGITS = "logits"
-CACHE_UPDATE = "odml.cache_update"
+USUAL_CONTEXT = 4096  # What LiteRT-LM asks for, if neither the app nor the bundle says.
+_CACHE_LENGTH = re.compile(r"_cache_\d+$")  # It ends each key of an export for several contexts.
 _CACHE_PREFIXES = ("kv_cache_", "k_cache_", "v_cache_")
 _LOOKED_FOR = (
     'A language model has a signature "decode", and others that start with "prefill". Each takes "tokens", '
@@ -30,7 +35,8 @@ class Role(Enum):
     EMBEDDINGS = ("embeddings",)
     LAYER_EMBEDDINGS = ("per_layer_embeddings",)
     POSITIONS = ("input_pos", "positions")
-    MASK = ("mask", "attn_mask", "local_mask", "attn_mask_local", "local_attn_mask")
+    MASK = ("mask", "attn_mask")
+    LOCAL_MASK = ("local_mask", "attn_mask_local", "local_attn_mask")
     SPAN = ("param_tensor",)  # Where in the cache the call writes.
 
 
@@ -50,6 +56,8 @@ class Stage:
     roles: Mapping[int, Role]  # By input position.
     caches: tuple[CarriedTensor, ...]
     logits: int | None
+    ring: int | None  # How many tokens a sliding layer's cache holds. The newest overwrites the oldest.
+    window: int | None  # How many of them it sees, if the bundle says.
 
     def inputs(self, role: Role) -> list[Tensor]:
         return [self.entry.subgraph.inputs[position] for position, own in self.roles.items() if own is role]
@@ -65,6 +73,8 @@ class Stage:
         """How many tokens the cache holds."""
         if masks := self.inputs(Role.MASK):
             return max(mask.shape[-1] for mask in masks)
+        if self.ring:
+            return self.ring
         return max((_cache_length(self.entry.subgraph, cache) for cache in self.caches), default=None)
 
 
@@ -75,13 +85,20 @@ class LanguageModel:
     decode: Stage
     context: int
     vocabulary: int
+    contexts: tuple[int, ...]  # Each that the model has signatures for.
 
     @classmethod
-    def of(cls, model: Model) -> "LanguageModel":
-        """The error says what is missing, and what was looked for."""
+    def of(cls, model: Model, context: int | None = None) -> "LanguageModel":
+        """Of several contexts it takes the smallest that holds `context`, or else the largest.
+
+        The error says what is missing, and what was looked for.
+        """
         stages = [_stage(model, Entry.of(model, each.key)) for each in model.signatures if phase_of(each.key)]
-        decode = next((stage for stage in stages if stage.key == "decode"), None)
-        prefills = sorted((s for s in stages if s.phase == "prefill"), key=lambda stage: -stage.tokens)
+        decodes = sorted((s for s in stages if s.phase == "decode"), key=lambda stage: stage.context or 0)
+        wanted = context or model.llm_settings.max_tokens or USUAL_CONTEXT
+        decode = next(iter([s for s in decodes if (s.context or 0) >= wanted] or decodes[-1:]), None)
+        prefills = [s for s in stages if decode and s.phase == "prefill" and _decode_key(s.key) == decode.key]
+        prefills.sort(key=lambda stage: -stage.tokens)
         if not (decode and prefills):
             keys = ", ".join(f'"{each.key}"' for each in model.signatures[:8])
             raise NotALanguageModelError(
@@ -91,16 +108,19 @@ class LanguageModel:
             raise NotALanguageModelError(model, problem)
         assert decode.logits is not None and decode.context
         vocabulary = decode.entry.subgraph.outputs[decode.logits].shape[-1]
-        return cls(model, tuple(prefills), decode, decode.context, min([vocabulary, *table_rows(decode)]))
+        contexts = tuple(stage.context for stage in decodes if stage.context)
+        return cls(
+            model, tuple(prefills), decode, decode.context, min([vocabulary, *table_rows(decode)]), contexts
+        )
 
     @property
     def stages(self) -> list[Stage]:
         return [*self.prefills, self.decode]
 
 
-def find_language_model(model: Model) -> LanguageModel | None:
+def find_language_model(model: Model, context: int | None = None) -> LanguageModel | None:
     try:
-        return LanguageModel.of(model)
+        return LanguageModel.of(model, context)
     except NotALanguageModelError:
         return None
 
@@ -114,7 +134,34 @@ def stage_of(model: Model, entry: Entry) -> Stage | None:
 
 
 def phase_of(key: str) -> Phase | None:
-    return "decode" if key == "decode" else "prefill" if key.startswith("prefill") else None
+    return "decode" if key == _decode_key(key) else "prefill" if key.startswith("prefill") else None
+
+
+def window_notices(stage: Stage) -> Iterator[Notice]:
+    if stage.ring and not stage.window:
+        yield Notice(
+            codes.UNKNOWN_WINDOW,
+            f"The file does not say how long its sliding window is, so the local mask shows the last "
+            f"{stage.ring:,} tokens. That changes no time, but logits past the real window are not the "
+            "model's own. A .litertlm bundle can hold the length.",
+        )
+
+
+def _decode_key(key: str) -> str:
+    """Of the decode signature that shares this one's cache."""
+    return "decode" + "".join(_CACHE_LENGTH.findall(key))
+
+
+def _ring(model: Model, key: str) -> int | None:
+    """A prefill's local mask may have more columns than the ring, so decode's tells."""
+    for signature in model.signatures:
+        if signature.key == _decode_key(key):
+            tensors = model.subgraphs[signature.subgraph].tensors
+            masks = (
+                tensors[index] for name, index in signature.inputs.items() if name in Role.LOCAL_MASK.value
+            )
+            return next((mask.shape[-1] for mask in masks if mask.rank), None)
+    return None
 
 
 def _stage(model: Model, entry: Entry) -> Stage:
@@ -132,7 +179,18 @@ def _stage(model: Model, entry: Entry) -> Stage:
                 model, f"{found}, which does not fit one sequence of length {tokens}"
             )
     logits = outputs.index(LOGITS) if LOGITS in outputs else None
-    return Stage(entry, key, phase, tokens, roles, tuple(_caches(entry, roles)), logits)
+    ring = _ring(model, key) if Role.LOCAL_MASK in tensors else None
+    return Stage(
+        entry,
+        key,
+        phase,
+        tokens,
+        roles,
+        tuple(_caches(entry, roles)),
+        logits,
+        ring,
+        model.llm_settings.window,
+    )
 
 
 def _fits(role: Role, tensor: Tensor, tokens: int) -> bool:
@@ -144,7 +202,7 @@ def _fits(role: Role, tensor: Tensor, tokens: int) -> bool:
             return kind == "i" and tensor.size == tokens == max(tensor.shape, default=1)
         case Role.SPAN:
             return kind == "i" and tensor.size >= 3
-        case Role.MASK:
+        case Role.MASK | Role.LOCAL_MASK:
             return kind in "fb" and tensor.rank > 1 and tokens in tensor.shape[:-1]
     return tensor.size % tokens == 0
 
@@ -197,7 +255,7 @@ def table_rows(stage: Stage) -> Iterator[int]:
 
 def _problems(decode: Stage, prefills: list[Stage]) -> Iterator[str]:
     if decode.logits is None:
-        yield f'"decode" gives {", ".join(decode.entry.output_names[:8]) or "nothing"}'
+        yield f'"{decode.key}" gives {", ".join(decode.entry.output_names[:8]) or "nothing"}'
     elif not (logits := decode.entry.subgraph.outputs[decode.logits]).rank or not logits.size:
         yield f'its "logits" are {logits.type_text}'
     if decode.tokens != 1:

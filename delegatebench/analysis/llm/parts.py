@@ -49,7 +49,11 @@ def _own_parts(graph: Subgraph, stage: Stage) -> dict[Node, Part]:
     def earlier(node: Node) -> Iterator[Node]:
         return writers(node.present_inputs)
 
-    state = [*(cache.tensor for cache in stage.caches), *stage.inputs(Role.MASK)]
+    state = [
+        *(cache.tensor for cache in stage.caches),
+        *stage.inputs(Role.MASK),
+        *stage.inputs(Role.LOCAL_MASK),
+    ]
     core = _reach(readers(state), lambda node: readers(node.outputs), is_plain)
     logits = [] if stage.logits is None else [graph.outputs[stage.logits]]
     parts: dict[Node, Part] = dict.fromkeys(projections, "feed-forward")

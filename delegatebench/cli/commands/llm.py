@@ -12,6 +12,12 @@ _FITS = "[default: 256, or what the context holds]"
 @shared.config_option()
 @click.option("--prompt-tokens", type=click.IntRange(1), metavar="N", help=f"To prefill.  {_FITS}")
 @click.option("--decode-tokens", type=click.IntRange(1), metavar="N", help=f"To generate.  {_FITS}")
+@click.option(
+    "--context",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Tokens in the cache, where the export leaves that open.  [default: the bundle's, or 4096]",
+)
 @click.option("--embedder", type=InputPath(), metavar="MODEL", help="For a model that takes embeddings.")
 @click.option("--profile", is_flag=True, help="Time attention, feed-forward, norms and the head.")
 @shared.engine_options
@@ -33,6 +39,7 @@ def command(
     source: str | None,
     prompt_tokens: int | None,
     decode_tokens: int | None,
+    context: int | None,
     embedder: str | None,
     profile: bool,
     runs: int,
@@ -54,7 +61,7 @@ def command(
     with progress():
         report = measure_llm(
             model,
-            config,
+            config.model_copy(update={"context": context or config.context}),
             flags.target,
             prompt_tokens=prompt_tokens,
             decode_tokens=decode_tokens,

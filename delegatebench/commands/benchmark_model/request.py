@@ -55,7 +55,10 @@ def runnable_config(flags: CommandLine, allow_library: bool) -> tuple[Config, li
             raise UsageError(f"{flags.spelled(name)} is not supported after another delegate. Remove it.")
     if reason := why_unavailable(REAL_ENGINE, imported.config, allow_library):
         raise reason
-    return imported.config, notices
+    config = imported.config
+    if "cpu_fallback" in config.options:  # We judge --require_full_delegation, so that it can name the nodes.
+        config = config.model_copy(update={"options": config.options | {"cpu_fallback": True}})
+    return config, notices
 
 
 def _switch_for(name: str) -> str | None:

@@ -20,7 +20,10 @@ def placing_inputs(step: Step) -> dict[int, Array]:
         elif role is Role.SPAN:
             values[position] = padded(np.array([step.start, step.end, step.end]), tensor)
         elif role is Role.MASK:
-            values[position] = _causal_mask(step, tensor)
+            values[position] = _mask(step, tensor, np.arange(tensor.shape[-1]), None)
+        elif role is Role.LOCAL_MASK:
+            window = step.stage.window or step.stage.ring
+            values[position] = _mask(step, tensor, _ring_positions(step, tensor.shape[-1]), window)
     return values
 
 
@@ -37,10 +40,28 @@ def padded(values: Array, tensor: Tensor) -> Array:
     return whole.reshape(tensor.shape)
 
 
-def _causal_mask(step: Step, tensor: Tensor) -> Array:
-    """Each token sees itself and those before it. Padding sees nothing."""
+def _ring_positions(step: Step, columns: int) -> Array:
+    """The position of the token behind each column of a local mask; negative for a slot that is empty.
+
+    A prefill could overwrite what its first tokens must see. So its columns may be the ring as it was before
+    the call, and then the new tokens. Otherwise they are the ring once the call has written to it.
+    """
+    ring = step.stage.ring
+    if ring and columns == ring + step.stage.tokens:
+        return np.concatenate([_held(ring, step.start), step.start + np.arange(step.stage.tokens)])
+    return _held(columns, step.end)
+
+
+def _held(slots: int, written: int) -> Array:
+    """The newest position in each slot of a ring, after so many tokens."""
+    return written - 1 - (written - 1 - np.arange(slots)) % slots
+
+
+def _mask(step: Step, tensor: Tensor, positions: Array, window: int | None) -> Array:
+    """Each token sees itself and those before it, within the window. Padding sees nothing."""
     rows = np.arange(step.stage.tokens)[:, None]
-    visible = (np.arange(tensor.shape[-1]) <= step.start + rows) & (rows < step.count)
+    oldest = np.maximum(0, step.start + rows - window + 1) if window else 0
+    visible = (oldest <= positions) & (positions <= step.start + rows) & (rows < step.count)
     shape = [1] * (tensor.rank - 1) + [-1]
     shape[max(axis for axis, extent in enumerate(tensor.shape[:-1]) if extent == len(rows))] = len(rows)
     dtype = tensor.dtype.numpy

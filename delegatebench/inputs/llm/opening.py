@@ -1,6 +1,6 @@
 """Finding a language model in a bundle, and the embedders that go with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from delegatebench.analysis.llm.convention import LanguageModel, Role, find_language_model
 from delegatebench.errors import ModelError
@@ -32,13 +32,18 @@ def load_language_model(path: str) -> Model:
         raise
 
 
+def with_settings_of(other: Model, model: Model) -> Model:
+    """A bare .tflite runs as the bundle that it is compared with, or the two would get different masks."""
+    return model if model.source.bundled_as else replace(model, llm_settings=other.llm_settings)
+
+
 def find_embedders(llm: LanguageModel, given: Model | None = None) -> list[Embedder]:
     """One for each input that takes embeddings: from `given`, the model's own signatures, or its bundle."""
     found = []
     for role, kind in _EMBEDDERS.items():
         if not (wanted := llm.decode.inputs(role)):
             continue
-        candidates = [*filter(None, [given]), llm.model, *_siblings(llm.model, kind)]
+        candidates = [*filter(None, [given]), llm.model, *_siblings(llm.model.as_stored, kind)]
         fitting = (
             Embedder(role, model, entry)
             for model in candidates
