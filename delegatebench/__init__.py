@@ -17,8 +17,15 @@ from delegatebench.errors import (
 )
 
 if TYPE_CHECKING:
+    from delegatebench.commands.accuracy import accuracy
+    from delegatebench.commands.compare import compare
+    from delegatebench.commands.coverage import coverage
+    from delegatebench.commands.diff import diff
     from delegatebench.commands.fix import fix
+    from delegatebench.commands.gate import gate
+    from delegatebench.commands.llm import llm
     from delegatebench.commands.run import benchmark
+    from delegatebench.commands.sweep import sweep
     from delegatebench.config.loader import load_config
     from delegatebench.engines.session import Session
     from delegatebench.model.loader import load_model
@@ -36,18 +43,28 @@ __all__ = [
     "Session",
     "UnsupportedOpError",
     "UsageError",
+    "accuracy",
     "benchmark",
+    "compare",
+    "coverage",
+    "diff",
     "fix",
+    "gate",
+    "llm",
     "load_config",
     "load_model",
     "partition",
+    "sweep",
 ]
 
 # Imported on first use, so that --help does not wait for numpy.
 _HOMES = {
     "Session": "engines.session",
     "benchmark": "commands.run",
-    "fix": "commands.fix",
+    **{
+        name: f"commands.{name}"
+        for name in ("accuracy", "compare", "coverage", "diff", "fix", "gate", "llm", "sweep")
+    },
     "load_config": "config.loader",
     "load_model": "model.loader",
     "partition": "partitioning.planner",

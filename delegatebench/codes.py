@@ -130,7 +130,6 @@ RENAMED = declare("renamed", "The baseline has the model under another name.")
 CONFIG_NOT_IN_BASELINE = declare(
     "config_not_in_baseline", "The baseline's revision lacks the config, so both sides use today's."
 )
-NOT_FROZEN = declare("not_frozen", "An input's stored shape is a placeholder, so it was left open.")
 FAULT_REMAINS = declare("fault_remains", "The rewritten model has a fault that the original had too.")
 
 # Imported logs

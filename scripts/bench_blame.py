@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import delegatebench as db
-from delegatebench.commands.accuracy import measure_accuracy
+from delegatebench.evaluate.quantization import accuracy_on_samples
+from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.data.dataset import open_data
 from tests.support.damage import damaged
 from tests.support.faults import InProcessTarget
@@ -29,7 +30,13 @@ def trials(name, reference, samples, count, directory):
     for seed in range(count):
         model, node, cause = damaged(reference, ranges, np.random.default_rng([seed, 1]))
         with open_data(str(path)) as dataset:
-            report = measure_accuracy(model, reference, db.load_config("xnnpack"), InProcessTarget(), dataset)
+            report = accuracy_on_samples(
+                Subject.of(InProcessTarget(), model, db.load_config("xnnpack")),
+                reference,
+                dataset,
+                None,
+                True,
+            )
         first += report.layers[0].node == node
         explained += (report.layers[0].node, report.layers[0].cause) == (node, cause)
     print(f"{name}: ranked first in {first} of {count}, and with the right cause in {explained}")

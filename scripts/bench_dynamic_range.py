@@ -15,11 +15,11 @@ from pathlib import Path
 import pytest
 
 import delegatebench as db
-from delegatebench.commands.diff import DEFAULT_SAMPLES
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import with_values
 from delegatebench.errors import DelegateBenchError
 from delegatebench.evaluate.checker import Checker
+from delegatebench.evaluate.diffing import DEFAULT_SAMPLES
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.inputs.values import bind
 from delegatebench.model import Model, Node

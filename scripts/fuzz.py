@@ -29,7 +29,7 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.gating.limits import GateFile
     from delegatebench.inputs.data.dataset import open_data
     from delegatebench.inputs.data.labels import read_labels
-    from delegatebench.inputs.data.samples import Samples
+    from delegatebench.inputs.samples import DataFeed
     from delegatebench.model import Op
     from delegatebench.model.builder import GraphBuilder
     from delegatebench.model.loader import load_model
@@ -116,7 +116,7 @@ def small_binding():
 def read_samples(path, suffix=None):
     suffix = suffix or (".npz" if path.read_bytes().startswith(b"PK") else ".npy")
     with open_data(str(with_suffix(path, suffix))) as dataset:
-        samples = Samples(dataset, SMALL)
+        samples = DataFeed(dataset, SMALL)
         samples.stored(len(samples) - 1)
 
 

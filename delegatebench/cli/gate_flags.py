@@ -3,9 +3,9 @@
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.reports.formats import FORMATS
+from delegatebench.reports.formats import BENCHMARK_FORMAT, FORMATS
 
-output_options = shared.output_options((*FORMATS, "github-action-benchmark"))
+output_options = shared.output_options((*FORMATS, BENCHMARK_FORMAT))
 threshold_option = click.option(
     "--threshold", metavar="P%", help="The smallest difference in latency that matters.  [default: 5%]"
 )

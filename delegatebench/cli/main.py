@@ -9,6 +9,7 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import click
@@ -24,19 +25,34 @@ INTERNAL_ERROR = 3
 CHECKING_OUTPUTS = ("run", "gate", "diff", "sweep", "fix")  # These begin on the numpy engine.
 
 
+_TOPICS = (
+    "Look at a model",
+    "Check its outputs",
+    "Make it better",
+    "Catch regressions",
+    "Work with upstream's tools",
+)
+
+
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each under its module's TOPIC, with the whole of its first line."""
+        sections: dict[str, list[tuple[str, str]]] = {topic: [] for topic in _TOPICS}
+        for name in self.list_commands(ctx):
+            module = _module(name)
+            summary = module.command.help.partition("\n")[0]
+            sections.setdefault(getattr(module, "TOPIC", "More"), []).append((name.ljust(15), summary))
+        for topic, rows in sections.items():
+            with formatter.section(topic):
+                formatter.write_dl(rows)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        gc.disable()  # Imports leave no garbage, and looking for it is a tenth of their time.
-        try:
-            module = importlib.import_module(f"{commands.__name__}.{cmd_name.replace('-', '_')}")
-        finally:
-            gc.enable()
-        command: click.Command = module.command
+        command: click.Command = _module(cmd_name).command
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
@@ -62,6 +78,14 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with cleaning_up_if_terminated(), _one_line_errors(ctx):
             return super().invoke(ctx)
+
+
+def _module(name: str) -> ModuleType:
+    gc.disable()  # Imports leave no garbage, and looking for it is a tenth of their time.
+    try:
+        return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
+    finally:
+        gc.enable()
 
 
 def _discard(stream: str, mode: str = "w") -> None:

@@ -79,6 +79,7 @@ def _status_line() -> Iterator[logging.Handler]:
 
     class StatusLine(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
+            status.start()  # Not sooner, or it would draw over a prompt of ssh's.
             text = Text(record.getMessage())
             if (share := getattr(record, "share_done", None)) is None:
                 status.update(text)
@@ -88,8 +89,11 @@ def _status_line() -> Iterator[logging.Handler]:
             status.update(line)
 
     # Slow redraws, since this process shares the machine with the one being timed.
-    with Console(stderr=True).status("Starting", refresh_per_second=2) as status:
+    status = Console(stderr=True).status("", refresh_per_second=2)
+    try:
         yield StatusLine()
+    finally:
+        status.stop()
 
 
 def show(report: "Envelope", name: str) -> None:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from delegatebench.cli.kinds import Kind, refuse_another_kind
 from delegatebench.errors import UsageError
+from delegatebench.file_kinds import FileKind, refuse_another_kind
 from delegatebench.files import expanded, is_stream
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -49,7 +49,7 @@ class OutputPath(click.ParamType):  # type: ignore[type-arg]
         return click.Path().shell_complete(ctx, param, incomplete)
 
 
-def file_option(name: str, kind: Kind | None, **attributes: Any) -> Callable[[Command], Command]:
+def file_option(name: str, kind: FileKind | None, **attributes: Any) -> Callable[[Command], Command]:
     """An option that names one file to write. Without a kind, the command checks what it would replace."""
 
     def only(ctx: click.Context, param: click.Parameter, paths: tuple[Path, ...]) -> Path | None:

@@ -1,15 +1,18 @@
-"""`coverage`: predicted placement for many models and configs, with nothing run."""
+"""`coverage`: where each node runs, for many models and configs."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
+from typing import Unpack
 
+from delegatebench.backends.registry import default_backends
+from delegatebench.commands.request import EntryKeywords, Request, as_list
 from delegatebench.config.binding import Binding
-from delegatebench.config.overrides import NO_OVERRIDES, Overrides
+from delegatebench.config.overrides import ConfigSource
 from delegatebench.config.schema import Config
-from delegatebench.config.signatures import signature_configs
 from delegatebench.errors import DelegateBenchError
+from delegatebench.evaluate.subject import Subject
 from delegatebench.model import Model
-from delegatebench.model.loader import MEMBER_MARK, SeveralModelsError, load_model
+from delegatebench.model.loader import ModelSource, bundle_members, label_of, load_model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import result_of
@@ -18,9 +21,19 @@ from delegatebench.search.hint import fix_command
 from delegatebench.targets.host import environment
 
 
-def coverage(paths: Sequence[str], configs: Sequence[Config], overrides: Overrides = NO_OVERRIDES) -> Report:
-    """One bad model does not stop the others."""
-    results = tuple(result for path in dict.fromkeys(paths) for result in _cover(path, configs, overrides))
+def coverage(
+    model: ModelSource | Sequence[ModelSource],
+    config: ConfigSource | Sequence[ConfigSource] = (),
+    **keywords: Unpack[EntryKeywords],
+) -> Report:
+    """Without a config, the default backends side by side. One bad model does not stop the others."""
+    with Request(keywords, EntryKeywords.__annotations__) as request:
+        sources = as_list(config) if config else [backend.name for backend in default_backends()]
+        configs = list(map(request.overrides.config, sources))
+        models = (
+            member for each in dict.fromkeys(as_list(model)) for member in bundle_members(each) or [each]
+        )
+        results = tuple(result for each in models for result in _cover(each, configs, request))
     notices = dict.fromkeys((r.model.path, notice) for r in results for notice in r.placement_warnings)
     placed = {result.model.path for result in results}
     everywhere = {notice for _, notice in notices if all((path, notice) in notices for path in placed)}
@@ -28,28 +41,21 @@ def coverage(paths: Sequence[str], configs: Sequence[Config], overrides: Overrid
     return Report(command="coverage", results=results, environment=environment(), warnings=distinct(warnings))
 
 
-def _cover(path: str, configs: Sequence[Config], overrides: Overrides) -> Iterator[Result]:
+def _cover(source: ModelSource, configs: Sequence[Config], request: Request) -> Iterator[Result]:
     try:
-        model = load_model(path)
-    except SeveralModelsError as bundle:
-        yield from (
-            result
-            for name in bundle.sizes
-            for result in _cover(f"{path}{MEMBER_MARK}{name}", configs, overrides)
-        )
-        return
+        model = load_model(source)
     except DelegateBenchError as error:
-        yield from (Result.failed(ModelInfo(path=path), config, error) for config in configs)
-        return
-    by_config = [list(_signatures(model, config, overrides)) for config in configs]
-    yield from filter(None, chain.from_iterable(zip_longest(*by_config)))
+        return iter([Result.failed(ModelInfo(path=label_of(source)), config, error) for config in configs])
+    by_config = [list(_placed(model, config, request)) for config in configs]
+    return filter(None, chain.from_iterable(zip_longest(*by_config)))
 
 
-def _signatures(model: Model, config: Config, overrides: Overrides) -> Iterator[Result]:
+def _placed(model: Model, config: Config, request: Request) -> Iterator[Result]:
     try:
-        for each in signature_configs(model, config, overrides):
-            binding = Binding(model, each)
-            plan = predict(binding)
+        for binding in (Binding(model, each) for each in request.configs(model, config)):
+            plan = (
+                Subject(request.target, binding).plan() if request.target.allow_library else predict(binding)
+            )
             yield result_of(binding, plan, fix_command=fix_command(binding, plan))
     except DelegateBenchError as error:
         yield Result.failed(ModelInfo.of(model), config, error)

@@ -1,314 +1,63 @@
-"""Comparing a config's outputs with the reference's, and following a failure to its node."""
+"""`diff`: whether a delegate changes the outputs, from which node, and why."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+import os
+from collections.abc import Mapping
+from typing import Unpack
 
-from delegatebench import codes
-from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config
-from delegatebench.errors import EngineError, NoOutputsError, UsageError
-from delegatebench.evaluate.checker import Checker, failure_of, reference_binding
-from delegatebench.evaluate.decoding import AlongSequence, along_sequence
-from delegatebench.evaluate.locating.extraction import write_extract
-from delegatebench.evaluate.locating.locate import Located, locate
-from delegatebench.evaluate.locating.remedies import fp16_setting
-from delegatebench.evaluate.paired import start_runners
-from delegatebench.evaluate.survey import Survey
-from delegatebench.inputs.calls import Calls, call_inputs
-from delegatebench.inputs.captured import read_captured
-from delegatebench.inputs.data.dataset import Dataset
-from delegatebench.inputs.data.samples import Samples, with_samples
-from delegatebench.inputs.values import bind, generates_inputs, input_values
-from delegatebench.measure.observation import Observation
-from delegatebench.model import Array, Model
-from delegatebench.notices import Notice
-from delegatebench.partitioning.planner import predict
-from delegatebench.progress import announce
-from delegatebench.results.building import mismatches, result_of
-from delegatebench.results.diff import CAPTURED, DiffReport
-from delegatebench.results.report import Agreement, Failure, Measurement, distinct, skipped_signature
-from delegatebench.targets.choice import check_room, checking_engine
-from delegatebench.targets.target import Target
-from delegatebench.verify.agreement import (
-    CONSTANT_OUTPUT,
-    end_to_end,
-    is_constant,
-    may_drift,
-)
-from delegatebench.verify.fidelity.interface import Interface
-from delegatebench.verify.figures import Compared, compare_outputs, output_figures
-
-DEFAULT_SAMPLES = 3
+from delegatebench.commands.request import LabelledKeywords, Request, refuse_count
+from delegatebench.config.overrides import ConfigSource
+from delegatebench.errors import UsageError
+from delegatebench.evaluate.diffing import diff_subject
+from delegatebench.evaluate.locating.extraction import inputs_path, refuse_to_lose_inputs
+from delegatebench.evaluate.signatures import each_signature
+from delegatebench.evaluate.subject import Subject
+from delegatebench.file_kinds import FileKind, refuse_another_kind
+from delegatebench.files import expanded
+from delegatebench.inputs.calls import MAX_SAMPLES
+from delegatebench.inputs.values import generates_inputs
+from delegatebench.model import Array
+from delegatebench.model.loader import ModelSource
+from delegatebench.results.diff import DiffReport
+from delegatebench.results.report import skipped_signature
+from delegatebench.targets.choice import checking_engine
 
 
-def diff_signatures(
-    model: Model,
-    configs: Sequence[Config],
-    target: Target,
+def diff(
+    model: ModelSource,
+    config: ConfigSource = None,
     *,
     samples: int | None = None,
-    actual: Path | None = None,
-    extract: Path | None = None,
-    dataset: Dataset | None = None,
+    actual: str | os.PathLike[str] | Mapping[str, Array] | None = None,
+    extract: str | os.PathLike[str] | None = None,
+    **keywords: Unpack[LabelledKeywords],
 ) -> DiffReport:
-    """One config for each signature. A capture or data is for the first. The first to fail is extracted."""
-    if actual or len(configs) == 1:
-        report = diff_model(
-            model, configs[0], target, samples=samples, actual=actual, extract=extract, dataset=dataset
-        )
-        why = "--actual holds the outputs of one signature."
-        return DiffReport.gather([report], (skipped_signature(each.signature, why) for each in configs[1:]))
-    reports: list[DiffReport] = []
-    skipped: dict[Notice, DiffReport] = {}
-    for config in configs:
-        binding = bind(model, config)
-        own_samples = samples if generates_inputs(binding) else None
-        own_data = dataset if config is configs[0] else None
-        is_extracted = any(report.extracted for report in reports)
-        report = diff_model(
-            model,
-            config,
-            target,
-            samples=own_samples,
-            extract=None if is_extracted else extract,
-            dataset=own_data,
-        )
-        sides = [(checking_engine(target, config), binding), ("numpy", reference_binding(binding))]
-        if report.failures and all(failure_of(target, *side) for side in sides):
-            why = f"it runs on neither side: {report.failures[0].message}"
-            skipped[skipped_signature(config.signature, why)] = report
-        else:
-            reports.append(report)
-    if not reports:
-        return DiffReport.gather(list(skipped.values()))
-    return DiffReport.gather(sorted(reports, key=lambda r: (-r.exit_status, not r.extracted)), skipped)
+    """On every signature. A capture or data is for the first, and the first to fail is extracted."""
+    captured = expanded(actual) if isinstance(actual, str | os.PathLike) else actual
+    path = expanded(extract) if extract else None
+    with Request(keywords, LabelledKeywords.__annotations__, [path, path and inputs_path(path)]) as request:
+        if len(set(request.target.engines)) > 1:
+            raise UsageError("diff compares one engine with the reference. Give --engine once.")
+        if captured is not None and request.dataset:
+            raise UsageError("--actual holds one inference. Give its inputs with --input, not --data.")
+        refuse_count("samples", samples, MAX_SAMPLES)
+        subjects = request.subjects(model, config, all_by_default=True)
+        request.protect([captured])
+        if path:
+            refuse_another_kind(path, FileKind.MODEL)
+            refuse_to_lose_inputs(path)
+        if request.target.engines:
+            checking_engine(request.target, subjects[0].config)
+        if captured is not None:
+            why = "--actual holds the outputs of one signature."
+            uncaptured = (skipped_signature(each.key, why) for each in subjects[1:])
+            return DiffReport.gather([diff_subject(subjects[0], samples, captured, path)], uncaptured)
 
+        def job(subject: Subject) -> DiffReport:
+            nonlocal path
+            has_samples = len(subjects) == 1 or subject.dataset or generates_inputs(subject.binding)
+            report = diff_subject(subject, samples if has_samples else None, extract=path)
+            path = None if report.extracted else path
+            return report
 
-def diff_model(
-    model: Model,
-    config: Config,
-    target: Target,
-    *,
-    samples: int | None = None,
-    actual: Path | None = None,
-    extract: Path | None = None,
-    dataset: Dataset | None = None,
-) -> DiffReport:
-    """Bad input is raised; an engine's failure is recorded in the result."""
-    if len(set(target.engines)) > 1:
-        raise UsageError("diff compares one engine with the reference. Give --engine once.")
-    if target.engines:
-        checking_engine(target, config)
-    if actual and dataset:
-        raise UsageError("--actual holds one inference. Give its inputs with --input, not --data.")
-    binding = with_samples(bind(model, config), dataset)
-    count = 0 if dataset else _sample_count(binding, samples, actual)
-    predicted = None if config.delegate.observed_only else predict(binding)
-    along = AlongSequence(binding) if actual else along_sequence(target, binding, count)
-    if along.figures and along.binding.data:
-        binding, count = along.binding, len(along.binding.data)
-    findings = _Findings(target, binding, notices=list(along.notices))
-    if isinstance(binding.data, Samples):
-        measurement = findings.of_data(binding.data, samples)
-    elif actual:
-        measurement = findings.of_capture(read_captured(actual, binding))
-    else:
-        measurement = findings.of_engine(range(count), along)
-    located, extracted, failed = Located(), None, findings.failed
-    if failed and findings.engine:
-        passed = [sample for sample in findings.judged if sample not in failed]
-        located = locate(target, findings.engine, binding, [*failed, *passed], findings.failed_call)
-    if extract and findings.engine and located.smallest:
-        extracted = write_extract(extract, located.smallest, findings.engine)
-    elif extract:
-        why = "no smaller model was seen to fail" if failed else "no disagreement was found"
-        findings.notices.append(Notice(codes.NOTHING_EXTRACTED, f"{extract} was not written: {why}."))
-    result = result_of(binding, predicted, [measurement])
-    warnings = [*findings.notices, *located.notices, *mismatches(binding, result), *binding.notices]
-    survey = findings.survey
-    figures = output_figures(binding, findings.compared) if findings.compared else ()
-    return DiffReport(
-        results=(result,),
-        environment=target.environment(),
-        warnings=distinct([*warnings, *result.placement_warnings]),
-        samples=len(findings.judged),
-        failed_samples=tuple(failed),
-        outputs=survey.outputs.worst_figures() if survey else tuple(figures),
-        first_divergence=located.divergence,
-        extracted=extracted,
-        data=survey.data if survey else None,
-        failed_names=tuple(map(survey.samples.name, failed)) if survey else (),
-        accuracy=survey.classes.top1 if survey else None,
-        sequence=along.figures,
-    )
-
-
-def _sample_count(binding: Binding, asked: int | None, actual: Path | None) -> int:
-    if actual or not generates_inputs(binding):
-        if asked not in (None, 1):
-            why = "--actual holds one inference" if actual else "no input is generated"
-            raise UsageError(f"{why}, so there is one sample and not {asked}. Leave out --samples.")
-        return 1
-    return asked or DEFAULT_SAMPLES
-
-
-@dataclass
-class _Findings:
-    target: Target
-    binding: Binding
-    engine: str | None = None  # Set once it is known to show what is being judged.
-    compared: list[list[Compared]] = field(default_factory=list)
-    failed: list[int] = field(default_factory=list)
-    failed_call: int = 0  # Of the first sample that failed.
-    judged: list[int] = field(default_factory=list)
-    survey: Survey | None = None
-    notices: list[Notice] = field(default_factory=list)
-
-    def of_data(self, samples: Samples, count: int | None) -> Measurement:
-        """Every sample is compared end to end, and the furthest off are then judged in full."""
-        engine = self._chosen_engine()
-        interface = Interface.of(self.binding, reference_binding(self.binding))
-        survey = Survey(interface, samples, lost_first=False)
-        try:
-            with start_runners(self.target, interface, (engine, "numpy")) as runners:
-                survey.run(runners, count)
-        except EngineError as error:
-            return Observation(engine, self.binding, error=error).measurement()
-        self.survey = survey
-        self.notices += [*survey.notices, *survey.inputs.notices]
-        return self.of_engine(survey.worst_indices or [0])
-
-    def of_engine(self, samples: Sequence[int], along: AlongSequence | None = None) -> Measurement:
-        observation, agreements, are_constant = Observation(self._chosen_engine(), self.binding), [], True
-        try:
-            with self.target.start(observation.engine, self.binding.config) as worker:
-                for number, sample in enumerate(samples, 1):
-                    announce(f"Comparing sample {number} of {len(samples)}")
-                    checker = Checker(worker, self.binding, call_inputs(self.binding, sample))
-                    expected = _reference_outputs(checker)
-                    observation.start(worker, *checker.calls)
-                    if observation.why_no_outputs:
-                        raise NoOutputsError(observation.why_no_outputs)
-                    actual = observation.outputs
-                    agreements.append(checker.agreement(observation.engine, actual))
-                    self._record(sample, agreements[-1], actual, expected)
-                    self.notices.extend(observation.notices)
-                    are_constant &= agreements[-1].ok and is_constant(expected)
-        except EngineError as error:
-            observation.error = error
-            return observation.measurement()
-        self.engine, observation.agreement = observation.engine, max(agreements, key=_severity)
-        if along and not self.failed:  # A sample that fails says more, since it leads to a node.
-            observation.agreement, observation.error = along.failure or observation.agreement, along.error
-        if are_constant:
-            self.notices.insert(0, CONSTANT_OUTPUT)
-        if self.engine == "numpy" and not self.failed:
-            self.notices.insert(0, _limit_of_a_numpy_pass(observation))
-            if observation.is_emulated and (setting := fp16_setting(self.binding, self.engine)):
-                message = f"This ran in fp32, and devices often use fp16. Try that with --set {setting}."
-                self.notices.insert(1, Notice(codes.RAN_IN_FP32, message))
-        return observation.measurement()
-
-    def of_capture(self, actual: list[Array]) -> Measurement:
-        try:
-            with self.target.start("numpy", self.binding.config) as worker:
-                checker = Checker(worker, self.binding, [input_values(self.binding)])
-                agreement = end_to_end(self.binding, actual, checker.expected[0]).agreement()
-                if not agreement.ok:
-                    agreement = self._explain_capture(checker, agreement, actual)
-        except EngineError as error:
-            return Measurement(engine=CAPTURED, error=Failure.of(error))
-        self._record(0, agreement, [actual], checker.expected)
-        if agreement.ok and is_constant(checker.expected):
-            self.notices.append(CONSTANT_OUTPUT)
-        return Measurement(engine=CAPTURED, agreement=agreement)
-
-    def _explain_capture(self, checker: Checker, captured: Agreement, actual: list[Array]) -> Agreement:
-        """Outputs alone show no node. An engine here that gives the same ones can stand in for the device."""
-        binding = self.binding
-        try:
-            engine = self._chosen_engine()
-            outputs = checker.outputs(engine)
-            local = checker.agreement(engine, outputs)
-        except EngineError as error:
-            self.notices.extend(
-                _limits_of_a_capture(binding, f"no engine here can try to reproduce them: {error}")
-            )
-            return captured
-        exact = Binding(binding.model, Config(backend="cpu", signature=binding.config.signature))
-        # fp16's allowance is for rounding, and must not be granted twice on the way to a pass.
-        if not end_to_end(exact if local.ok else binding, actual, outputs[0]).ok:
-            verb = "agrees with the reference" if local.ok else "fails in another way"
-            self.notices.extend(_limits_of_a_capture(binding, f"the {engine} engine here {verb}."))
-            return captured
-        self.engine = engine
-        stand_in = f"The {engine} engine here gives the same outputs, so the findings on nodes are its own."
-        self.notices.append(Notice(codes.STAND_IN, stand_in))
-        return Agreement(
-            ok=local.ok,
-            rule=local.rule,
-            tolerance=local.tolerance,
-            detail=local.detail,
-            difference=captured.difference,
-            max_abs_error=captured.max_abs_error,
-        )
-
-    def _chosen_engine(self) -> str:
-        engine = checking_engine(self.target, self.binding.config)
-        if not self.target.engines:
-            check_room(engine, self.binding)
-        return engine
-
-    def _record(self, sample: int, agreement: Agreement, actual: Calls, expected: Calls) -> None:
-        if not agreement.ok:
-            if not self.failed:
-                self.failed_call = agreement.call - 1
-            self.failed.append(sample)
-        self.judged.append(sample)
-        self.compared += (
-            list(compare_outputs(self.binding, *pair)) for pair in zip(actual, expected, strict=True)
-        )
-
-
-def _reference_outputs(checker: Checker) -> Calls:
-    try:
-        return checker.expected
-    except EngineError as error:
-        raise type(error)(f"there is no reference to compare with: {error}") from error
-
-
-def _severity(agreement: Agreement) -> tuple[bool, bool, float]:
-    """The first failure, which is the one that is followed up; else the pass that is furthest off."""
-    if not agreement.ok:
-        return True, True, 0
-    return False, agreement.rule == "node_by_node", agreement.max_abs_error or 0
-
-
-def _limit_of_a_numpy_pass(observation: Observation) -> Notice:
-    if not observation.is_emulated:
-        return Notice(
-            codes.OWN_REFERENCE, "The numpy engine on cpu is the reference itself. Try --engine litert."
-        )
-    return Notice(
-        codes.EMULATED_PASS,
-        f"Our kernels stood in for {observation.binding.config.backend}, so this pass does not clear the "
-        "device. Check outputs captured there with --actual.",
-    )
-
-
-def _limits_of_a_capture(binding: Binding, local: str) -> Iterator[Notice]:
-    yield Notice(codes.NOT_LOCATED, f"Captured outputs cannot show which node is wrong, and {local}")
-    if may_drift(binding):
-        yield Notice(
-            codes.CANNOT_CLEAR,
-            "This model has quantized tensors or ops that pick, so a correct device can drift this far too. "
-            "Only a check of each node could clear it, and the capture has no inner tensors. Judge it by the "
-            "figures above, or by its accuracy on real data.",
-        )
-    if generates_inputs(binding):
-        yield Notice(
-            codes.GENERATED_INPUTS,
-            "The reference ran on generated inputs. Unless the device had the very same, pass its own "
-            "with --input.",
-        )
+        reports, skipped = each_signature(subjects, job, lambda subject: [subject, subject.reference])
+    return DiffReport.gather(sorted(reports, key=lambda report: not report.extracted), skipped)

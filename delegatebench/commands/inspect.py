@@ -1,11 +1,11 @@
 """`inspect`: what is in a model."""
 
-from collections.abc import Mapping
-from typing import Self
+from typing import Unpack
 
 from delegatebench.analysis.overview import ModelOverview, overview
+from delegatebench.commands.request import EntryKeywords, Request
 from delegatebench.config.binding import Binding
-from delegatebench.model.loader import MEMBER_MARK
+from delegatebench.model.loader import bundle_members
 from delegatebench.notices import Notice
 from delegatebench.results.report import Envelope, ModelInfo, PerSignature
 
@@ -22,14 +22,19 @@ class BundleListing(Envelope):
     path: str
     models: tuple[ModelInfo, ...]
 
-    @classmethod
-    def of(cls, path: str, sizes: Mapping[str, int]) -> Self:
-        models = (
-            ModelInfo(path=f"{path}{MEMBER_MARK}{name}", size_bytes=size) for name, size in sizes.items()
-        )
-        return cls(path=path, models=tuple(models))
-
 
 def inspect_model(binding: Binding) -> Inspection:
     summary = overview(binding.prepared, binding.entry)
     return Inspection(model=ModelInfo.of(binding.model), overview=summary, warnings=binding.prepared.notices)
+
+
+def inspect(path: str, **keywords: Unpack[EntryKeywords]) -> Inspection | BundleListing:
+    if members := bundle_members(path):
+        return BundleListing(
+            path=path, models=[ModelInfo(path=name, size_bytes=size) for name, size in members.items()]
+        )
+    with Request(keywords, EntryKeywords.__annotations__) as request:
+        model = request.model(path)
+        return Inspection.gather(
+            [inspect_model(Binding(model, each)) for each in request.configs(model, "cpu")]
+        )

@@ -1,51 +1,45 @@
-"""A sweep over several signatures: each has its own ranking, and one config must serve them all."""
+"""`sweep`: variants of one config, ranked by interleaved timing."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import os
+from functools import partial
+from typing import Unpack
 
-from delegatebench.config.schema import Config
-from delegatebench.evaluate.ranking import Sweep, sweep
-from delegatebench.model import Model
-from delegatebench.results.report import skipped_signature
+from delegatebench.commands.request import (
+    Assignments,
+    Request,
+    TimingKeywords,
+    as_assignments,
+    as_list,
+    as_yaml,
+)
+from delegatebench.config.loader import to_yaml
+from delegatebench.config.margins import Margins
+from delegatebench.config.overrides import ConfigSource
+from delegatebench.evaluate.ranking import sweep_subject
+from delegatebench.evaluate.signatures import each_signature
+from delegatebench.file_kinds import FileKind, refuse_another_kind
+from delegatebench.files import expanded, write_text
+from delegatebench.model.loader import ModelSource
 from delegatebench.results.sweep import SweepReport
-from delegatebench.targets.target import Target
 
 
-def sweep_signatures(
-    model: Model,
-    configs: Sequence[Config],
-    vary: Sequence[str],
-    target: Target,
-    threshold: float,
-    writes: Sequence[Path] = (),
-) -> Sweep:
-    sweeps = [sweep(model, config, vary, target, threshold, writes) for config in configs]
-    reports = [each.report for each in sweeps if not _needs_flex(each.report)]
-    if len(sweeps) == 1 or not reports:
-        return sweeps[0]
-    skipped = [
-        skipped_signature(each.report.results[0].signature, "it has Flex ops.")
-        for each in sweeps
-        if _needs_flex(each.report)
-    ]
-    return Sweep(
-        SweepReport.gather(sorted(reports, key=lambda report: -report.exit_status), skipped),
-        _best_for_all(reports),
-    )
-
-
-def _needs_flex(report: SweepReport) -> bool:
-    return any(result.placement and result.placement.needs_flex for result in report.results)
-
-
-def _best_for_all(reports: Sequence[SweepReport]) -> Config | None:
-    """The one whose worst signature loses least against that signature's own best."""
-    losses = [
-        {each.result: each.ratio.estimate if each.ratio else 1.0 for each in report.ranking if each.rank}
-        for report in reports
-    ]
-    everywhere = [variant for variant in losses[0] if all(variant in loss for loss in losses)]
-    if not everywhere:
-        return None
-    best = min(everywhere, key=lambda variant: max(loss[variant] for loss in losses))
-    return Config.model_validate(reports[0].results[best].config | {"signature": None})
+def sweep(
+    model: ModelSource,
+    config: ConfigSource = None,
+    *,
+    vary: Assignments = (),
+    threshold: str | float | None = None,
+    save_best: str | os.PathLike[str] | None = None,
+    **keywords: Unpack[TimingKeywords],
+) -> SweepReport:
+    """Each signature has its own ranking. The report's `best` is the config that serves them all."""
+    least = Margins.from_flags({"threshold": threshold}).threshold
+    axes = as_assignments(vary, lambda values: ",".join(map(as_yaml, as_list(values))))
+    if path := expanded(save_best) if save_best else None:
+        refuse_another_kind(path, FileKind.CONFIG)
+    with Request(keywords, TimingKeywords.__annotations__, [path]) as request:
+        job = partial(sweep_subject, vary=axes, threshold=least, writes=request.writes)
+        report = SweepReport.gather(*each_signature(request.subjects(model, config), job))
+    if path and report.best:
+        write_text(path, to_yaml(report.best, path))
+    return report

@@ -1,6 +1,6 @@
 """From each node's errors to the ranked layers, their causes in words, and what lies behind them all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from delegatebench import codes
 from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.errors import EngineError
 from delegatebench.evaluate.layers import LayerSurvey
-from delegatebench.evaluate.paired import Runners, SampleSource
+from delegatebench.evaluate.paired import Callers
+from delegatebench.inputs.feeds import Feed
 from delegatebench.inputs.real_values import is_quantized, real_range
-from delegatebench.measure.observation import Observation
 from delegatebench.model import Node, Op, Subgraph
 from delegatebench.notices import Notice
 from delegatebench.results.accuracy import Blame, Diagnosis, InputRange, Layer, LayerCause
@@ -143,11 +143,11 @@ def _of_weights(graph: Subgraph, node: Node, error: float, adviser: Adviser) -> 
 
 
 def blamed_layers(
-    target: Target, runners: Runners, interface: Interface, source: SampleSource
+    target: Target, callers: Callers, interface: Interface, source: Feed
 ) -> tuple[list[Layer], Blame | None, list[Notice]]:
     inner, quantizer = LayerSurvey(interface), quantizer_of(interface.model.model, interface.reference.model)
     try:
-        inner.run(target, runners, source, inner.chosen(len(source)))
+        inner.run(target, callers, source, inner.chosen(len(source)))
     except EngineError as error:
         return [], None, [layers_unchecked(error)]
     blame = Blame(samples=inner.samples, unpaired_nodes=len(inner.pairing.unpaired), quantizer=quantizer)
@@ -156,11 +156,3 @@ def blamed_layers(
 
 def layers_unchecked(error: Exception) -> Notice:
     return Notice(codes.LAYERS_UNCHECKED, f"The layers could not be looked at: {error}")
-
-
-def emulation_notices(observation: Observation) -> Iterator[Notice]:
-    if observation.is_emulated:
-        backend = observation.binding.config.backend
-        yield Notice(
-            codes.EMULATED, f"Our kernels stood in for {backend}, so the device may round otherwise."
-        )

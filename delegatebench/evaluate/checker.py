@@ -1,6 +1,6 @@
 """Checking an engine's outputs against the reference, which is the numpy engine on `cpu`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from delegatebench import codes
 from delegatebench.backends.numerics import Numerics
-from delegatebench.backends.options import Effect
 from delegatebench.backends.registry import get_backend
 from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpError
+from delegatebench.evaluate.bindings import reference_binding, without_caches
 from delegatebench.evaluate.excerpts import excerpt_binding, held_back, is_needed_after, stretches
 from delegatebench.inputs.calls import Calls, is_stateful
-from delegatebench.inputs.values import input_values
+from delegatebench.inputs.generators import Faded
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
@@ -23,7 +22,7 @@ from delegatebench.model import Array, DType, Node, Op
 from delegatebench.model.editing import excerpt, with_outputs
 from delegatebench.notices import Notice
 from delegatebench.progress import advance, announce
-from delegatebench.results.report import Agreement
+from delegatebench.results.report import Agreement, OutputHealth
 from delegatebench.targets.choice import check_room
 from delegatebench.targets.driver import Replay
 from delegatebench.targets.target import Target
@@ -33,13 +32,13 @@ from delegatebench.verify.agreement import (
     NodeCheck,
     by_index,
     end_to_end,
-    is_constant,
     may_drift,
     node_checks,
 )
 from delegatebench.verify.dynamic_range import against_exact, quantizes_inputs
-from delegatebench.verify.health import probed_health
+from delegatebench.verify.health import health_of, is_constant
 
+MOST_PROBES = 8
 MOST_KEPT_BYTES = 32 << 20  # A larger model is not held by two engines at once.
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
 _IS_THE_REFERENCE = Agreement(
@@ -98,14 +97,17 @@ def keep_reference(worker: Worker, binding: Binding) -> None:
         worker.keep(binding)
 
 
-def failure_of(target: Target, engine: str, binding: Binding) -> DelegateBenchError | None:
-    """Why the engine cannot run the model once; None if it can."""
-    try:
-        with target.start(engine, binding.config) as worker:
-            Observation(engine, binding).start(worker, input_values(binding))
-    except DelegateBenchError as error:
-        return error
-    return None
+def probed_health(worker: Worker, binding: Binding, outputs: Calls) -> tuple[OutputHealth, ...]:
+    """The worker has the model open. Until every output has changed, it is given other inputs."""
+    others: Iterable[list[Array]] = Faded(binding, [0.5**n for n in range(1, MOST_PROBES + 1)], first=1)
+    if data := binding.data:
+        others = map(data.stored, range(len(data) - 1, 0, -max(1, len(data) // MOST_PROBES)))
+    probes: list[Sequence[Array]] = []
+    for inputs in others:
+        probes.append(worker.call(inputs, binding.config.signature))
+        if all(output.follows_input for output in health_of(binding, outputs, probes)):
+            break
+    return health_of(binding, outputs, probes)
 
 
 class Exposure(NamedTuple):
@@ -132,8 +134,7 @@ class Checker:
         return self.known or self.outputs("numpy", reference_binding(self.binding))
 
     def outputs(self, engine: str, binding: Binding | None = None) -> Calls:
-        self.worker.open(engine, binding or self.binding, self.calls[0])
-        return [self.worker.call(inputs, self.binding.config.signature) for inputs in self.calls]
+        return self.worker.outputs(engine, binding or self.binding, self.calls)
 
     def check(self, engine: str) -> Agreement:
         return self.agreement(engine, self.outputs(engine))
@@ -264,15 +265,3 @@ class Checker:
 
 def draws_unseeded(node: Node) -> bool:
     return node.op in _RANDOM and not (node.options.seed or node.options.seed2)
-
-
-def reference_binding(binding: Binding) -> Binding:
-    config = binding.config
-    plain = Config(backend="cpu", threads=config.threads, signature=config.signature, inputs=config.inputs)
-    return replace(binding, config=plain)
-
-
-def without_caches(config: Config) -> Config:
-    """For an edited model, which must stay away from the original's caches."""
-    start_up = {o.name: o.default for o in config.delegate.options if o.changes[:1] == (Effect.START_UP,)}
-    return Config.model_validate(config.to_dict() | {"options": config.options | start_up})

@@ -12,22 +12,19 @@ from statistics import median
 import numpy as np
 
 from delegatebench.analysis.op_groups import PICKING_OPS
-from delegatebench.config.binding import Binding
 from delegatebench.evaluate.layers import exposed_interface
-from delegatebench.evaluate.paired import answers, sample_source, start_runners
-from delegatebench.evaluate.survey import Survey, spread
+from delegatebench.evaluate.paired import answers, shared_feed, start_callers
+from delegatebench.evaluate.subject import Subject
+from delegatebench.evaluate.survey import Survey
 from delegatebench.inputs.checking import extents
-from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.feeds import evenly
 from delegatebench.inputs.real_values import is_real, quantized_form
-from delegatebench.measure.observation import Observation
 from delegatebench.model import Array, Op, Subgraph, Tensor
 from delegatebench.notices import Notice
 from delegatebench.results.scores import Closeness
-from delegatebench.targets.choice import check_room, checking_engine
-from delegatebench.targets.target import Target
 from delegatebench.verify.fidelity.classes import source_node
 from delegatebench.verify.fidelity.interface import Interface
-from delegatebench.verify.fidelity.outputs import relative, squared_error
+from delegatebench.verify.tolerance import relative, squared_error
 
 GENERATED_SAMPLES = 8
 MEASURED_SAMPLES = 64
@@ -67,20 +64,14 @@ class _Distance:
 
 
 def measure_closeness(
-    target: Target,
-    model: Binding,
-    baseline: Binding,
-    dataset: Dataset | None = None,
-    *,
-    count_labels: bool = True,
+    subject: Subject, former: Subject, *, count_labels: bool = True
 ) -> tuple[Closeness, list[Notice]]:
     """Raises UsageError if the two have different inputs or outputs. Labelled data is run in full."""
-    interface = Interface.of(model, baseline)
-    engines = checking_engine(target, model.config), checking_engine(target, baseline.config)
-    sides = list(map(Observation, engines, (model, baseline)))
-    for side in () if target.engines else sides:
-        check_room(side.engine, side.binding)
-    samples = sample_source(interface, dataset, GENERATED_SAMPLES)
+    model, baseline, dataset = subject.binding, former.binding, subject.dataset
+    interface, sides = Interface.of(model, baseline), (subject, former)
+    for side in sides:
+        side.check_room()
+    samples = shared_feed(interface, dataset, GENERATED_SAMPLES)
     survey, count = Survey(interface, samples), len(interface.outputs)
     is_labelled = count_labels and bool(survey.classes.labels)
     ours, theirs = model.entry.subgraph, baseline.entry.subgraph
@@ -92,10 +83,10 @@ def measure_closeness(
     tensors = [ours.tensors[tensor.index] for tensor in exposed.model.entry.subgraph.outputs]
     counterparts = dict(ends) | pairs
     distances = [_distance(theirs, counterparts[tensor], tensor in pairs) for tensor in tensors]
-    measured = spread(len(samples), MEASURED_SAMPLES)
+    measured = evenly(len(samples), MEASURED_SAMPLES)
     indices = range(len(samples)) if is_labelled else measured
-    with start_runners(target, exposed, engines) as runners:
-        for each in answers(runners, exposed, samples, indices, "Comparing the outputs"):
+    with start_callers(*sides) as callers:
+        for each in answers(callers, exposed, samples, indices, "Comparing the outputs"):
             survey.add(replace(each, model=each.model[:count], reference=each.reference[:count]))
             if each.index in measured:
                 for distance, a, b in zip(distances, each.model, each.reference, strict=True):
@@ -108,8 +99,8 @@ def measure_closeness(
     worst = max(range(count), key=judged.__getitem__, default=None)
     closeness = Closeness(
         data=survey.data,
-        engines=engines,
-        emulated=any(side.is_emulated for side in sides),
+        engines=(subject.engine, former.engine),
+        emulated=any(side.observation().is_emulated for side in sides),
         output=None if worst is None else model.entry.output_names[worst],
         distance=_finite(max(judged, default=0)),
         of_scores=worst is not None and before[worst] > _SAME_SCORES,

@@ -12,14 +12,12 @@ from delegatebench.errors import (
     MemoryLimitError,
     UnsupportedOpError,
 )
-from delegatebench.evaluate.checker import reference_binding
 from delegatebench.evaluate.sequence import Forced, follow, only_logits, real_logits, sequence_figures
+from delegatebench.evaluate.subject import Subject
 from delegatebench.measure.generation import random_tokens
 from delegatebench.notices import Notice
 from delegatebench.results.report import Agreement
 from delegatebench.results.scores import SequenceFigures
-from delegatebench.targets.choice import check_room, checking_engine
-from delegatebench.targets.target import Target
 from delegatebench.verify.agreement import end_to_end, may_drift
 
 STEPS = 16
@@ -35,8 +33,9 @@ class AlongSequence:
     notices: tuple[Notice, ...] = ()
 
 
-def along_sequence(target: Target, binding: Binding, samples: int) -> AlongSequence:
+def along_sequence(subject: Subject, samples: int) -> AlongSequence:
     """Any other signature, and one whose inputs the user chose, comes back as it was."""
+    binding = subject.binding
     is_decode = binding.stage and binding.stage.phase == "decode"
     if not (is_decode and samples and not binding.config.inputs and find_language_model(binding.model)):
         return AlongSequence(binding)
@@ -44,14 +43,10 @@ def along_sequence(target: Target, binding: Binding, samples: int) -> AlongSeque
     tokens = random_tokens(llm.vocabulary, llm.context, binding.config.benchmark.seed)
     forced = Forced.of(tokens, llm.context, max(STEPS, samples))
     kept = {(n + 1) * forced.steps // samples - 1 for n in range(samples)} - {-1}
-    reference, engine = reference_binding(binding), checking_engine(target, binding.config)
     try:
-        for side in () if target.engines else ((engine, binding), ("numpy", reference)):
-            check_room(*side)
-        ours, theirs = (
-            follow(target, engine, binding, forced),
-            follow(target, "numpy", reference, forced, kept),
-        )
+        subject.check_room()
+        subject.reference.check_room()
+        ours, theirs = follow(subject, forced), follow(subject.reference, forced, kept)
     except DelegateBenchError as error:
         if isinstance(error, EngineError) and not isinstance(error, _CANNOT_TRY):
             return AlongSequence(binding, error=error)

@@ -12,9 +12,9 @@ import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.evaluate.checker import without_caches
-from delegatebench.evaluate.paired import Answers, Runners, SampleSource, answers, stored_inputs
-from delegatebench.evaluate.survey import spread
+from delegatebench.evaluate.bindings import without_caches
+from delegatebench.evaluate.paired import Answers, Callers, answers, stored_inputs
+from delegatebench.inputs.feeds import Feed, evenly
 from delegatebench.inputs.real_values import is_quantized, real_range, to_real, to_stored
 from delegatebench.model import Array, DType, Node, Op, Tensor
 from delegatebench.model.editing import with_outputs
@@ -23,9 +23,9 @@ from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.node_errors import Fit, NodeError
-from delegatebench.verify.fidelity.outputs import relative
 from delegatebench.verify.fidelity.pairing import CONVERSIONS, Pairing
 from delegatebench.verify.fidelity.weights import node_weights, weights_gap
+from delegatebench.verify.tolerance import relative
 
 MOST_SAMPLES, LEAST_SAMPLES = 32, 2
 _VALUE_BUDGET = 10_000_000  # Over all tensors and samples. Large tensors need few samples to be well known.
@@ -74,9 +74,9 @@ class LayerSurvey:
         prepared = self.interface.model.prepared.model.subgraphs[self._graph.index]
         values = sum(prepared.tensors[tensor.index].size for tensor in self.errors)
         count = min(MOST_SAMPLES, max(LEAST_SAMPLES, _VALUE_BUDGET // max(1, values)))
-        return spread(total, count)
+        return evenly(total, count)
 
-    def run(self, target: Target, runners: Runners, samples: SampleSource, indices: Sequence[int]) -> None:
+    def run(self, target: Target, callers: Callers, samples: Feed, indices: Sequence[int]) -> None:
         model, reference = _for_numpy(self.interface.model), _for_numpy(self.interface.reference)
         for binding in (model, reference):
             check_room("numpy", binding)
@@ -85,7 +85,7 @@ class LayerSurvey:
         with target.start("numpy", model.config) as ours, target.start("numpy", reference.config) as theirs:
             for index in indices:  # One at a time, since each holds every tensor.
                 (each,) = answers(
-                    runners, exposed, samples, [index], f"Looking at the layers, on {samples.name(index)}"
+                    callers, exposed, samples, [index], f"Looking at the layers, on {samples.name(index)}"
                 )
                 self._add(each, exposed, (ours, model), (theirs, reference))
 

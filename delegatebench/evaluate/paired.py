@@ -5,28 +5,27 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from delegatebench.config.binding import Binding
 from delegatebench.errors import DelegateBenchError
+from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.checking import extents
 from delegatebench.inputs.data.dataset import Dataset
-from delegatebench.inputs.data.generated import GeneratedSamples
-from delegatebench.inputs.data.samples import Samples
+from delegatebench.inputs.feeds import Feed
+from delegatebench.inputs.generators import Calibrated
 from delegatebench.inputs.real_values import to_real, to_stored
+from delegatebench.inputs.samples import DataFeed
 from delegatebench.model import Array
 from delegatebench.progress import advance
-from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
 from delegatebench.verify.fidelity.interface import Interface
-
-SampleSource: TypeAlias = Samples | GeneratedSamples
 
 _IN_FLIGHT = 4
 _ANNOUNCEMENTS = 200
 
 
-class Runner:
+class Caller:
     """A worker that takes and gives real values. Its calls run in turn, on a thread of its own."""
 
     def __init__(self, worker: Worker, engine: str, thread: ThreadPoolExecutor) -> None:
@@ -49,9 +48,9 @@ class Runner:
         return list(map(to_real, outputs, binding.entry.subgraph.outputs))
 
 
-class Runners(NamedTuple):
-    model: Runner
-    reference: Runner
+class Callers(NamedTuple):
+    model: Caller
+    reference: Caller
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,11 @@ class Answers:
     reference: Sequence[Array]
 
 
-def sample_source(interface: Interface, dataset: Dataset | None, generated: int) -> SampleSource:
+def shared_feed(interface: Interface, dataset: Dataset | None, generated: int) -> Feed:
     """The reference's input says how a file is read, so that both models get the same real values."""
     if dataset:
-        return Samples(dataset, interface.reference)
-    return GeneratedSamples(interface.reference, interface.model_input_forms, generated)
+        return DataFeed(dataset, interface.reference)
+    return Calibrated(interface.reference, interface.model_input_forms, generated)
 
 
 def stored_inputs(binding: Binding, real: Sequence[Array]) -> list[Array]:
@@ -82,19 +81,19 @@ def stored_inputs(binding: Binding, real: Sequence[Array]) -> list[Array]:
 
 
 @contextmanager
-def start_runners(target: Target, interface: Interface, engines: tuple[str, str]) -> Iterator[Runners]:
+def start_callers(model: Subject, reference: Subject) -> Iterator[Callers]:
     with ExitStack() as stack:
 
-        def started(engine: str, binding: Binding) -> Runner:
-            worker, thread = stack.enter_context(target.start(engine, binding.config)), ThreadPoolExecutor(1)
+        def started(subject: Subject) -> Caller:
+            worker, thread = stack.enter_context(subject.start()), ThreadPoolExecutor(1)
             stack.callback(thread.shutdown, wait=False, cancel_futures=True)
-            return Runner(worker, engine, thread)
+            return Caller(worker, subject.engine, thread)
 
-        yield Runners(*map(started, engines, (interface.model, interface.reference)))
+        yield Callers(started(model), started(reference))
 
 
 def answers(
-    runners: Runners, interface: Interface, samples: SampleSource, indices: Sequence[int], activity: str
+    callers: Callers, interface: Interface, samples: Feed, indices: Sequence[int], activity: str
 ) -> Iterator[Answers]:
     pending: deque[tuple[int, list[Array], Future[list[Array]], Future[list[Array]]]] = deque()
 
@@ -107,8 +106,8 @@ def answers(
         if not done % -(-len(indices) // _ANNOUNCEMENTS):
             advance(activity, done, len(indices))
         real, name = samples.real(index), samples.name(index)
-        model = runners.model.submit(interface.model, [real[n] for n in interface.inputs], name)
-        pending.append((index, real, model, runners.reference.submit(interface.reference, real, name)))
+        model = callers.model.submit(interface.model, [real[n] for n in interface.inputs], name)
+        pending.append((index, real, model, callers.reference.submit(interface.reference, real, name)))
         if len(pending) >= _IN_FLIGHT:
             yield oldest()
     while pending:

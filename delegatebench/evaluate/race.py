@@ -66,7 +66,7 @@ def race(
             raise
         a, b = (_with(side, each) if each.error else side for side, each in ((a, first), (b, second)))
         return Race(a, b, why_not=[*b.result.failures, *a.result.failures][0].message)
-    notices += [*numpy_notices(first.engine), *first.binding.notices, *second.binding.notices]
+    notices += numpy_notices(first.engine)
     return replace(so_far(), a=_with(a, first), b=_with(b, second), notices=tuple(notices))
 
 

@@ -4,25 +4,23 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from delegatebench import codes
-from delegatebench.config.schema import Config
 from delegatebench.config.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
 from delegatebench.evaluate.checker import check_outputs
 from delegatebench.evaluate.sides import numpy_notices
+from delegatebench.evaluate.subject import Subject
 from delegatebench.files import refuse_to_overwrite
 from delegatebench.inputs.calls import call_inputs
-from delegatebench.inputs.values import bind
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.measure.interleave import interleave, ratio_of
 from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import ALPHA, verdict
 from delegatebench.model import Model
 from delegatebench.notices import Notice
-from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import result_of
 from delegatebench.results.report import Failure, Result, distinct
 from delegatebench.results.sweep import Standing, SweepReport
@@ -34,21 +32,11 @@ MOST_ROUNDS = 10
 IDLE_WORKER_BYTES = 80 * MB
 
 
-@dataclass(frozen=True)
-class Sweep:
-    report: SweepReport
-    best: Config | None
-
-
-def sweep(
-    model: Model,
-    config: Config,
-    vary: Sequence[str],
-    target: Target,
-    threshold: float,
-    writes: Sequence[Path] = (),
-) -> Sweep:
+def sweep_subject(
+    subject: Subject, vary: Sequence[str], threshold: float, writes: Sequence[Path]
+) -> SweepReport:
     """`writes` are the command's output files, which no variant may read."""
+    target, model, config = subject.target, subject.binding.model, subject.config
     engine = named_engine(target) or REAL_ENGINE
     cores = target.core_count if target.is_device else None
     axes = parse_axes(vary) or default_axes(model, config, only_threads=engine == "numpy", cores=cores)
@@ -57,7 +45,10 @@ def sweep(
     if engine == "numpy" and set(axes) != {("threads",)} and any(v.config.backend != "cpu" for v in chosen):
         raise UsageError("numpy's time cannot rank delegates or their options. With it, vary only threads.")
     _check_room(model, chosen)
-    observations = {variant.label: Observation(engine, bind(model, variant.config)) for variant in chosen}
+    subjects = {
+        variant.label: Subject.of(target, model, variant.config, subject.dataset) for variant in chosen
+    }
+    observations = {label: Observation(engine, each.binding) for label, each in subjects.items()}
     every = list(observations.values())
     screening = _screen(target, every)
     if all(isinstance(each.error, EngineUnavailableError) for each in every):
@@ -75,9 +66,11 @@ def sweep(
         for position, (label, each) in enumerate(observations.items())
         if not _is_in_the_running(each)
     ]
-    results = tuple(_result(each, is_asked=bool(vary)) for each in every)
-    notices += (notice for result in results for notice in result.placement_warnings)
-    report = SweepReport(
+    results = tuple(
+        _result(subjects[label], each, is_asked=bool(vary)) for label, each in observations.items()
+    )
+    notices += chain.from_iterable(map(Subject.warnings, subjects.values(), results))
+    return SweepReport(
         results=results,
         environment=target.environment(),
         warnings=distinct([*notices, *screening]),
@@ -87,7 +80,6 @@ def sweep(
         if ranked
         else Failure.of(EngineError("no config ran on its delegate and gave the right outputs.")),
     )
-    return Sweep(report, chosen[ranked[0].result].config if ranked else None)
 
 
 def rank(observations: Mapping[str, Observation], alpha: float, threshold: float) -> list[Standing]:
@@ -200,12 +192,12 @@ def _unranked(position: int, label: str, observation: Observation) -> Standing:
     return Standing(result=position, variant=label, status="rejected", message=message)
 
 
-def _result(observation: Observation, *, is_asked: bool) -> Result:
+def _result(subject: Subject, observation: Observation, *, is_asked: bool) -> Result:
     """A variant of our own choosing that this host cannot run is no error of the user's."""
     binding, error = observation.binding, observation.error
     return result_of(
         binding,
-        None if binding.config.delegate.observed_only else predict(binding, advise=False),
+        subject.prediction(advise=False),
         [observation.measurement()] if _is_in_the_running(observation) else [],
         Failure.of(error) if error and is_asked else None,
     )

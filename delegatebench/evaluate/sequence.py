@@ -8,7 +8,8 @@ import numpy as np
 
 from delegatebench.analysis.llm.convention import LOGITS
 from delegatebench.config.binding import Binding
-from delegatebench.inputs.data.generated import GeneratedSamples
+from delegatebench.evaluate.subject import Subject
+from delegatebench.inputs.feeds import Recorded
 from delegatebench.inputs.llm.opening import find_embedders
 from delegatebench.inputs.llm.schedule import Schedule
 from delegatebench.inputs.real_values import to_real
@@ -18,8 +19,7 @@ from delegatebench.model.editing import with_outputs
 from delegatebench.progress import advance, announce
 from delegatebench.results.scores import SequenceFigures
 from delegatebench.targets.driver import Status
-from delegatebench.targets.target import Target
-from delegatebench.verify.fidelity.outputs import relative, squared_error
+from delegatebench.verify.tolerance import relative, squared_error
 
 PROMPT_TOKENS = 32
 
@@ -43,46 +43,21 @@ class Forced:
 
 
 @dataclass(frozen=True)
-class States:
-    """All the inputs of some decode steps, with the cache that the sequence had built by then."""
-
-    inputs: Sequence[list[Array]]
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    def stored(self, index: int) -> list[Array]:
-        return self.inputs[index]
-
-
-class StateSamples(GeneratedSamples):
-    """The states in a binding's `data`, for both models."""
-
-    def __init__(self, reference: Binding) -> None:
-        assert reference.data
-        self.binding, self._count, self._forms = reference, len(reference.data), {}
-
-    def name(self, index: int) -> str:
-        return f"state {index} of the sequence"
-
-
-@dataclass(frozen=True)
 class Followed:
     logits: list[Array]  # Of each step, as stored.
-    states: States
+    states: Recorded
     status: Status
 
 
-def follow(
-    target: Target, engine: str, binding: Binding, forced: Forced, kept: Container[int] = ()
-) -> Followed:
+def follow(subject: Subject, forced: Forced, kept: Container[int] = ()) -> Followed:
     """`kept` are the decode steps whose inputs are wanted."""
+    target, engine, binding = subject.target, subject.engine, subject.binding
     llm, config = binding.language_model, binding.config
     schedule, decode = Schedule.of(llm, forced.prompt, forced.steps), llm.decode
     text = Text.of(target, engine, config, forced.tokens, find_embedders(llm))
     taken = {cache.input: cache.name for cache in decode.caches if cache.input is not None}
     logits, states, cache = [], [], dict[str, Array]()
-    with target.start(engine, config) as worker:
+    with subject.start() as worker:
         announce(f"Preparing the model on {engine}")
         generator = Generator(worker, engine, binding, llm, text)
         for number, step in enumerate(schedule.steps, -len(schedule.prefill)):
@@ -97,7 +72,7 @@ def follow(
             cache = generator.call(step, wanted, is_first=step is schedule.steps[0])
             if number >= 0:
                 logits.append(cache[LOGITS])
-        return Followed(logits, States(states), worker.status())
+        return Followed(logits, Recorded(binding, states), worker.status())
 
 
 def only_logits(binding: Binding) -> Binding:

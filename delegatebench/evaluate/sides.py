@@ -1,27 +1,22 @@
 """One side of a comparison: a model that can be run here, or a result that was saved."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Self
 
 from delegatebench import codes
 from delegatebench.config.binding import Binding
-from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
-from delegatebench.config.signatures import signature_configs
-from delegatebench.errors import EngineError, EngineUnavailableError, InputError
+from delegatebench.errors import EngineError, EngineUnavailableError
+from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.data.dataset import Dataset
-from delegatebench.inputs.data.samples import Samples, with_samples
-from delegatebench.inputs.values import bind, input_values
-from delegatebench.measure.observation import Observation
+from delegatebench.inputs.samples import with_samples
 from delegatebench.model import Model
 from delegatebench.notices import Notice
-from delegatebench.partitioning.planner import predict
-from delegatebench.progress import announce
+from delegatebench.partitioning.plan import Plan
 from delegatebench.results.building import result_of
 from delegatebench.results.hosts import hosts_of
 from delegatebench.results.report import Failure, Measurement, Report, Result
-from delegatebench.targets.choice import timing_engine
 from delegatebench.targets.target import Target
 
 
@@ -29,7 +24,32 @@ from delegatebench.targets.target import Target
 class Side:
     result: Result
     host: str | None  # Where its measurements come from.
-    binding: Binding | None = None  # None for a saved result.
+    subject: Subject | None = None  # None for a saved result.
+
+    @classmethod
+    def of(cls, subject: Subject, plan: Plan | None = None, error: Failure | None = None) -> Self:
+        return cls(
+            result_of(subject.binding, plan, error=error), subject.target.environment()["host"], subject
+        )
+
+    @property
+    def binding(self) -> Binding | None:
+        return self.subject.binding if self.subject else None
+
+    @property
+    def key(self) -> str | None:
+        return self.result.signature_key
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why it does not run, or did not when it was saved."""
+        return self.result.error or (
+            self.subject.failure if self.subject else next(iter(self.result.failures), None)
+        )
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self.subject.warnings(self.result) if self.subject else self.result.placement_warnings
 
     @property
     def is_first(self) -> bool:
@@ -62,46 +82,25 @@ class Side:
         return next(usable, None)
 
 
-def live_side(model: Model, config: Config, target: Target) -> Side:
-    """With its placement: predicted, or for a backend without rules, observed in one inference."""
-    binding = bind(model, config)
-    if not config.delegate.observed_only:
-        return Side(result_of(binding, predict(binding, advise=False)), target.environment()["host"], binding)
-    observation = Observation(timing_engine(target, config), binding)
-    with target.start(observation.engine, config) as worker:
-        announce(f"Observing {config.backend}")
-        observation.start(worker, input_values(binding))
-    return Side(result_of(binding, observation.placement), target.environment()["host"], binding)
+def live_sides(target: Target, model: Model, configs: Sequence[Config]) -> list[Side]:
+    """Each with its placement. Among several signatures, a failure to observe one is that one's own."""
 
-
-def live_sides(model: Model, config: Config, overrides: Overrides, target: Target) -> list[Side]:
-    """One for each signature, unless the config names one. Among several, a failure is that one's own."""
-    configs, sides = signature_configs(model, config, overrides, all_by_default=True), []
-    for each in configs:
+    def placed(subject: Subject) -> Side:
         try:
-            sides.append(live_side(model, each, target))
+            return Side.of(subject, subject.plan(advise=False))
         except EngineError as error:
             if len(configs) == 1 or isinstance(error, EngineUnavailableError):
                 raise
-            binding = Binding(model, each)
-            sides.append(
-                Side(result_of(binding, None, error=Failure.of(error)), target.environment()["host"], binding)
-            )
-    return sides
+            return Side.of(subject, error=Failure.of(error))
+
+    return [placed(Subject.of(target, model, config)) for config in configs]
 
 
 def with_data(side: Side, dataset: Dataset | None) -> Side:
     """Whatever runs it then uses the samples."""
-    return replace(side, binding=with_samples(side.binding, dataset)) if side.binding and dataset else side
-
-
-def with_data_of(side: Side, other: Side) -> Side:
-    """`other` with the samples of `side`, if it can take them. Its interface may be another."""
-    samples = side.binding and side.binding.data
-    if isinstance(samples, Samples):
-        with suppress(InputError):
-            return with_data(other, samples.dataset)
-    return other
+    if not (side.subject and dataset):
+        return side
+    return replace(side, subject=Subject(side.subject.target, with_samples(side.subject.binding, dataset)))
 
 
 def saved_sides(report: Report) -> list[Side]:

@@ -4,8 +4,8 @@ import heapq
 import math
 from collections.abc import Iterator
 
-from delegatebench.evaluate.paired import Answers, Runners, SampleSource, answers
-from delegatebench.inputs.data.samples import Samples
+from delegatebench.evaluate.paired import Answers, Callers, answers
+from delegatebench.inputs.feeds import Feed, evenly
 from delegatebench.inputs.values import generates_inputs
 from delegatebench.notices import Notice
 from delegatebench.results.accuracy import WorstSample
@@ -19,7 +19,7 @@ WORST_SAMPLES = 10
 
 
 class Survey:
-    def __init__(self, interface: Interface, samples: SampleSource, *, lost_first: bool = True) -> None:
+    def __init__(self, interface: Interface, samples: Feed, *, lost_first: bool = True) -> None:
         """With `lost_first`, the worst samples are those whose class the model lost, whatever their error."""
         self.interface, self.samples, self._lost_first = interface, samples, lost_first
         self.classes, self.outputs = ClassTally(interface.model, samples), OutputTally(interface.model)
@@ -27,10 +27,10 @@ class Survey:
         self._worst: list[tuple[bool, float, int, tuple[int | None, ...]]] = []
         self._count = 0
 
-    def run(self, runners: Runners, count: int | None = None) -> None:
+    def run(self, callers: Callers, count: int | None = None) -> None:
         """With a count, that many samples, evenly spread."""
-        indices = spread(len(self.samples), count or len(self.samples))
-        for each in answers(runners, self.interface, self.samples, indices, "Running both models"):
+        indices = evenly(len(self.samples), count or len(self.samples))
+        for each in answers(callers, self.interface, self.samples, indices, "Running both models"):
             self.add(each)
 
     def add(self, each: Answers) -> None:
@@ -61,9 +61,9 @@ class Survey:
     def data(self) -> DataInfo:
         samples, labels = self.samples, self.classes.labels
         return DataInfo(
-            path=str(samples.dataset.path) if isinstance(samples, Samples) else None,
+            path=str(samples.dataset.path) if samples.dataset else None,
             samples=self._count,
-            generated=not isinstance(samples, Samples) and generates_inputs(samples.binding),
+            generated=not samples.dataset and generates_inputs(samples.binding),
             labels=labels.origin if labels else None,
             readings=tuple(samples.readings),
         )
@@ -72,8 +72,3 @@ class Survey:
     def notices(self) -> Iterator[Notice]:
         yield from self.samples.notices
         yield from self.classes.notices
-
-
-def spread(total: int, count: int) -> range | list[int]:
-    """Data is often sorted by class, so its start is no sample of it."""
-    return range(total) if count >= total else [index * total // count for index in range(count)]

@@ -4,21 +4,18 @@ from delegatebench.config.binding import Binding
 from delegatebench.errors import DelegateBenchError, InputError
 from delegatebench.evaluate.checker import draws_unseeded
 from delegatebench.evaluate.closeness import measure_closeness
+from delegatebench.evaluate.subject import Subject
 from delegatebench.gating.output_checks import VALID
 from delegatebench.gating.trial import IDENTICAL, Trial
-from delegatebench.inputs.data.samples import Samples
+from delegatebench.inputs.feeds import feed_of
 from delegatebench.results.gate import Check, Status
 from delegatebench.results.report import Failure
 from delegatebench.results.scores import Closeness
+from delegatebench.verify.criteria import ACCURACY_DROP, DOUBTFUL_SHARE, FLOAT_DISTANCE, QUANTIZED_DISTANCE
 from delegatebench.verify.fidelity.classes import ClassTally
 from delegatebench.verify.fidelity.weights import have_same_weights
 
 ACCURACY, CLOSE = "max_accuracy_drop", "outputs_close"
-DEFAULT_ACCURACY_DROP = 0.01
-# docs/accuracy.md has the trials behind these.
-QUANTIZED_DISTANCE, FLOAT_DISTANCE = 0.5, 0.1
-DOUBTFUL_SHARE = 0.7  # Of the limit.
-
 _GIVE_LABELS = "Give labelled data, with --data and --labels, to check its accuracy"
 _FIND_THE_LAYER = "`accuracy MODEL --reference FLOAT.tflite --data ...` finds the layers to blame."
 
@@ -30,7 +27,7 @@ def accuracy_checks(trial: Trial) -> list[Check]:
     is_asked = trial.has_the_data and (ACCURACY in limits.in_force or bool(limits.labels))
     name = ACCURACY if is_asked and limits.max_accuracy_drop != "off" else CLOSE
     try:
-        samples = model.data if model and isinstance(model.data, Samples) else None
+        samples = feed_of(model) if model else None
         if model and samples and limits.max_accuracy_drop != "off" and ClassTally(model, samples).labels:
             name = ACCURACY
         elif name == ACCURACY and model:
@@ -45,10 +42,8 @@ def accuracy_checks(trial: Trial) -> list[Check]:
             raise trial.failure.to_error()
         if name == CLOSE and (reason := _why_not_close(model, baseline)):
             return [Check.unmade(name, reason, is_asked=False)]
-        dataset = samples.dataset if samples else None
-        found, notices = measure_closeness(
-            trial.target, model, baseline, dataset, count_labels=name == ACCURACY
-        )
+        subjects = Subject(trial.target, model), Subject(trial.target, baseline)
+        found, notices = measure_closeness(*subjects, count_labels=name == ACCURACY)
     except DelegateBenchError as error:
         # The other checks say whether the model itself runs.
         is_bad_data = isinstance(error, InputError) and bool(limits.data)
@@ -70,7 +65,7 @@ def _accuracy(trial: Trial, found: Closeness) -> Check:
     if not (top1 := found.accuracy):
         return Check.impossible(ACCURACY, "the labels do not fit the baseline")
     given = trial.limits.max_accuracy_drop
-    limit, drop = given if isinstance(given, float) else DEFAULT_ACCURACY_DROP, 0 - top1.difference
+    limit, drop = given if isinstance(given, float) else ACCURACY_DROP, 0 - top1.difference
     engine = ", in numpy's emulation" if found.emulated else ""
     message = (
         f"top-1 is {top1.model:.1%}, and the baseline's is {top1.reference:.1%}: {top1.points} on "

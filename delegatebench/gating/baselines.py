@@ -1,7 +1,7 @@
 """Finding a case's former self in a saved result, a model, a directory or a git revision."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,12 +13,14 @@ from delegatebench import codes
 from delegatebench.config.document import MAX_FILE_BYTES, Document
 from delegatebench.config.overrides import Overrides
 from delegatebench.config.schema import Config
+from delegatebench.config.signatures import signature_configs
 from delegatebench.errors import ConfigError, ModelError, UsageError
 from delegatebench.evaluate.sides import Side, live_sides, saved_sides
 from delegatebench.files import expanded, read_text
 from delegatebench.gating.git import PREFIX, Revision
 from delegatebench.gating.renames import renamed_from
 from delegatebench.gating.suite import Case, Suite, baseline_files
+from delegatebench.inputs.data.dataset import DataSource
 from delegatebench.model import Model
 from delegatebench.model.external import weight_files
 from delegatebench.model.loader import MEMBER_MARK, load_model, map_model, split_member
@@ -35,9 +37,12 @@ class Context:
 
     overrides: Overrides
     target: Target
+    arrays: Mapping[str, DataSource] = field(default_factory=dict)  # Data and labels that have no file.
 
     def sides(self, model: Model, config: Config) -> list[Side]:
-        return live_sides(model, config, self.overrides, self.target)
+        return live_sides(
+            self.target, model, signature_configs(model, config, self.overrides, all_by_default=True)
+        )
 
     def config_of(self, case: Case) -> Config:
         """To run a baseline model under. A saved result knows its own, or at least its backend."""
@@ -62,6 +67,9 @@ Finder = Callable[[Case], Former | None]
 @contextmanager
 def open_baseline(name: str, suite: Suite, context: Context) -> Iterator[Finder]:
     """A baseline that is missing as a whole is raised here. One that lacks a case finds None."""
+    if model := suite.baseline_model:
+        yield lambda case: Former(context.sides(model, context.config_of(case)))
+        return
     if not name.startswith(PREFIX):
         yield _Files(name, suite, context).find
         return
@@ -116,7 +124,7 @@ class _Files:
     def _renamed(self, case: Case) -> Former | None:
         if _same_model(case, self._paths, self.suite) or not self._vanished:
             return None
-        model = case.saved.result.model if case.saved else ModelInfo.of(load_model(case.path))
+        model = case.saved.result.model if case.saved else ModelInfo.of(case.open())
         if not (old := renamed_from(model, self._vanished)):
             return None
         if old in self.models:
@@ -233,7 +241,7 @@ class _History:
             if copy := self._copy(revision, old):
                 with suppress(ModelError):  # Then it was never this model.
                     vanished[old] = ModelInfo.of(map_model(str(copy), old, member))
-        return renamed_from(ModelInfo.of(load_model(case.path)), vanished) if vanished else None
+        return renamed_from(ModelInfo.of(case.open()), vanished) if vanished else None
 
     def _at(self, case: Case, revision: Revision, path: str, member: str | None) -> Former | None:
         if not (copy := self._copy(revision, path)):

@@ -10,18 +10,15 @@ from delegatebench.results.gate import Check
 from delegatebench.results.report import Failure
 from delegatebench.targets.host import MB
 
-_MEASURED = ("max_latency_ms", "max_init_ms", "max_memory_mb")
 _RATES = {"min_prefill_tokens_per_s": "prefill", "min_decode_tokens_per_s": "decode"}
 
 
 def budget_checks(trial: Trial) -> Iterator[Check]:
-    if (limit := trial.limits.max_size_mb) is not None:
-        size = trial.side.result.model.size_bytes
-        yield _within("max_size_mb", "the file's size", size and size / MB, limit, "MB")
-    yield from (_budget(trial, name) for name in _MEASURED if name in trial.limits.in_force)
-    key = trial.side.result.signature_key
-    for name in (name for name in _RATES if name in trial.limits.in_force):
-        if phase_of(key or "") == _RATES[name]:
+    key, size = trial.side.key, trial.side.result.model.size_bytes
+    for name in trial.limits.of_family("budget"):
+        if name == "max_size_mb":
+            yield _within(name, "the file's size", size and size / MB, getattr(trial.limits, name), "MB")
+        elif name not in _RATES or phase_of(key or "") == _RATES[name]:
             yield _budget(trial, name)
         elif key == trial.keys[0] and all(phase_of(each or "") != _RATES[name] for each in trial.keys):
             yield Check.impossible(name, f"no {_RATES[name]} signature is among those that are judged")

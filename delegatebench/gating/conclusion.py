@@ -4,29 +4,30 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from delegatebench.errors import UsageError
+from delegatebench.gating.limits import DEFAULT_CHECKS, LIMITS, limits_of
 from delegatebench.notices import Notice
 from delegatebench.results.gate import Check, GateReport, GateResult, GateVerdict, Shard
 from delegatebench.results.hosts import with_hosts
 from delegatebench.results.report import Failure
 from delegatebench.targets.host import environment
 
-_ASPECTS = {
-    "placement": (
-        *("min_coverage", "min_node_coverage", "max_partitions", "must_delegate", "must_not_delegate"),
-        *("max_new_undelegated", "max_new_partitions", "later_failure"),
-    ),
-    "interface": ("interface",),
-    "outputs": ("outputs_valid",),
-    "agreement": ("outputs_agree",),
-    "closeness": ("outputs_close", "max_accuracy_drop"),
-    "accuracy": ("max_accuracy_drop",),
-    "latency": ("max_slowdown", "max_latency_ms", "min_prefill_tokens_per_s", "min_decode_tokens_per_s"),
-    "start-up": ("max_startup_slowdown", "max_init_ms"),
-    "memory": ("max_memory_growth", "max_memory_mb"),
-    "file size": ("max_size_mb",),
+_ASPECT_OF = {name: aspect for name, (aspect, _) in DEFAULT_CHECKS.items()} | {
+    name: limit.aspect for name, limit in LIMITS.items()
 }
-# Few backends have these, so the others' reports leave them out.
-_ESTIMATED = {"estimated NPU cycles": ("max_npu_cycles",), "estimated SRAM": ("max_sram_kib",)}
+_FIRST_ASPECTS = (
+    "placement",
+    "interface",
+    "outputs",
+    "agreement",
+    "closeness",
+    "accuracy",
+    "latency",
+    "start-up",
+    "memory",
+)
+_ESTIMATED = {
+    LIMITS[name].aspect for name in limits_of("estimate")
+}  # Other backends' reports leave them out.
 _UNMADE = ("error", "new", "skipped")
 
 
@@ -76,7 +77,12 @@ def _extent(judged: Sequence[Judged]) -> tuple[tuple[str, ...], tuple[str, ...]]
     dead = [each for each in judged if any(check.name == "signature" for check in each.checks)]
     checked: list[str] = []
     not_checked: list[str] = []
-    for aspect, names in (_ASPECTS | _ESTIMATED).items():
+    for aspect in dict.fromkeys([*_FIRST_ASPECTS, *_ASPECT_OF.values()]):
+        names = [
+            name
+            for name, own in _ASPECT_OF.items()
+            if own == aspect or (own, aspect) == ("accuracy", "closeness")
+        ]
         made: dict[object, bool] = {}
         for number, each in enumerate(judged):
             key = each.result.position if aspect == "interface" else number

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from delegatebench.gating.limits import ESTIMATED_LIMITS, GateLimits
+from delegatebench.gating.limits import GateLimits
 from delegatebench.gating.placement_checks import MOST_NODES
 from delegatebench.partitioning.plan import Plan
 from delegatebench.results.changes import describe, undelegated_count
@@ -13,7 +13,7 @@ KIB = 1024
 
 
 def estimate_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
-    for name in filter(ESTIMATED_LIMITS.__contains__, limits.in_force):
+    for name in limits.of_family("estimate"):
         yield _check(name, plan, getattr(limits, name))
 
 

@@ -1,26 +1,26 @@
 """Running a suite's checks, on every signature of every case. One case's failure never stops the others."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 
 from delegatebench.config.signatures import ALL
-from delegatebench.errors import DelegateBenchError, UsageError
-from delegatebench.evaluate.sides import Side, counterpart, with_data, with_data_of
+from delegatebench.errors import DelegateBenchError, InputError, UsageError
+from delegatebench.evaluate.sides import Side, counterpart, with_data
 from delegatebench.gating import placement_checks
 from delegatebench.gating.accuracy_checks import accuracy_checks
 from delegatebench.gating.baselines import Context, Finder, Former, open_baseline
 from delegatebench.gating.budget_checks import budget_checks
 from delegatebench.gating.conclusion import Judged, conclude
 from delegatebench.gating.estimate_checks import estimate_checks
-from delegatebench.gating.limits import ACCEPTABLE, GateLimits
+from delegatebench.gating.limits import ACCEPTABLE, DATA_KEYS, GateLimits
 from delegatebench.gating.output_checks import output_checks
 from delegatebench.gating.suite import Case, Suite
 from delegatebench.gating.timing_checks import timing_checks
 from delegatebench.gating.trial import Trial
 from delegatebench.gating.upper_bounds import allowing_for_bound
 from delegatebench.inputs.data.dataset import open_data
+from delegatebench.inputs.feeds import dataset_of
 from delegatebench.measure.ratio import ALPHA
-from delegatebench.model.loader import load_model
 from delegatebench.progress import announce
 from delegatebench.results.gate import Check, GateReport, GateResult, Shard
 from delegatebench.results.report import Failure, ModelInfo, Result, distinct
@@ -89,7 +89,7 @@ class _Judge:
         for trial in trials:
             trial.keys = keys
         checks = [list(self._checks(trial, former, self.alpha / len(trials))) for trial in trials]
-        is_dead = [len(trials) > 1 and trial.runs_on_neither_side for trial in trials]
+        is_dead = [len(trials) > 1 and trial.is_dead for trial in trials]
         for trial, own, dead in zip(trials, checks, is_dead, strict=True):
             if dead and not all(is_dead):
                 own = [_dead_signature(trial)]
@@ -102,7 +102,7 @@ class _Judge:
                 config_name=case.config_name,
                 changes=trial.changes,
                 closeness=trial.closeness,
-                warnings=distinct(trial.notices),
+                warnings=distinct([*trial.notices, *trial.side.warnings]),
             )
             yield Judged(result, trial.side.host, [_unless_accepted(check, case.limits) for check in own])
 
@@ -112,9 +112,11 @@ class _Judge:
             return [case.saved]
         info = ModelInfo(path=case.path)
         try:
-            model = load_model(case.path)
+            model = case.open()
             info = ModelInfo.of(model)
-            dataset = files.enter_context(open_data(case.limits.data, case.limits.labels))
+            dataset = files.enter_context(
+                open_data(*(self.context.arrays.get(key, getattr(case.limits, key)) for key in DATA_KEYS))
+            )
             first, *others = self.context.sides(model, case.config)
             return [with_data(first, dataset), *others]
         except DelegateBenchError as error:
@@ -151,12 +153,13 @@ class _Judge:
 
     def _trial(self, case: Case, side: Side, former: Former | Check | None, *, is_first: bool) -> Trial:
         trial = Trial(side, case.limits, self.context.target, has_the_data=is_first)
-        trial.notices += [*case.notices, *side.result.placement_warnings]
+        trial.notices += case.notices
         if not isinstance(former, Former):
             return trial
         trial.former = counterpart(side, former.sides) or _replaced_by(side, former.sides)
         if trial.former:
-            trial.former = with_data_of(side, trial.former)
+            with suppress(InputError):  # Its interface may be another.
+                trial.former = with_data(trial.former, dataset_of(side.binding))
             trial.notices += former.notices
         return trial
 

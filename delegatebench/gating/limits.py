@@ -1,6 +1,7 @@
 """The limits of a gate, and the file that applies them to many models and configs."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -9,21 +10,21 @@ from delegatebench.config.margins import DEFAULT_RUN_NOISE, FlagValues, Margin, 
 from delegatebench.config.schema import Count
 from delegatebench.model import Op
 
-ACCEPTABLE = (
-    "interface",
-    "outputs_valid",
-    "outputs_agree",
-    "outputs_close",
-    "max_accuracy_drop",
-    "later_failure",
-)  # Default checks that `accept` can waive.
+# The checks that a baseline brings, which are no limits: each one's aspect, and what fails it.
+DEFAULT_CHECKS = {
+    "interface": ("interface", "A change that breaks an app which calls the baseline."),
+    "outputs_valid": ("outputs", "An output that became NaN, Inf or constant."),
+    "outputs_close": ("closeness", "Outputs that are far from the baseline's."),
+    "later_failure": (
+        "placement",
+        "A node that the delegate claims and then fails on. It needs no baseline.",
+    ),
+}
+ACCEPTABLE = (*DEFAULT_CHECKS, "outputs_agree", "max_accuracy_drop")  # What `accept` can waive.
 UPPER_BOUND = (
     "upper_bound"  # In `accept`: a limit that only an upper bound meets is inconclusive, and no error.
 )
-ESTIMATED_LIMITS = ("max_npu_cycles", "max_sram_kib")
 DATA_KEYS = ("data", "labels")
-RACED_LIMITS = ("max_slowdown", "max_startup_slowdown", "max_memory_growth")
-_MARGINS = (*RACED_LIMITS, "max_accuracy_drop")
 
 
 def _op_name(name: str) -> str:
@@ -47,39 +48,77 @@ Accepted = Annotated[
 Name = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 
+Family = Literal["placement", "new", "budget", "estimate", "raced", "outputs"]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Beside a field of `GateLimits`, it gives the flag, the row in the docs and the place in a report."""
+
+    family: Family  # Which module checks it.
+    aspect: str  # What a report says was checked.
+    metavar: str | None = "N"  # None: a switch.
+    needs_baseline: bool = False
+
+
+def _limit(description: str, default: Any = None) -> Any:
+    return Field(default, description=description)
+
+
+_SHARE, _OPS = Limit("placement", "placement", "P%"), Limit("placement", "placement", "OP,...")
+_NEW, _RATE = Limit("new", "placement", needs_baseline=True), Limit("budget", "latency")
+
+
+def _margin(family: Family, aspect: str) -> Limit:
+    return Limit(family, aspect, "P%|off", needs_baseline=True)
+
+
 class GateLimits(FlagValues):
-    min_coverage: Share | None = Field(None, description="The least share of MACs that is delegated.")
-    min_node_coverage: Share | None = Field(None, description="The least share of nodes that is delegated.")
-    max_partitions: Count | None = Field(None, description="The most delegated partitions.")
-    must_delegate: Ops = Field((), description="Every node of these ops is delegated.")
-    must_not_delegate: Ops = Field((), description="No node of these ops is delegated.")
-    max_size_mb: Budget | None = Field(None, description="The model file's size.")
-    max_latency_ms: Budget | None = Field(None, description="The median inference.")
-    min_prefill_tokens_per_s: Budget | None = Field(None, description="Of each prefill signature, when full.")
-    min_decode_tokens_per_s: Budget | None = Field(None, description="Of a language model's decode.")
-    max_init_ms: Budget | None = Field(None, description="Loading, delegating and allocating.")
-    max_memory_mb: Budget | None = Field(None, description="The peak RSS of the process that runs it.")
-    max_npu_cycles: Budget | None = Field(None, description="The compiler's estimate for one inference.")
-    max_sram_kib: Budget | None = Field(None, description="The compiler's estimate of the SRAM in use.")
-    outputs_agree: bool = Field(False, description="The outputs agree with the reference.")
-    max_new_undelegated: Count | None = Field(
-        None, description="Nodes left behind that the baseline did not leave. 0, without a coverage limit."
+    min_coverage: Annotated[Share | None, _SHARE] = _limit("The least share of MACs that is delegated.")
+    min_node_coverage: Annotated[Share | None, _SHARE] = _limit("The least share of nodes that is delegated.")
+    max_partitions: Annotated[Count | None, Limit("placement", "placement")] = _limit(
+        "The most delegated partitions."
     )
-    max_new_partitions: Count | None = Field(
-        None, description="Partitions beyond the baseline's. 0, without max_partitions."
+    must_delegate: Annotated[Ops, _OPS] = _limit("Every node of these ops is delegated.", ())
+    must_not_delegate: Annotated[Ops, _OPS] = _limit("No node of these ops is delegated.", ())
+    max_size_mb: Annotated[Budget | None, Limit("budget", "file size")] = _limit("The model file's size.")
+    max_latency_ms: Annotated[Budget | None, Limit("budget", "latency")] = _limit("The median inference.")
+    min_prefill_tokens_per_s: Annotated[Budget | None, _RATE] = _limit(
+        "Of each prefill signature, when full."
     )
-    max_slowdown: MarginOrOff | None = Field(
-        None, description="Against the baseline, or off. 5%, where both sides can be measured."
+    min_decode_tokens_per_s: Annotated[Budget | None, _RATE] = _limit("Of a language model's decode.")
+    max_init_ms: Annotated[Budget | None, Limit("budget", "start-up")] = _limit(
+        "Loading, delegating and allocating."
     )
-    max_startup_slowdown: MarginOrOff | None = Field(
-        None,
-        description="Init and the first inference against the baseline, or off. 50%, and at least 10 ms.",
+    max_memory_mb: Annotated[Budget | None, Limit("budget", "memory")] = _limit(
+        "The peak RSS of the process that runs it."
     )
-    max_memory_growth: MarginOrOff | None = Field(
-        None, description="Peak RSS against the baseline, or off. 10%, and at least 5 MB."
+    max_npu_cycles: Annotated[Budget | None, Limit("estimate", "estimated NPU cycles")] = _limit(
+        "The compiler's estimate for one inference."
     )
-    max_accuracy_drop: MarginOrOff | None = Field(
-        None, description="Points of top-1 against the baseline, or off. 1%, with labelled data."
+    max_sram_kib: Annotated[Budget | None, Limit("estimate", "estimated SRAM")] = _limit(
+        "The compiler's estimate of the SRAM in use."
+    )
+    outputs_agree: Annotated[bool, Limit("outputs", "agreement", None)] = _limit(
+        "The outputs agree with the reference.", False
+    )
+    max_new_undelegated: Annotated[Count | None, _NEW] = _limit(
+        "Nodes left behind that the baseline did not leave. 0, without a coverage limit."
+    )
+    max_new_partitions: Annotated[Count | None, _NEW] = _limit(
+        "Partitions beyond the baseline's. 0, without max_partitions."
+    )
+    max_slowdown: Annotated[MarginOrOff | None, _margin("raced", "latency")] = _limit(
+        "Against the baseline, or off. 5%, where both sides can be measured."
+    )
+    max_startup_slowdown: Annotated[MarginOrOff | None, _margin("raced", "start-up")] = _limit(
+        "Init and the first inference against the baseline, or off. 50%, and at least 10 ms."
+    )
+    max_memory_growth: Annotated[MarginOrOff | None, _margin("raced", "memory")] = _limit(
+        "Peak RSS against the baseline, or off. 10%, and at least 5 MB."
+    )
+    max_accuracy_drop: Annotated[MarginOrOff | None, _margin("outputs", "accuracy")] = _limit(
+        "Points of top-1 against the baseline, or off. 1%, with labelled data."
     )
     data: FilePath | None = Field(None, description="Samples: an .npy, an .npz or a folder.")
     labels: FilePath | None = Field(None, description="Their classes, as .npy, text or CSV.")
@@ -105,14 +144,16 @@ class GateLimits(FlagValues):
 
     @property
     def in_force(self) -> list[str]:
-        names = (name for name in GateLimits.model_fields if name not in ("run_noise", "accept", *DATA_KEYS))
-        values = ((name, getattr(self, name)) for name in names)
+        values = ((name, getattr(self, name)) for name in LIMITS)
         return [name for name, value in values if value not in (None, (), "off") and value is not False]
+
+    def of_family(self, family: Family) -> list[str]:
+        return [name for name in self.in_force if LIMITS[name].family == family]
 
     def as_written(self) -> dict[str, object]:
         """Those in force, in a form that reads back the same."""
         values = self.to_dict()
-        for name in (*_MARGINS, "run_noise"):
+        for name in (*(name for name, limit in LIMITS.items() if limit.metavar == "P%|off"), "run_noise"):
             if isinstance(values[name], float):
                 values[name] = f"{values[name] * 100:g}%"
         names = [*self.in_force, *DATA_KEYS]
@@ -125,13 +166,25 @@ class GateLimits(FlagValues):
     @property
     def relative(self) -> list[str]:
         """Those in force that mean nothing without a baseline."""
-        return [name for name in self.in_force if name.startswith("max_new_") or name in _MARGINS]
+        return [name for name in self.in_force if LIMITS[name].needs_baseline]
 
     @property
     def raced(self) -> list[str]:
         """Those that run both sides. `max_slowdown: off` turns off the others' defaults too."""
         off = ("off", None) if self.max_slowdown == "off" else ("off",)
-        return [name for name in RACED_LIMITS if getattr(self, name) not in off]
+        return [name for name in limits_of("raced") if getattr(self, name) not in off]
+
+
+LIMITS = {
+    name: limit
+    for name, field in GateLimits.model_fields.items()
+    for limit in field.metadata
+    if isinstance(limit, Limit)
+}
+
+
+def limits_of(family: Family) -> list[str]:
+    return [name for name, limit in LIMITS.items() if limit.family == family]
 
 
 class Gate(GateLimits):

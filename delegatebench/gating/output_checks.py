@@ -11,11 +11,9 @@ from delegatebench.evaluate.checker import check_outputs
 from delegatebench.evaluate.sides import Side
 from delegatebench.gating.trial import IDENTICAL, Trial
 from delegatebench.inputs.calls import call_inputs
-from delegatebench.measure.observation import Observation
 from delegatebench.notices import Notice
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Failure, Measurement, OutputHealth
-from delegatebench.targets.choice import check_room, checking_engine
 from delegatebench.targets.target import Target
 
 VALID, AGREE = "outputs_valid", "outputs_agree"
@@ -44,15 +42,14 @@ def output_checks(trial: Trial) -> list[Check]:
 
 
 def _inspected(side: Side, target: Target, *, is_asked: bool = False) -> tuple[Measurement, list[Notice]]:
-    if not (binding := side.binding):
+    if not (subject := side.subject):
         return side.measurement(target) or side.result.headline or Measurement(engine="none"), []
     engine = "none"
     try:
-        engine = checking_engine(target, binding.config)
-        if not (is_asked or target.engines):
-            check_room(engine, binding)
-        observation = Observation(engine, binding)
-        notices = check_outputs(target, [observation], call_inputs(binding))
+        engine, observation = subject.engine, subject.observation()
+        if not is_asked:
+            subject.check_room()
+        notices = check_outputs(target, [observation], call_inputs(subject.binding))
     except DelegateBenchError as error:
         return Measurement(engine=engine, error=Failure.of(error)), []
     return observation.measurement(), notices

@@ -12,7 +12,6 @@ from delegatebench.results.report import Result
 from delegatebench.verify.changes import Located, reference
 
 MOST_NODES = 5  # That one check names.
-_ABSOLUTE = ("min_coverage", "min_node_coverage", "max_partitions", "must_delegate", "must_not_delegate")
 
 
 def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
@@ -28,7 +27,7 @@ def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
             details=at_most(lines[1:]),
             nodes=_references(failing),
         )
-    for name in filter(_ABSOLUTE.__contains__, limits.in_force):
+    for name in limits.of_family("placement"):
         limit = getattr(limits, name)
         if plan is None or (name.startswith("must") and not plan.subgraphs):
             yield Check.impossible(name, "the result does not say where its nodes ran")

@@ -10,13 +10,15 @@ from pathlib import Path, PurePath
 
 from delegatebench.backends.registry import backend_names
 from delegatebench.config.document import Document
-from delegatebench.config.overrides import Overrides
+from delegatebench.config.overrides import ConfigSource, Overrides
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, DelegateBenchError, UsageError
 from delegatebench.evaluate.sides import Side, saved_sides
 from delegatebench.files import expanded
 from delegatebench.gating.git import PREFIX
 from delegatebench.gating.limits import DATA_KEYS, Gate, GateFile, GateLimits
+from delegatebench.model import Model
+from delegatebench.model.loader import ModelSource, label_of, load_model
 from delegatebench.notices import Notice
 from delegatebench.results.saved import is_saved_result, load_report
 
@@ -33,6 +35,10 @@ class Case:
     limits: GateLimits
     saved: Side | None = None
     notices: tuple[Notice, ...] = ()  # That were saved with it.
+    model: Model | None = None  # If it was given in memory.
+
+    def open(self) -> Model:
+        return self.model or load_model(self.path)
 
     @property
     def model_path(self) -> str:
@@ -61,6 +67,7 @@ class Suite:
     baseline: str | None
     strict: bool
     is_file: bool
+    baseline_model: Model | None = None
 
     @property
     def is_single(self) -> bool:
@@ -73,7 +80,7 @@ class Suite:
     @property
     def has_only_saved_results(self) -> bool:
         """Then nothing is predicted or run. A directory or a revision may hold models."""
-        is_saved = not self.baseline or is_saved_result(self.baseline)
+        is_saved = not self.baseline or (not self.baseline_model and is_saved_result(self.baseline))
         return is_saved and all(case.saved for case in self.cases)
 
     def files(self) -> Iterator[str]:
@@ -107,18 +114,24 @@ def baseline_files(folder: str) -> list[str]:
 
 
 def open_suite(
-    path: str,
-    sources: Sequence[str],
+    target: ModelSource,
+    sources: Sequence[ConfigSource],
     overrides: Overrides,
     limits: GateLimits,
-    baseline: str | None,
+    former: ModelSource | None,
     strict: bool,
 ) -> Suite:
     """Flags beat the file."""
-    if not path.lower().endswith((".yaml", ".yml")):
+    path, baseline = label_of(target), None if former is None else label_of(former)
+    model, baseline_model = (
+        None if isinstance(each, str | os.PathLike | None) else load_model(each) for each in (target, former)
+    )
+    if model or not path.lower().endswith((".yaml", ".yml")):
         if problem := _why_pointless(limits, baseline):
             raise UsageError(f"this gate {problem}")
-        return Suite(tuple(_cases([path], sources, overrides, limits)), baseline, strict, is_file=False)
+        return Suite(
+            tuple(_cases([path], sources, overrides, limits, model)), baseline, strict, False, baseline_model
+        )
     document = Document.read(Path(path))
     if document.data is None:
         raise ConfigError(f'{path}: the gate file is empty, so it checks nothing. Start with "models:".')
@@ -141,7 +154,7 @@ def open_suite(
             raise document.error((*at, "configs") if gate.configs else ("configs",), str(error)) from error
         if len(cases) > MAX_CASES:
             raise document.error(at, f"the suite is past the limit of {MAX_CASES:,} models x configs.")
-    return Suite(tuple(cases), baseline, strict or file.strict, is_file=True)
+    return Suite(tuple(cases), baseline, strict or file.strict, True, baseline_model)
 
 
 def _why_pointless(limits: GateLimits, baseline: str | None) -> str | None:
@@ -190,19 +203,28 @@ def _models(document: Document, at: Sequence[str | int], patterns: Sequence[str]
 
 
 def _cases(
-    paths: Sequence[str], sources: Sequence[str], overrides: Overrides, limits: GateLimits
+    paths: Sequence[str],
+    sources: Sequence[ConfigSource],
+    overrides: Overrides,
+    limits: GateLimits,
+    model: Model | None = None,
 ) -> Iterator[Case]:
     """Configs pick among a saved file's results by backend."""
-    named: Sequence[str | None] = sources or (None,)
-    configs = {source: overrides.config(source) for source in named}
+    configs: list[tuple[str | None, Config]] = []
+    for given in sources or [None]:
+        config = overrides.config(given)
+        source = (
+            os.fspath(given) if isinstance(given, str | os.PathLike) else config.backend if given else None
+        )
+        configs += [] if (source, config) in configs else [(source, config)]
     for path in paths:
-        if not is_saved_result(path):
-            yield from (Case(path, source, config, limits) for source, config in configs.items())
+        if model or not is_saved_result(path):
+            yield from (Case(path, source, config, limits, model=model) for source, config in configs)
             continue
         report = load_report(path)
         sides = saved_sides(report)
         notices = report.warnings if len(sides) == 1 else ()
-        for source, config in configs.items():
+        for source, config in configs:
             chosen = [side for side in sides if source is None or side.result.backend == config.backend]
             if not chosen:
                 wanted = f"result for {config.backend}" if source else "result"

@@ -7,14 +7,14 @@ from delegatebench.config.margins import DEFAULT_THRESHOLD, Margins
 from delegatebench.errors import DelegateBenchError
 from delegatebench.evaluate.race import Race, race
 from delegatebench.evaluate.sides import Side
-from delegatebench.gating.limits import RACED_LIMITS
+from delegatebench.gating.limits import limits_of
 from delegatebench.gating.trial import IDENTICAL, Trial, origin
 from delegatebench.measure.ratio import FIRST_LOOK, verdict
 from delegatebench.results.gate import Check, Status
 from delegatebench.results.report import Failure
 from delegatebench.targets.choice import timing_engine
 
-SLOWDOWN, STARTUP, MEMORY = RACED_LIMITS
+SLOWDOWN, STARTUP, MEMORY = limits_of("raced")
 
 
 class Allowance(NamedTuple):

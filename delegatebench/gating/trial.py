@@ -10,8 +10,8 @@ from delegatebench.errors import (
     OptionNotAppliedError,
     UnsupportedOpError,
 )
-from delegatebench.evaluate.checker import failure_of
 from delegatebench.evaluate.sides import Side
+from delegatebench.evaluate.signatures import why_dead
 from delegatebench.gating.limits import GateLimits
 from delegatebench.notices import Notice
 from delegatebench.results.changes import Changes
@@ -19,7 +19,7 @@ from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Failure, Measurement, Result
 from delegatebench.results.scores import Closeness
-from delegatebench.targets.choice import REAL_ENGINE, checking_engine, named_engine
+from delegatebench.targets.choice import REAL_ENGINE, named_engine
 from delegatebench.targets.target import Target
 
 IDENTICAL = "the model, config and runtime are identical on both sides"
@@ -62,22 +62,17 @@ class Trial:
 
     @cached_property
     def former_runs(self) -> bool:
-        if not (former := self.former) or former.result.error:
-            return False
-        if former.binding:
-            return not failure_of(
-                self.target, checking_engine(self.target, former.binding.config), former.binding
-            )
+        if not (former := self.former) or former.subject or former.result.error:
+            return bool(former and not former.failure)
         measurement = former.measurement(self.target)
         return bool(measurement and not measurement.error)
 
     @property
-    def runs_on_neither_side(self) -> bool:
-        if all(side.needs_flex for side in (self.side, self.former) if side):
+    def is_dead(self) -> bool:
+        sides = [side for side in (self.side, self.former) if side]
+        if all(side.needs_flex for side in sides):
             return True
-        if not (failure := self.side.result.error or self.failure):
-            return False
-        return not self.former_runs if self.former else failure.code == UnsupportedOpError.code
+        return bool((self.side.result.error or self.failure) and not self.former_runs and why_dead(sides))
 
     @cached_property
     def is_unchanged(self) -> bool:

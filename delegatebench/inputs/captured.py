@@ -1,5 +1,6 @@
 """Reading the outputs that a user captured on a device."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ from delegatebench.inputs.files import pick_array, read_arrays
 from delegatebench.model import Array, DType, Tensor
 
 
-def read_captured(path: Path, binding: Binding) -> list[Array]:
+def read_captured(source: Path | Mapping[str, Array], binding: Binding) -> list[Array]:
     """In graph order, and of the model's types."""
-    arrays, entry, prepared = read_arrays(path), binding.entry, binding.prepared
+    path, arrays = (source, read_arrays(source)) if isinstance(source, Path) else ("actual", source)
+    entry, prepared = binding.entry, binding.prepared
     tensors = prepared.model.subgraphs[entry.subgraph.index].outputs
     # A model may itself call its second output "output_1", so one way of naming must hold for them all.
     namings = [

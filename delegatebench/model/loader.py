@@ -1,34 +1,57 @@
 """From a path to a model, or to an error that says what the file is instead."""
 
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeAlias
 
-from delegatebench.errors import ModelError, suggest
+from delegatebench.errors import ModelError, UsageError, suggest
 from delegatebench.model.bundles import bundled_models, is_model, llm_settings
 from delegatebench.model.editing import with_new_source
 from delegatebench.model.graph import Model, Source
 from delegatebench.model.mapping import map_file
-from delegatebench.model.reader import read_model
+from delegatebench.model.reader import read_bytes, read_model
 
 MEMBER_MARK = "#"
+IN_MEMORY = "(in memory)"  # What reports call a model that was given as bytes.
+_LANGUAGE_MODEL = "prefill_decode"
+
+ModelSource: TypeAlias = Model | str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
-class SeveralModelsError(ModelError):
-    """A bundle was named, and none of its models."""
-
-    def __init__(self, label: str, sizes: dict[str, int]) -> None:
-        example = f"{label}{MEMBER_MARK}{next(iter(sizes))}"
-        super().__init__(
-            f"{label} holds {len(sizes)} models: {', '.join(sizes)}. Choose one, as in {example}"
+def load_model(source: ModelSource) -> Model:
+    """From a .tflite file, `bundle.task#name` or a model's bytes. A file's weights stay in it, mapped."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        return read_bytes(bytes(source), IN_MEMORY)
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(
+            f"a model is a path, its bytes or what load_model gave; got {type(source).__name__}."
         )
-        self.sizes = sizes
-
-
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read a .tflite file, or `bundle.task#name`. Its weights stay in the file, mapped read-only."""
-    label = os.fspath(path)
+    label = os.fspath(source)
     file, member = split_member(label)
     return map_model(os.path.abspath(os.path.expanduser(file)), label, member)
+
+
+def label_of(source: ModelSource) -> str:
+    if isinstance(source, Model):
+        return source.source.label
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
+
+
+def bundle_members(source: ModelSource) -> dict[str, int]:
+    """The path and size of each model, if this names a bundle of several and none of them."""
+    if not isinstance(source, str | os.PathLike) or split_member(path := os.fspath(source))[1] is not None:
+        return {}
+    with suppress(ModelError):  # Loading it says why.
+        if (
+            not is_model(content := map_file(os.path.expanduser(path)))
+            and len(found := bundled_models(content)) > 1
+        ):
+            return {f"{path}{MEMBER_MARK}{name}": len(data) for name, data in found.items()}
+    return {}
 
 
 def split_member(path: str) -> tuple[str, str | None]:
@@ -49,13 +72,32 @@ def map_model(file: str, label: str, member: str | None = None) -> Model:
     if member is None and not members:
         return _read(Source(label, content, file))
     if member is None and len(members) > 1:
-        raise SeveralModelsError(label, {name: len(data) for name, data in members.items()})
+        member = _language_model_among(members, label)
+        label = f"{label}{MEMBER_MARK}{member}"
     name = next(iter(members)) if member is None else member if member in members else f"{member}.tflite"
     if name not in members:
         raise ModelError(
             f'{label}: the file holds no model named "{member}". {suggest(str(member), members)}'
         )
     return replace(_read(Source(label, members[name], bundled_as=(file, name))), llm_settings=settings)
+
+
+def _language_model_among(members: Mapping[str, memoryview], label: str) -> str:
+    """Such a bundle's other models, such as an embedder, only serve the one that prefills and decodes."""
+    if named := [name for name in members if member_kind(name) == _LANGUAGE_MODEL]:
+        return named[0]
+    for name, data in members.items():
+        keys = [each.key for each in read_model(Source(f"{label}{MEMBER_MARK}{name}", data)).signatures]
+        if all(any(key.startswith(phase) for key in keys) for phase in ("prefill", "decode")):
+            return name
+    example = f"{label}{MEMBER_MARK}{next(iter(members))}"
+    raise ModelError(
+        f"{label} holds {len(members)} models: {', '.join(members)}. Choose one, as in {example}"
+    )
+
+
+def member_kind(member: str) -> str:
+    return member.lower().rpartition("/")[2].removesuffix(".tflite").removeprefix("tf_lite_")
 
 
 def member_names(bundle: str) -> list[str]:

@@ -30,7 +30,7 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
     backend = binding.config.delegate
     if backend.observed_only:
         raise UsageError(
-            f"{backend.name} has no rules to predict from. `delegatebench run` observes its placement."
+            f"{backend.name} has no rules to predict from. With --allow-library, its placement is observed."
         )
     placer = (CompiledPlacer if backend.compiler else Placer)(binding, backend, binding.config.options)
     ledger = Ledger(binding)

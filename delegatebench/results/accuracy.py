@@ -4,7 +4,7 @@ from typing import Literal
 
 from delegatebench.records import Record
 from delegatebench.results.diff import OutputFigures
-from delegatebench.results.report import ModelInfo, Report
+from delegatebench.results.report import ModelInfo, PerSignature, Report
 from delegatebench.results.scores import Accuracy, DataInfo, SequenceFigures
 
 LayerCause = Literal["clipping", "coarse_scale", "weights", "arithmetic"]
@@ -84,7 +84,7 @@ class Blame(Record):
     quantizer: Quantizer | None
 
 
-class AccuracyReport(Report):
+class AccuracyReport(Report, PerSignature):
     command: str = "accuracy"
     reference: ModelInfo
     data: DataInfo

@@ -87,6 +87,11 @@ class DiffReport(Report, PerSignature):
     sequence: SequenceFigures | None = None  # Of a language model's decode. `samples` are steps of it.
 
     @property
+    def problems(self) -> list[str]:
+        found = (each.agreement for result in self.results for each in result.measurements)
+        return [*super().problems, *(f"outputs {each.summary}" for each in found if each and not each.ok)]
+
+    @property
     def exit_status(self) -> int:
         agreements = (each.agreement for result in self.results for each in result.measurements)
         has_failed = self.failed_samples or any(each and not each.ok for each in agreements)

@@ -99,6 +99,11 @@ class GateReport(Report):
         has_failed = self.verdict == "fail" or (self.strict and self.verdict == "inconclusive")
         return max(super().exit_status, GATE_FAILED if has_failed else 0)
 
+    @property
+    def problems(self) -> list[str]:
+        failing = ("fail", "inconclusive") if self.strict else ("fail",)
+        return [*super().problems, *(f"{c.name}: {c.message}" for c in self.checks if c.status in failing)]
+
     def by_result(self) -> list[tuple[GateResult, list[Check]]]:
         grouped: list[list[Check]] = [[] for _ in self.results]
         for check in self.checks:

@@ -199,11 +199,45 @@ class Envelope(Record):
     def exit_status(self) -> int:
         return max((failure.to_error().exit_status for failure in self.failures), default=0)
 
+    @property
+    def ok(self) -> bool:
+        """Whether the command would exit with 0."""
+        return not self.exit_status
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it is not ok."""
+        return [failure.message for failure in self.failures]
+
+    def render(self, format: str = "table") -> str:
+        from delegatebench.reports.formats import render
+
+        return render(self, format)
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def __repr__(self) -> str:
+        """Short, since pytest cuts an assertion's message."""
+        verdict = "ok" if self.ok else f"failed: {'; '.join(self.problems)}"
+        return f"<{self.command} {verdict}>"
+
 
 class Report(Envelope):
     results: tuple[Result, ...]
     environment: dict[str, Any] = {}  # noqa: RUF012
     warnings: tuple[Notice, ...] = ()
+
+    @staticmethod
+    def joined(reports: Sequence["Report"], skipped: Iterable[Notice]) -> "Report":
+        """Reports on one signature each, as one whose warnings say whose they are."""
+        labelled = (
+            Notice(notice.code, f"{report.results[0].signature}: {notice.message}")
+            for report in reports
+            for notice in report.warnings
+        )
+        results = tuple(result for report in reports for result in report.results)
+        return Report(results=results, environment=reports[0].environment, warnings=(*labelled, *skipped))
 
     @property
     def is_only_a_failure(self) -> bool:
@@ -223,7 +257,8 @@ class PerSignature(Envelope):
     skipped_signatures: tuple[Notice, ...] = ()
 
     @classmethod
-    def gather(cls, worst_first: Sequence[Self], skipped: Iterable[Notice] = ()) -> Self:
+    def gather(cls, pages: Sequence[Self], skipped: Iterable[Notice] = ()) -> Self:
+        worst_first = sorted(pages, key=lambda page: -page.exit_status)
         return cls(
             **dict(worst_first[0])
             | {"other_signatures": worst_first[1:], "skipped_signatures": tuple(skipped)}

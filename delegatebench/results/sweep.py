@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from delegatebench.config.schema import Config
 from delegatebench.records import Record
 from delegatebench.results.compare import Ratio
 from delegatebench.results.report import Failure, PerSignature, Report
@@ -31,6 +32,21 @@ class SweepReport(Report, PerSignature):
         if not self.ranking or any(not 0 <= entry.result < len(self.results) for entry in self.ranking):
             raise ValueError("the ranking does not match the results")
         return self
+
+    @property
+    def best(self) -> Config | None:
+        """Of several signatures, the one whose worst loses least against that signature's own best."""
+        losses = [
+            {each.result: each.ratio.estimate if each.ratio else 1.0 for each in page.ranking if each.rank}
+            for page in self.pages
+        ]
+        everywhere = [variant for variant in losses[0] if all(variant in loss for loss in losses)]
+        if not everywhere:
+            return None
+        if not (self.other_signatures or self.skipped_signatures):
+            return Config.model_validate(self.results[everywhere[0]].config)
+        best = min(everywhere, key=lambda variant: max(loss[variant] for loss in losses))
+        return Config.model_validate(self.results[best].config | {"signature": None})
 
     @property
     def failures(self) -> list[Failure]:

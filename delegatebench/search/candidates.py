@@ -4,9 +4,10 @@ Some gains need several rewrites together, so the search starts with all that ap
 it then takes away whatever the partitioner says is not needed.
 """
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol, TypeAlias
 
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -21,10 +22,18 @@ from delegatebench.rewrite.declaration import EXACTNESS, Trigger
 from delegatebench.rewrite.ordering import movable_nodes, moved_first
 from delegatebench.rewrite.shaping import open_tensors, with_declared_outputs, with_running_shapes
 from delegatebench.rewrite.versions import with_stated_runtime
-from delegatebench.search.delegation import Score, total_cost
+from delegatebench.search.delegation import FullDelegation
 
-LEAST_GAIN = 0.001  # In the units of `Score.cost`, for each kind of rewrite.
+LEAST_GAIN = 0.001  # In the objective's units, for each kind of rewrite.
 OVERFLOW_GAIN = 0.1  # For each sum that now fits fp16.
+
+
+class Objective(Protocol):
+    def cost(self, model: Model, plans: Sequence[Plan]) -> float:
+        """Lower is better. 1 is about as bad as leaving the whole model behind."""
+
+
+ObjectiveOf: TypeAlias = Callable[[Model, Sequence[Plan]], Objective]
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Goal:
     frozen: Mapping[int, Mapping[int, Shape]]  # The entries whose inputs become fixed, and their new shapes.
     is_lossy: bool = False
     untouched: Set[int] = frozenset()  # Subgraphs that nothing could check.
+    objective: ObjectiveOf = FullDelegation  # From the original and its plans.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +63,7 @@ class Search:
     def __init__(self, goal: Goal) -> None:
         self.goal, model = goal, goal.model
         self.before = [predict(Binding(model, config), advise=False) for config in goal.configs]
-        self._former = [Score.of(model, plan) for plan in self.before]
+        self._objective = goal.objective(model, self.before)
         self._candidates: dict[Choice, Candidate] = {}
         self.peaks: Mapping[int, Mapping[int, float]] = {}  # Of `base`, where the backend computes in fp16.
 
@@ -74,7 +84,7 @@ class Search:
             is_another = kind in best.kinds or fewer.skipped != choice.skipped
             if is_another and (other := self._candidate(fewer)).cost <= best.cost + LEAST_GAIN:
                 best, choice = other, fewer
-        return best if best.cost < total_cost(self._former, self._former) - LEAST_GAIN else None
+        return best if best.cost < self._objective.cost(self.goal.model, self.before) - LEAST_GAIN else None
 
     def with_only(self, allowed: Collection[Kind]) -> Candidate:
         return self._candidate(Choice(frozenset(allowed)))
@@ -143,7 +153,7 @@ class Search:
 
     def _scored(self, applied: Applied) -> Candidate:
         plans = self._plans(applied.model)
-        cost = total_cost([Score.of(applied.model, plan) for plan in plans], self._former)
+        cost = self._objective.cost(applied.model, plans)
         scaled = sum(site.rewrites[0].trigger is Trigger.OVERFLOW for site in applied.sites)
         return Candidate(applied, plans, cost - OVERFLOW_GAIN * scaled)
 

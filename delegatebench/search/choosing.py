@@ -1,18 +1,16 @@
 """From the search's best candidate to one that is proven, and no slower. What fails is rolled back."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from delegatebench.config.binding import Binding
 from delegatebench.config.margins import Margins
 from delegatebench.errors import EngineUnavailableError
-from delegatebench.evaluate.checker import without_caches
+from delegatebench.evaluate.bindings import without_caches
 from delegatebench.evaluate.race import Race, race
 from delegatebench.evaluate.sides import Side
+from delegatebench.evaluate.subject import Subject
 from delegatebench.measure.ratio import ALPHA, FIRST_LOOK, verdict
 from delegatebench.model import Model
 from delegatebench.progress import announce
-from delegatebench.results.building import result_of
 from delegatebench.results.fix import RolledBack
 from delegatebench.rewrite.applying import Kind
 from delegatebench.search.candidates import Candidate, Search
@@ -75,9 +73,10 @@ class Chooser:
         for binding in self.prover.bindings:
             old = replace(binding, config=without_caches(binding.config))
             try:
-                outcome = race(
-                    *_sides([old, replace(old, model=model)]), self.target, SLOWER, ALPHA, _is_settled
+                before, after = (
+                    Side.of(Subject(self.target, each)) for each in (old, replace(old, model=model))
                 )
+                outcome = race(before, after, self.target, SLOWER, ALPHA, _is_settled)
             except EngineUnavailableError as error:
                 self.why_not_timed = str(error)
                 return None
@@ -90,11 +89,6 @@ class Chooser:
         self.rolled_back.append(
             RolledBack(id=kind.id if kind else "all", op=kind.op if kind else "", why=why)
         )
-
-
-def _sides(bindings: Sequence[Binding]) -> tuple[Side, Side]:
-    before, after = (Side(result_of(binding, None), None, binding) for binding in bindings)
-    return before, after
 
 
 def _is_settled(so_far: Race) -> bool:

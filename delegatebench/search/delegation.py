@@ -69,8 +69,16 @@ class Score:
         )
 
 
-def total_cost(scores: Sequence[Score], before: Sequence[Score]) -> float:
-    return sum(score.cost(former) for score, former in zip(scores, before, strict=True))
+class FullDelegation:
+    """The objective of `fix`."""
+
+    def __init__(self, original: Model, plans: Sequence[Plan]) -> None:
+        self._before = [Score.of(original, plan) for plan in plans]
+
+    def cost(self, model: Model, plans: Sequence[Plan]) -> float:
+        return sum(
+            Score.of(model, plan).cost(before) for plan, before in zip(plans, self._before, strict=True)
+        )
 
 
 def _growth(now: int, before: int, least: int) -> float:

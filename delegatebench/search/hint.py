@@ -18,15 +18,20 @@ MOST_TRIES = 12
 
 def fix_command(binding: Binding, plan: Plan | None) -> str | None:
     """To paste into a shell; None if no rewrite applies."""
-    config = binding.config
-    if not plan or not config.delegate.rules or config.partitioning.exclude_nodes:
+    config, source = binding.config, binding.model.as_stored.source
+    if (
+        not plan
+        or not (source.file or source.bundled_as or source.made_from)
+        or not config.delegate.rules
+        or config.partitioning.exclude_nodes
+    ):
         return None
     if any(node.op.startswith(FLEX_LIST) for _, node in plan.counted_nodes()):
         return None  # Only converting again removes those, and they keep the rest from most delegates.
     if (flags := _flags_for_fix(binding, plan)) is None:
         return None
     is_plain = not config.changed_values().keys() & {"options", "partitioning"}
-    source, saved = binding.model.as_stored.source, "fixed.tflite"
+    saved = "fixed.tflite"
     if source.bundled_as:
         saved = f"fixed{PurePath(source.bundled_as[0]).suffix}"
     path = f"./{source.label}" if source.label.startswith("-") else source.label

@@ -12,10 +12,11 @@ from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, EngineError, InputError, UnsupportedOpError
-from delegatebench.evaluate.checker import check_outputs, reference_binding, without_caches
+from delegatebench.evaluate.bindings import reference_binding, without_caches
+from delegatebench.evaluate.checker import check_outputs
 from delegatebench.inputs.calls import Calls, call_inputs
-from delegatebench.inputs.data.samples import Samples
-from delegatebench.inputs.values import generates_inputs, input_values
+from delegatebench.inputs.feeds import Feed
+from delegatebench.inputs.generators import Faded, Spiked
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Array, Model, Shape
 from delegatebench.results.fix import Proof
@@ -24,12 +25,11 @@ from delegatebench.targets.choice import REAL_ENGINE, checking_engine
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
 from delegatebench.verify.agreement import is_all_nan, output_differences, uses_fp16
-from delegatebench.verify.health import flattened_inputs
+from delegatebench.verify.criteria import LOSSY_REWRITE, REWRITE
+from delegatebench.verify.health import ignores_input
 from delegatebench.verify.infinities import without_clamping
-from delegatebench.verify.tolerance import Difference, Tolerance
+from delegatebench.verify.tolerance import Difference
 
-SAME = Tolerance(steps=1, relative=1e-4)
-MOST_LOSS = 0.1  # The relative L2 error that --lossy allows.
 GENERATED_CALLS = 6
 STEP_CALLS = 18  # One step inside a model grows only on some inputs, so those rewrites get more.
 MOST_DATA_SAMPLES = 32
@@ -56,9 +56,8 @@ class Series:
             actual, expected = zip(*map(without_clamping, actual, expected), strict=True)
         return output_differences(self.binding.entry.subgraph, actual, expected) or [Difference(0, 0, 0)]
 
-    def outputs(self, worker: Worker, model: Model) -> Iterator[Sequence[Array]]:
-        worker.open(self.engine, Binding(model, self.binding.config), self.calls[0])
-        return (worker.call(inputs, self.binding.config.signature) for inputs in self.calls)
+    def outputs(self, worker: Worker, model: Model) -> Calls:
+        return worker.outputs(self.engine, Binding(model, self.binding.config), self.calls)
 
 
 @dataclass
@@ -79,7 +78,7 @@ class Prover:
     _series: list[Series] = field(default_factory=list)
     _faults_before: dict[tuple[str | None, str, str], Fault | None] = field(default_factory=dict)
 
-    def learn(self, binding: Binding, samples: Samples | None, *, is_frozen: bool, has_steps: bool) -> None:
+    def learn(self, binding: Binding, samples: Feed | None, *, is_frozen: bool, has_steps: bool) -> None:
         """Runs the original. Raises if nothing can, or if its outputs leave nothing to compare."""
         resizable = {
             n: shape for n, shape in open_inputs(binding.entry.subgraph).items() if n not in binding.given
@@ -104,17 +103,17 @@ class Prover:
             chosen = np.unique(np.linspace(0, len(samples) - 1, MOST_DATA_SAMPLES).round().astype(int))
             self._learn(Series(plain, [samples.stored(index) for index in chosen], len(chosen)))
         for odd in ((math.nan,), (math.inf, -math.inf)):
-            if calls := _holding(odd, ran[0]):
+            if calls := list(Spiked(ran[0], odd)):
                 with suppress(EngineError):  # An index that was computed from NaN may be out of range.
                     self._learn(Series(plain, calls, odd_values=odd))
 
     def _learn(self, series: Series) -> None:
         try:
             series.engine = "numpy"
-            series.expected = list(series.outputs(self.worker, series.binding.model))
+            series.expected = series.outputs(self.worker, series.binding.model)
         except UnsupportedOpError:
             series.engine = REAL_ENGINE
-            series.expected = list(series.outputs(self.worker, series.binding.model))
+            series.expected = series.outputs(self.worker, series.binding.model)
         if not series.odd_values and all(
             outputs and all(map(is_all_nan, outputs)) for outputs in series.expected
         ):
@@ -130,9 +129,13 @@ class Prover:
             try:
                 for actual, expected in zip(series.outputs(self.worker, model), series.expected, strict=True):
                     differences = series.differences(actual, expected)
-                    if refused := [each for each in differences if not self._allows(each)]:
+                    if refused := [
+                        each
+                        for each in differences
+                        if not (LOSSY_REWRITE if self.is_lossy else REWRITE).allows(each)
+                    ]:
                         where = f"with {series.odd_values[0]} in the input, " if series.odd_values else ""
-                        return f"{where}the outputs were {max(refused, key=SAME.usage)}"
+                        return f"{where}the outputs were {max(refused, key=REWRITE.usage)}"
                     found.setdefault(series.binding.entry.key, []).append((series, differences))
             except WORKER_LOST:
                 raise
@@ -141,14 +144,10 @@ class Prover:
         self.proofs = {key: _proof(calls) for key, calls in found.items()}
         return None
 
-    def _allows(self, difference: Difference) -> bool:
-        return SAME.allows(difference) or (self.is_lossy and difference.relative_l2 <= MOST_LOSS)
-
     def never_varied(self, key: str | None) -> bool:
         """Whether the original answered every ordinary input alike, so that equal outputs show little."""
         own = (each for each in self._series if each.binding.entry.key == key and not each.odd_values)
-        first, *others = (outputs for series in own for outputs in series.expected)
-        return bool(others) and all(all(map(np.array_equal, first, outputs)) for outputs in others)
+        return ignores_input([outputs for series in own for outputs in series.expected])
 
     def runtime_fault(self, model: Model) -> str | None:
         """What a real engine, or fp16's emulation, finds wrong with the model and not the original."""
@@ -190,14 +189,14 @@ class Prover:
 
 def _proof(calls: Sequence[tuple[Series, Sequence[Difference]]]) -> Proof:
     differences = [each for _, outputs in calls for each in outputs]
-    worst = max(differences, key=SAME.usage)
+    worst = max(differences, key=REWRITE.usage)
     return Proof(
         engine=calls[0][0].engine,
         calls=len(calls),
         data_samples=sum(bool(series.data_samples) for series, _ in calls),
         difference=str(worst),
         max_abs_error=worst.max_abs,
-        is_loss=not SAME.allows(worst),
+        is_loss=not REWRITE.allows(worst),
         relative_l2=max(difference.relative_l2 for difference in differences),
     )
 
@@ -214,16 +213,4 @@ def _at(binding: Binding, shapes: Mapping[int, Shape]) -> Binding:
 
 
 def _generated(binding: Binding, count: int) -> Calls:
-    """Noise, and inputs drawn towards flat, to which a trained model answers otherwise."""
-    if not generates_inputs(binding):
-        return call_inputs(binding)
-    return [flattened_inputs(binding, call, 0.5 ** (call % 3)) for call in range(count)]
-
-
-def _holding(odd: Sequence[float], binding: Binding) -> Calls:
-    """One call with these values somewhere in each float input; none if there is no such input."""
-    inputs, rng = [value.copy() for value in input_values(binding)], np.random.default_rng(0)
-    floats = [value for value in inputs if value.dtype.kind == "f" and value.size]
-    for value in floats:
-        value.flat[rng.integers(value.size, size=len(odd))] = odd
-    return [inputs] if floats else []
+    return list(Faded(binding, [0.5 ** (call % 3) for call in range(count)])) or call_inputs(binding)

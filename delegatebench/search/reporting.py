@@ -8,13 +8,11 @@ from delegatebench import codes
 from delegatebench.analysis.runtime_versions import runtime_need
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
+from delegatebench.evaluate.subject import Subject
 from delegatebench.model import Model, Op, Shape
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
-from delegatebench.partitioning.planner import predict
-from delegatebench.results.building import mismatches, result_of
 from delegatebench.results.fix import FixReport, Prospect, UsedRewrite
-from delegatebench.results.report import distinct
 from delegatebench.rewrite.declaration import Description
 from delegatebench.rewrite.ordering import MOVE_FIRST
 from delegatebench.rewrite.shaping import FREEZE, open_inputs
@@ -44,21 +42,16 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
     before, after = Binding(goal.model, config), Binding(fixed, config)
     race = chooser.races.get(before.entry.key) if chooser else None
     timed = (race.a.result.measurements, race.b.result.measurements) if race else ((), ())
-    results = (
-        result_of(before, predict(before, advise=False), timed[0]),
-        result_of(after, predict(after), timed[1]),
-    )
+    results = Subject(target, before).result(timed[0], advise=False), Subject(target, after).result(timed[1])
     is_first = config is goal.configs[0]
     warnings = [
         *(findings.notices if is_first else ()),
         *(_doubts(chooser.prover, before.entry.key) if chooser and chosen else ()),
-        *mismatches(after, results[1]),
-        *results[1].placement_warnings,
     ]
     return FixReport(
         results=results,
         environment=target.environment(),
-        warnings=distinct(warnings),
+        warnings=Subject(target, after).warnings(results[1], warnings),
         is_changed=bool(chosen),
         rewrites=tuple(_used(findings.search, chosen)) if chosen and is_first else (),
         rolled_back=tuple(chooser.rolled_back) if chooser and is_first else (),

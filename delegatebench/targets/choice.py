@@ -1,5 +1,8 @@
 """Which engines a command uses."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from delegatebench import codes
 from delegatebench.analysis.memory import peak_activation_bytes
 from delegatebench.backends.backend import Attachment
@@ -61,18 +64,24 @@ def timing_engine(target: Target, config: Config) -> str:
     return engine
 
 
-def run_engines(target: Target, config: Config) -> tuple[list[str], list[Notice]]:
-    """Those that the user named, or else numpy and the real one. The notices say which was left out."""
+class RunEngines(NamedTuple):
+    names: list[str]
+    adds_reference: bool  # Their outputs are checked even if numpy does not run as one of them.
+    notices: Sequence[Notice] = ()  # On one that was left out.
+
+
+def run_engines(target: Target, config: Config) -> RunEngines:
+    """Those that the user named, or else numpy and the real one."""
     for engine in target.engines:
         if reason := _why_unavailable(target, engine, config):
             raise reason
     if target.engines:
-        return list(dict.fromkeys(target.engines)), []
+        return RunEngines(list(dict.fromkeys(target.engines)), target.is_device)
     wanted = [engine for engine in ("numpy", REAL_ENGINE) if engine in config.delegate.engines]
     if _most_real_engine(target, config) == REAL_ENGINE or REAL_ENGINE not in wanted:
-        return wanted, []
+        return RunEngines(wanted, target.is_device or "numpy" not in wanted)
     skipped = f"Skipped {REAL_ENGINE}: {_why_unavailable(target, REAL_ENGINE, config)}"
-    return ["numpy"], [Notice(codes.ENGINE_SKIPPED, skipped)]
+    return RunEngines(["numpy"], False, [Notice(codes.ENGINE_SKIPPED, skipped)])
 
 
 def check_room(engine: str, binding: Binding) -> None:

@@ -87,6 +87,11 @@ class Worker:
             raise NoOutputsError(why)
         return self.invoke().outputs
 
+    def outputs(self, engine: str, binding: Binding, calls: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """Of consecutive calls on a freshly prepared model, so that variables always start alike."""
+        self.open(engine, binding, calls[0])
+        return [self.call(inputs, binding.config.signature) for inputs in calls]
+
     def status(self) -> Status:
         return self.driver.status()
 

@@ -9,19 +9,12 @@ import numpy as np
 from delegatebench import codes
 from delegatebench.analysis.op_groups import PICKING_OPS
 from delegatebench.config.binding import Binding
-from delegatebench.inputs.calls import Calls
 from delegatebench.model import Array, Node, Subgraph, Tensor
 from delegatebench.model.custom_ops import DETECTION_POSTPROCESS
 from delegatebench.notices import Notice
 from delegatebench.results.report import Agreement
-from delegatebench.verify.tolerance import (
-    Difference,
-    Tolerance,
-    difference,
-    end_to_end_tolerance,
-    node_tolerance,
-    rounding_of_terms,
-)
+from delegatebench.verify.criteria import end_to_end_tolerance, node_tolerance
+from delegatebench.verify.tolerance import Difference, Tolerance, difference, rounding_of_terms
 
 _ALL_NAN = Difference(math.inf, math.inf, math.inf, mismatch="NaN throughout, in the reference too")
 CONSTANT_OUTPUT = Notice(
@@ -53,16 +46,6 @@ class NodeCheck(Judged):
 
 def uses_fp16(binding: Binding) -> bool:
     return binding.config.delegate.numerics(binding.model, binding.config.options).fp16
-
-
-def is_constant(calls: Calls) -> bool:
-    """Agreement on such outputs proves nothing."""
-    outputs = [np.concatenate([value.ravel() for value in values]) for values in zip(*calls, strict=True)]
-    return any(output.size > 1 for output in outputs) and all(map(_has_one_value, outputs))
-
-
-def _has_one_value(values: Array) -> bool:
-    return values.dtype.kind not in "OSU" and bool((values == values[:1]).all() or np.isnan(values).all())
 
 
 def by_index(tensors: Iterable[Tensor], values: Iterable[Array]) -> dict[int, Array]:

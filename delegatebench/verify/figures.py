@@ -11,7 +11,8 @@ from delegatebench.config.binding import Binding
 from delegatebench.model import Array, Tensor
 from delegatebench.results.diff import OutputFigures
 from delegatebench.verify.agreement import by_index, defined_values, uses_fp16
-from delegatebench.verify.tolerance import Difference, difference, end_to_end_tolerance
+from delegatebench.verify.criteria import end_to_end_tolerance
+from delegatebench.verify.tolerance import Difference, difference
 
 
 @dataclass(frozen=True)

@@ -1,46 +1,36 @@
 """Whether outputs are plainly broken, whatever the reference says: NaN, Inf, or one value for any input."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from delegatebench.analysis.op_groups import PICKING_OPS
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.calls import Calls
-from delegatebench.inputs.values import generates_inputs, input_values
 from delegatebench.model import Array, Subgraph, Tensor
 from delegatebench.results.report import OutputHealth
-from delegatebench.targets.worker import Worker
 from delegatebench.verify.agreement import by_index, defined_values
 from delegatebench.verify.tolerance import quantization_step
 
-MOST_PROBES = 8
 ROUNDING_STEPS = 2
 SATURATED = 0.99
 
 
-def probed_health(worker: Worker, binding: Binding, outputs: Calls) -> tuple[OutputHealth, ...]:
-    """The worker has the model open. Until every output has changed, it is given other inputs.
-
-    A sound model may answer all noise alike, so these range from noise to nearly flat.
-    """
-    probes: list[Sequence[Array]] = []
-    for inputs in _probe_inputs(binding):
-        probes.append(worker.call(inputs, binding.config.signature))
-        if all(output.follows_input for output in health_of(binding, outputs, probes)):
-            break
-    return health_of(binding, outputs, probes)
-
-
-def _probe_inputs(binding: Binding) -> Iterator[Sequence[Array]]:
-    if binding.data:
-        count = len(binding.data)
-        return map(binding.data.stored, range(count - 1, 0, -max(1, count // MOST_PROBES)))
-    return (
-        flattened_inputs(binding, probe, 0.5**probe)
-        for probe in range(1, MOST_PROBES + 1)
-        if generates_inputs(binding)
+def has_one_value(values: Array) -> bool:
+    return values.dtype.kind not in "OSU" and bool(
+        (values == values.ravel()[:1]).all() or np.isnan(values).all()
     )
+
+
+def is_constant(calls: Calls) -> bool:
+    """Whether each output has one value throughout. Agreement on such outputs proves nothing."""
+    outputs = [np.concatenate([value.ravel() for value in values]) for values in zip(*calls, strict=True)]
+    return any(output.size > 1 for output in outputs) and all(map(has_one_value, outputs))
+
+
+def ignores_input(calls: Calls) -> bool:
+    """Whether several calls, on different inputs, all gave the same outputs."""
+    return len(calls) > 1 and all(all(map(np.array_equal, calls[0], outputs)) for outputs in calls[1:])
 
 
 def health_of(binding: Binding, outputs: Calls, probes: Calls = ()) -> tuple[OutputHealth, ...]:
@@ -68,7 +58,7 @@ def _health(
         name=name,
         nan=float(np.isnan(counted).sum() / max(1, counted.size)),
         inf=float(np.isinf(counted).sum() / max(1, counted.size)),
-        constant=float(finite[0]) if finite.size == values.size > 1 and not spread else None,
+        constant=float(finite[0]) if finite.size == values.size > 1 and has_one_value(values) else None,
         varies=spread > rounding,
         follows_input=_follows_input(tensor, samples[0], probes, rounding),
         is_probed=bool(probes),
@@ -89,15 +79,3 @@ def _follows_input(tensor: Tensor, first: Array, probes: Sequence[Array], roundi
     dtype, top = tensor.dtype.numpy, first.max()
     is_saturated = top == np.iinfo(dtype).max if dtype.kind in "iu" else SATURATED <= top <= 1
     return None if is_saturated else False
-
-
-def flattened_inputs(binding: Binding, sample: int, kept: float) -> list[Array]:
-    """Generated values drawn towards one of their own, which is in range. `kept` is the contrast left."""
-    inputs = input_values(binding, sample)
-    for position, (tensor, value) in enumerate(zip(binding.input_tensors, inputs, strict=True)):
-        is_signal = value.dtype.kind == "f" or tensor.scale > 0
-        if is_signal and value.size and position not in binding.given:
-            inputs[position] = np.asarray(value * kept + float(value.flat[0]) * (1 - kept)).astype(
-                value.dtype
-            )
-    return inputs

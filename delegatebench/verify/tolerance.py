@@ -72,14 +72,6 @@ class Tolerance:
         return f"{steps}, or {self.relative:g} of the largest value{fp16}{rounding}"
 
 
-def end_to_end_tolerance(fp16: bool) -> Tolerance:
-    return Tolerance(1, 1e-3, 0.1 if fp16 else None)
-
-
-def node_tolerance(fp16: bool) -> Tolerance:
-    return Tolerance(2, 1e-3, 0.1 if fp16 else None)
-
-
 def rounding_of_terms(node: Node, terms: Array, result: Array, fp16: bool) -> float:
     """How far correct float sums can be apart. Where the terms cancel, that is more than the sum itself."""
     if node.op not in _SUMS or terms.dtype.kind != "f" or not result.size:
@@ -111,7 +103,7 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
     return Difference(
         max_abs,
         _ratio(max_abs, float(size.max(initial=0))),
-        _ratio(float(np.linalg.norm(error)), float(np.linalg.norm(size))),
+        relative(float(error @ error), float(size @ size)),
         None if step is None else max_abs / step,
         must_be_exact=step is None and expected.dtype.kind in "iub",
     )
@@ -136,3 +128,20 @@ def quantization_step(graph: Subgraph, tensor: Tensor) -> float | None:
         return 1.0 if tensor.quantization and tensor.quantization.scales.any() else None
     producer = graph.producer(tensor)
     return (producer.input(0).scale or None) if producer and producer.op is Op.DEQUANTIZE else None
+
+
+def squared_error(actual: Array, expected: Array) -> tuple[float, float]:
+    """Of the difference and of `expected`, where that is finite. A NaN in `actual` is an infinite error."""
+    wanted = expected.astype(np.float64).ravel()
+    with np.errstate(all="ignore"):
+        error = actual.ravel() - wanted
+        if not math.isfinite(size := float(np.square(wanted).sum())):
+            finite = np.isfinite(wanted)
+            error, size = error[finite], float(np.square(wanted[finite]).sum())
+        total = float(np.square(error).sum())
+    return total if math.isfinite(total) else math.inf, size
+
+
+def relative(squared_error: float, squared_size: float) -> float:
+    """The relative L2 error. Against nothing but zeros, any error counts as the whole of it."""
+    return math.sqrt(squared_error / squared_size) if squared_size else float(squared_error > 0)

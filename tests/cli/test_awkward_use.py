@@ -64,7 +64,7 @@ def in_shell(line):
     ],
 )
 def test_no_output_replaces_an_input(line, victim, monkeypatch):
-    monkeypatch.setattr("delegatebench.cli.kinds.kind_of_file", lambda path: None)  # Or that refuses first.
+    monkeypatch.setattr("delegatebench.file_kinds.kind_of_file", lambda path: None)  # Or that refuses first.
     content = Path(victim).read_bytes()
     assert "would lose it" in cli(*line.split(), status=2).stderr
     assert Path(victim).read_bytes() == content

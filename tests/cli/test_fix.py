@@ -185,7 +185,9 @@ def any_size_dilation(g):
 def test_a_placeholder_size_is_never_frozen(tmp_path):
     model = model_of(any_size_dilation)
     assert "--shape t0=1,N,N,4" in cli("fix", saved(model, tmp_path), "--freeze", status=2).stderr
-    result = fixed(model, "metal", freeze=True)
+    with pytest.raises(db.InputError, match="only a placeholder"):
+        fixed(model, "metal", freeze=True)
+    result = fixed(model, "metal")
     assert [node.op for node in result.model.subgraphs[0].nodes] == [Op.CONV_2D]
     assert not interface_changes(interface_of(model), interface_of(result.model))
     image = np.random.default_rng(0).random((1, 7, 10, 4), np.float32)

@@ -39,7 +39,7 @@ def test_coverage_in_depth_gives_limits_reasons_and_advice(tmp_path):
 
 
 def test_a_backend_without_rules_is_not_predicted():
-    assert "observes" in cli("coverage", SAMPLE, "-c", "external", status=2).stderr
+    assert "--allow-library" in cli("coverage", SAMPLE, "-c", "external", status=2).stderr
 
 
 def test_inspect_counts_what_is_in_the_model(tmp_path):

@@ -141,7 +141,7 @@ def test_a_cache_descriptor_reaches_the_worker(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("call", [db.partition, db.Session, db.benchmark])
+@pytest.mark.parametrize("call", [db.partition, db.Session])
 def test_the_python_api_says_what_it_wants_in_place_of_a_path(call):
     with pytest.raises(db.UsageError, match="load_model and load_config"):
         call(SAMPLE, "xnnpack")

@@ -7,7 +7,7 @@ from PIL import Image
 import delegatebench as db
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.data.dataset import open_data
-from delegatebench.inputs.data.samples import Samples
+from delegatebench.inputs.samples import DataFeed
 from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
@@ -25,7 +25,7 @@ def taking(*shapes, kind=(DType.FLOAT32, None)):
 def read(path, labels=None, *, model=None, **spec):
     config = db.load_config({"backend": "cpu", "inputs": {"a": spec}})
     with open_data(str(path), labels and str(labels)) as dataset:
-        samples = Samples(dataset, Binding(model or taking((1, 4)), config))
+        samples = DataFeed(dataset, Binding(model or taking((1, 4)), config))
         return samples, [samples.stored(index) for index in range(len(samples))]
 
 
@@ -66,7 +66,7 @@ def test_memory_does_not_hold_the_file(tmp_path, save):
     binding = Binding(taking((1, 10_000)), db.load_config("cpu"))
     tracemalloc.start()
     with open_data(str(next(tmp_path.iterdir()))) as dataset:
-        samples = Samples(dataset, binding)
+        samples = DataFeed(dataset, binding)
         assert sum(samples.real(index)[0].size for index in range(400)) == 4_000_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -204,4 +204,4 @@ def test_an_npz_that_cannot_be_unpacked_is_named(tmp_path, field, value):
         pytest.raises(db.InputError, match=r"x\.npz: it cannot be unpacked"),
         open_data(str(path)) as dataset,
     ):
-        Samples(dataset, binding).stored(0)
+        DataFeed(dataset, binding).stored(0)

@@ -119,7 +119,7 @@ def test_an_absurd_shape_is_refused_before_allocation():
         workload(identity(), shapes=["x=1000000000,1000000"])
 
 
-@pytest.mark.parametrize("place", ["inputs.values.generate", "commands.run.bind"])
+@pytest.mark.parametrize("place", ["inputs.values.generate", "evaluate.subject.bind"])
 def test_running_out_of_memory_is_not_called_a_fault(tmp_path, monkeypatch, place):
     def exhaust(*arguments):
         raise MemoryError

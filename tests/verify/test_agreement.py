@@ -7,8 +7,10 @@ from delegatebench.evaluate.locating.trials import Trials
 from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
-from delegatebench.verify.agreement import is_constant, output_differences
-from delegatebench.verify.tolerance import difference, end_to_end_tolerance
+from delegatebench.verify.agreement import output_differences
+from delegatebench.verify.criteria import end_to_end_tolerance
+from delegatebench.verify.health import is_constant
+from delegatebench.verify.tolerance import difference
 from tests.support.faults import checker_of, dense_chain, drifting_convolutions, inject
 
 

@@ -5,11 +5,12 @@ import random
 import numpy as np
 import pytest
 
-from delegatebench.commands.diff import diff_model
 from delegatebench.config.loader import load_config
 from delegatebench.engines.litert import engine as litert
 from delegatebench.errors import EngineCrashError
+from delegatebench.evaluate.diffing import diff_subject
 from delegatebench.evaluate.locating.trials import Trials
+from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.values import bind
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
@@ -22,7 +23,7 @@ METAL_FP16 = {"backend": "metal", "options": {"allow_precision_loss": True}}
 
 
 def diff(model, config="xnnpack", **arguments):
-    return diff_model(model, load_config(config), Target(), **{"samples": 1, **arguments})
+    return diff_subject(Subject.of(Target(), model, load_config(config)), **{"samples": 1, **arguments})
 
 
 def between(low, high, config=METAL_FP16):

@@ -1,11 +1,14 @@
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import progress
 from delegatebench.cli.paths import InputPath
 
+TOPIC = "Check its outputs"
 
-@click.command("accuracy")
+
+@click.command("accuracy", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=InputPath())
 @click.option(
     "--reference",
@@ -38,15 +41,8 @@ def command(
       delegatebench accuracy int8.tflite --reference f32.tflite --data x.npy --labels y.npy
       delegatebench accuracy int8.tflite --reference f32.tflite --data photos/ -o report.html
     """
-    from delegatebench.commands.accuracy import measure_accuracy
-    from delegatebench.inputs.data.dataset import open_data
-    from delegatebench.inputs.llm.opening import load_language_model
+    from delegatebench.commands.accuracy import accuracy
 
-    model, original = load_language_model(path), load_language_model(reference)
-    config = flags.config(source, model)
-    flags.protect(config.files)
-    with open_data(flags.data, flags.labels) as dataset, progress():
-        report = measure_accuracy(
-            model, original, config, flags.target, dataset, samples=samples, layers=layers
-        )
+    with progress():
+        report = accuracy(path, source, reference=reference, samples=samples, layers=layers, **flags.keywords)
     flags.finish(report)

@@ -3,15 +3,17 @@ from typing import TYPE_CHECKING
 import click
 
 from delegatebench.cli.flags import TIMEOUT
-from delegatebench.cli.kinds import Kind, refuse_another_kind
 from delegatebench.cli.output import tell
 from delegatebench.cli.paths import OutputPath
 from delegatebench.errors import DelegateBenchError
+from delegatebench.file_kinds import FileKind, refuse_another_kind
 from delegatebench.files import refuse_to_overwrite
 from delegatebench.text import printable
 
 if TYPE_CHECKING:
     from delegatebench.upstream.benchmark_flags import CommandLine
+
+TOPIC = "Work with upstream's tools"
 
 
 class _Command(click.Command):
@@ -76,7 +78,7 @@ def _run(flags: "CommandLine", allow_library: bool, timeout: float | None) -> No
     if file:
         values = (entry.rpartition(":")[2] for entry in flags["input_layer_value_files"].split(","))
         refuse_to_overwrite([file], [flags["graph"], flags["stable_delegate_settings_file"], *values])
-        refuse_another_kind(file, Kind.TEXT)
+        refuse_another_kind(file, FileKind.TEXT)
     for step in benchmark_steps(flags, allow_library=allow_library, timeout=timeout):
         if not isinstance(step, Profiled):
             for line in step_lines(step, flags):

@@ -1,12 +1,18 @@
+from typing import Any
+
 import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import progress
 from delegatebench.cli.paths import InputPath
+from delegatebench.errors import UsageError
+
+TOPIC = "Catch regressions"
 
 
-@click.command("compare")
+@click.command("compare", cls=Subcommand)
 @click.argument("paths", metavar="A [B]", nargs=-1, required=True, type=InputPath())
 @shared.config_option(multiple=True, help="Once for both sides, or twice: A's, then B's.  [default: xnnpack]")
 @gate_flags.threshold_option
@@ -14,9 +20,7 @@ from delegatebench.cli.paths import InputPath
 @shared.data_options
 @gate_flags.timing_options
 @shared.pass_flags
-def command(
-    flags: shared.Flags, /, paths: tuple[str, ...], sources: tuple[str, ...], **margins: str | None
-) -> None:
+def command(flags: shared.Flags, /, paths: tuple[str, ...], sources: tuple[str, ...], **margins: Any) -> None:
     """Tell whether B is slower than A, and what else changed.
 
     A and B are models or saved results. Models are timed in turns, in fresh pairs of processes, until the
@@ -28,12 +32,10 @@ def command(
       delegatebench compare model.tflite --config cpu --config xnnpack
       delegatebench compare monday.json friday.json
     """
-    from delegatebench.commands.compare import compare, open_sides
-    from delegatebench.config.margins import Margins
-    from delegatebench.inputs.data.dataset import open_data
+    from delegatebench.commands.compare import COMPARE_TAKES, compare
 
-    parsed = Margins.from_flags(margins)
-    with open_data(flags.data, flags.labels) as dataset, progress():
-        a, b = open_sides(paths, sources, flags.overrides, flags.target)
-        report = compare(a, b, flags.target, parsed, dataset)
-    flags.finish(report if a[0].binding or b[0].binding else flags.without_effect(report))
+    if len(paths) > 2:
+        raise UsageError(COMPARE_TAKES)
+    with progress():
+        report = compare(paths[0], paths[1] if paths[1:] else None, sources, **margins, **flags.keywords)
+    flags.finish(report)

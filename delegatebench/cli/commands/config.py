@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.kinds import Kind, kind_of_file, refuse_another_kind
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import save, tell
 from delegatebench.cli.paths import InputPath, OutputPath
 from delegatebench.errors import ConfigError, UsageError
+from delegatebench.file_kinds import FileKind, kind_of_file, refuse_another_kind
 from delegatebench.files import atomic_writer, is_stream, read_text
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def command() -> None:
     """
 
 
-@command.command("init")
+@command.command("init", cls=Subcommand)
 @click.argument("backend", default=shared.DEFAULT_CONFIG)
 @_output_options
 def init(backend: str, outputs: Sequence[Path], force: bool) -> None:
@@ -55,7 +56,7 @@ def init(backend: str, outputs: Sequence[Path], force: bool) -> None:
         _write(template(load_config({"backend": backend})), output)
 
 
-@command.command("check")
+@command.command("check", cls=Subcommand)
 @click.argument("sources", metavar="FILE...", nargs=-1, required=True, type=InputPath())
 @click.option(
     "--baseline",
@@ -81,7 +82,7 @@ def check(flags: shared.Flags, sources: Sequence[str], baseline: str | None, for
     from delegatebench.commands.config_check import check_file
 
     _refuse_shapes(flags)
-    checked = [check_file(source, flags.overrides, baseline) for source in sources]
+    checked = [check_file(source, flags.request.overrides, baseline) for source in sources]
     values = [file.values for file in checked]
     if format_name == "json":
         click.echo(json.dumps(values if len(values) > 1 else values[0], indent=2))
@@ -92,7 +93,7 @@ def check(flags: shared.Flags, sources: Sequence[str], baseline: str | None, for
         _tell_losses((), file.notes)
 
 
-@command.command("export")
+@command.command("export", cls=Subcommand)
 @click.argument("source", metavar="C", type=InputPath())
 @click.option(
     "--to",
@@ -137,9 +138,9 @@ def export(
     from delegatebench.upstream.adb_command import export_command
     from delegatebench.upstream.settings import export_settings
 
-    config, model = flags.config(source), load_model(model_path) if model_path else None
+    config, model = flags.request.overrides.config(source), load_model(model_path) if model_path else None
     if model:
-        config = flags.overrides.for_model(config, model)
+        config = flags.request.overrides.for_model(config, model)
     elif save_model:
         raise UsageError("--save-model needs a model. Name it with --model.")
     else:
@@ -185,7 +186,7 @@ def import_(words: Sequence[str], backend: str | None, outputs: Sequence[Path], 
     _tell_losses(imported.losses, imported.notes)
 
 
-@command.command("schema")
+@command.command("schema", cls=Subcommand)
 @click.argument("kind", type=click.Choice(["config", "gates", "result"], case_sensitive=False))
 @_output_options
 def schema(kind: str, outputs: Sequence[Path], force: bool) -> None:
@@ -224,7 +225,7 @@ def _imported(words: Sequence[str], backend: str | None) -> "Imported":
 
 
 def _refuse_shapes(flags: shared.Flags) -> None:
-    if flags.shape:
+    if "shape" in flags.given:
         raise UsageError("--shape needs a model. Use --set inputs.NAME.shape=[1,224,224,3].")
 
 
@@ -232,7 +233,7 @@ def _destinations(paths: Sequence[Path], force: bool) -> Sequence[Path | None]:
     """None is stdout. Not even --force replaces a model or other binary file."""
     for path in paths:
         if (kind := kind_of_file(path)) and kind.is_binary:
-            refuse_another_kind(path, Kind.TEXT)
+            refuse_another_kind(path, FileKind.TEXT)
         _check_replacing(path, force)
     return paths or [None]
 

@@ -1,13 +1,17 @@
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.paths import InputPath
 
+TOPIC = "Look at a model"
 
-@click.command("coverage")
+
+@click.command("coverage", cls=Subcommand)
 @click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=InputPath())
 @shared.config_option(multiple=True, help="A YAML file or a backend's name.  [default: all, side by side]")
 @shared.config_options
+@shared.library_option
 @shared.output_options()
 @shared.pass_flags
 def command(flags: shared.Flags, paths: tuple[str, ...], sources: tuple[str, ...]) -> None:
@@ -21,8 +25,6 @@ def command(flags: shared.Flags, paths: tuple[str, ...], sources: tuple[str, ...
       delegatebench coverage model.tflite --config hexagon
       delegatebench coverage models/*.tflite --format csv
     """
-    from delegatebench.backends.registry import default_backends
     from delegatebench.commands.coverage import coverage
 
-    configs = [flags.config(source) for source in sources or [backend.name for backend in default_backends()]]
-    flags.finish(coverage(paths, configs, flags.overrides))
+    flags.finish(coverage(paths, sources, **flags.keywords))

@@ -3,16 +3,19 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.kinds import Kind
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import progress, tell
-from delegatebench.cli.paths import InputPath, OutputPath, file_option
-from delegatebench.files import expanded
+from delegatebench.cli.paths import InputPath, file_option
+from delegatebench.errors import UsageError
+from delegatebench.file_kinds import FileKind
 
 MAX_SAMPLES = 1000
 
+TOPIC = "Check its outputs"
 
-@click.command("diff")
-@click.argument("path", metavar="MODEL", type=InputPath())
+
+@click.command("diff", cls=Subcommand)
+@click.argument("paths", metavar="MODEL", nargs=-1, required=True, type=InputPath())
 @shared.config_option()
 @shared.engine_options
 @click.option(
@@ -24,7 +27,7 @@ MAX_SAMPLES = 1000
 @click.option("--actual", type=InputPath(), metavar="F.npz", help="Check outputs captured on a device.")
 @file_option(
     "--extract",
-    Kind.MODEL,
+    FileKind.MODEL,
     metavar="F.tflite",
     help="Write the smallest model that still fails, and its inputs as F.npz.",
 )
@@ -35,7 +38,7 @@ MAX_SAMPLES = 1000
 @shared.pass_flags
 def command(
     flags: shared.Flags,
-    path: str,
+    paths: tuple[str, ...],
     source: str | None,
     samples: int | None,
     actual: str | None,
@@ -49,24 +52,15 @@ def command(
       delegatebench diff model.tflite --config metal.yaml --extract bug.tflite
       delegatebench diff model.tflite -c hexagon --input in.npz --actual out.npz
     """
-    from delegatebench.commands.diff import diff_signatures
-    from delegatebench.evaluate.locating.extraction import inputs_path, refuse_to_lose_inputs
-    from delegatebench.inputs.data.dataset import open_data
-    from delegatebench.inputs.llm.opening import load_language_model
-
-    if extract:
-        beside = OutputPath().convert(inputs_path(extract), None, None)
-        flags.writes = [*flags.writes, beside]
-    model = load_language_model(path)
-    configs = flags.configs(source, model, all_by_default=True)
-    flags.protect(filter(None, [path, source, actual, *(file for each in configs for file in each.files)]))
-    if extract:
-        refuse_to_lose_inputs(extract)
-    captured = expanded(actual) if actual else None
-    with open_data(flags.data, flags.labels) as dataset, progress():
-        report = diff_signatures(
-            model, configs, flags.target, samples=samples, actual=captured, extract=extract, dataset=dataset
+    if len(paths) > 1:
+        raise UsageError(
+            "diff checks one model on a delegate against the reference. For two models, "
+            "use `compare A B`, or for a quantized one `accuracy A --reference B`."
         )
+    from delegatebench.commands.diff import diff
+
+    with progress():
+        report = diff(paths[0], source, samples=samples, actual=actual, extract=extract, **flags.keywords)
     if report.extracted:  # On one line, which a report would wrap.
         tell(f"Wrote {extract}. To reproduce the failure:")
         tell(f"  {report.extracted.command}")

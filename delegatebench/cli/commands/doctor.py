@@ -1,11 +1,12 @@
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import progress
 from delegatebench.progress import announce
 
 
-@click.command("doctor")
+@click.command("doctor", cls=Subcommand)
 @shared.device_options
 @shared.output_options(shared.LISTING_FORMATS)
 @shared.pass_flags
@@ -24,5 +25,5 @@ def command(flags: shared.Flags) -> None:
 
     with progress():
         announce("Trying each engine")
-        checkup = check_host(flags.target)
+        checkup = check_host(flags.request.target)
     flags.finish(checkup)

@@ -3,12 +3,14 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.kinds import Kind, refuse_another_kind
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import progress, tell
 from delegatebench.cli.paths import InputPath, file_option
 
+TOPIC = "Make it better"
 
-@click.command("fix")
+
+@click.command("fix", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=InputPath())
 @shared.config_option()
 @file_option("--save", None, metavar="FIXED.tflite", help="Write the result. Without it, fix only reports.")
@@ -36,25 +38,11 @@ def command(
       delegatebench fix model.tflite --config hexagon --freeze --save fixed.tflite
       delegatebench fix face.task#detector.tflite --save face-fixed.task
     """
-    from delegatebench.commands.fix import every_signature, fix_model
-    from delegatebench.config.binding import Binding
-    from delegatebench.inputs.data.dataset import open_data
-    from delegatebench.inputs.values import refuse_placeholders
-    from delegatebench.model.loader import load_model
+    from delegatebench.commands.fix import fix
 
-    model = load_model(path)
-    configs = every_signature(model, flags.configs(source, model, all_by_default=True))
+    with progress():
+        fixed = fix(path, source, freeze, lossy, save=save, **flags.keywords)
     if save:
-        is_bundle = model.source.bundled_as and save.suffix.lower() != ".tflite"
-        refuse_another_kind(save, Kind.BINARY if is_bundle else Kind.MODEL)
-    for config in configs if freeze or flags.shape else ():
-        refuse_placeholders(Binding(model, config))
-    with open_data(flags.data) as dataset, progress():
-        fixed = fix_model(
-            model, configs, flags.target, freeze=freeze, lossy=lossy, dataset=dataset, label=save
-        )
-    if save:
-        fixed.save(save)
         tell(f"Wrote {save}")
     elif fixed.report.is_changed:
         tell("Nothing was written. Add --save FIXED.tflite to keep the result.")

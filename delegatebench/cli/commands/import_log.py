@@ -3,11 +3,14 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.paths import InputPath
 from delegatebench.errors import InputError, UsageError
 
+TOPIC = "Work with upstream's tools"
 
-@click.command("import-log")
+
+@click.command("import-log", cls=Subcommand)
 @click.argument("path", metavar="FILE", type=InputPath())
 @click.option("--model", "model_path", type=InputPath(), metavar="M", help="The model that the device ran.")
 @shared.config_option(help="A YAML file or a backend's name.  [default: the log's delegate]")
@@ -44,9 +47,9 @@ def command(
     from delegatebench.upstream.device_log.logcat import MAX_LOG_BYTES
     from delegatebench.upstream.device_log.parser import parse_log
 
-    if not source and (flags.settings or flags.threads or flags.signature):
+    if not source and flags.given.keys() & {"set", "threads", "signature"}:
         raise UsageError("--set, --threads and --signature change a config. Name one with --config.")
-    if flags.shape and not model_path:
+    if "shape" in flags.given and not model_path:
         raise UsageError("--shape resizes a model's input. Name the model with --model.")
     text = read_text(Path(path), max_bytes=MAX_LOG_BYTES, error=InputError, undecodable="replace")
     try:
@@ -59,8 +62,8 @@ def command(
         [runs[number - 1]] if number else runs,
         path,
         model=load_model(model_path) if model_path else None,
-        config=flags.config(source) if source else None,
+        config=flags.request.overrides.config(source) if source else None,
         device=device,
-        overrides=flags.overrides,
+        overrides=flags.request.overrides,
     )
     flags.finish(report)

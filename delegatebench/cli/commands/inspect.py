@@ -1,10 +1,13 @@
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.paths import InputPath
 
+TOPIC = "Look at a model"
 
-@click.command("inspect")
+
+@click.command("inspect", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=InputPath())
 @shared.entry_options
 @shared.output_options(shared.LISTING_FORMATS)
@@ -19,14 +22,6 @@ def command(flags: shared.Flags, path: str) -> None:
       delegatebench inspect face.task                      (lists its models)
       delegatebench inspect face.task#face_detector.tflite
     """
-    from delegatebench.commands.inspect import BundleListing, Inspection, inspect_model
-    from delegatebench.config.binding import Binding
-    from delegatebench.model.loader import SeveralModelsError, load_model
+    from delegatebench.commands.inspect import inspect
 
-    try:
-        model = load_model(path)
-    except SeveralModelsError as bundle:
-        flags.finish(BundleListing.of(path, bundle.sizes))
-    flags.finish(
-        Inspection.gather([inspect_model(Binding(model, each)) for each in flags.configs("cpu", model)])
-    )
+    flags.finish(inspect(path, **flags.keywords))

@@ -1,13 +1,18 @@
+from typing import Any
+
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import progress
 from delegatebench.cli.paths import InputPath
 
 _FITS = "[default: 256, or what the context holds]"
 
+TOPIC = "Look at a model"
 
-@click.command("llm")
+
+@click.command("llm", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=InputPath())
 @shared.config_option()
 @click.option("--prompt-tokens", type=click.IntRange(1), metavar="N", help=f"To prefill.  {_FITS}")
@@ -33,17 +38,7 @@ _FITS = "[default: 256, or what the context holds]"
 @shared.seed_option
 @shared.output_options()
 @shared.pass_flags
-def command(
-    flags: shared.Flags,
-    path: str,
-    source: str | None,
-    prompt_tokens: int | None,
-    decode_tokens: int | None,
-    context: int | None,
-    embedder: str | None,
-    profile: bool,
-    runs: int,
-) -> None:
+def command(flags: shared.Flags, /, path: str, source: str | None, **own: Any) -> None:
     """Measure a language model in tokens per second.
 
     MODEL is a .litertlm, a .task or a .tflite with prefill and decode signatures.
@@ -53,20 +48,8 @@ def command(
       delegatebench llm model.litertlm --threads 4
       delegatebench llm model.task --prompt-tokens 1024 --decode-tokens 64 --profile
     """
-    from delegatebench.commands.llm import measure_llm
-    from delegatebench.inputs.llm.opening import load_language_model
-    from delegatebench.model.loader import load_model
+    from delegatebench.commands.llm import llm
 
-    model, config = load_language_model(path), flags.config(source)
     with progress():
-        report = measure_llm(
-            model,
-            config.model_copy(update={"context": context or config.context}),
-            flags.target,
-            prompt_tokens=prompt_tokens,
-            decode_tokens=decode_tokens,
-            runs=runs,
-            embedder=load_model(embedder) if embedder else None,
-            with_profile=profile,
-        )
+        report = llm(path, source, **own, **flags.keywords)
     flags.finish(report)

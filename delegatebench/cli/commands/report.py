@@ -2,10 +2,13 @@ import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.paths import InputPath
 
+TOPIC = "Catch regressions"
 
-@click.command("report")
+
+@click.command("report", cls=Subcommand)
 @click.argument("paths", metavar="RESULT.json...", nargs=-1, required=True, type=InputPath())
 @gate_flags.output_options
 @shared.pass_flags

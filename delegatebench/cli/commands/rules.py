@@ -1,9 +1,10 @@
 import click
 
 from delegatebench.cli import flags as shared
+from delegatebench.cli.help import Subcommand
 
 
-@click.command("rules")
+@click.command("rules", cls=Subcommand)
 @click.argument("subject", metavar="[BACKEND|RULE_ID|rewrites]", required=False)
 @shared.output_options(shared.LISTING_FORMATS)
 @shared.pass_flags

@@ -3,21 +3,24 @@ from pathlib import Path
 import click
 
 from delegatebench.cli import flags as shared
-from delegatebench.cli.kinds import Kind
+from delegatebench.cli.help import Subcommand
 from delegatebench.cli.output import progress, save, tell
 from delegatebench.cli.paths import InputPath, file_option
-from delegatebench.errors import UsageError
+from delegatebench.file_kinds import FileKind
+
+TOPIC = "Look at a model"
 
 
-@click.command("run")
+@click.command("run", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=InputPath())
 @shared.config_option()
 @shared.engine_options
 @click.option("--profile", is_flag=True, help="Time each node, in a pass of its own.")
-@file_option("--trace", Kind.TRACE, help="Profile, and write a Chrome trace that Perfetto opens.")
-@file_option("--save-outputs", Kind.ARRAYS, help="Save the headline engine's outputs as .npz.")
+@file_option("--trace", FileKind.TRACE, help="Profile, and write a Chrome trace that Perfetto opens.")
+@file_option("--save-outputs", FileKind.ARRAYS, help="Save the headline engine's outputs as .npz.")
 @shared.config_options
 @shared.input_options
+@shared.data_option
 @shared.sampling_options
 @shared.output_options()
 @shared.pass_flags
@@ -38,24 +41,23 @@ def command(
       delegatebench run model.tflite --input image=cat.npy --output result.json
       delegatebench run model.tflite --device ssh:pi
     """
-    from delegatebench.commands.run import run_signatures
+    from delegatebench.commands.run import run
     from delegatebench.inputs.files import save_arrays
-    from delegatebench.model.loader import load_model
     from delegatebench.reports import trace as chrome_trace
 
-    model = load_model(path)
-    configs = flags.configs(source, model)
-    if len(configs) > 1 and (save_outputs or trace):
-        raise UsageError("--save-outputs and --trace are for one signature. Name it with --signature.")
     with progress():
-        run = run_signatures(
-            model, configs, flags.target, with_profile=profile or bool(trace), is_loop_set=flags.sets_loop
+        report, outputs = run(
+            path,
+            source,
+            profile=profile or bool(trace),
+            for_one_signature=bool(save_outputs or trace),
+            **flags.keywords | {"writes": flags.writes},
         )
-    if save_outputs and run.outputs is not None:
-        save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(run.outputs)})
+    if save_outputs and outputs is not None:
+        save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(outputs)})
         tell(f"Wrote {save_outputs}")
     elif save_outputs:
         tell(f"{save_outputs} was not written, since there are no outputs.")
     if trace:
-        save(trace, chrome_trace.render(run.report))
-    flags.finish(run.report)
+        save(trace, chrome_trace.render(report))
+    flags.finish(report)

@@ -4,12 +4,15 @@ import click
 
 from delegatebench.cli import flags as shared
 from delegatebench.cli import gate_flags
-from delegatebench.cli.kinds import Kind
-from delegatebench.cli.output import progress, save
+from delegatebench.cli.help import Subcommand
+from delegatebench.cli.output import progress, tell
 from delegatebench.cli.paths import InputPath, file_option
+from delegatebench.file_kinds import FileKind
+
+TOPIC = "Make it better"
 
 
-@click.command("sweep")
+@click.command("sweep", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=InputPath())
 @shared.config_option()
 @click.option(
@@ -18,8 +21,9 @@ from delegatebench.cli.paths import InputPath, file_option
     metavar="KEY=V1,V2",
     help="Try each value of a config key.  [default: threads, and fp16 for a float model]",
 )
-@file_option("--save-best", Kind.CONFIG, help="Write the best config as YAML.")
+@file_option("--save-best", FileKind.CONFIG, help="Write the best config as YAML.")
 @gate_flags.threshold_option
+@shared.data_option
 @gate_flags.timing_options
 @shared.pass_flags
 def command(
@@ -40,16 +44,10 @@ def command(
       delegatebench sweep model.tflite --vary threads=1,2,4 --vary backend=cpu,xnnpack
       delegatebench sweep model.tflite --vary 'options.flags=[qs8,qu8],[qs8,qu8,force_fp16]'
     """
-    from delegatebench.commands.sweep import sweep_signatures
-    from delegatebench.config.loader import to_yaml
-    from delegatebench.config.margins import Margins
-    from delegatebench.model.loader import load_model
+    from delegatebench.commands.sweep import sweep
 
-    margins = Margins.from_flags({"threshold": threshold})
-    model = load_model(path)
-    configs = flags.configs(source, model)
     with progress():
-        found = sweep_signatures(model, configs, vary, flags.target, margins.threshold, flags.writes)
-    if save_best and found.best:
-        save(save_best, to_yaml(found.best, save_best))
-    flags.finish(found.report)
+        report = sweep(path, source, vary=vary, threshold=threshold, save_best=save_best, **flags.keywords)
+    if save_best and report.best:
+        tell(f"Wrote {save_best}")
+    flags.finish(report)

@@ -11,7 +11,7 @@ from delegatebench.evaluate.locating.trials import Trials
 from delegatebench.model import Array, Node, Op, Tensor
 from delegatebench.results.diff import CauseKind
 from delegatebench.verify.agreement import NodeCheck, is_all_nan, may_drift, tensor_difference, uses_fp16
-from delegatebench.verify.tolerance import end_to_end_tolerance
+from delegatebench.verify.criteria import end_to_end_tolerance
 
 FP16_MAX = float(np.finfo(np.float16).max)
 FP16_MIN_NORMAL = float(np.finfo(np.float16).smallest_normal)

@@ -8,7 +8,8 @@ from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import parse_setting, with_values
 from delegatebench.errors import DelegateBenchError, EngineError
-from delegatebench.evaluate.checker import Checker, without_caches
+from delegatebench.evaluate.bindings import without_caches
+from delegatebench.evaluate.checker import Checker
 from delegatebench.evaluate.locating.bisection import earliest_failure
 from delegatebench.evaluate.locating.causes import explain
 from delegatebench.evaluate.locating.remedies import candidate_settings

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import TypeVar
 
 from delegatebench.errors import WORKER_LOST, DelegateBenchError
-from delegatebench.evaluate.checker import Checker, Exposure, without_caches
+from delegatebench.evaluate.bindings import without_caches
+from delegatebench.evaluate.checker import Checker, Exposure
 from delegatebench.evaluate.excerpts import excerpt_binding, held_back
 from delegatebench.model import Node, Op, Tensor
 from delegatebench.model.editing import excerpt, handed_on

@@ -1,17 +1,26 @@
 """What --data and --labels name. It knows no model, and holds no sample in memory."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from delegatebench import codes
 from delegatebench.errors import InputError, UsageError
 from delegatebench.files import expanded
-from delegatebench.inputs.data.arrays import ArrayFile
+from delegatebench.inputs.data.arrays import ArrayFile, HeldArrays
 from delegatebench.inputs.data.folders import SAMPLE_SUFFIXES, list_samples
 from delegatebench.inputs.files import blaming
+from delegatebench.model import Array
 from delegatebench.notices import Notice
+
+DataSource: TypeAlias = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
+_ARRAYS = "arrays"  # What reports call data that has no file.
 
 
 @dataclass(frozen=True)
@@ -19,31 +28,39 @@ class Dataset:
     """Either the rows of `arrays`, or the `files` in a folder."""
 
     path: Path
-    labels_path: Path | None
-    arrays: ArrayFile | None = None
+    labels: Path | Array | None
+    arrays: ArrayFile | HeldArrays | None = None
     files: Sequence[str] | None = None
     notices: tuple[Notice, ...] = ()
 
 
 @contextmanager
-def open_data(data: str | None, labels: str | None = None) -> Iterator[Dataset | None]:
+def open_data(data: DataSource | None, labels: DataSource | None = None) -> Iterator[Dataset | None]:
     if data is None:
         if labels is not None:
             raise UsageError("labels need the samples that they belong to. Add --data.")
         yield None
         return
-    path, labels_path = expanded(data), None if labels is None else expanded(labels)
-    if labels_path and not labels_path.exists():
-        raise InputError(f"{labels_path}: No such file or directory.")
+    classes: Path | Array | None = None
+    if isinstance(labels, str | os.PathLike):
+        if not (classes := expanded(labels)).exists():
+            raise InputError(f"{classes}: No such file or directory.")
+    elif labels is not None:
+        with blaming("labels"):
+            classes = np.asarray(labels)
     with ExitStack() as files:
-        with blaming(path):
-            dataset = _opened(path, labels_path, files)
+        if isinstance(data, str | os.PathLike):
+            with blaming(expanded(data)):
+                dataset = _opened(expanded(data), classes, files)
+        else:
+            with blaming(_ARRAYS):
+                dataset = Dataset(Path(_ARRAYS), classes, HeldArrays(data))
         yield dataset
 
 
-def _opened(path: Path, labels: Path | None, files: ExitStack) -> Dataset:
+def _opened(path: Path, labels: Path | Array | None, files: ExitStack) -> Dataset:
     if path.is_dir():
-        samples, others = list_samples(path, skipping=labels)
+        samples, others = list_samples(path, skipping=labels if isinstance(labels, Path) else None)
         notices = []
         if others:
             message = f"Files of other kinds in {path} were left out: {len(others):,}, such as {others[0]}."

@@ -37,15 +37,16 @@ def subfolder_labels(files: Sequence[str]) -> Labels | None:
     return _alphabetical(folders, "subfolders")
 
 
-def read_labels(path: Path, count: int, files: Sequence[str] | None) -> Labels:
+def read_labels(source: Path | Array, count: int, files: Sequence[str] | None) -> Labels:
     """`files` are the samples' paths within their folder; None for the rows of an array."""
-    if path.suffix.lower() in (".npy", ".npz"):
-        arrays = read_arrays(path)
+    path = source if isinstance(source, Path) else Path("labels")
+    if isinstance(source, Path) and path.suffix.lower() not in (".npy", ".npz"):
+        rows = read_rows(path)
+    else:
+        arrays = read_arrays(path) if isinstance(source, Path) else {"": source}
         with blaming(path):
             texts = _array_labels(pick_array(arrays, LABEL_TITLES, may_take_any=True), count)
         rows = [Row(number, None, text) for number, text in enumerate(texts, 1)]
-    else:
-        rows = read_rows(path)
     folders = _subfolders(files or ())
     if folders and (named := _class_list(path, rows, folders)):
         return named

@@ -17,13 +17,13 @@ def read_tokens(dataset: Dataset, vocabulary: int, most: int) -> Array:
             rows is None
             or rows.dtype.kind not in "iu"
             or len(extents(rows.shape)) != 1
-            or dataset.labels_path
+            or dataset.labels is not None
         ):
             raise InputError(
                 "a language model's data is one array of two or more token ids, with no labels. "
                 "For the inputs of one signature, name it with --signature."
             )
-        tokens = np.concatenate([rows.read(index).ravel() for index in range(min(len(rows), most))])[:most]
+        tokens = np.concatenate([rows[index].ravel() for index in range(min(len(rows), most))])[:most]
         if len(outside := tokens[(tokens < 0) | (tokens >= vocabulary)]):
             raise InputError(f"it has the token {outside[0]}, and the model knows 0 to {vocabulary - 1:,}.")
         return tokens.astype(np.int64)

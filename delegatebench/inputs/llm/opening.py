@@ -1,14 +1,13 @@
-"""Finding a language model in a bundle, and the embedders that go with it."""
+"""Finding the embedders that go with a language model."""
 
 from dataclasses import dataclass, replace
 
-from delegatebench.analysis.llm.convention import LanguageModel, Role, find_language_model
+from delegatebench.analysis.llm.convention import LanguageModel, Role
 from delegatebench.errors import ModelError
 from delegatebench.model import Model
 from delegatebench.model.entry import Entry
-from delegatebench.model.loader import MEMBER_MARK, SeveralModelsError, load_model, map_model, member_names
+from delegatebench.model.loader import MEMBER_MARK, map_model, member_kind, member_names
 
-_MAIN = "prefill_decode"
 _EMBEDDERS = {Role.EMBEDDINGS: "embedder", Role.LAYER_EMBEDDINGS: "per_layer_embedder"}
 
 
@@ -19,17 +18,6 @@ class Embedder:
     role: Role
     model: Model
     entry: Entry
-
-
-def load_language_model(path: str) -> Model:
-    """As `load_model`, but of a bundle with several models it takes the one that prefills and decodes."""
-    try:
-        return load_model(path)
-    except SeveralModelsError as several:
-        for name in sorted(several.sizes, key=lambda name: _kind(name) != _MAIN):
-            if find_language_model(model := load_model(f"{path}{MEMBER_MARK}{name}")) or _kind(name) == _MAIN:
-                return model
-        raise
 
 
 def with_settings_of(other: Model, model: Model) -> Model:
@@ -60,16 +48,12 @@ def find_embedders(llm: LanguageModel, given: Model | None = None) -> list[Embed
     return found
 
 
-def _kind(member: str) -> str:
-    return member.lower().rpartition("/")[2].removesuffix(".tflite").removeprefix("tf_lite_")
-
-
 def _siblings(model: Model, kind: str) -> list[Model]:
     if not model.source.bundled_as:
         return []
     file, own = model.source.bundled_as
     bundle = model.source.label.removesuffix(f"{MEMBER_MARK}{own}")
-    names = (name for name in member_names(file) if _kind(name) == kind)
+    names = (name for name in member_names(file) if member_kind(name) == kind)
     return [map_model(file, f"{bundle}{MEMBER_MARK}{name}", name) for name in names]
 
 

@@ -2,12 +2,20 @@
 
 import importlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Protocol, cast
 
 from delegatebench import codes
 from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Case, Paragraph, Span
 from delegatebench.results.report import Envelope, PerSignature, distinct
+
+
+class View(Protocol):
+    def blocks(self, report: Envelope) -> Iterable[Block]: ...
+
+    def rows(self, report: Envelope) -> Iterable[Mapping[str, object]]: ...
+
+    def cases(self, report: Envelope) -> Iterable[Case]: ...
 
 
 def blocks(report: Envelope) -> list[Block]:
@@ -40,5 +48,5 @@ def _skipped(report: Envelope) -> Iterable[Notice]:
     return report.skipped_signatures if isinstance(report, PerSignature) else ()
 
 
-def _view(report: Envelope) -> Any:
-    return importlib.import_module(f"{__name__}.{report.command.replace('-', '_')}")
+def _view(report: Envelope) -> View:
+    return cast(View, importlib.import_module(f"{__name__}.{report.command.replace('-', '_')}"))

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -11,9 +12,8 @@ from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.errors import InputError
 from delegatebench.inputs.checking import extents
-from delegatebench.inputs.data.generated import GeneratedSamples
 from delegatebench.inputs.data.labels import Labels
-from delegatebench.inputs.data.samples import Samples
+from delegatebench.inputs.feeds import Feed
 from delegatebench.inputs.real_values import is_real
 from delegatebench.model import Array, Node, Op, Subgraph, Tensor
 from delegatebench.notices import Notice
@@ -81,9 +81,9 @@ def source_node(graph: Subgraph, tensor: Tensor) -> Node | None:
 class ClassTally:
     """Outputs are real values, in the order of the binding's."""
 
-    def __init__(self, binding: Binding, samples: Samples | GeneratedSamples) -> None:
+    def __init__(self, binding: Binding, samples: Feed) -> None:
         self.output, self._notices = ClassOutput.of(binding), list[Notice]()
-        self.labels = self._usable(samples) if isinstance(samples, Samples) else None
+        self.labels = self._usable(samples)
         self._count = self._agreed = 0
         self._top1, self._top5 = Counter[tuple[bool, bool]](), Counter[tuple[bool, bool]]()
         self._offsets = Counter[int]()  # Of the reference's choice from the label.
@@ -136,7 +136,7 @@ class ClassTally:
                 "Check the labels' order and how the samples are normalised.",
             )
 
-    def _usable(self, samples: Samples) -> Labels | None:
+    def _usable(self, samples: Feed) -> Labels | None:
         """Labels that the user gave must fit. Subfolders may be something other than classes."""
         labels, output = samples.labels, self.output
         if labels is None:
@@ -155,8 +155,8 @@ class ClassTally:
             )
         else:
             return labels
-        if samples.dataset.labels_path:
-            raise InputError(f"{samples.dataset.labels_path}: {problem}")
+        if samples.dataset and (given := samples.dataset.labels) is not None:
+            raise InputError(f"{given if isinstance(given, Path) else 'labels'}: {problem}")
         self._notices.append(Notice(codes.NO_LABELS, f"The subfolders were not taken as classes: {problem}"))
         return None
 

@@ -11,7 +11,7 @@ from delegatebench.kernels.quantization import quantize
 from delegatebench.model import Array, Node, Tensor
 from delegatebench.results.accuracy import LayerCause, Range
 from delegatebench.verify.fidelity.input_ranges import RangeWatch
-from delegatebench.verify.fidelity.outputs import relative, squared_error
+from delegatebench.verify.tolerance import relative, squared_error
 
 HISTOGRAM_BINS = 40
 NO_ERROR = 1e-4  # Float arithmetic alone stays below this.

@@ -14,6 +14,7 @@ from delegatebench.results.accuracy import AccuracyOutput
 from delegatebench.results.diff import OutputFigures
 from delegatebench.verify.fidelity.collapse import CollapseWatch
 from delegatebench.verify.figures import Compared, compare_outputs, output_figures
+from delegatebench.verify.tolerance import relative, squared_error
 
 
 class OutputTally:
@@ -79,23 +80,6 @@ class OutputTally:
             value.astype(np.float64) / tensor.scale + tensor.zero_point if is_quantized(tensor) else value
             for value, tensor in zip(real, self._binding.entry.subgraph.outputs, strict=True)
         ]
-
-
-def squared_error(actual: Array, expected: Array) -> tuple[float, float]:
-    """Of the difference and of `expected`, where that is finite. A NaN in `actual` is an infinite error."""
-    wanted = expected.astype(np.float64).ravel()
-    with np.errstate(all="ignore"):
-        error = actual.ravel() - wanted
-        if not math.isfinite(size := float(np.square(wanted).sum())):
-            finite = np.isfinite(wanted)
-            error, size = error[finite], float(np.square(wanted[finite]).sum())
-        total = float(np.square(error).sum())
-    return total if math.isfinite(total) else math.inf, size
-
-
-def relative(squared_error: float, squared_size: float) -> float:
-    """Against nothing but zeros, any error counts as the whole of it."""
-    return math.sqrt(squared_error / squared_size) if squared_size else float(squared_error > 0)
 
 
 def worse(first: Compared, second: Compared) -> Compared:

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import delegatebench as db
-from delegatebench.commands.accuracy import measure_accuracy
 from delegatebench.config.binding import Binding
+from delegatebench.evaluate.quantization import accuracy_on_samples
+from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.data.dataset import open_data
 from delegatebench.model import Activation, Op, Quantization, Signature
 from delegatebench.model.builder import GraphBuilder
@@ -29,7 +30,9 @@ def measure(tmp_path):
     def measured(model, reference, samples):
         np.save(tmp_path / "x.npy", samples)
         with open_data(str(tmp_path / "x.npy")) as dataset:
-            return measure_accuracy(model, reference, XNNPACK, InProcessTarget(("numpy",)), dataset)
+            return accuracy_on_samples(
+                Subject.of(InProcessTarget(("numpy",)), model, XNNPACK), reference, dataset, None, True
+            )
 
     return measured
 

@@ -13,8 +13,9 @@ from delegatebench.files import is_stream
 _HEAD_BYTES = 1 << 16
 
 
-class Kind(StrEnum):
+class FileKind(StrEnum):
     MODEL = "a model"
+    BUNDLE = "a bundle of models"
     ARRAYS = "an .npz of arrays"
     BINARY = "a binary file"
     RESULT = "a JSON result"
@@ -29,39 +30,39 @@ class Kind(StrEnum):
 
     @property
     def is_binary(self) -> bool:
-        return self in (Kind.MODEL, Kind.ARRAYS, Kind.BINARY)
+        return self in (FileKind.MODEL, FileKind.BUNDLE, FileKind.ARRAYS, FileKind.BINARY)
 
 
 _TEXT_PATTERNS = {
-    Kind.RESULT: r'\A\s*\{[\s\S]*"schema_version"\s*:',
-    Kind.TRACE: r'\A\s*\{[\s\S]*"traceEvents"\s*:',
-    Kind.HTML: r"(?i)\A\s*<(!doctype )?html",
-    Kind.XML: r"\A\s*<\?xml",
-    Kind.JSON_LIST: r"\A\s*\[\s*[{\]]",
-    Kind.CONFIG: r"""(?m)(^|\A\s*\{\s*)["']?backend["']?\s*:""",
-    Kind.JSON: r'\A\s*\{\s*["\w/]',
+    FileKind.RESULT: r'\A\s*\{[\s\S]*"schema_version"\s*:',
+    FileKind.TRACE: r'\A\s*\{[\s\S]*"traceEvents"\s*:',
+    FileKind.HTML: r"(?i)\A\s*<(!doctype )?html",
+    FileKind.XML: r"\A\s*<\?xml",
+    FileKind.JSON_LIST: r"\A\s*\[\s*[{\]]",
+    FileKind.CONFIG: r"""(?m)(^|\A\s*\{\s*)["']?backend["']?\s*:""",
+    FileKind.JSON: r'\A\s*\{\s*["\w/]',
 }
 _BY_FORMAT = {
-    "json": Kind.RESULT,
-    "html": Kind.HTML,
-    "junit": Kind.XML,
-    "github-action-benchmark": Kind.JSON_LIST,
+    "json": FileKind.RESULT,
+    "html": FileKind.HTML,
+    "junit": FileKind.XML,
+    "github-action-benchmark": FileKind.JSON_LIST,
 }
 # Text of no known kind under such a name is a placeholder, or what a failed run left.
 _SUFFIXES = {
-    Kind.RESULT: (".json",),
-    Kind.TRACE: (".json",),
-    Kind.JSON_LIST: (".json",),
-    Kind.HTML: (".html", ".htm"),
-    Kind.XML: (".xml",),
+    FileKind.RESULT: (".json",),
+    FileKind.TRACE: (".json",),
+    FileKind.JSON_LIST: (".json",),
+    FileKind.HTML: (".html", ".htm"),
+    FileKind.XML: (".xml",),
 }
 
 
-def kind_of_format(name: str) -> Kind:
-    return _BY_FORMAT.get(name, Kind.TEXT)
+def kind_of_format(name: str) -> FileKind:
+    return _BY_FORMAT.get(name, FileKind.TEXT)
 
 
-def kind_of_file(path: Path) -> Kind | None:
+def kind_of_file(path: Path) -> FileKind | None:
     """None if writing there would lose nothing."""
     if is_stream(path) or not os.path.isfile(path) or not os.path.getsize(path):
         return None
@@ -73,28 +74,32 @@ def kind_of_file(path: Path) -> Kind | None:
             f"cannot tell what {path} holds, so it is not replaced: {cause.strerror}."
         ) from cause
     if head[4:8] == b"TFL3":
-        return Kind.MODEL
+        return FileKind.MODEL
     text = head.decode(json.detect_encoding(head), "replace")
     # The head may end inside a character.
     if re.search("[\0-\x08\ufffd]", text[:-1] if len(head) == _HEAD_BYTES else text):
-        return Kind.ARRAYS if _holds_only_arrays(path) else Kind.BINARY
-    other = Kind.YAML if path.suffix.lower() in (".yaml", ".yml") else Kind.TEXT
+        return FileKind.BUNDLE if head.startswith(b"LITERTLM") else _kind_of_archive(path)
+    other = FileKind.YAML if path.suffix.lower() in (".yaml", ".yml") else FileKind.TEXT
     return next((kind for kind, pattern in _TEXT_PATTERNS.items() if re.search(pattern, text)), other)
 
 
-def refuse_another_kind(path: Path, kind: Kind) -> None:
+def refuse_another_kind(path: Path, kind: FileKind) -> None:
     found = kind_of_file(path)
     if found not in (None, kind) and not (
-        found is Kind.TEXT and path.suffix.lower() in _SUFFIXES.get(kind, ())
+        found is FileKind.TEXT and path.suffix.lower() in _SUFFIXES.get(kind, ())
     ):
         raise UsageError(
             f"{path} is {found}, and would be replaced by {kind}. Choose another name, or delete it."
         )
 
 
-def _holds_only_arrays(path: Path) -> bool:
+def _kind_of_archive(path: Path) -> FileKind:
     try:
         with zipfile.ZipFile(path) as archive:
-            return all(name.endswith(".npy") for name in archive.namelist())
+            names = [name.lower() for name in archive.namelist()]
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
-        return False
+        return FileKind.BINARY
+    if all(name.endswith(".npy") for name in names):
+        return FileKind.ARRAYS
+    has_model = any(name.endswith((".tflite", ".task")) or name.startswith("tf_lite_") for name in names)
+    return FileKind.BUNDLE if has_model else FileKind.BINARY

@@ -1,32 +1,62 @@
-"""Made-up samples that mean the same to two models, for when the user gives no data."""
+"""Feeds of made-up inputs, for when the user gives no data, or beside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from delegatebench.config.binding import Binding
-from delegatebench.inputs.real_values import is_real, quantized_form, real_range, to_real
+from delegatebench.inputs.feeds import Feed
+from delegatebench.inputs.real_values import is_real, quantized_form, real_range, to_real, to_stored
 from delegatebench.inputs.values import generates_inputs, input_values
 from delegatebench.model import Array, Tensor
-from delegatebench.notices import Notice
 
 _CONTRASTS = (1, 0.5, 1, 0.25)
 _MOST_CHANNELS = 4
 
 
-class GeneratedSamples:
-    """They lie in the range that the reference was calibrated for, or else the model.
+class Faded(Feed):
+    """Noise drawn towards one of its own values. A trained model may answer all full noise alike."""
+
+    def __init__(self, binding: Binding, contrasts: Sequence[float], first: int = 0) -> None:
+        super().__init__(binding, len(contrasts) if generates_inputs(binding) else 0)
+        self._contrasts, self._first = contrasts, first
+
+    def stored(self, index: int) -> list[Array]:
+        inputs, kept = input_values(self.binding, self._first + index), self._contrasts[index]
+        for position, (tensor, value) in enumerate(zip(self.binding.input_tensors, inputs, strict=True)):
+            is_signal = value.dtype.kind == "f" or tensor.scale > 0
+            if is_signal and value.size and position not in self.binding.given:
+                faded = value * kept + float(value.flat[0]) * (1 - kept)
+                inputs[position] = np.asarray(faded).astype(value.dtype)
+        return inputs
+
+
+class Spiked(Feed):
+    """One sample with these values, such as NaN, somewhere in each float input; none without one."""
+
+    def __init__(self, binding: Binding, spikes: Sequence[float]) -> None:
+        has_floats = any(tensor.dtype.numpy.kind == "f" and tensor.size for tensor in binding.input_tensors)
+        super().__init__(binding, int(has_floats))
+        self._spikes = spikes
+
+    def stored(self, index: int) -> list[Array]:
+        inputs, rng = [value.copy() for value in input_values(self.binding)], np.random.default_rng(0)
+        for value in inputs:
+            if value.dtype.kind == "f" and value.size:
+                value.flat[rng.integers(value.size, size=len(self._spikes))] = self._spikes
+        return inputs
+
+
+class Calibrated(Feed):
+    """Samples that mean the same to two models: in the range that the reference, or else the other, expects.
 
     White noise at full contrast drives layers far past anything that calibration saw, so the samples also
     have coarse structure, and half have less contrast.
     """
 
-    labels = None
-    readings: Sequence[str] = ()
-
     def __init__(self, reference: Binding, model_forms: Sequence[Tensor | None], count: int) -> None:
         """`model_forms` has the other model's quantized form of each of the reference's inputs."""
-        self.binding, self._count = reference, count if generates_inputs(reference) else 1
+        super().__init__(reference, count if generates_inputs(reference) else 1)
         graph, specs = reference.entry.subgraph, reference.input_specs
         self._forms = {
             n: quantized_form(graph, tensor) or other
@@ -34,15 +64,8 @@ class GeneratedSamples:
             if is_real(tensor) and n not in reference.given and not (n in specs and specs[n].range)
         }
 
-    def __len__(self) -> int:
-        return self._count
-
-    @property
-    def notices(self) -> Iterator[Notice]:
-        return iter(())
-
-    def name(self, index: int) -> str:
-        return f"generated {index}" if generates_inputs(self.binding) else "the given input"
+    def stored(self, index: int) -> list[Array]:
+        return list(map(to_stored, self.real(index), self.binding.input_tensors))
 
     def real(self, index: int) -> list[Array]:
         values = list(map(to_real, input_values(self.binding, index), self.binding.input_tensors))

@@ -15,7 +15,8 @@ from delegatebench.inputs.audio import read_wav
 from delegatebench.inputs.checking import extents, fits
 from delegatebench.inputs.data.arrays import Rows
 from delegatebench.inputs.data.dataset import Dataset
-from delegatebench.inputs.data.labels import Labels, read_labels, subfolder_labels
+from delegatebench.inputs.data.labels import read_labels, subfolder_labels
+from delegatebench.inputs.feeds import Feed
 from delegatebench.inputs.files import Item, blaming, pick_array, read_arrays
 from delegatebench.inputs.images import Normalisation, read_pixels, usual_pixel_range
 from delegatebench.inputs.real_values import is_quantized, to_real, to_stored
@@ -24,8 +25,10 @@ from delegatebench.model import Array, Tensor
 from delegatebench.notices import Notice
 
 
-class Samples:
+class DataFeed(Feed):
     """The data gives every input that the config has no file for. A sample is read when it is asked for."""
+
+    dataset: Dataset
 
     def __init__(self, dataset: Dataset, binding: Binding) -> None:
         self.dataset, self.binding = dataset, binding
@@ -39,14 +42,10 @@ class Samples:
                 raise InputError("no input is left for the data: each has its own file. Remove --input.")
             self._rows = self._array_rows()
         self._count = len(dataset.files or next(iter(self._rows.values())))
-        self.labels: Labels | None = None
-        if dataset.labels_path:
-            self.labels = read_labels(dataset.labels_path, self._count, dataset.files)
+        if dataset.labels is not None:
+            self.labels = read_labels(dataset.labels, self._count, dataset.files)
         elif dataset.files:
             self.labels = subfolder_labels(dataset.files)
-
-    def __len__(self) -> int:
-        return self._count
 
     def name(self, index: int) -> str:
         return self.dataset.files[index] if self.dataset.files else f"{self.dataset.path.name}[{index}]"
@@ -74,7 +73,7 @@ class Samples:
             if files:
                 values = self._read_file(path / files[index])
             else:
-                values = {n: self._fitted(rows.read(index), n) for n, rows in self._rows.items()}
+                values = {n: self._fitted(rows[index], n) for n, rows in self._rows.items()}
         given, tensors = self.binding.given, self.binding.input_tensors
         return [to_real(given[n], tensor) if n in given else values[n] for n, tensor in enumerate(tensors)]
 
@@ -151,7 +150,7 @@ def with_samples(binding: Binding, dataset: Dataset | None) -> Binding:
     """A binding whose inputs come from the data, wherever they would be generated."""
     if dataset is None:
         return binding
-    samples = Samples(dataset, binding)
+    samples = DataFeed(dataset, binding)
     samples.stored(0)  # Data for another model is refused before anything runs.
     return replace(binding, data=samples)
 

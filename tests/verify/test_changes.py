@@ -1,14 +1,14 @@
 import pytest
 
 import delegatebench as db
-from delegatebench.evaluate.sides import live_side
+from delegatebench.evaluate.sides import live_sides
 from delegatebench.targets.target import Target
 from delegatebench.verify.changes import changes_between
 from tests.support.gates import chain
 
 
 def result(model, **config):
-    return live_side(model, db.load_config({"backend": "xnnpack", **config}), Target()).result
+    return live_sides(Target(), model, [db.load_config({"backend": "xnnpack", **config})])[0].result
 
 
 def lost(before, after):

@@ -1,0 +1,19 @@
+"""The same model under the plainer configs that checks need."""
+
+from dataclasses import replace
+
+from delegatebench.backends.options import Effect
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+
+
+def reference_binding(binding: Binding) -> Binding:
+    config = binding.config
+    plain = Config(backend="cpu", threads=config.threads, signature=config.signature, inputs=config.inputs)
+    return replace(binding, config=plain)
+
+
+def without_caches(config: Config) -> Config:
+    """For an edited model, which must stay away from the original's caches."""
+    start_up = {o.name: o.default for o in config.delegate.options if o.changes[:1] == (Effect.START_UP,)}
+    return Config.model_validate(config.to_dict() | {"options": config.options | start_up})

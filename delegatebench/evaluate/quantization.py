@@ -1,0 +1,175 @@
+"""What quantization cost a model: against its float original, on samples or along a sequence."""
+
+from dataclasses import replace
+
+from delegatebench import codes
+from delegatebench.backends.backend import DEFAULT_DELEGATE
+from delegatebench.config.binding import Binding
+from delegatebench.config.schema import Config
+from delegatebench.errors import InputError, UsageError
+from delegatebench.evaluate.blame import blamed_layers, diagnosis, layers_unchecked
+from delegatebench.evaluate.paired import shared_feed, start_callers
+from delegatebench.evaluate.sequence import Forced, follow, only_logits, real_logits, sequence_figures
+from delegatebench.evaluate.subject import ReportHead, Subject
+from delegatebench.evaluate.survey import Survey
+from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.data.tokens import read_tokens
+from delegatebench.inputs.llm.opening import with_settings_of
+from delegatebench.inputs.values import bind
+from delegatebench.measure.generation import random_tokens, stage_binding
+from delegatebench.measure.observation import Observation
+from delegatebench.model import Model
+from delegatebench.model.entry import Entry
+from delegatebench.notices import Notice
+from delegatebench.results.accuracy import AccuracyReport, Layer
+from delegatebench.results.report import ModelInfo
+from delegatebench.results.scores import DataInfo
+from delegatebench.targets.driver import Status
+from delegatebench.verify.fidelity.advice import Adviser, quantizer_of
+from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.outputs import OutputTally
+from delegatebench.verify.fidelity.weights import have_same_weights
+
+GENERATED_SAMPLES = 16
+
+_GENERATED = Notice(
+    codes.GENERATED_INPUTS,
+    "These inputs are noise within the range that the model was calibrated for. They prove little: they "
+    "can show a broken layer, but not accuracy, nor a wrong range. Give real samples with --data.",
+)
+_OTHER_WEIGHTS = Notice(
+    codes.OTHER_WEIGHTS,
+    "Some weights differ from the reference's by more than quantization explains. If the model was trained "
+    "further, its layers differ for that reason too.",
+)
+
+
+GENERATED_STEPS, MOST_STEPS = 64, 512  # Both sides keep the logits of each.
+
+_GENERATED_TOKENS = Notice(
+    codes.GENERATED_INPUTS,
+    "These tokens are random, so the model is unsure at every step and its first choice flips easily. "
+    "Give the token ids of a real text with --data, which adds perplexity.",
+)
+
+
+def accuracy_on_samples(
+    subject: Subject, reference: Model, dataset: Dataset | None, samples: int | None, layers: bool
+) -> AccuracyReport:
+    interface = _interface(subject.binding, reference)
+    binding, feed = interface.model, shared_feed(interface, dataset, samples or GENERATED_SAMPLES)
+    survey = Survey(interface, feed)
+    with start_callers(subject, Subject(subject.target, interface.reference)) as callers:
+        survey.run(callers, samples)
+        status = callers.model.worker.status()
+        ranked, blame, notices = (
+            blamed_layers(subject.target, callers, interface, feed) if layers else ([], None, [])
+        )
+    inputs = tuple(survey.inputs.ranges())
+    adviser = Adviser(quantizer_of(binding.model, reference), binding.entry.subgraph)
+    found = diagnosis(inputs, ranked, adviser) if dataset else None
+    notices += [_GENERATED] if survey.data.generated else []
+    notices += [] if have_same_weights(binding, interface.reference) else [_OTHER_WEIGHTS]
+    notices += [*survey.notices, *interface.reference.notices]
+    if not found and not survey.data.generated:
+        notices += survey.inputs.notices
+    return AccuracyReport(
+        **_head(subject, status, notices),
+        reference=ModelInfo.of(reference),
+        data=survey.data,
+        accuracy=survey.classes.top1,
+        top5=survey.classes.top5,
+        agreement=survey.classes.agreement,
+        inputs=inputs,
+        outputs=tuple(survey.outputs.figures()),
+        worst_samples=tuple(survey.worst_samples()),
+        diagnosis=found,
+        blame=blame,
+        layers=tuple(ranked),
+    )
+
+
+def accuracy_along_sequence(
+    whole: Subject, reference: Model, dataset: Dataset | None, steps: int | None, layers: bool
+) -> AccuracyReport:
+    """Two language models need only their vocabulary in common. To blame layers, their caches must match."""
+    model, config = whole.binding.model, whole.config
+    wholes = (
+        Binding(with_settings_of(reference, model), config),
+        Binding(with_settings_of(model, reference), _plain(config)),
+    )
+    llms = [each.language_model for each in wholes]
+    subject, original = (
+        Subject(whole.target, stage_binding(each, each.language_model.decode)) for each in wholes
+    )
+    logits = only_logits(subject.binding)
+    sizes = [each.entry.subgraph.outputs[0].size for each in (logits, only_logits(original.binding))]
+    if sizes[0] != sizes[1]:
+        raise UsageError(
+            f"the two models have different vocabularies: {sizes[0]:,} tokens against {sizes[1]:,}."
+        )
+    context, vocabulary = min(llm.context for llm in llms), min(llm.vocabulary for llm in llms)
+    if dataset:
+        forced = Forced.of(read_tokens(dataset, vocabulary, context), context, steps or MOST_STEPS)
+    else:
+        forced = Forced.of(
+            random_tokens(vocabulary, context, config.benchmark.seed), context, steps or GENERATED_STEPS
+        )
+
+    ours = follow(subject, forced)
+    theirs = follow(original, forced, {forced.steps // 2, forced.steps - 1} if layers else ())
+    real, tally = (
+        (real_logits(subject.binding, ours), real_logits(original.binding, theirs)),
+        OutputTally(logits),
+    )
+    for mine, other in zip(*real, strict=True):
+        tally.add([mine], [other])
+    ranked, blame, notices = list[Layer](), None, list[Notice]()
+    try:
+        if layers:
+            interface = Interface.of(subject.binding, replace(original.binding, data=theirs.states))
+            with start_callers(subject, original) as callers:
+                ranked, blame, notices = blamed_layers(subject.target, callers, interface, theirs.states)
+    except (UsageError, InputError) as error:
+        notices.append(layers_unchecked(error))
+
+    figures = sequence_figures(forced, *real, is_text=bool(dataset))
+    return AccuracyReport(
+        **_head(subject, ours.status, notices if dataset else [*notices, _GENERATED_TOKENS]),
+        reference=ModelInfo.of(reference),
+        data=DataInfo(path=dataset and str(dataset.path), samples=forced.steps, generated=not dataset),
+        agreement=figures.same_token,
+        sequence=figures,
+        outputs=tuple(tally.figures()),
+        blame=blame,
+        layers=tuple(ranked),
+    )
+
+
+def _head(subject: Subject, status: Status, notices: list[Notice]) -> ReportHead:
+    device = subject.target.device(subject.engine, subject.config)
+    observation = Observation(subject.engine, subject.binding, status, device=device)
+    if observation.is_emulated:
+        emulated = f"Our kernels stood in for {subject.config.backend}, so the device may round otherwise."
+        notices.append(Notice(codes.EMULATED, emulated))
+    return subject.report_head(subject.result([observation.measurement()]), [*notices, *observation.notices])
+
+
+def _plain(config: Config, key: str | None = None) -> Config:
+    """The reference runs with no option of the delegate's."""
+    return Config(backend=DEFAULT_DELEGATE, threads=config.threads, signature=key, benchmark=config.benchmark)
+
+
+def _interface(binding: Binding, reference: Model) -> Interface:
+    """The reference reads the inputs, and the model gets those."""
+    config, keys = binding.config, [signature.key for signature in reference.signatures]
+    key = binding.entry.key if binding.entry.key in keys else config.signature if len(keys) > 1 else None
+    plain = _plain(config, key)
+    try:
+        unread = Binding(binding.model, config.model_copy(update={"inputs": {}}))
+        positions = Interface.of(unread, Binding(reference, plain)).inputs
+        names = Entry.of(reference, key).input_names
+        specs = {names[positions[position]]: spec for position, spec in binding.input_specs.items()}
+        return Interface.of(binding, bind(reference, plain.model_copy(update={"inputs": specs})))
+    except UsageError as error:
+        raise UsageError(f"{error} --reference is the float model that this one was made from.") from error

@@ -1,0 +1,55 @@
+"""Every rule for "close enough". docs/criteria.md is generated from this table."""
+
+from dataclasses import dataclass, replace
+
+from delegatebench.verify.tolerance import Tolerance
+
+
+@dataclass(frozen=True)
+class Criterion:
+    name: str
+    judges: str
+    limit: str
+
+
+CRITERIA: list[Criterion] = []
+
+
+def _tolerance(name: str, judges: str, tolerance: Tolerance) -> Tolerance:
+    CRITERIA.append(Criterion(name, judges, str(tolerance)))
+    return tolerance
+
+
+def _figure(name: str, judges: str, limit: float, text: str) -> float:
+    CRITERIA.append(Criterion(name, judges, text.format(limit)))
+    return limit
+
+
+END_TO_END = _tolerance("End to end", "An engine's outputs against the reference's", Tolerance(1, 1e-3))
+END_TO_END_FP16 = _tolerance(
+    "End to end, fp16", "The same, where the delegate computes in fp16", replace(END_TO_END, relative_l2=0.1)
+)
+NODE = _tolerance(
+    "Node by node", "One node against the reference, from the engine's own inputs to it", Tolerance(2, 1e-3)
+)
+NODE_FP16 = _tolerance(
+    "Node by node, fp16", "The same, for a float result in fp16", replace(NODE, relative_l2=0.1)
+)
+REWRITE = _tolerance("Rewrite", "A model that `fix` rewrote against its original", Tolerance(1, 1e-4))
+LOSSY_REWRITE = _tolerance("Lossy rewrite", "The same, with `--lossy`", replace(REWRITE, relative_l2=0.1))
+FLOAT_DISTANCE = _figure("Closeness", "A float model against its baseline", 0.1, "{:.0%} apart")
+QUANTIZED_DISTANCE = _figure(
+    "Closeness, quantized", "The same, where either is quantized", 0.5, "{:.0%} apart"
+)
+DOUBTFUL_SHARE = _figure(
+    "Doubtful closeness", "When that check is inconclusive", 0.7, "past {:.0%} of its limit"
+)
+ACCURACY_DROP = _figure("Accuracy", "Top-1 on labelled data against the baseline's", 0.01, "a drop of {:.0%}")
+
+
+def end_to_end_tolerance(fp16: bool) -> Tolerance:
+    return END_TO_END_FP16 if fp16 else END_TO_END
+
+
+def node_tolerance(fp16: bool) -> Tolerance:
+    return NODE_FP16 if fp16 else NODE
