@@ -51,7 +51,8 @@ def command(
             source,
             profile=profile or bool(trace),
             for_one_signature=bool(save_outputs or trace),
-            **flags.keywords | {"writes": flags.writes},
+            **flags.given,
+            writes=flags.writes,
         )
     if save_outputs and outputs is not None:
         save_arrays(save_outputs, {f"output_{position}": value for position, value in enumerate(outputs)})
