@@ -41,12 +41,13 @@ def _convolution(node: Node, context: Context, arrange: Callable[[Array], Array]
 def conv_2d(node: Node, context: Context) -> Invoke:
     source, filters = node.input(0), node.input(1)
     scales = filters.quantization.scales if filters.quantization else np.ones(1)
+    is_grouped = source.shape[-1:] not in ((), filters.shape[-1:])  # The file may not know its rank.
     return _convolution(
         node,
         context,
         lambda stored: stored.transpose(1, 2, 3, 0),
         keep_stored_order=is_wide(node.output.shape),
-        asymmetric=bool((scales != scales[0]).any()) or source.shape[-1:] != filters.shape[-1:],
+        asymmetric=bool((scales != scales[0]).any()) or is_grouped,
     )
 
 
