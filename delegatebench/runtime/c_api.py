@@ -1,8 +1,9 @@
 """The C API of the libLiteRt that ai-edge-litert ships."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from ctypes import CFUNCTYPE, POINTER, Structure, Union, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from enum import IntFlag
 from functools import cache
@@ -97,7 +98,7 @@ class Handles(ExitStack):
         values = {
             _LOG_SEVERITY: _Any(_INT, _Value(integer=_INFO if verbose else _ERRORS_ONLY)),
             _AUTO_REGISTER: _Any(_INT, _Value(integer=accelerators)),
-            _LIBRARY_DIRECTORY: _Any(_STRING, _Value(string=self.lend(bytes(PACKAGE_DIRECTORY)))),
+            _LIBRARY_DIRECTORY: _Any(_STRING, _Value(string=self.lend(_directory_of(accelerators)))),
         }
         options = (_EnvironmentOption * len(values))(*(_EnvironmentOption(*item) for item in values.items()))
         return self.create("Environment", len(options), options)
@@ -125,6 +126,16 @@ class Handles(ExitStack):
         call("SetDelegateFunction", accelerator, self.lend(CreateDelegate(create_delegate)))
         call("RegisterAccelerator", environment, accelerator, None, None)
         return accelerator
+
+
+def _directory_of(accelerators: Hardware) -> bytes:
+    """On Windows LiteRT would read it in the ANSI code page. A loaded library is found by its name alone."""
+    if sys.platform != "win32" or str(PACKAGE_DIRECTORY).isascii():
+        return bytes(PACKAGE_DIRECTORY)
+    for file in PACKAGE_DIRECTORY.glob("libLiteRt*Accelerator.dll") if Hardware.GPU in accelerators else ():
+        with suppress(OSError):  # LiteRT then says that it has no accelerator.
+            ctypes.CDLL(str(file))
+    return b""
 
 
 def _toml(value: bool | int | str) -> str:

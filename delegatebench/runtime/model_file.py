@@ -38,7 +38,7 @@ class ModelFile:
     @contextmanager
     def as_argument(self) -> Iterator[dict[str, Any]]:
         """Mapped wherever that can be done, so that weights which nothing reads take no memory."""
-        if self.path and not self.span and self.path.isprintable():  # The wrapper takes only UTF-8 paths.
+        if self.path and not self.span and _can_name(self.path):
             self.inodes.add(os.stat(self.path).st_ino)
             yield {"model_path": self.path}
         elif self.path and self.span and mapped_bytes.can_map(self.span[0]):
@@ -65,6 +65,11 @@ class ModelFile:
             while piece := file.read(min(left, _PIECE_BYTES)):
                 left -= len(piece)
                 yield piece
+
+
+def _can_name(path: str) -> bool:
+    """The wrapper takes only UTF-8 paths, which LiteRT on Windows then opens in the ANSI code page."""
+    return path.isascii() if sys.platform == "win32" else path.isprintable()
 
 
 def spooled(pieces: Iterable[bytes | memoryview], file: IO[bytes] | None = None) -> IO[bytes]:
