@@ -1,4 +1,4 @@
-"""The values that an input may take, found by looking at what consumes it."""
+"""The values that an input may take, found by looking at what consumes it and at what the model states."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +9,7 @@ import numpy as np
 from delegatebench.analysis.facts import Facts
 from delegatebench.analysis.input_flow import FOREIGN, Flow, uses
 from delegatebench.analysis.operand_bounds import least_positive, operand_bounds, spread
+from delegatebench.analysis.stated_ranges import stated_range
 from delegatebench.model import Array, DType, Model, Node, Op, Subgraph, Tensor
 
 # The position of the operand that must be the smaller one for a comparison to hold.
@@ -47,7 +48,7 @@ def input_domain(model: Model, subgraph: Subgraph, tensor: Tensor) -> Domain:
         bounds = operand_bounds(node, position, facts_of(flow.subgraph)) or _loop_bounds(flow, node, position)
         if bounds:
             limits.narrow(flow, *bounds)
-    return limits.domain()
+    return limits.domain(stated_range(model, subgraph, tensor))
 
 
 def _loop_bounds(flow: Flow, node: Node, position: int) -> tuple[Array, Array] | None:
@@ -84,8 +85,10 @@ class _Limits:
         if (np.maximum(low, least) <= np.minimum(high, greatest)).all():
             self.low, self.high = low, high
 
-    def domain(self) -> Domain:
+    def domain(self, stated: tuple[float, float] | None) -> Domain:
         low, high = float(self.low.max()), float(self.high.min())
+        if stated and max(low, stated[0]) < min(high, stated[1]):
+            return Domain(max(low, stated[0]), min(high, stated[1]))
         if (low, high) == (-inf, inf):
             return Domain()
         is_pinned = self.low == self.high

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from delegatebench.analysis.stated_ranges import metadata_range
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.feeds import Feed
+from delegatebench.inputs.padding import mask_positions, padded
 from delegatebench.inputs.real_values import is_real, quantized_form, real_range, to_real, to_stored
 from delegatebench.inputs.values import generates_inputs, input_values
 from delegatebench.model import Array, Tensor
@@ -23,9 +25,10 @@ class Faded(Feed):
 
     def stored(self, index: int) -> list[Array]:
         inputs, kept = input_values(self.binding, self._first + index), self._contrasts[index]
+        fixed = self.binding.given.keys() | mask_positions(self.binding)
         for position, (tensor, value) in enumerate(zip(self.binding.input_tensors, inputs, strict=True)):
             is_signal = value.dtype.kind == "f" or tensor.scale > 0
-            if is_signal and value.size and position not in self.binding.given:
+            if is_signal and value.size and position not in fixed:
                 faded = value * kept + float(value.flat[0]) * (1 - kept)
                 inputs[position] = np.asarray(faded).astype(value.dtype)
         return inputs
@@ -69,15 +72,18 @@ class Calibrated(Feed):
 
     def real(self, index: int) -> list[Array]:
         values = list(map(to_real, input_values(self.binding, index), self.binding.input_tensors))
+        graph = self.binding.entry.subgraph
         for position, form in self._forms.items():
-            if form:
+            stated = metadata_range(self.binding.model, graph, graph.inputs[position])
+            if ends := stated or (form and real_range(form)):
                 rng = np.random.default_rng([self.binding.config.benchmark.seed, index, position])
-                low, high = real_range(form)
-                centre = 0 if low < -form.scale and high > form.scale else (low + high) / 2
+                low, high = ends
+                step = form.scale if form and not stated else 0
+                centre = 0 if low < -step and high > step else (low + high) / 2
                 noise = _structured(values[position].shape, rng) * _CONTRASTS[index % len(_CONTRASTS)]
                 reach = np.where(noise < 0, centre - low, high - centre)
                 values[position] = np.asarray(centre + noise * reach, np.float32)
-        return values
+        return padded(self.binding, values, index) if generates_inputs(self.binding) else values
 
 
 def _structured(shape: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -9,6 +9,7 @@ from delegatebench.errors import InputError, MemoryLimitError
 from delegatebench.inputs.files import read_input
 from delegatebench.inputs.generating import generate
 from delegatebench.inputs.llm.feeding import placing_inputs, somewhere
+from delegatebench.inputs.padding import padded
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.model import Array, Model, Tensor
 from delegatebench.model.entry import Entry
@@ -62,7 +63,8 @@ def input_values(binding: Binding, sample: int = 0) -> list[Array]:
             raise _too_large(tensor) from cause
 
     positions = range(len(binding.entry.subgraph.inputs))
-    return [binding.given[n] if n in binding.given else generated(n) for n in positions]
+    values = [binding.given[n] if n in binding.given else generated(n) for n in positions]
+    return padded(binding, values, sample) if generates_inputs(binding) else values
 
 
 def input_aliases(entry: Entry, position: int) -> list[str]:
