@@ -43,7 +43,7 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.upstream.device_log.importer import import_runs
     from delegatebench.upstream.device_log.parser import parse_log
     from tests.rewrite.cases import MATCHES
-    from tests.rewrite.test_rewrites import built
+    from tests.rewrite.forcing import built
 
     CONFIGS = [load_config(backend.name) for backend in predicted_backends()]
 

@@ -20,7 +20,6 @@ from delegatebench.model import Model, Shape
 from delegatebench.model.loader import ModelSource
 from delegatebench.model.repacking import save_as_loaded
 from delegatebench.results.fix import FixReport
-from delegatebench.rewrite.shaping import open_inputs
 from delegatebench.search.candidates import Goal
 from delegatebench.search.improving import improve
 from delegatebench.search.reporting import fix_report
@@ -110,8 +109,7 @@ def _check_config(config: Config) -> None:
 def _frozen(model: Model, configs: Sequence[Config]) -> Iterator[tuple[int, Mapping[int, Shape]]]:
     for binding in (Binding(model, config) for config in configs):
         refuse_placeholders(binding)  # Fixed at a size such as 1x1, a model would be of no use.
-        if open_inputs(binding.entry.subgraph) or binding.resized_inputs:
-            yield binding.entry.subgraph.index, binding.resized_inputs
+        yield binding.entry.subgraph.index, binding.resized_inputs
 
 
 def _refuse_to_lose(path: Path, original: Model) -> None:

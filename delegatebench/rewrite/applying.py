@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from functools import cached_property
+from typing import NamedTuple
 
 from delegatebench.analysis.facts import MALFORMED
 from delegatebench.backends.rules import Scope
@@ -10,13 +11,25 @@ from delegatebench.config.schema import Config
 from delegatebench.model import Model, Node, Op, Tensor
 from delegatebench.model.editor import Editor
 from delegatebench.partitioning.placer import NodeId
+from delegatebench.rewrite.aliasing import add_copies
 from delegatebench.rewrite.catalogue import rewrites_for
 from delegatebench.rewrite.declaration import EXACTNESS, Exactness, Rewrite, Trigger
-from delegatebench.rewrite.draft import Draft, NotApplicableError, Workspace, require, same_type
+from delegatebench.rewrite.draft import Draft, Workspace, same_type, written
+from delegatebench.rewrite.preconditions import (
+    NotApplicableError,
+    OpenSizeError,
+    PreconditionError,
+    recognise,
+    require,
+)
+from delegatebench.rewrite.sizes.guards import add_guards
+from delegatebench.rewrite.sizes.inference import Axis, ModelSizes
+from delegatebench.rewrite.versions import outgrows_its_version
 
 MOST_DEPTH = 4  # Of rewrites of the nodes that a rewrite made.
 MOST_PATTERN_NODES = 12
 _NEIGHBOURS = 4  # Of a node's readers, that a rule is shown.
+_OLD_RUNTIMES = "runtime.rank"  # In place of a backend's rule.
 
 
 class Kind(NamedTuple):
@@ -51,11 +64,26 @@ class Subject:
 
     model: Model
     config: Config
-    open_tensors: Mapping[int, Set[int]]  # By subgraph.
+    frozen: Set[int] = frozenset()  # The entries whose inputs are held to their stored size.
     refused: Set[NodeId] = frozenset()
     peaks: Mapping[int, Mapping[int, float]] = field(default_factory=dict)  # By subgraph and tensor.
     is_lossy: bool = False
     untouched: Set[int] = frozenset()  # Subgraphs.
+    other_configs: Sequence[Config] = ()  # Their backends must take the new nodes too.
+    barred: Set[str] = frozenset()  # The ids of rewrites that are never tried.
+
+    @cached_property
+    def sizes(self) -> ModelSizes:
+        return ModelSizes(self.model, self.frozen)
+
+
+@dataclass(frozen=True)
+class NearMiss:
+    """A rewrite whose pattern a refused node has, and the one thing that kept it from being used."""
+
+    rewrite: str
+    reason: str  # Completes "It would apply, but ...".
+    needs_one_size: bool = False  # With frozen inputs, it does apply.
 
 
 @dataclass(frozen=True)
@@ -72,39 +100,71 @@ class Applied:
     sites: tuple[Site, ...]
     origins: Mapping[NodeId, NodeId]  # For each node, the subject's node that it is or replaces.
     moves: tuple[NodeId, ...] = ()  # The subject's nodes that now run first.
+    near_misses: Mapping[NodeId, NearMiss] = field(default_factory=dict)  # Of the subject's nodes that stay.
 
 
 EVERYTHING = Choice()
-_Outcome: TypeAlias = tuple[list[Tensor], list[Rewrite], list[int]]  # Results, rewrites and absorbed nodes.
+
+
+class _Outcome(NamedTuple):
+    results: list[Tensor]
+    rewrites: list[Rewrite]
+    absorbed: list[int]
+
+
+class _Step(NamedTuple):
+    """A draft whose own nodes are being cured."""
+
+    node: Node
+    rewrite: Rewrite
 
 
 def apply_rewrites(subject: Subject, triggers: Sequence[Trigger], choice: Choice = EVERYTHING) -> Applied:
-    model, sites, origins = subject.model, list[Site](), {}
+    model, sites, origins, misses = subject.model, list[Site](), {}, {}
     called = {index for graph in model.subgraphs for node in graph.nodes for index in node.called_subgraphs}
     # Callees first, so that a composite is inlined in its final form.
     for graph in sorted(model.subgraphs, key=lambda graph: graph.index not in called):
-        rewriter = Rewriter(subject, model, graph.index)
-        for trigger in triggers if graph.index not in subject.untouched else ():
-            rewriter.run(trigger, choice)
+        rewriter = _rewritten(subject, model, graph.index, triggers, choice)
         sites += rewriter.sites
         for position, node in enumerate(rewriter.editor.schedule()):
             origins[graph.index, position] = graph.index, rewriter.origins.get(node.index, node.index)
-        if rewriter.sites:
+            if node.index in rewriter.near_misses and node.index in rewriter.refused:
+                misses[graph.index, node.index] = rewriter.near_misses[node.index]
+        if rewriter.origins or rewriter.sites:
             model = rewriter.editor.finish()
-    return Applied(model, tuple(sites), origins)
+    return Applied(model, tuple(sites), origins, near_misses=misses)
+
+
+def _rewritten(
+    subject: Subject, model: Model, subgraph: int, triggers: Sequence[Trigger], choice: Choice
+) -> "Rewriter":
+    """Where no guard can keep a length that rewrites relied on, they start again without it."""
+    doubted = frozenset[Axis]()
+    while subgraph not in subject.untouched:
+        rewriter = Rewriter(subject, model, subgraph, doubted)
+        for trigger in triggers:
+            rewriter.run(trigger, choice)
+        if not (lost := rewriter.safeguard(is_last=Trigger.REFUSAL in triggers)):
+            return rewriter
+        if lost <= doubted:
+            break
+        doubted |= lost
+    return Rewriter(subject, model, subgraph)
 
 
 class Rewriter:
-    def __init__(self, subject: Subject, model: Model, subgraph: int) -> None:
+    def __init__(
+        self, subject: Subject, model: Model, subgraph: int, doubted: frozenset[Axis] = frozenset()
+    ) -> None:
         self.subject, self.graph, self.editor = subject, model.subgraphs[subgraph], Editor(model, subgraph)
-        open_tensors = set(subject.open_tensors.get(subgraph, ()))
-        self.workspace = Workspace(
-            model, self.graph, self.editor, open_tensors, subject.peaks.get(subgraph, {})
-        )
+        sizes = subject.sizes.before(subgraph, doubted)
+        self.workspace = Workspace(model, self.graph, self.editor, sizes, subject.peaks.get(subgraph, {}))
         self.refused = {index for graph, index in subject.refused if graph == subgraph}
         self.sites: list[Site] = []
         self.origins: dict[int, int] = {}
+        self.near_misses: dict[int, NearMiss] = {}
         self._outputs = {tensor.index for tensor in self.graph.outputs}
+        self._spreading: dict[int, Site] = {}  # By node, the site whose result it reads.
 
     def run(self, trigger: Trigger, choice: Choice) -> None:
         count, distance = len(self.sites), dict[int, int]()  # Of each tensor from a refused node.
@@ -114,7 +174,9 @@ class Rewriter:
             away = 0 if node.index in self.refused else min(steps, default=MOST_PATTERN_NODES)
             reach = {Trigger.PATTERN: MOST_PATTERN_NODES - 1, Trigger.REFUSAL: int(node.op is Op.RESHAPE)}
             origin = self.origins.get(node.index, node.index)
-            if away <= reach.get(trigger, away) and (self.graph.index, origin) not in choice.skipped:
+            if node.index in self._spreading and self._spread(node, choice):
+                away = MOST_PATTERN_NODES
+            elif away <= reach.get(trigger, away) and (self.graph.index, origin) not in choice.skipped:
                 first = len(self.editor.nodes)
                 if (outcome := self.cure(node, trigger)) and self._commit(node, outcome, first, choice):
                     producers = filter(None, map(self.editor.producer, node.outputs))
@@ -122,6 +184,28 @@ class Rewriter:
             distance.update((tensor.index, away) for tensor in node.outputs)
         if len(self.sites) > count:
             self.editor.remove_dead_nodes()
+
+    def safeguard(self, *, is_last: bool) -> set[Axis]:
+        """Adds guards and copies. Returns the axes that could be relied on, and that no guard can hold.
+
+        Frozen inputs get their guards from the last pass, so that none comes to stand inside a pattern.
+        """
+        is_frozen, added, lost = self.graph.index in self.subject.frozen, dict[Node, Node](), set[Axis]()
+        if self.graph.nodes and (is_last if is_frozen else self.sites):
+            nodes = self.editor.schedule()
+            tensors = (*self.graph.inputs, *(tensor for node in nodes for tensor in node.outputs))
+            added, lost = add_guards(
+                self.editor,
+                [tensor for tensor in tensors if tensor.index < len(self.graph.tensors)],
+                self.workspace.sizes,
+                lambda: self.subject.sizes.after(self.graph.index, nodes),
+                self._is_taken if is_last else lambda node: True,
+            )
+        if added or self.sites:
+            added |= add_copies(self.editor, self.graph, self._is_taken)
+        for node, neighbour in added.items():
+            self.origins[node.index] = self.origins.get(neighbour.index, neighbour.index)
+        return lost
 
     def cures(self, node: Node, trigger: Trigger) -> bool:
         """Whether a rewrite would leave no refused node in the node's place. Nothing is changed."""
@@ -131,83 +215,95 @@ class Rewriter:
         self.refused = {index for index in self.refused if index < first}
         return is_cured
 
-    def cure(self, node: Node, trigger: Trigger, used: tuple[Rewrite, ...] = ()) -> _Outcome | None:
+    def cure(self, node: Node, trigger: Trigger, outer: tuple[_Step, ...] = ()) -> _Outcome | None:
         """The first draft that the backend would take. Its nodes stay in the editor, beside the node."""
-        if node.op_name in self.subject.config.partitioning.exclude_ops or not node.outputs:
+        if any(node.op_name in config.partitioning.exclude_ops for config in self._configs):
             return None
-        if any(tensor.is_variable for tensor in node.present_inputs):
+        if not node.outputs or any(tensor.is_variable for tensor in node.present_inputs):
             return None
         for each in rewrites_for(node.kind, trigger):
-            if each in used or (each.exactness == "lossy" and not self.subject.is_lossy):
+            if each.id in self.subject.barred or any(step.rewrite is each for step in outer):
                 continue
-            if outcome := self.attempt(node, each, used):
+            if each.exactness == "lossy" and not self.subject.is_lossy:
+                continue
+            if outcome := self.attempt(node, each, outer):
                 return outcome
         return None
 
-    def attempt(self, node: Node, rewrite: Rewrite, used: tuple[Rewrite, ...] = ()) -> _Outcome | None:
+    def attempt(self, node: Node, rewrite: Rewrite, outer: tuple[_Step, ...] = ()) -> _Outcome | None:
         first = len(self.editor.nodes)
+        draft = Draft(self.workspace, node, rewrite.most_nodes, [step.node for step in outer])
         try:
-            return self._draft(node, rewrite, used)
+            return self._draft(draft, rewrite, outer)
+        except PreconditionError as error:
+            for each in (node, *draft.absorbed):
+                self.near_misses.setdefault(each.index, NearMiss(rewrite.id, str(error)))
         except (NotApplicableError, *MALFORMED):
-            self.editor.remove(*self.editor.nodes[first:])
-            return None
+            pass
+        self.editor.remove(*self.editor.nodes[first:])
+        return None
 
-    def _draft(self, node: Node, rewrite: Rewrite, used: tuple[Rewrite, ...]) -> _Outcome:
-        draft = Draft(self.workspace, node)
-        require(not (rewrite.needs_shapes and draft.is_open))
+    @property
+    def _configs(self) -> tuple[Config, ...]:
+        return self.subject.config, *self.subject.other_configs
+
+    def _draft(self, draft: Draft, rewrite: Rewrite, outer: tuple[_Step, ...]) -> _Outcome:
+        node = draft.node
         found = rewrite.replace(node, draft)
         results = [found] if isinstance(found, Tensor) else list(found or ())
-        require(len(results) == len(node.outputs))
-        require(
-            all(
-                new.shape == old.shape and same_type(new, old)
-                for new, old in zip(results, node.outputs, strict=True)
-            )
-        )
+        recognise(len(results) == len(node.outputs))
+        for new, old in zip(results, node.outputs, strict=True):
+            require(same_type(new, old), "its result has another type or scale than its input")
+            require(new.shape == old.shape, "its result would not have the shape that the file gives")
         absorbed = [each.index for each in draft.absorbed]
-        if not used and rewrite.trigger in (Trigger.PATTERN, Trigger.REFUSAL):
-            require(not self.refused.isdisjoint([node.index, *absorbed]))
-        if not used:
+        if not outer and rewrite.trigger in (Trigger.PATTERN, Trigger.REFUSAL):
+            recognise(node.index in self._spreading or not self.refused.isdisjoint([node.index, *absorbed]))
+        for each in () if rewrite.any_size else (node, *draft.absorbed):
+            draft.require_one_size(*each.present_inputs, *each.outputs)
+        if not outer:
             results = [
                 self._own(draft, old, new, results) for old, new in zip(node.outputs, results, strict=True)
             ]
-        rewrites = [rewrite]
-        for made in draft.nodes if rewrite.trigger in (Trigger.PATTERN, Trigger.REFUSAL) else ():
-            made = self.editor.nodes[made.index]
-            if not (broken := self._broken_rules(made)):
-                continue
-            # The same op with the same faults is no step towards a cure.
-            require(made.kind != node.kind or made.op is Op.RESHAPE or not broken >= self._broken_rules(node))
-            first = len(self.editor.nodes)
-            inner = (
-                self.cure(made, Trigger.REFUSAL, (*used, rewrite))
-                if len(used) < MOST_DEPTH and made.op is not Op.RESHAPE
-                else None
-            )
-            if inner:
-                moved = self._substitute(made, inner[0], first)
-                results = [moved.get(tensor.index, tensor) for tensor in results]
-                rewrites += inner[1]
-                absorbed += inner[2]
-            else:
-                require(self._may_stay(made))
-                self.refused.add(made.index)
-        require(
-            used
-            or not any(
-                old.index in self._outputs and new.is_constant
-                for old, new in zip(node.outputs, results, strict=True)
-            )
-        )
-        return results, rewrites, absorbed
+        outcome = _Outcome(results, [rewrite], absorbed)
+        for made in draft.nodes if rewrite.trigger is not Trigger.ALWAYS else ():
+            self._cure_made(self.editor.nodes[made.index], outcome, (*outer, _Step(node, rewrite)))
+        for old, new in zip(node.outputs, outcome.results, strict=True) if not outer else ():
+            require(not (old.index in self._outputs and new.is_constant), "an output would become a constant")
+        return outcome
+
+    def _cure_made(self, made: Node, outcome: _Outcome, steps: tuple[_Step, ...]) -> None:
+        """A new node that is refused is rewritten in turn, which adds to the outcome."""
+        if not (
+            broken := self._broken_rules(made) | ({_OLD_RUNTIMES} if outgrows_its_version(made) else set())
+        ):
+            return
+        node, trigger = steps[-1].node, steps[-1].rewrite.trigger
+        if trigger is Trigger.OVERFLOW and node.index in self.refused:
+            self.refused.add(made.index)  # The later passes try it, as they would have tried the node.
+            return
+        # The same op with the same faults is no step towards a cure.
+        faults = self._broken_rules(node)
+        recognise(made.kind != node.kind or made.op is Op.RESHAPE or not faults or not broken >= faults)
+        first, may_go_on = len(self.editor.nodes), len(steps) <= MOST_DEPTH and made.op is not Op.RESHAPE
+        if inner := may_go_on and self.cure(made, Trigger.REFUSAL, steps):
+            moved = self._substitute(made, inner.results, first)
+            outcome.results[:] = [moved.get(tensor.index, tensor) for tensor in outcome.results]
+            outcome.rewrites.extend(inner.rewrites)
+            outcome.absorbed.extend(inner.absorbed)
+        elif self._may_stay(made):
+            self.refused.add(made.index)
+        else:
+            recognise(all(rule.endswith(".op") for rule in broken & faults))
+            raise PreconditionError(f"the {made.label} in its place would break {', '.join(sorted(broken))}")
 
     def _own(self, draft: Draft, old: Tensor, new: Tensor, results: Sequence[Tensor]) -> Tensor:
         """A graph's output needs a node of its own, where the result is a tensor that others have too."""
         is_fresh = any(new in made.outputs for made in draft.nodes) and results.count(new) == 1
         if is_fresh or old.index not in self._outputs or new.is_constant:
             return new
-        require(not draft.is_open)
-        return draft.op(Op.RESHAPE, [new, draft.integers(new.shape)], draft.tensor(new))
+        if (shape := written(draft.shape(new))).count(-1) > 1:
+            raise OpenSizeError
+        return draft.op(Op.RESHAPE, [new, draft.integers(shape)], draft.tensor(new))
 
     def _may_stay(self, node: Node) -> bool:
         """A later rewrite may merge a RESHAPE away, and a CAST of indices can run before the delegate."""
@@ -215,20 +311,30 @@ class Rewriter:
             node.op is Op.CAST and node.input(0).dtype.numpy.kind == node.output.dtype.numpy.kind == "i"
         )
 
-    def _commit(self, node: Node, outcome: _Outcome, first: int, choice: Choice) -> bool:
-        results, rewrites, absorbed = outcome
+    def _spread(self, node: Node, choice: Choice) -> bool:
+        """The node joins the kind of the site before it, unless its result outgrows its operands."""
+        site, first = self._spreading[node.index], len(self.editor.nodes)
+        is_smaller = sum(t.nbytes for t in node.outputs) <= sum(t.nbytes for t in node.present_inputs)
+        outcome = is_smaller and self.attempt(node, site.rewrites[0])
+        del self._spreading[node.index]
+        return bool(outcome and self._commit(node, outcome, first, choice, site.op))
+
+    def _commit(self, node: Node, outcome: _Outcome, first: int, choice: Choice, op: str = "") -> bool:
         origin = self.origins.get(node.index, node.index)
-        others = tuple(sorted({index for index in absorbed if index < len(self.graph.nodes)}))
+        others = tuple(sorted({index for index in outcome.absorbed if index < len(self.graph.nodes)}))
         site = Site(
             (self.graph.index, origin),
-            self.graph.nodes[origin].op_name,
-            tuple(dict.fromkeys(rewrites)),
+            op or self.graph.nodes[origin].op_name,
+            tuple(dict.fromkeys(outcome.rewrites)),
             others,
         )
         if choice.kinds is not None and site.kind not in choice.kinds:
             self.editor.remove(*self.editor.nodes[first:])
             return False
-        self._substitute(node, results, first)
+        if site.rewrites[0].spreads:
+            readers = (reader for tensor in node.outputs for reader in self.editor.consumers(tensor))
+            self._spreading.update((reader.index, site) for reader in readers)
+        self._substitute(node, outcome.results, first)
         self.origins.update(dict.fromkeys(range(first, len(self.editor.nodes)), origin))
         self.sites.append(site)
         return True
@@ -250,10 +356,11 @@ class Rewriter:
                     self.refused.remove(reader.index)
         return moved
 
+    def _is_taken(self, node: Node) -> bool:
+        return not self._broken_rules(node)
+
     def _broken_rules(self, node: Node) -> set[str]:
         """The rules see the node among its neighbours only. The search then checks the whole model."""
-        config = self.subject.config
-        assert config.delegate.rules
         readers = [
             reader for tensor in node.outputs for reader in self.editor.consumers(tensor)[:_NEIGHBOURS]
         ]
@@ -267,9 +374,13 @@ class Rewriter:
             ]
         )
         nodes = tuple(replace(each, index=position) for position, each in enumerate(near))
-        scope = Scope(self.workspace.model, replace(self.graph, nodes=nodes), config.options)
-        verdict = config.delegate.rules.judge(nodes[list(near).index(node)], scope)
-        return {reason.rule for reason in (*verdict.refusals, *verdict.cautions)}
+        graph, broken = replace(self.graph, nodes=nodes), set[str]()
+        for config in self._configs:
+            assert config.delegate.rules
+            scope = Scope(self.workspace.model, graph, config.options)
+            verdict = config.delegate.rules.judge(nodes[list(near).index(node)], scope)
+            broken.update(reason.rule for reason in (*verdict.refusals, *verdict.cautions))
+        return broken
 
 
 def _producers(producer: Callable[[Tensor], Node | None], nodes: Iterable[Node]) -> list[Node]:

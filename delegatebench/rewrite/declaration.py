@@ -11,7 +11,7 @@ from delegatebench.rewrite.draft import Draft
 Exactness: TypeAlias = Literal["exact", "rounding", "step", "lossy"]
 EXACTNESS: tuple[Exactness, ...] = ("exact", "rounding", "step", "lossy")  # From the safest.
 
-# The tensors that take the place of the node's outputs, or None if a precondition fails.
+# The tensors that take the place of the node's outputs, or None if it is not of the pattern.
 Replace: TypeAlias = Callable[[Node, Draft], Tensor | Sequence[Tensor] | None]
 
 
@@ -37,7 +37,9 @@ class Rewrite(Description):
     ops: frozenset[OpKind] | None  # None: any.
     replace: Replace
     trigger: Trigger
-    needs_shapes: bool  # It writes shapes into the model, so they must not depend on an open input.
+    any_size: bool  # It takes lengths from `Draft.shape`. Others are tried only where every length is fixed.
+    most_nodes: int  # In place of one.
+    spreads: bool  # It is also tried on the nodes that read its result, though the backend takes them.
 
 
 DECLARED: list[Rewrite] = []
@@ -51,11 +53,17 @@ def rewrite(
     replacement: str,
     exactness: Exactness = "exact",
     trigger: Trigger = Trigger.REFUSAL,
-    needs_shapes: bool = True,
+    any_size: bool = False,
+    most_nodes: int = 400,
+    spreads: bool = False,
 ) -> Callable[[Replace], Replace]:
     def declare(replace: Replace) -> Replace:
         kinds = None if ops is None else frozenset(ops)
-        DECLARED.append(Rewrite(id, pattern, replacement, exactness, kinds, replace, trigger, needs_shapes))
+        DECLARED.append(
+            Rewrite(
+                id, pattern, replacement, exactness, kinds, replace, trigger, any_size, most_nodes, spreads
+            )
+        )
         return replace
 
     return declare

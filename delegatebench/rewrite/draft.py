@@ -9,24 +9,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from delegatebench.analysis.dynamic import has_open_dimension
 from delegatebench.analysis.facts import NotKnownError, evaluate
 from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.analysis.walk import Passes, walk
-from delegatebench.model import Array, DType, Model, Node, Op, OpKind, Quantization, Shape, Subgraph, Tensor
+from delegatebench.model import Array, DType, Model, Node, Op, OpKind, Quantization, Subgraph, Tensor
 from delegatebench.model.editor import Editor
+from delegatebench.rewrite.preconditions import (
+    NotApplicableError,
+    OpenSizeError,
+    PreconditionError,
+    recognise,
+    require,
+)
+from delegatebench.rewrite.sizes.extents import (
+    Extent,
+    Extents,
+    Open,
+    aligned,
+    broadcast,
+    count_open,
+    product,
+    stored,
+    stored_shape,
+    total,
+    with_extent,
+)
+from delegatebench.rewrite.sizes.inference import Sizes
 from delegatebench.rewrite.versions import needed_version
 
-MOST_NODES = 400  # In place of one.
+WHOLE = slice(None, None, 1)
 _TRIAL_SIZE = 64
-
-
-class NotApplicableError(Exception):
-    """A precondition failed. It ends the rewrite, as returning None does."""
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise NotApplicableError
+_AT_RUN_TIME = "an operand that must be a constant is computed at run time"
 
 
 @dataclass
@@ -36,22 +50,37 @@ class Workspace:
     model: Model
     graph: Subgraph  # As it was.
     editor: Editor
-    open_tensors: set[int]  # Those whose shape is not fixed.
+    sizes: Sizes
     peaks: Mapping[int, float] = field(default_factory=dict)  # The largest magnitudes that were seen.
     shared: dict[object, Tensor] = field(default_factory=dict)
+    new_shapes: dict[int, Extents] = field(default_factory=dict)  # Of the tensors that drafts made.
 
 
 class Draft:
     """The nodes that would replace one node. They write new tensors, so a draft can be thrown away."""
 
-    def __init__(self, workspace: Workspace, node: Node) -> None:
+    def __init__(self, workspace: Workspace, node: Node, most_nodes: int, outer: Sequence[Node] = ()) -> None:
         self.workspace, self.node, self._editor = workspace, node, workspace.editor
+        self.outer = outer  # The nodes in whose unfinished drafts this node is.
         self.nodes: list[Node] = []
         self.absorbed: list[Node] = []  # Earlier nodes of the pattern, which may now be dead.
-        self.is_open = any(map(self.has_open_shape, (*node.present_inputs, *node.outputs)))
+        self.is_open = not self.has_one_size(*node.present_inputs, *node.outputs)
+        self._most_nodes = most_nodes
 
-    def has_open_shape(self, tensor: Tensor) -> bool:
-        return tensor.index in self.workspace.open_tensors
+    def shape(self, tensor: Tensor) -> Extents:
+        """At every size that the model runs at. `Tensor.shape` is only the one that the file has."""
+        shape = self.workspace.new_shapes.get(tensor.index)
+        return self.workspace.sizes.of(tensor) if shape is None else shape
+
+    def has_one_size(self, *tensors: Tensor) -> bool:
+        unknown = self.workspace.sizes.unknown
+        return not any(tensor.index in unknown or count_open(self.shape(tensor)) for tensor in tensors)
+
+    def require_one_size(self, *tensors: Tensor) -> None:
+        unknown = self.workspace.sizes.unknown
+        require(not any(tensor.index in unknown for tensor in tensors), "a size depends on the data")
+        if not self.has_one_size(*tensors):
+            raise OpenSizeError
 
     def producer(self, tensor: Tensor, *ops: OpKind) -> Node | None:
         """If it is one of the ops, where any are given."""
@@ -73,7 +102,7 @@ class Draft:
         if tensor.is_constant:
             return tensor.value()
         if not (node := self.producer(tensor, Op.DEQUANTIZE, Op.DENSIFY)):
-            raise NotApplicableError
+            raise PreconditionError(_AT_RUN_TIME)
         return self.computed(node)[0]
 
     def at_other_sizes(self, tensors: Sequence[Tensor], count: int) -> Iterator[list[Array]]:
@@ -84,10 +113,7 @@ class Draft:
         model, graph = self.workspace.model, self.workspace.graph
         for size in (0, *range(_TRIAL_SIZE, _TRIAL_SIZE + count)):
             shapes = tuple(
-                tuple(
-                    size if size and stated < 0 else extent
-                    for stated, extent in zip(t.shape_signature or t.shape, t.shape, strict=False)
-                )
+                tuple(size if size and isinstance(n, Open) else stored(n) for n in self.shape(t))
                 for t in graph.inputs
             )
             passes: Passes = defaultdict(dict)
@@ -95,7 +121,7 @@ class Draft:
             try:
                 yield [passes[graph.index][shapes].facts.value(tensor) for tensor in tensors]
             except NotKnownError as cause:
-                raise NotApplicableError from cause
+                raise PreconditionError(_AT_RUN_TIME) from cause
 
     def is_known(self, tensor: Tensor) -> bool:
         node = None if tensor.is_constant else self.producer(tensor, Op.DEQUANTIZE, Op.DENSIFY)
@@ -105,7 +131,7 @@ class Draft:
         """The node's results by our kernels. Operands that are not given must be constants."""
         operands = {t.index: self.value(t) for t in node.present_inputs if t.index not in (given or {})}
         results = evaluate(self.workspace.model, self.workspace.graph, node, operands | dict(given or {}))
-        require(results)
+        require(results, f"the result of its {node.label} cannot be worked out ahead of time")
         return [results[tensor.index] for tensor in node.outputs]
 
     def constant(self, value: ArrayLike, like: Tensor | None = None) -> Tensor:
@@ -124,20 +150,20 @@ class Draft:
     def integers(self, values: ArrayLike) -> Tensor:
         return self.constant(np.asarray(values, np.int32))
 
-    def tensor(self, like: Tensor, shape: Shape | None = None, **fields: Any) -> Tensor:
+    def tensor(self, like: Tensor, shape: Sequence[Extent] | None = None, **fields: Any) -> Tensor:
         """A new one with the type of `like`, but for the `dtype` and `quantization` that are given."""
         dtype = fields.get("dtype", like.dtype)
         quantization: Quantization | None = fields.get(
             "quantization", None if "dtype" in fields else like.quantization
         )
-        shape = like.shape if shape is None else shape
-        models = (each for each in (like, *self.node.outputs) if each.shape == shape and each.shape_signature)
-        signature = next((each.shape_signature for each in models), None) if self.is_open else None
+        signature = fields.get("shape_signature", like.shape_signature if shape is None else None)
+        shape = self.shape(like) if shape is None else tuple(shape)
+        if not signature and count_open(shape) and any(map(has_open_dimension, self.node.outputs)):
+            signature = written(shape)
         tensor = self._editor.tensor(
-            shape, dtype, quantization, name=self._name("part"), shape_signature=signature
+            stored_shape(shape), dtype, quantization, name=self._name("part"), shape_signature=signature
         )
-        if self.is_open:
-            self.workspace.open_tensors.add(tensor.index)
+        self.workspace.new_shapes[tensor.index] = shape
         return tensor
 
     def add(
@@ -150,7 +176,7 @@ class Draft:
         **options: Any,
     ) -> None:
         """With `like`, it has that node's options, and its version where ours cannot be told."""
-        require(len(self.nodes) < MOST_NODES)
+        require(len(self.nodes) < self._most_nodes, f"it would take over {self._most_nodes:,} nodes")
         node, fields = (
             self._editor.before(self.node).node(kind, inputs, outputs, **({} if like else options)),
             {},
@@ -163,7 +189,7 @@ class Draft:
             }
             node = self._editor.update_node(node, **fields)
         version = needed_version(node) or (like and like.version)
-        require(version)
+        require(version, f"the version that its {node.label} needs for these types is not on record")
         self.nodes[-1] = node if version == 1 else self._editor.update_node(node, version=version)
 
     def op(
@@ -172,11 +198,14 @@ class Draft:
         """Without `output`, it is elementwise, and of the first input's type."""
         if output is None:
             present = [tensor for tensor in inputs if tensor]
-            output = self.tensor(present[0], np.broadcast_shapes(*(tensor.shape for tensor in present)))
+            axes = zip(*aligned(list(map(self.shape, present))), strict=True)
+            output = self.tensor(present[0], tuple(map(broadcast, axes)))
         self.add(kind, inputs, [output], **options)
         return output
 
-    def again(self, inputs: Sequence[Tensor | None], shape: Shape | None = None, **options: Any) -> Tensor:
+    def again(
+        self, inputs: Sequence[Tensor | None], shape: Sequence[Extent] | None = None, **options: Any
+    ) -> Tensor:
         """The node's own op and options, on other operands."""
         output = self.tensor(self.node.output, shape)
         self.add(self.node.kind, inputs, [output], like=self.node, **options)
@@ -191,54 +220,69 @@ class Draft:
         ]
         return self.op(kind, tensors)
 
-    def reshape(self, source: Tensor, shape: Sequence[int]) -> Tensor:
+    def reshape(self, source: Tensor, shape: Sequence[Extent]) -> Tensor:
         """It reads past earlier reshapes, so that a rank which they pass through can vanish."""
         shape = tuple(shape)
-        require(math.prod(shape) == source.size and not self.is_open)
-        while source.shape != shape and (view := self.producer(source, *VIEWS)):
+        require(source.index not in self.workspace.sizes.unknown, "a size depends on the data")
+        require(math.prod(stored_shape(shape)) == source.size, "the stored shapes do not fit each other")
+        while self.shape(source) != shape and (view := self.producer(source, *VIEWS)):
             inner = view.input(0)
-            if self.has_open_shape(inner) or inner.is_variable or not same_type(inner, source):
+            is_unknown = inner.index in self.workspace.sizes.unknown
+            if is_unknown or inner.is_variable or not same_type(inner, source):
                 break
+            if count_open(shape) and product(self.shape(inner)) != product(self.shape(source)):
+                break  # The view insists on a length that a -1 would not.
             self.absorbed.append(view)
             source = inner
-        if source.shape == shape:
+        if self.shape(source) == shape:
             return source
+        if count_open(shape) > 1 or (count_open(shape) and not source.size):
+            raise OpenSizeError  # A RESHAPE works out only one length.
         if source.is_constant:
-            require(not source.quantization or source.scale)
-            return self.constant(source.value().reshape(shape), source)
-        return self.op(Op.RESHAPE, [source, self.integers(shape)], self.tensor(source, shape))
+            require(not source.quantization or source.scale, "a constant has a scale for each channel")
+            return self.constant(source.value().reshape(stored_shape(shape)), source)
+        return self.op(Op.RESHAPE, [source, self.integers(written(shape))], self.tensor(source, shape))
 
-    def slice(
-        self, source: Tensor, begin: Sequence[int], size: Sequence[int], steps: Sequence[int] = ()
-    ) -> Tensor:
-        """`size` is the result's shape, and steps are positive."""
-        require(all(size))
-        if tuple(size) == source.shape:
+    def slice(self, source: Tensor, cuts: Sequence[slice]) -> Tensor:
+        """One cut for each axis, with a positive step."""
+        shape = self.shape(source)
+        ranges = [range(stored(extent))[cut] for extent, cut in zip(shape, cuts, strict=True)]
+        require(all(ranges), "a slice would be empty")
+        cut_shape = tuple(map(_cut_extent, shape, cuts, ranges))
+        if cut_shape == shape:
             return source
-        output = self.tensor(source, tuple(size))
-        if all(step == 1 for step in steps):
-            return self.op(Op.SLICE, [source, self.integers(begin), self.integers(size)], output)
-        end = [start + (count - 1) * step + 1 for start, count, step in zip(begin, size, steps, strict=True)]
-        return self.op(Op.STRIDED_SLICE, [source, *map(self.integers, (begin, end, steps))], output)
+        output = self.tensor(source, cut_shape)
+        begin, end = [each.start for each in ranges], [each[-1] + 1 for each in ranges]
+        steps = [each.step if len(each) > 1 else 1 for each in ranges]
+        # SLICE never resizes an output whose shape the file gives in full, so open axes need STRIDED_SLICE.
+        if not count_open(shape) and set(steps) == {1}:
+            return self.op(Op.SLICE, [source, self.integers(begin), self.integers(output.shape)], output)
+        end_mask = 0
+        for axis, (extent, cut) in enumerate(zip(shape, cuts, strict=True)):
+            if isinstance(extent, Open):
+                begin[axis], steps[axis] = cut.start or 0, cut.step or 1
+                end[axis] = extent.stored if cut.stop is None else cut.stop
+                end_mask |= (cut.stop is None) << axis
+        operands = [source, *map(self.integers, (begin, end, steps))]
+        return self.op(Op.STRIDED_SLICE, operands, output, end_mask=end_mask)
 
     def take(self, source: Tensor, axis: int, start: int, count: int, step: int = 1) -> Tensor:
-        begin, steps = (
-            with_extent((0,) * source.rank, axis, start),
-            with_extent((1,) * source.rank, axis, step),
-        )
-        return self.slice(source, begin, with_extent(source.shape, axis, count), steps)
+        """A negative start counts from the end. The caller sees to it that the positions exist."""
+        cut = slice(start, start + (count - 1) * step + 1 or None, step)
+        require(count, "a slice would be empty")
+        return self.slice(source, with_extent((WHOLE,) * source.rank, axis, cut))
 
     def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         if len(parts) == 1:
             return parts[0]
-        require(all(same_type(part, parts[0]) for part in parts))
-        shape = with_extent(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
+        require(all(same_type(part, parts[0]) for part in parts), "the parts differ in type or scale")
+        shape = with_extent(self.shape(parts[0]), axis, total([self.shape(part)[axis] for part in parts]))
         return self.op(Op.CONCATENATION, parts, self.tensor(parts[0], shape), axis=axis)
 
     def transpose(self, source: Tensor, order: Sequence[int]) -> Tensor:
-        shape = tuple(source.shape[axis] for axis in order)
-        moved = [axis for axis in order if source.shape[axis] > 1]
-        if moved == sorted(moved):
+        before = self.shape(source)
+        shape, moved = tuple(before[axis] for axis in order), [axis for axis in order if before[axis] != 1]
+        if moved == sorted(moved) and (shape == before or count_open(shape) <= 1):
             return self.reshape(source, shape)
         return self.op(Op.TRANSPOSE, [source, self.integers(order)], self.tensor(source, shape))
 
@@ -257,14 +301,23 @@ def same_type(one: Tensor, other: Tensor) -> bool:
     )
 
 
-def with_extent(shape: Sequence[int], axis: int, extent: int) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])
+def written(shape: Sequence[Extent]) -> tuple[int, ...]:
+    """As a file has it, with -1 for what is open."""
+    return tuple(-1 if isinstance(extent, Open) else extent for extent in shape)
 
 
-def around(shape: Sequence[int], axis: int) -> Shape:
-    """The shape at rank 4, with all before the axis merged, and all after it. The axis is then 2."""
-    return 1, math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+def recognise_float(node: Node) -> None:
+    recognise(all(tensor.dtype is DType.FLOAT32 for tensor in (node.input(0), node.output)))
 
 
-def is_float(node: Node) -> bool:
-    return all(tensor.dtype is DType.FLOAT32 for tensor in (node.input(0), node.output))
+def require_no_activation(node: Node) -> None:
+    require(
+        not node.options.fields.get("fused_activation_function"), f"its {node.label} has a fused activation"
+    )
+
+
+def _cut_extent(extent: Extent, cut: slice, positions: range) -> Extent:
+    if isinstance(extent, int):
+        return len(positions)
+    is_whole = not cut.start and cut.stop is None and cut.step in (None, 1)
+    return extent if is_whole else Open.new(len(positions))

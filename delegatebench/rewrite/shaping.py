@@ -1,17 +1,22 @@
 """The shapes that a model runs at, and which of them a rewrite may rely on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from delegatebench.analysis.facts import with_shapes, with_tensor_table
 from delegatebench.analysis.prepare import prepare
-from delegatebench.errors import ModelError
 from delegatebench.model import Model, Shape, Subgraph, Tensor
 from delegatebench.model.editing import with_graph
 from delegatebench.model.entry import Entry
 from delegatebench.rewrite.declaration import Description
+from delegatebench.rewrite.sizes.inference import ModelSizes
 
-FREEZE = Description("shapes.freeze", "Open dimensions, under --freeze or --shape", "Fixed ones", "exact")
+FREEZE = Description(
+    "shapes.freeze",
+    "Inputs that can be resized, under --freeze or --shape",
+    "Inputs of one size. Another fails at a RESHAPE",
+    "exact",
+)
 TRIAL_BATCH, TRIAL_EXTENT = 2, 64
 
 
@@ -37,44 +42,27 @@ def with_running_shapes(model: Model, frozen: Mapping[int, Mapping[int, Shape]])
         index = entry.subgraph.index
         prepared = prepare(model, index, frozen.get(index))
         for graph in model.reachable_from(index):
-            graph = with_shapes(
-                graph, [tensor.shape for tensor in prepared.model.subgraphs[graph.index].tensors]
-            )
-            if index in frozen or not open_inputs(entry.subgraph):
-                tensors = (
-                    replace(t, shape_signature=None)
-                    if t.shape_signature and prepared.shape_is_known(graph.index, t)
-                    else t
-                    for t in graph.tensors
-                )
-                graph = with_tensor_table(graph, tuple(tensors))
-            if graph is not model.subgraphs[graph.index]:
-                model = with_graph(model, graph)
+            shapes = [tensor.shape for tensor in prepared.model.subgraphs[graph.index].tensors]
+            if (shaped := with_shapes(graph, shapes)) is not graph:
+                model = with_graph(model, shaped)
+    return _without_needless_signatures(model, frozen.keys())
+
+
+def _without_needless_signatures(model: Model, frozen: Set[int]) -> Model:
+    """A -1 on an axis that cannot change still makes a SLICE dynamic."""
+    sizes, entries = ModelSizes(model, frozen), {entry.subgraph.index for entry in Entry.every(model)}
+    for graph in model.subgraphs:
+        if graph.index not in frozen and graph.index in entries and open_inputs(graph):
+            continue
+        tensors = tuple(
+            replace(tensor, shape_signature=None)
+            if tensor.shape_signature and sizes.before(graph.index).is_fixed(tensor)
+            else tensor
+            for tensor in graph.tensors
+        )
+        if (closed := with_tensor_table(graph, tensors)) is not graph:
+            model = with_graph(model, closed)
     return model
-
-
-def open_tensors(model: Model) -> dict[int, set[int]]:
-    """By subgraph, those whose shape depends on the size of an open input, or on data."""
-    found: dict[int, set[int]] = {graph.index: set() for graph in model.subgraphs}
-    for entry in Entry.every(model):
-        index, resized = entry.subgraph.index, open_inputs(entry.subgraph)
-        try:
-            prepared = prepare(model, index, resized)
-        except ModelError:
-            prepared = None
-        for graph in model.reachable_from(index):
-            found[graph.index].update(
-                tensor.index
-                for tensor in graph.tensors
-                if not tensor.is_constant
-                and (
-                    prepared is None
-                    or -1 in (tensor.shape_signature or ())
-                    or not prepared.shape_is_known(graph.index, tensor)
-                    or prepared.model.subgraphs[graph.index].tensors[tensor.index].shape != tensor.shape
-                )
-            )
-    return found
 
 
 def with_declared_outputs(model: Model, originals: Sequence[Subgraph]) -> Model:

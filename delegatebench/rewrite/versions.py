@@ -7,13 +7,24 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.analysis.runtime_versions import runtime_need
 from delegatebench.model import Activation, DType, Model, Node, Op
 from delegatebench.model.editing import with_new_source
 
 _RUNTIME_KEY, _RUNTIME_BYTES = "min_runtime_version", 16
 _PLAIN = (DType.FLOAT32, DType.UINT8, DType.INT8, DType.INT32)
-_UNVERSIONED = (Op.RESHAPE, Op.EXPAND_DIMS, Op.NEG, Op.POW, Op.SQUARE, Op.HARD_SWISH, Op.ELU, Op.PRELU)
+_UNVERSIONED = (
+    Op.RESHAPE,
+    Op.EXPAND_DIMS,
+    Op.FLOOR,
+    Op.NEG,
+    Op.POW,
+    Op.SQUARE,
+    Op.HARD_SWISH,
+    Op.ELU,
+    Op.PRELU,
+)
 _FLOAT_ONLY = (Op.ABS, Op.EXP, Op.LOG, Op.RSQRT, Op.SQRT, Op.GELU, Op.EMBEDDING_LOOKUP, Op.SELECT_V2)
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL)
 _INT8 = {
@@ -42,6 +53,22 @@ _OTHER_TYPES = {
     DType.INT64: {Op.GATHER: 1, Op.TRANSPOSE: 1, Op.SLICE: 1, Op.STRIDED_SLICE: 1, Op.CONCATENATION: 1},
 }
 _DATA_POSITION = {Op.SPLIT: 1, Op.TRANSPOSE_CONV: 2, Op.EMBEDDING_LOOKUP: 1, Op.SELECT: 1, Op.SELECT_V2: 1}
+
+
+# The highest rank that a kernel took when its version came out. Later ones take more, at no new version.
+_MOST_RANK = dict.fromkeys(
+    (Op.SLICE, Op.STRIDED_SLICE, Op.PAD, Op.PADV2, Op.MIRROR_PAD, Op.BATCH_MATMUL, Op.SELECT), 5
+)
+_MOST_BROADCAST_RANK = dict.fromkeys((Op.SUB, Op.DIV, Op.MAXIMUM, Op.MINIMUM), 5) | dict.fromkeys(
+    (Op.ADD, Op.MUL, Op.POW, Op.SQUARED_DIFFERENCE, Op.PRELU, Op.SELECT_V2, *COMPARISONS), 4
+)
+
+
+def outgrows_its_version(node: Node) -> bool:
+    """Whether some runtimes that have the node's version refuse it, or abort on it."""
+    is_broadcast = len({tensor.shape for tensor in node.present_inputs}) > 1
+    most = _MOST_RANK.get(node.op) or (_MOST_BROADCAST_RANK.get(node.op) if is_broadcast else None)
+    return most is not None and _rank(node) > most
 
 
 def _rank(node: Node) -> int:

@@ -20,7 +20,7 @@ from delegatebench.partitioning.planner import predict
 from delegatebench.rewrite.applying import Applied, Choice, Kind, Site, Subject, apply_rewrites
 from delegatebench.rewrite.declaration import EXACTNESS, Trigger
 from delegatebench.rewrite.ordering import movable_nodes, moved_first
-from delegatebench.rewrite.shaping import open_tensors, with_declared_outputs, with_running_shapes
+from delegatebench.rewrite.shaping import with_declared_outputs, with_running_shapes
 from delegatebench.rewrite.versions import with_stated_runtime
 from delegatebench.search.delegation import FullDelegation
 
@@ -71,7 +71,7 @@ class Search:
     def base(self) -> Applied:
         """With the shapes that it runs at, and the arithmetic on shapes worked out."""
         model = with_running_shapes(self.goal.model, self.goal.frozen)
-        subject = Subject(model, self.goal.configs[0], open_tensors(model), untouched=self.goal.untouched)
+        subject = Subject(model, self.goal.configs[0], self.goal.frozen.keys(), untouched=self.goal.untouched)
         return apply_rewrites(subject, [Trigger.ALWAYS])
 
     def best(self, allowed: Collection[Kind] | None = None) -> Candidate | None:
@@ -124,7 +124,13 @@ class Search:
             if each.refusals or each.cautions
         }
         return Subject(
-            model, config, open_tensors(model), refused, self.peaks, self.goal.is_lossy, self.goal.untouched
+            model,
+            config,
+            self.goal.frozen.keys(),
+            refused,
+            self.peaks,
+            self.goal.is_lossy,
+            self.goal.untouched,
         )
 
     def _candidate(self, choice: Choice) -> Candidate:

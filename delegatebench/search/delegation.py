@@ -55,7 +55,8 @@ class Score:
 
     def cost(self, before: "Score") -> float:
         """MACs that a rewrite adds never count as a gain, even where they are delegated."""
-        if self.fails_later or not self.partitions:  # Nothing else is worth a change then.
+        # Nothing else is worth a change then, such as a RESHAPE that is the only delegated node.
+        if self.fails_later or not self.partitions or self.macs_left >= before.macs > 0:
             return 2 + self.fails_later
         return (
             self.macs_left / max(1, before.macs)

@@ -11,7 +11,6 @@ from delegatebench.partitioning.placer import NodeId
 from delegatebench.partitioning.plan import Plan
 from delegatebench.rewrite.applying import Rewriter, Subject
 from delegatebench.rewrite.declaration import Trigger
-from delegatebench.rewrite.shaping import open_inputs
 
 MOST_TRIES = 12
 
@@ -56,17 +55,10 @@ def _flags_for_fix(binding: Binding, plan: Plan) -> list[str] | None:
     nodes = {graph.nodes[n].kind: graph.nodes[n] for subgraph, n in sorted(refused) if subgraph == index}
     if not nodes:
         return None
-    unknown = set(binding.prepared.unknown.get(index, ()))
-    declared = {graph.inputs[position].index for position in open_inputs(graph)}
-    for node in graph.nodes if declared else ():
-        if any(tensor.index in declared for tensor in node.present_inputs):
-            declared.update(tensor.index for tensor in node.outputs)
-    is_open = declared and not binding.resized_inputs
-    for flags, open_tensors in (
-        [([], unknown | declared), (["--freeze"], unknown)] if is_open else [([], unknown)]
-    ):
+    tries: list[tuple[list[str], set[int]]] = [([], set()), (["--freeze"], {index})]
+    for flags, frozen in [([], {index})] if binding.resized_inputs else tries:
         try:
-            rewriter = Rewriter(Subject(model, binding.config, {index: open_tensors}, refused), model, index)
+            rewriter = Rewriter(Subject(model, binding.config, frozen, refused), model, index)
         except ModelError:  # It cannot be edited.
             return None
         for node in list(nodes.values())[:MOST_TRIES]:

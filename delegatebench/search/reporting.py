@@ -15,7 +15,7 @@ from delegatebench.notices import Notice
 from delegatebench.results.fix import FixReport, Prospect, UsedRewrite
 from delegatebench.rewrite.declaration import Description
 from delegatebench.rewrite.ordering import MOVE_FIRST
-from delegatebench.rewrite.shaping import FREEZE, open_inputs
+from delegatebench.rewrite.shaping import FREEZE
 from delegatebench.search.candidates import LEAST_GAIN, Candidate, Search
 from delegatebench.search.choosing import Chooser
 from delegatebench.search.proving import Prover
@@ -119,7 +119,7 @@ def _prospects(search: Search) -> Iterator[Prospect]:
     ):
         return
     entries = (entry.subgraph for entry in Entry.every(goal.model))
-    closed = {graph.index: dict[int, Shape]() for graph in entries if open_inputs(graph)} | dict(goal.frozen)
+    closed = {graph.index: dict[int, Shape]() for graph in entries} | dict(goal.frozen)
     has_placeholder = any(Binding(goal.model, config).open_inputs for config in goal.configs)
     others = {
         "--shape" if has_placeholder else "--freeze": replace(goal, frozen=closed),

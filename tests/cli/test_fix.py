@@ -196,7 +196,13 @@ def test_a_placeholder_size_is_never_frozen(tmp_path):
     np.testing.assert_allclose(got, wanted, atol=1e-4)
 
 
-def test_a_step_that_grows_is_rolled_back_and_the_rest_is_kept():
+@pytest.fixture
+def careless_islands(monkeypatch):
+    """So that only the check can see a step grow."""
+    monkeypatch.setattr("delegatebench.rewrite.families.islands.can_grow", lambda node, draft: False)
+
+
+def test_a_step_that_grows_is_rolled_back_and_the_rest_is_kept(careless_islands):
     def amplified(g):
         x = g.input((1, 8, 8, 16), DType.INT8, Quantization.of(0.01, -100))
         pooled = g.do(
@@ -212,14 +218,14 @@ def test_a_step_that_grows_is_rolled_back_and_the_rest_is_kept():
         real = g.do(Op.DEQUANTIZE, pooled, dtype=DType.FLOAT32, version=2)
         return g.do(Op.NEG, g.do(Op.SQUEEZE, g.do(Op.SIN, g.do(Op.MUL, real, g.constant([100.0])))))
 
-    report = fixed(model_of(amplified), "xnnpack").to_dict()
-    assert rewrites(report) == ["view.reshape"]
+    report = fixed(model_of(amplified), "xnnpack", freeze=True).to_dict()
+    assert rewrites(report) == ["shapes.freeze", "view.reshape"]
     assert [(each["id"], each["op"]) for each in report["rolled_back"]] == [
         ("island.float", "AVERAGE_POOL_2D")
     ]
 
 
-def test_the_users_data_is_part_of_the_proof(tmp_path):
+def test_the_users_data_is_part_of_the_proof(tmp_path, careless_islands):
     """The tie that the float pool rounds the other way never comes up in the generated range."""
 
     def ties(g):
@@ -317,8 +323,9 @@ def test_lossy_holds_every_output_to_its_limit():
 
 
 def test_a_model_that_the_delegate_could_not_prepare_is_cured_with_status_0(tmp_path):
-    report = cli_json("fix", saved(field_cases.rank7_dense(), tmp_path), "--save", tmp_path / "fixed.tflite")
-    assert rewrites(report) == ["dense.flat"]
+    path = saved(field_cases.rank7_dense(), tmp_path)
+    report = cli_json("fix", path, "--freeze", "--save", tmp_path / "fixed.tflite")
+    assert rewrites(report) == ["shapes.freeze", "dense.flat"]
     db.Session(db.load_model(tmp_path / "fixed.tflite"), db.load_config("xnnpack"), "litert")
 
 

@@ -168,9 +168,6 @@ case(
 case("view.reshape", lambda g: g.do(Op.SQUEEZE, g.any(1, g.n(), 1)), lambda g: g.reshape(g.any(2, 3), 3, 2))
 matches("view.reshape")(lambda g: g.reshape(g.do(Op.EXPAND_DIMS, g.any(2, 6), g.ints(g.n(0, 2))), 3, 4))
 misses("view.reshape")(
-    lambda g: g.do(Op.SQUEEZE, g.input((1, 3, 1), shape_signature=(-1, 3, 1)), squeeze_dims=(2,))
-)
-misses("view.reshape")(
     lambda g: g.do(
         Op.MEAN, g.input((1, 3), I8, Quantization.of(0.1)), g.ints([0]), quantization=Quantization.of(0.2)
     )
@@ -178,13 +175,11 @@ misses("view.reshape")(
 
 
 def open_squeeze(g, **options):
-    x = g.input((1, 3, 1), shape_signature=(-1, 3, 1))
-    y = g.tensor((1, 3), shape_signature=(-1, 3))
-    g.node(Op.SQUEEZE, [x], [y], **options)
-    return y
+    rows = dense(g, g.input((1, 4), shape_signature=(-1, 4)), 4)
+    return g.do(Op.SQUEEZE, g.do(Op.EXPAND_DIMS, rows, g.ints(2)), **options)
 
 
-case("view.open_reshape", lambda g: open_squeeze(g, squeeze_dims=(2,)), open_squeeze)
+case("view.reshape", lambda g: open_squeeze(g, squeeze_dims=(2,)), open_squeeze)
 
 
 def repeated(g, axis):
@@ -546,6 +541,81 @@ case(
     lambda g: matmul(g, (), g.pick((), (3,)), constant=0),
     lambda g: matmul(g, (), (), constant=1),
 )
+case(
+    "matmul.fold_batch",
+    lambda g: matmul(
+        g, *g.pick(((1, 2), (5, 2)), ((3, 1), (1, 2)), ((), (3,)), ((2, 1, 3), (4, 3)), ((3, 2), ()))
+    ),
+    lambda g: matmul(g, (3,), (3,)),
+)
+
+
+def open_matmul(g, right_batch=5):
+    left = g.input((1, 2, 3, 4), shape_signature=(-1, 2, 3, 4))
+    right = g.input((right_batch, 2, 4, 2), shape_signature=(-1, 2, 4, 2))
+    return g.do(Op.BATCH_MATMUL, left, right)
+
+
+case("matmul.repeat", open_matmul, lambda g: open_matmul(g, 1))
+
+
+def updated(g, *shape):
+    whole = g.input((6, 3))
+    return g.do(Op.DYNAMIC_UPDATE_SLICE, whole, g.input(shape), g.ints([g.n(-1, 6), 0]))
+
+
+case("update.concatenation", lambda g: updated(g, g.n(1, 6), 3), lambda g: updated(g, 2, 2))
+
+
+def recurrent(g, is_counted=True, keeps=None):
+    """As Keras converts a simple RNN. With `keeps`, each trip's state goes into a list in that way."""
+    steps, width, keeps = g.n(2, 5), 3, keeps or g.pick("nothing", "joined", "updated")
+
+    def arguments(graph):
+        shapes = (steps, 1, width), (1, width), (steps, 1, width)
+        return graph.input((), I32), graph.input((), I32), *map(graph.input, shapes)
+
+    condition, body = Graph(g.rng), Graph(g.rng)
+    again = condition.do(Op.LESS, *arguments(condition)[:2], dtype=BOOL)
+    step, bound, sequence, state, states = arguments(body)
+    following = body.do(Op.ADD, step, body.ints(1))
+    state = body.do(Op.TANH, body.do(Op.ADD, body.do(Op.GATHER, sequence, step), dense(body, state, width)))
+    row = body.reshape(state, 1, 1, width)
+
+    def place(first, rest):
+        return body.do(Op.PACK, first, body.ints(rest), body.ints(rest), values_count=3)
+
+    def part(begin, size):
+        piece = body.tensor((1, 1, width), shape_signature=(-1, 1, width))
+        body.node(Op.SLICE, [states, begin, size], [piece])
+        return piece
+
+    if keeps == "joined":
+        before, after = (
+            part(body.ints([0] * 3), place(step, -1)),
+            part(place(following, 0), body.ints([-1] * 3)),
+        )
+        states = body.op(Op.CONCATENATION, [before, row, after], states.shape)
+    elif keeps == "updated":
+        states = body.do(Op.DYNAMIC_UPDATE_SLICE, states, row, place(step, 0))
+    first = len(g.callees) + 1
+    g.callees += [
+        condition.subgraph(again, index=first),
+        body.subgraph(following, bound, sequence, state, states, index=first + 1),
+    ]
+    start = [
+        g.ints(0),
+        g.ints(steps) if is_counted else g.input((), I32),
+        g.reshape(g.input((1, steps, width)), steps, 1, width),
+        g.weights(1, width),
+        g.weights(steps, 1, width),
+    ]
+    results = [g.tensor(tensor.shape, tensor.dtype) for tensor in start]
+    g.node(Op.WHILE, start, results, cond_subgraph_index=first, body_subgraph_index=first + 1)
+    return results[3:4] if keeps == "nothing" else results[3:]
+
+
+case("loop.unroll", recurrent, lambda g: recurrent(g, is_counted=False))
 
 
 def composite(g, **fields):
@@ -606,25 +676,53 @@ case(
     lambda g: g.do(Op.CAST, equality(g, g.pick(1.0, 1)), dtype=F32),
     lambda g: g.do(Op.CAST, equality(g, np.inf), dtype=F32),
 )
-misses("mask.cast")(lambda g: g.do(Op.CAST, equality(g, 1 << 25), dtype=F32))
+matches("mask.cast")(lambda g: g.do(Op.CAST, equality(g, g.pick(50256, 1 << 25)), dtype=F32))
+matches("mask.cast")(
+    lambda g: g.do(Op.CAST, g.do(Op.NOT_EQUAL, g.input((9, 9)), g.constant([0.0]), dtype=BOOL), dtype=F32)
+)
+misses("mask.cast")(
+    lambda g: g.do(Op.CAST, g.do(Op.EQUAL, g.input((9,)), g.constant([1.0]), dtype=BOOL), dtype=F32)
+)
 case(
     "mask.constants",
     lambda g: g.do(
-        Op.SELECT_V2, equality(g, op=g.pick(Op.EQUAL, Op.LESS)), g.constant(0.0), g.constant(-3e38), dtype=F32
+        Op.SELECT_V2, equality(g, op=g.pick(Op.EQUAL, Op.LESS)), g.constant(0.0), g.constant(-1e4), dtype=F32
     ),
     lambda g: g.do(Op.SELECT_V2, equality(g), g.constant(0.0), g.constant(-np.inf), dtype=F32),
     lambda g: g.do(Op.SELECT_V2, equality(g), g.constant(0.0), g.input((99,)), dtype=F32),
 )
 
 
-def guarded(g, is_own=True, otherwise=0.0):
-    x = g.do(Op.RELU, g.input((40, 2)))
-    total = g.do(Op.SUM, x if is_own else g.input((40, 2)), g.ints([1]), keep_dims=True)
+def guarded(g, is_own=True, otherwise=0.0, summary=Op.SUM, first=Op.RELU):
+    x = g.do(first, g.input((40, 2)))
+    total = g.do(summary, x if is_own else g.input((40, 2)), g.ints([1]), keep_dims=True)
     is_zero = g.do(Op.EQUAL, total, g.constant(0.0), dtype=BOOL)
     return g.do(Op.SELECT_V2, is_zero, g.constant(otherwise), g.do(Op.DIV, x, total), dtype=F32)
 
 
 case("mask.division", guarded, lambda g: guarded(g, is_own=False), lambda g: guarded(g, otherwise=1.0))
+case(
+    "mask.division",
+    lambda g: guarded(g, summary=Op.REDUCE_MAX),
+    lambda g: guarded(g, summary=Op.REDUCE_MAX, first=Op.NEG),
+)
+
+
+@matches("mask.division")
+def scaled_to_unit_range(g):
+    x = g.input((9, 4))
+    x = g.do(Op.SUB, x, g.reshape(g.do(Op.REDUCE_MIN, x, g.ints([1])), 9, 1))
+    top = g.do(Op.REDUCE_MAX, x, g.ints([1]), keep_dims=True)
+    is_zero = g.do(Op.EQUAL, top, g.constant(0.0), dtype=BOOL)
+    return g.do(Op.SELECT_V2, is_zero, g.constant(0.0), g.do(Op.DIV, x, top), dtype=F32)
+
+
+@misses("mask.division")
+def divided_by_another_sum(g):
+    x = g.input((3, 3))
+    total = g.reshape(g.do(Op.SUM, x, g.ints([0])), 3, 1)
+    is_zero = g.do(Op.EQUAL, total, g.constant(0.0), dtype=BOOL)
+    return g.do(Op.SELECT_V2, is_zero, g.constant(0.0), g.do(Op.DIV, x, total), dtype=F32)
 
 
 def wrapped(g, below=0):
@@ -661,7 +759,26 @@ def pooled(g, op, **fields):
     )
 
 
-case("island.same_scale", lambda g: retyped(g, 0.1), lambda g: retyped(g, 0.13))
+def hard_swish(g):
+    x = g.input((1, 16), I8, Quantization.of(0.0473, -9))
+    return g.do(Op.HARD_SWISH, x, quantization=Quantization.of(0.0271, -114))
+
+
+case("island.tried", lambda g: retyped(g, 0.1), hard_swish)
+matches("island.tried")(lambda g: g.do(Op.RELU, g.input((999,), I8, g.scale()), version=2))
+case(
+    "island.inner",
+    lambda g: g.do(Op.TANH, g.input((99,), I8, g.scale()), quantization=Quantization.of(1 / 128), version=2),
+    lambda g: pooled(g, Op.AVERAGE_POOL_2D, quantization=Quantization.of(1)),
+)
+misses("island.same_scale")(
+    lambda g: g.do(Op.MAXIMUM, *[g.input((9,), DType.INT16, Quantization.of(0.01))] * 2)
+)
+misses("island.float")(
+    lambda g: g.do(
+        Op.SUB, *(g.input((9,), I8, Quantization.of(0.3)) for _ in "ab"), quantization=Quantization.of(0.003)
+    )
+)
 
 
 @matches("island.average")
@@ -714,7 +831,8 @@ misses("island.float")(lambda g: g.do(Op.ADD, g.input((2,), I32), g.input((2,), 
 
 
 def variance(g, gain=400.0):
-    x, axes = g.do(Op.MUL, g.input((3, 16)), g.constant(gain)), g.ints([1])
+    x = g.do(Op.MUL, g.do(Op.TANH, g.input((3, 16))), g.constant(gain))
+    axes = g.ints([1])
     squares = g.pick(
         lambda: g.do(Op.MUL, x, x),
         lambda: g.do(Op.SQUARED_DIFFERENCE, x, g.do(Op.MEAN, x, axes, keep_dims=True)),

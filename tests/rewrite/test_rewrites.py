@@ -3,57 +3,19 @@
 import numpy as np
 import pytest
 
-import delegatebench as db
-from delegatebench.config.binding import Binding
-from delegatebench.engines.numpy.engine import NumpyEngine
-from delegatebench.model import DType, Op, Quantization, Tensor
-from delegatebench.model.builder import assemble
-from delegatebench.model.writer import rebuilt
-from delegatebench.rewrite.applying import Rewriter, Subject
+from delegatebench.model import DType, Op, Quantization
 from delegatebench.rewrite.catalogue import all_rewrites
-from delegatebench.rewrite.declaration import Trigger
-from delegatebench.rewrite.shaping import open_tensors, with_running_shapes
+from delegatebench.rewrite.shaping import open_inputs
 from delegatebench.rewrite.versions import needed_version
 from delegatebench.verify.infinities import without_clamping
 from tests.rewrite.cases import MATCHES, MISSES, Graph
+from tests.rewrite.forcing import built, forced
 from tests.support.reference import numpy_session, reference_runner
 
 REWRITES = {each.id: each for each in all_rewrites()}
 SEEDS = range(8)
-CPU = db.load_config("cpu")
 # Which NaN or Inf a maximum keeps is up to the order of its comparisons.
-ORDER_DEPENDENT = {"pool.padding", "formula.log_softmax"}
-
-
-class Forced(Rewriter):
-    """Applies one rewrite to one node, whatever any backend would say."""
-
-    def _broken_rules(self, node):
-        return set()
-
-    def force(self, node, rewrite):
-        self.refused, first = {node.index}, len(self.editor.nodes)
-        if not (outcome := self.attempt(node, rewrite)):
-            return None
-        self._substitute(node, outcome[0], first)
-        self.editor.remove_dead_nodes()
-        return rebuilt(self.editor.finish())
-
-
-def built(build, seed):
-    """The model, and the node to rewrite. Its results pass through one more node, as most do."""
-    graph = Graph(np.random.default_rng(seed))
-    results = build(graph)
-    results = [results] if isinstance(results, Tensor) else results
-    index = len(graph.nodes) - 1
-    if (
-        seed % 2
-        or all(tensor.is_constant for tensor in graph.nodes[-1].present_inputs)
-        or graph.nodes[-1].op is Op.SHAPE
-    ):
-        results = [graph.do(Op.EXPAND_DIMS, each, graph.ints(0)) for each in results]
-    model = rebuilt(with_running_shapes(assemble([graph.subgraph(*results), *graph.callees]), {}))
-    return model, model.subgraphs[0].nodes[index]
+ORDER_DEPENDENT = {"pool.padding", "formula.log_softmax", "mask.division"}
 
 
 def inputs_for(model, rng, odd=()):
@@ -71,11 +33,7 @@ def inputs_for(model, rng, odd=()):
 
 
 def rewritten(model, node, rewrite):
-    peaks = {}
-    if rewrite.trigger is Trigger.OVERFLOW:
-        tensors = NumpyEngine(Binding(model, CPU)).replay(inputs_for(model, np.random.default_rng(0)), {})
-        peaks = {0: {index: float(np.abs(value).max()) for index, value in tensors.items()}}
-    return Forced(Subject(model, CPU, open_tensors(model), peaks=peaks), model, 0).force(node, rewrite)
+    return forced(model, node, rewrite, is_frozen=not open_inputs(model.subgraphs[0]))
 
 
 def runner(model):

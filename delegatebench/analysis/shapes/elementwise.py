@@ -15,7 +15,7 @@ from delegatebench.analysis.shapes.site import (
 )
 from delegatebench.model import Op, OpKind, Shape
 
-_SAME_SHAPE = (
+SAME_SHAPE = (
     *(Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.RELU_0_TO_1, Op.LEAKY_RELU, Op.ELU, Op.GELU, Op.HARD_SWISH),
     *(Op.LOGISTIC, Op.TANH, Op.SOFTMAX, Op.LOG_SOFTMAX, Op.L2_NORMALIZATION, Op.LOCAL_RESPONSE_NORMALIZATION),
     *(Op.ABS, Op.NEG, Op.SIGN, Op.CEIL, Op.FLOOR, Op.ROUND),
@@ -24,7 +24,7 @@ _SAME_SHAPE = (
     *(Op.CAST, Op.QUANTIZE, Op.DEQUANTIZE, Op.FAKE_QUANT, Op.DENSIFY),
     *(Op.REVERSE_V2, Op.REVERSE_SEQUENCE, Op.MATRIX_SET_DIAG),
 )
-_BROADCASTING = (
+BROADCASTING = (
     *(Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.POW, Op.SQUARED_DIFFERENCE, Op.PRELU),
     *(Op.MAXIMUM, Op.MINIMUM, Op.LOGICAL_AND, Op.LOGICAL_OR, Op.BITWISE_XOR, Op.RIGHT_SHIFT),
     *COMPARISONS,
@@ -72,8 +72,8 @@ def _bitcast(site: Site) -> Shape:
 
 
 RULES: dict[OpKind, Rule] = {
-    **each(_SAME_SHAPE, first_shape),
-    **each(_BROADCASTING, lambda site: broadcast(site.shape(0), site.shape(1))),
+    **each(SAME_SHAPE, first_shape),
+    **each(BROADCASTING, lambda site: broadcast(site.shape(0), site.shape(1))),
     **each([Op.ADD_N, Op.ATAN2], common_shape),
     **each([Op.SELECT, Op.SELECT_V2], _select),
     **each(REDUCERS, _reduce),

@@ -5,10 +5,12 @@ import numpy as np
 from delegatebench.analysis.op_groups import SHAPE_READERS, VIEWS
 from delegatebench.model import Array, DType, Node, Op, Tensor
 from delegatebench.rewrite.declaration import Trigger, rewrite
-from delegatebench.rewrite.draft import Draft, require
+from delegatebench.rewrite.draft import Draft
+from delegatebench.rewrite.preconditions import recognise, require
 
 MOST_SHAPE_VALUES = 4096
 MOST_FOLDED_BYTES = 1 << 28
+_TOO_LARGE = f"the constant would take over {MOST_FOLDED_BYTES >> 20} MiB"
 _UNPACKING = (Op.DEQUANTIZE, Op.DENSIFY)
 _MOVING = (
     *VIEWS,
@@ -26,9 +28,10 @@ _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_
 
 
 def _folded(node: Node, draft: Draft) -> list[Tensor]:
-    require(node.present_inputs and not node.called_subgraphs)
-    require(sum(tensor.nbytes for tensor in node.outputs) <= MOST_FOLDED_BYTES)
-    require(all(tensor.dtype.numpy.kind in "biuf" and tensor.size for tensor in node.outputs))
+    recognise(node.present_inputs and not node.called_subgraphs)
+    require(sum(tensor.nbytes for tensor in node.outputs) <= MOST_FOLDED_BYTES, _TOO_LARGE)
+    require(all(tensor.dtype.numpy.kind in "biuf" for tensor in node.outputs), "its result is not of numbers")
+    require(all(tensor.size for tensor in node.outputs), "its result is empty")
     return [
         draft.constant(value, tensor)
         for value, tensor in zip(draft.computed(node), node.outputs, strict=True)
@@ -45,20 +48,21 @@ def _folded(node: Node, draft: Draft) -> list[Tensor]:
 def fold_shapes(node: Node, draft: Draft) -> Tensor | list[Tensor] | None:
     if node.op in SHAPE_READERS:
         shape = node.input(0).shape
-        require(shape or node.op is Op.RANK)
+        require(shape or node.op is Op.RANK, "its result is empty")
         return draft.constant(shape if node.op is Op.SHAPE else len(shape), node.output)
     if node.op in _UNPACKING or not all(tensor.is_constant for tensor in node.present_inputs):
         return None
-    require(node.op in _MOVING or all(tensor.dtype.numpy.kind != "f" for tensor in node.outputs))
+    recognise(node.op in _MOVING or all(tensor.dtype.numpy.kind != "f" for tensor in node.outputs))
     return _folded(node, draft) if all(tensor.size <= MOST_SHAPE_VALUES for tensor in node.outputs) else None
 
 
 @rewrite(
     "fold.constant",
     ops=None,
-    pattern="A node whose operands are all constants, such as DENSIFY, or ZEROS_LIKE of a fixed shape",
-    replacement="Its result, as a constant",
+    pattern="A node on constants alone, such as DENSIFY or GATHER_ND, or ZEROS_LIKE of a fixed shape",
+    replacement="Its result, as a constant, and likewise for the nodes that then follow from constants",
     exactness="rounding",
+    spreads=True,
 )
 def fold_constant(node: Node, draft: Draft) -> Tensor | list[Tensor] | None:
     if node.op is Op.ZEROS_LIKE and not node.output.quantization:
@@ -71,7 +75,7 @@ def fold_constant(node: Node, draft: Draft) -> Tensor | list[Tensor] | None:
     ops=None,
     pattern="A node whose weights come from a DEQUANTIZE or DENSIFY",
     replacement="The node on plain constants, which take more room",
-    needs_shapes=False,
+    any_size=True,
 )
 def fold_weights(node: Node, draft: Draft) -> Tensor | None:
     packed = [tensor for tensor in node.present_inputs if not tensor.is_constant and draft.is_known(tensor)]
@@ -80,7 +84,7 @@ def fold_weights(node: Node, draft: Draft) -> Tensor | None:
     shared = draft.workspace.shared
     for tensor in packed:
         if tensor.index not in shared:
-            require(tensor.nbytes <= MOST_FOLDED_BYTES)
+            require(tensor.nbytes <= MOST_FOLDED_BYTES, _TOO_LARGE)
             shared[tensor.index] = draft.constant(draft.value(tensor), tensor)
     return draft.again([shared[tensor.index] if tensor in packed else tensor for tensor in node.inputs])
 
@@ -91,15 +95,12 @@ def fold_weights(node: Node, draft: Draft) -> Tensor | None:
     pattern="Dynamic-range weights: int8, under float activations",
     replacement="float32 weights. They take four times the room, and the input is no longer quantized",
     exactness="lossy",
-    needs_shapes=False,
+    any_size=True,
 )
 def float_weights(node: Node, draft: Draft) -> Tensor:
     weights = node.input(1)
-    require(
-        node.output.dtype is DType.FLOAT32
-        and weights.dtype in (DType.INT8, DType.INT4)
-        and weights.quantization
-    )
+    recognise(node.output.dtype is DType.FLOAT32 and weights.dtype in (DType.INT8, DType.INT4))
+    require(weights.quantization, "its weights have no scale for each tensor or channel")
     plain = draft.constant(real_values(weights, draft))
     return draft.again([plain if position == 1 else tensor for position, tensor in enumerate(node.inputs)])
 

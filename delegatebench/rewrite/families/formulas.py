@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import reduce
 
 from delegatebench.model import Node, Op, Tensor
+from delegatebench.rewrite import fp16
 from delegatebench.rewrite.declaration import Exactness, rewrite
-from delegatebench.rewrite.draft import Draft, is_float, require
+from delegatebench.rewrite.draft import Draft, recognise_float
+from delegatebench.rewrite.preconditions import require
 
 # The normal distribution's logit is x times this polynomial in x², highest power first. The fit minimizes
 # GELU's largest error, which is under 1e-7, and keeps the polynomial positive for every x.
@@ -19,6 +21,8 @@ _NORMAL_LOGIT = (
     0.072668567,
     1.59576843,
 )
+_GELU_REACH = 6  # Beyond it, GELU is 0 or x to within 1e-8.
+_GELU_UNIT = 16  # x² is divided by it, so that fp16 holds every coefficient.
 _TANH_GELU_LOGIT = (2 * math.sqrt(2 / math.pi) * 0.044715, 2 * math.sqrt(2 / math.pi))
 
 
@@ -31,10 +35,10 @@ def _formula(
         pattern=f"Float {op.name}",
         replacement=replacement,
         exactness=exactness,
-        needs_shapes=False,
+        any_size=True,
     )
     def replace(node: Node, draft: Draft) -> Tensor:
-        require(is_float(node))
+        recognise_float(node)
         return build(node.input(0), node, draft)
 
 
@@ -43,12 +47,16 @@ def _square(x: Tensor, draft: Draft) -> Tensor:
 
 
 def _gelu(x: Tensor, node: Node, draft: Draft) -> Tensor:
-    first, *others = _TANH_GELU_LOGIT if node.options.approximate else _NORMAL_LOGIT
-    square = _square(x, draft)
+    polynomial = _TANH_GELU_LOGIT if node.options.approximate else _NORMAL_LOGIT
+    first, *others = reversed([each * _GELU_UNIT**power for power, each in enumerate(polynomial[::-1])])
+    # With the constant first, the builtin kernels pass a NaN on.
+    floored = draft.math(Op.MAXIMUM, -_GELU_REACH, x)
+    near = draft.math(Op.MINIMUM, _GELU_REACH, floored)
+    square = draft.math(Op.MUL, near, draft.math(Op.MUL, near, 1 / _GELU_UNIT))
     total = draft.math(Op.ADD, draft.math(Op.MUL, square, first), others[0])
     for coefficient in others[1:]:
         total = draft.math(Op.ADD, draft.math(Op.MUL, total, square), coefficient)
-    return draft.math(Op.MUL, x, draft.math(Op.LOGISTIC, draft.math(Op.MUL, total, x)))
+    return draft.math(Op.MUL, floored, draft.math(Op.LOGISTIC, draft.math(Op.MUL, total, near)))
 
 
 def _hard_swish(x: Tensor, node: Node, draft: Draft) -> Tensor:
@@ -57,13 +65,14 @@ def _hard_swish(x: Tensor, node: Node, draft: Draft) -> Tensor:
 
 
 def _leaky_relu(x: Tensor, node: Node, draft: Draft) -> Tensor:
-    require(0 < node.options.alpha <= 1)
+    require(fp16.SMALLEST <= node.options.alpha <= 1, "its slope is not between 2^-14 and 1")
     return draft.math(Op.MAXIMUM, x, draft.math(Op.MUL, x, node.options.alpha))
 
 
 def _power(x: Tensor, node: Node, draft: Draft) -> Tensor:
     exponents = set(draft.value(node.input(1)).ravel().tolist())
-    require(exponents in ({2}, {3}, {4}))
+    require(exponents in ({2}, {3}, {4}), "the power is not 2, 3 or 4")
+    require(draft.shape(x) == draft.shape(node.output), "the exponent is broadcast over its base")
     square = _square(x, draft)
     return square if exponents == {2} else draft.math(Op.MUL, square, x if exponents == {3} else square)
 
@@ -74,9 +83,10 @@ def _sum(x: Tensor, node: Node, draft: Draft) -> Tensor:
 
 def _log_softmax(x: Tensor, node: Node, draft: Draft) -> Tensor:
     def along_last(op: Op, source: Tensor) -> Tensor:
-        output = draft.tensor(source, (*source.shape[:-1], 1))
+        output = draft.tensor(source, (*draft.shape(source)[:-1], 1))
         return draft.op(op, [source, draft.integers([source.rank - 1])], output, keep_dims=True)
 
+    require(x.shape[-1] < fp16.LARGEST, "its sum could overflow fp16")
     shifted = draft.math(Op.SUB, x, along_last(Op.REDUCE_MAX, x))
     return draft.math(Op.SUB, shifted, draft.math(Op.LOG, along_last(Op.SUM, draft.math(Op.EXP, shifted))))
 
@@ -101,6 +111,6 @@ _formula(
 )
 _formula(Op.POW, "MUL, for a power of 2, 3 or 4", "rounding", _power)
 _formula(Op.ADD_N, "ADD", "rounding", _sum)
-_formula(Op.GELU, "x times the LOGISTIC of a polynomial", "rounding", _gelu)
+_formula(Op.GELU, "x times the LOGISTIC of a polynomial, with x clamped to ±6 in it", "rounding", _gelu)
 _formula(Op.HARD_SWISH, "ADD, RELU6 and MUL", "rounding", _hard_swish)
 _formula(Op.LOG_SOFTMAX, "SUB, EXP, SUM and LOG", "rounding", _log_softmax)

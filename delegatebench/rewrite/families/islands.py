@@ -1,32 +1,58 @@
 """A quantized op, computed in float between a DEQUANTIZE and a QUANTIZE."""
 
 from delegatebench.model import DType, Node, Op, Padding, Tensor
+from delegatebench.rewrite import fp16
 from delegatebench.rewrite.declaration import rewrite
-from delegatebench.rewrite.draft import Draft, require, same_type
+from delegatebench.rewrite.draft import Draft, require_no_activation, same_type
 from delegatebench.rewrite.families.constants import real_values
+from delegatebench.rewrite.preconditions import recognise, require
+from delegatebench.rewrite.steps import can_grow, worst_error
 
 MOST_AVERAGED = 256  # The nudge must stay above the rounding of their float sum.
-_QUANTIZED = (DType.INT8, DType.UINT8, DType.INT16)
+_BYTES = (DType.INT8, DType.UINT8)
+_QUANTIZED = (*_BYTES, DType.INT16)
 _CHOOSING = (Op.MAX_POOL_2D, Op.MAXIMUM, Op.MINIMUM, Op.REDUCE_MAX, Op.REDUCE_MIN)
-_ROUNDING = (
-    *(Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.SQUARED_DIFFERENCE, Op.MEAN, Op.SUM, Op.AVERAGE_POOL_2D),
-    *(Op.SOFTMAX, Op.LOG_SOFTMAX, Op.LOGISTIC, Op.TANH, Op.HARD_SWISH, Op.GELU, Op.ELU, Op.EXP),
-    *(Op.RELU, Op.RELU6, Op.LEAKY_RELU, Op.PRELU, Op.ABS, Op.RSQRT, Op.L2_NORMALIZATION),
-    *(Op.CONCATENATION, Op.RESIZE_BILINEAR, Op.BATCH_MATMUL),
+_ELEMENTWISE = (
+    *(
+        Op.ADD,
+        Op.SUB,
+        Op.MUL,
+        Op.DIV,
+        Op.SQUARED_DIFFERENCE,
+        Op.QUANTIZE,
+        Op.LOGISTIC,
+        Op.TANH,
+        Op.HARD_SWISH,
+    ),
+    *(Op.GELU, Op.ELU, Op.EXP, Op.RELU, Op.RELU6, Op.LEAKY_RELU, Op.PRELU, Op.ABS, Op.RSQRT),
 )
 _IGNORING_SCALES = (Op.AVERAGE_POOL_2D, Op.RESIZE_BILINEAR)  # Their kernels average the stored values.
+_AVERAGING = (*_IGNORING_SCALES, Op.MEAN, Op.CONCATENATION)  # No result is larger than an operand.
+_UNBOUNDED = (Op.SUM, Op.LOG_SOFTMAX, Op.L2_NORMALIZATION, Op.BATCH_MATMUL)
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV)
+_MOST_MAGNIFICATION = 4  # Of an operand's step, at which fp16's rounding is still within a result's.
+_SAME, _NEXT = 0.499, 1.45  # The errors, in steps, that still round to the same value and to the next.
+
+
+def _require_bytes(node: Node) -> None:
+    """fp16 tells 256 steps apart, if they lie in its range, but not 65,536."""
+    recognise(node.output.dtype in _QUANTIZED and node.output.scale and node.input(0).quantization)
+    for tensor in (*node.present_inputs, node.output):
+        if tensor.quantization and tensor.quantization.scales.any():
+            require(tensor.dtype in _BYTES, "fp16 cannot hold its values, which have over 8 bits")
+            require(tensor.scale, "an operand has a scale for each channel")
+            require(fp16.SMALLEST <= tensor.scale <= fp16.LARGEST / 256, "fp16 cannot hold its scale")
 
 
 def _as_float(tensor: Tensor, draft: Draft) -> Tensor:
     if tensor.is_constant:
         return draft.constant(real_values(tensor, draft))
-    require(tensor.dtype in _QUANTIZED)  # DEQUANTIZE has no kernel for int32.
+    require(tensor.dtype in _QUANTIZED, f"DEQUANTIZE has no kernel for {tensor.dtype}")
     return draft.op(Op.DEQUANTIZE, [tensor], draft.tensor(tensor, dtype=DType.FLOAT32))
 
 
 def _island(node: Node, draft: Draft) -> Tensor:
-    require(node.output.dtype in _QUANTIZED and node.output.scale)
+    recognise(node.output.dtype in _QUANTIZED and node.output.scale)
     quantized = (
         t for t in dict.fromkeys(node.present_inputs) if t.quantization and t.quantization.scales.any()
     )
@@ -41,17 +67,29 @@ def _island(node: Node, draft: Draft) -> Tensor:
 
 @rewrite(
     "island.same_scale",
-    ops=(*_CHOOSING, Op.QUANTIZE),
-    pattern="A quantized maximum, minimum or change of type that keeps the scale",
+    ops=_CHOOSING,
+    pattern="An 8-bit maximum or minimum that keeps the scale",
     replacement="DEQUANTIZE, the op in float, and QUANTIZE",
-    needs_shapes=False,
+    any_size=True,
 )
-def exact_island(node: Node, draft: Draft) -> Tensor:
+def choosing_island(node: Node, draft: Draft) -> Tensor:
+    _require_bytes(node)
     data = [tensor for tensor in node.present_inputs if tensor.dtype is not DType.INT32]
-    if node.op is Op.QUANTIZE:
-        require(node.input(0).scale == node.output.scale)
-    else:
-        require(all(same_type(tensor, node.output) for tensor in data))
+    require(all(same_type(tensor, node.output) for tensor in data), "it changes the scale")
+    return _island(node, draft)
+
+
+@rewrite(
+    "island.tried",
+    ops=_ELEMENTWISE,
+    pattern="An elementwise 8-bit op that float32 computes alike for every possible input",
+    replacement="DEQUANTIZE, the op in float, and QUANTIZE",
+    any_size=True,
+)
+def tried_island(node: Node, draft: Draft) -> Tensor:
+    _require_bytes(node)
+    error = worst_error(node, draft)
+    recognise(error.float32 < _SAME and error.fp16 < _NEXT)
     return _island(node, draft)
 
 
@@ -60,13 +98,15 @@ def exact_island(node: Node, draft: Draft) -> Tensor:
     ops=[Op.AVERAGE_POOL_2D],
     pattern="An 8-bit average pool",
     replacement="DEQUANTIZE, the pool in float, a nudge that rounds ties as integers do, and QUANTIZE",
-    needs_shapes=False,
+    any_size=True,
 )
 def exact_average(node: Node, draft: Draft) -> Tensor:
     source, options = node.input(0), node.options
     count = options.filter_height * options.filter_width
-    require(source.dtype in (DType.INT8, DType.UINT8) and source.scale and same_type(source, node.output))
-    require(count <= MOST_AVERAGED and not options.fused_activation_function)
+    _require_bytes(node)
+    require(same_type(source, node.output), "it changes the scale")
+    require(count <= MOST_AVERAGED, f"it averages over {MOST_AVERAGED} values")
+    require_no_activation(node)
     mean = draft.tensor(node.output, dtype=DType.FLOAT32)
     draft.add(node.op, [_as_float(source, draft)], [mean], like=node)
     if count % 2 == 0 or options.padding is Padding.SAME:
@@ -82,14 +122,38 @@ def exact_average(node: Node, draft: Draft) -> Tensor:
 
 @rewrite(
     "island.float",
-    ops=(*_ROUNDING, Op.QUANTIZE),
-    pattern="A quantized op without weights, such as SOFTMAX, a pool or ADD",
+    ops=(*_ELEMENTWISE, *_AVERAGING, Op.SOFTMAX),
+    pattern="An 8-bit SOFTMAX, average or elementwise op whose result reaches the outputs unchanged",
     replacement="DEQUANTIZE, the op in float, and QUANTIZE",
     exactness="step",
-    needs_shapes=False,
+    any_size=True,
 )
-def rounding_island(node: Node, draft: Draft) -> Tensor:
-    require(node.op not in _IGNORING_SCALES or same_type(node.input(0), node.output))
+def last_island(node: Node, draft: Draft) -> Tensor:
+    _require_bytes(node)
+    require(not can_grow(node, draft), "it may be one step off, and later nodes could make that more")
+    if node.op in _ELEMENTWISE:
+        require(max(worst_error(node, draft)) < _NEXT, "some input would be over one step off")
+    elif node.op in _AVERAGING:
+        coarsest = max(tensor.scale for tensor in node.present_inputs)
+        require(coarsest <= _MOST_MAGNIFICATION * node.output.scale, "it would be over one step off in fp16")
+    return _rounding_island(node, draft)
+
+
+@rewrite(
+    "island.inner",
+    ops=(*_ELEMENTWISE, *_AVERAGING, *_CHOOSING, *_UNBOUNDED, Op.SOFTMAX),
+    pattern="Any other 8- or 16-bit op without weights",
+    replacement="DEQUANTIZE, the op in float, and QUANTIZE. Later nodes may magnify its rounding",
+    exactness="lossy",
+    any_size=True,
+)
+def inner_island(node: Node, draft: Draft) -> Tensor:
+    return _rounding_island(node, draft)
+
+
+def _rounding_island(node: Node, draft: Draft) -> Tensor:
+    if node.op in (*_IGNORING_SCALES, *_CHOOSING):
+        require(same_type(node.input(0), node.output), "its kernel ignores that the scale changes")
     return _island(node, draft)
 
 
@@ -99,7 +163,7 @@ def rounding_island(node: Node, draft: Draft) -> Tensor:
     pattern="A quantized convolution or dense layer",
     replacement="The layer in float, with weights that take four times the room",
     exactness="lossy",
-    needs_shapes=False,
+    any_size=True,
 )
 def layer_island(node: Node, draft: Draft) -> Tensor:
     return _island(node, draft)

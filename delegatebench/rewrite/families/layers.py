@@ -7,8 +7,15 @@ import numpy as np
 from delegatebench.model import DType, Node, Op, Quantization, Tensor
 from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS, MediaPipeOptions
 from delegatebench.rewrite.declaration import rewrite
-from delegatebench.rewrite.draft import Draft, require
+from delegatebench.rewrite.draft import Draft
 from delegatebench.rewrite.families.patterns import traced
+from delegatebench.rewrite.preconditions import recognise, require
+from delegatebench.rewrite.sizes.extents import (
+    fixed,
+    fixed_shape,
+    product,
+    with_extent,
+)
 
 
 @rewrite(
@@ -16,13 +23,16 @@ from delegatebench.rewrite.families.patterns import traced
     ops=[Op.FULLY_CONNECTED],
     pattern="FULLY_CONNECTED that flattens its input itself, or keeps its leading axes",
     replacement="One on a matrix, between reshapes",
+    any_size=True,
 )
 def flat_dense(node: Node, draft: Draft) -> Tensor:
-    source, (units, width) = node.input(0), node.input(1).shape
-    rows = source.size // width
-    require(source.shape != (rows, width) or node.options.keep_num_dims)
+    source, (units, width) = node.input(0), fixed_shape(draft.shape(node.input(1)))
+    recognise(source.shape[1:] != (width,) or node.options.keep_num_dims)
+    if node.options.keep_num_dims:
+        fixed(draft.shape(source)[-1])  # The layer on a matrix would take other widths too.
+    rows = product(draft.shape(node.output)[:-1])
     inputs = [draft.reshape(source, (rows, width)), *node.inputs[1:]]
-    return draft.reshape(draft.again(inputs, (rows, units), keep_num_dims=False), node.output.shape)
+    return draft.reshape(draft.again(inputs, (rows, units), keep_num_dims=False), draft.shape(node.output))
 
 
 @rewrite(
@@ -30,11 +40,12 @@ def flat_dense(node: Node, draft: Draft) -> Tensor:
     ops=[Op.FULLY_CONNECTED, Op.CONV_2D, Op.DEPTHWISE_CONV_2D],
     pattern="A layer without a bias",
     replacement="One with a bias of zeros",
-    needs_shapes=False,
+    any_size=True,
 )
 def zero_bias(node: Node, draft: Draft) -> Tensor:
     source, weights = node.input(0), node.input(1)
-    require(not node.optional_input(2) and source.dtype in (DType.FLOAT32, DType.INT8, DType.UINT8))
+    fixed_shape(draft.shape(weights))
+    recognise(not node.optional_input(2) and source.dtype in (DType.FLOAT32, DType.INT8, DType.UINT8))
     like = source
     if source.dtype is not DType.FLOAT32 and weights.quantization:
         like = replace(
@@ -50,11 +61,12 @@ def zero_bias(node: Node, draft: Draft) -> Tensor:
     ops=[Op.DEPTHWISE_CONV_2D],
     pattern="DEPTHWISE_CONV_2D",
     replacement="CONV_2D with one group for each input channel",
-    needs_shapes=False,
+    any_size=True,
 )
 def grouped_convolution(node: Node, draft: Draft) -> Tensor:
     weights = node.input(1)
-    require(weights.dtype is node.input(0).dtype and weights.dtype is not DType.UINT8)
+    recognise(weights.dtype is node.input(0).dtype)
+    require(weights.dtype is not DType.UINT8, "a uint8 convolution cannot have groups")
     like = replace(weights, quantization=weights.quantization and replace(weights.quantization, axis=0))
     filters = draft.constant(draft.value(weights).transpose(3, 1, 2, 0), like)
     options = {name: value for name, value in node.options.fields.items() if name != "depth_multiplier"}
@@ -70,7 +82,7 @@ def grouped_convolution(node: Node, draft: Draft) -> Tensor:
 )
 def builtin_transposed(node: Node, draft: Draft) -> Tensor:
     options, (image, weights, bias) = MediaPipeOptions.of(node), node.present_inputs
-    require(options.has_known_padding)
+    require(options.has_known_padding, "its padding is neither SAME nor VALID")
     inputs = [draft.integers(node.output.shape), weights, image, bias]
     strides = {"stride_h": options.stride_h, "stride_w": options.stride_w}
     return draft.op(Op.TRANSPOSE_CONV, inputs, draft.tensor(node.output), padding=options.padding, **strides)
@@ -84,10 +96,8 @@ def builtin_transposed(node: Node, draft: Draft) -> Tensor:
 )
 def gather_nd_as_reshape(node: Node, draft: Draft) -> Tensor:
     source = node.input(0)
-    require(
-        source.size == node.output.size
-        and np.array_equal(traced([node], draft).ravel(), np.arange(source.size))
-    )
+    recognise(source.size == node.output.size)
+    recognise(np.array_equal(traced([node], draft).ravel(), np.arange(source.size)))
     return draft.reshape(source, node.output.shape)
 
 
@@ -96,21 +106,19 @@ def gather_nd_as_reshape(node: Node, draft: Draft) -> Tensor:
     ops=[Op.GATHER_ND],
     pattern="GATHER_ND with constant indices, or along the first axis only",
     replacement="GATHER, between reshapes",
+    any_size=True,
 )
 def gather_nd_as_gather(node: Node, draft: Draft) -> Tensor:
     source, indices = node.input(0), node.input(1)
-    depth = indices.shape[-1]
-    count, rest = indices.size // depth, source.shape[depth:]
+    shape, (*places, last) = draft.shape(source), draft.shape(indices)
+    count, depth = product(places), fixed(last)
     if depth > 1:
-        rows = np.ravel_multi_index(tuple(draft.value(indices).reshape(count, depth).T), source.shape[:depth])
-        source, indices = (
-            draft.reshape(source, (int(np.prod(source.shape[:depth])), *rest)),
-            draft.integers(rows),
-        )
-    gathered = draft.op(
-        Op.GATHER, [source, draft.reshape(indices, (count,))], draft.tensor(node.output, (count, *rest))
-    )
-    return draft.reshape(gathered, node.output.shape)
+        table = fixed_shape(shape[:depth])
+        rows = np.ravel_multi_index(tuple(draft.value(indices).reshape(-1, depth).T), table)
+        source, indices = draft.reshape(source, (product(table), *shape[depth:])), draft.integers(rows)
+    gathered = draft.tensor(node.output, (count, *shape[depth:]))
+    draft.op(Op.GATHER, [source, draft.reshape(indices, (count,))], gathered)
+    return draft.reshape(gathered, draft.shape(node.output))
 
 
 @rewrite(
@@ -118,16 +126,17 @@ def gather_nd_as_gather(node: Node, draft: Draft) -> Tensor:
     ops=[Op.GATHER],
     pattern="GATHER of the rows of a constant float table",
     replacement="EMBEDDING_LOOKUP",
+    any_size=True,
 )
 def gather_as_lookup(node: Node, draft: Draft) -> Tensor:
     table, indices = node.input(0), node.input(1)
-    require(table.is_constant and table.rank > 1 and indices.dtype is DType.INT32)
-    require(node.options.axis % table.rank == node.options.batch_dims == 0)
-    rows = draft.tensor(node.output, (indices.size, *table.shape[1:]))
-    return draft.reshape(
-        draft.op(Op.EMBEDDING_LOOKUP, [draft.reshape(indices, (indices.size,)), table], rows),
-        node.output.shape,
-    )
+    recognise(table.is_constant and table.rank > 1)
+    recognise(node.options.axis % table.rank == node.options.batch_dims == 0)
+    require(indices.dtype is DType.INT32, "its indices are not int32")
+    count = product(draft.shape(indices))
+    rows = draft.tensor(node.output, (count, *table.shape[1:]))
+    draft.op(Op.EMBEDDING_LOOKUP, [draft.reshape(indices, (count,)), table], rows)
+    return draft.reshape(rows, draft.shape(node.output))
 
 
 @rewrite(
@@ -135,10 +144,10 @@ def gather_as_lookup(node: Node, draft: Draft) -> Tensor:
     ops=[Op.EMBEDDING_LOOKUP],
     pattern="EMBEDDING_LOOKUP in a float table",
     replacement="GATHER",
-    needs_shapes=False,
+    any_size=True,
 )
 def lookup_as_gather(node: Node, draft: Draft) -> Tensor:
-    require(node.input(1).dtype is DType.FLOAT32)
+    require(node.input(1).dtype is DType.FLOAT32, "its table is not float32")
     return draft.op(Op.GATHER, [node.input(1), node.input(0)], draft.tensor(node.output))
 
 
@@ -147,12 +156,13 @@ def lookup_as_gather(node: Node, draft: Draft) -> Tensor:
     ops=[Op.GATHER],
     pattern="GATHER whose indices are not a vector",
     replacement="One whose indices are, between reshapes",
+    any_size=True,
 )
 def flat_gather(node: Node, draft: Draft) -> Tensor:
     source, indices = node.input(0), node.input(1)
-    require(indices.rank != 1 and not node.options.batch_dims)
-    axis = node.options.axis % source.rank
-    shape = (*source.shape[:axis], indices.size, *source.shape[axis + 1 :])
-    return draft.reshape(
-        draft.again([source, draft.reshape(indices, (indices.size,))], shape), node.output.shape
-    )
+    recognise(indices.rank != 1)
+    require(not node.options.batch_dims, "it has batch axes")
+    count = product(draft.shape(indices))
+    shape = with_extent(draft.shape(source), node.options.axis % source.rank, count)
+    gathered = draft.again([source, draft.reshape(indices, (count,))], shape)
+    return draft.reshape(gathered, draft.shape(node.output))

@@ -5,7 +5,8 @@ import numpy as np
 from delegatebench.analysis.op_groups import PADS, REDUCERS
 from delegatebench.model import Activation, DType, Node, Op, Tensor
 from delegatebench.rewrite.declaration import rewrite
-from delegatebench.rewrite.draft import Draft, require
+from delegatebench.rewrite.draft import Draft
+from delegatebench.rewrite.preconditions import recognise, require
 from delegatebench.rewrite.versions import needed_version
 
 _INDEXED = (
@@ -29,10 +30,10 @@ _ACTIVATIONS = {
     ops=None,
     pattern="A node whose version was raised by another node of its op",
     replacement="The version that it needs itself",
-    needs_shapes=False,
+    any_size=True,
 )
 def lower_version(node: Node, draft: Draft) -> list[Tensor]:
-    require((needed_version(node) or node.version) < node.version and not node.intermediates)
+    recognise((needed_version(node) or node.version) < node.version and not node.intermediates)
     outputs = [draft.tensor(tensor) for tensor in node.outputs]
     draft.add(node.kind, node.inputs, outputs, like=node)
     return outputs
@@ -42,13 +43,14 @@ def lower_version(node: Node, draft: Draft) -> list[Tensor]:
     "indices.int32",
     ops=_INDEXED,
     pattern="int64 indices, sizes or axes",
-    replacement="int32 constants, or a CAST of a gather's indices",
-    needs_shapes=False,
+    replacement="int32 constants, or a CAST of a gather's indices. Indices are then 32-bit: one of 2^31 or "
+    "more wraps around, where it was refused",
+    any_size=True,
 )
 def narrow_indices(node: Node, draft: Draft) -> Tensor:
     def narrowed(tensor: Tensor) -> Tensor:
         if not tensor.is_constant:
-            require(node.op in (Op.GATHER, Op.GATHER_ND))  # A valid index always fits.
+            require(node.op in (Op.GATHER, Op.GATHER_ND), "its int64 sizes are computed at run time")
             return draft.op(Op.CAST, [tensor], draft.tensor(tensor, dtype=DType.INT32))
         limits = np.iinfo(np.int32)
         return draft.integers(np.clip(tensor.value(), limits.min, limits.max))
@@ -57,7 +59,7 @@ def narrow_indices(node: Node, draft: Draft) -> Tensor:
     wide = [
         tensor for tensor in (others[:1] if node.op is Op.PADV2 else others) if tensor.dtype is DType.INT64
     ]
-    require(wide)
+    recognise(wide)
     return draft.again([data, *(narrowed(tensor) if tensor in wide else tensor for tensor in others)])
 
 
@@ -66,10 +68,10 @@ def narrow_indices(node: Node, draft: Draft) -> Tensor:
     ops=[Op.ARG_MAX, Op.ARG_MIN],
     pattern="ARG_MAX or ARG_MIN that returns int64",
     replacement="One that returns int32, and a CAST",
-    needs_shapes=False,
+    any_size=True,
 )
 def narrow_result(node: Node, draft: Draft) -> Tensor:
-    require(node.output.dtype is DType.INT64)
+    recognise(node.output.dtype is DType.INT64)
     narrow = draft.tensor(node.output, dtype=DType.INT32)
     draft.add(node.op, node.inputs, [narrow], like=node, output_type=int(DType.INT32))
     return draft.op(Op.CAST, [narrow], draft.tensor(node.output))
@@ -80,12 +82,12 @@ def narrow_result(node: Node, draft: Draft) -> Tensor:
     ops=(*_BINARY, *REDUCERS),
     pattern="A constant operand or axis of rank 0",
     replacement="A constant of rank 1",
-    needs_shapes=False,
+    any_size=True,
 )
 def scalar_as_vector(node: Node, draft: Draft) -> Tensor:
     operands = node.present_inputs
     scalars = [tensor for tensor in operands[node.op in REDUCERS :] if tensor.is_constant and not tensor.rank]
-    require(scalars and (node.op in REDUCERS or node.output.rank))
+    recognise(scalars and (node.op in REDUCERS or node.output.rank))
     return draft.again([draft.constant(t.value().reshape(1), t) if t in scalars else t for t in operands])
 
 
@@ -94,10 +96,10 @@ def scalar_as_vector(node: Node, draft: Draft) -> Tensor:
     ops=_FUSING,
     pattern="A float op with a fused ReLU",
     replacement="The op, then the activation",
-    needs_shapes=False,
+    any_size=True,
 )
 def unfuse(node: Node, draft: Draft) -> Tensor:
     activation = _ACTIVATIONS.get(node.options.fused_activation_function)
-    require(activation and node.output.dtype is DType.FLOAT32)
+    recognise(activation and node.output.dtype is DType.FLOAT32)
     assert activation
     return draft.math(activation, draft.again(node.inputs, fused_activation_function=Activation.NONE))

@@ -1,14 +1,15 @@
 """The same op at rank 4, which every delegate knows. Axes that it treats alike are merged."""
 
-import math
 from collections.abc import Hashable, Sequence
 from itertools import groupby
 
 from delegatebench.analysis.op_groups import COMPARISONS, REDUCERS
-from delegatebench.model import Node, Op, Shape, Tensor
+from delegatebench.model import Node, Op, Tensor
 from delegatebench.rewrite.declaration import rewrite
-from delegatebench.rewrite.draft import Draft, around, require
-from delegatebench.rewrite.families.slices import sliced_ranges
+from delegatebench.rewrite.draft import Draft
+from delegatebench.rewrite.families.slices import cut_ranges
+from delegatebench.rewrite.preconditions import recognise, require
+from delegatebench.rewrite.sizes.extents import Extents, aligned, around, product, with_extent
 
 RANK = 4
 _ELEMENTWISE = (
@@ -19,16 +20,24 @@ _ELEMENTWISE = (
 )
 
 
-def _groups(shape: Shape, roles: Sequence[Hashable]) -> list[list[int]]:
+def _groups(shape: Extents, roles: Sequence[Hashable]) -> list[list[int]]:
     """Neighbouring axes of one role, without those of length 1, and empty groups in front up to rank 4."""
     axes = (axis for axis, extent in enumerate(shape) if extent != 1)
     groups = [list(group) for _, group in groupby(axes, key=roles.__getitem__)]
-    require(len(groups) <= RANK)
+    require(len(groups) <= RANK, f"its axes do not merge into {RANK}")
     return [[] for _ in range(RANK - len(groups))] + groups
 
 
-def _merged(shape: Sequence[int], groups: Sequence[Sequence[int]]) -> Shape:
-    return tuple(math.prod(shape[axis] for axis in group) for group in groups)
+def _merged(shape: Extents, groups: Sequence[Sequence[int]]) -> Extents:
+    return tuple(product([shape[axis] for axis in group]) for group in groups)
+
+
+def _broadcast_roles(shapes: Sequence[Extents]) -> list[Hashable]:
+    """Which operands each axis is stretched in. That is not known of open lengths that may differ."""
+    return [
+        axis if len(set(extents) - {1}) > 1 else tuple(extent == 1 for extent in extents)
+        for axis, extents in enumerate(zip(*shapes, strict=True))
+    ]
 
 
 @rewrite(
@@ -36,11 +45,18 @@ def _merged(shape: Sequence[int], groups: Sequence[Sequence[int]]) -> Shape:
     ops=[Op.TRANSPOSE],
     pattern="TRANSPOSE at another rank than 4",
     replacement="One at rank 4, or several if too many axes move, between reshapes",
+    any_size=True,
 )
 def transpose(node: Node, draft: Draft) -> Tensor:
-    result = node.input(0)
-    require(result.rank != RANK)
-    shape, order = result.shape, draft.value(node.input(1)).tolist()
+    source = node.input(0)
+    recognise(source.rank != RANK)
+    result = permuted(source, draft.shape(source), draft.value(node.input(1)).tolist(), draft)
+    return draft.reshape(result, draft.shape(node.output))
+
+
+def permuted(source: Tensor, shape: Extents, order: Sequence[int], draft: Draft) -> Tensor:
+    """The values, read in this shape, with their axes in that order. The result's own shape is any."""
+    result = source
     kept = [axis for axis, extent in enumerate(shape) if extent != 1]
     blocks: list[list[int]] = []  # Axes that stay together, in the result's order.
     for axis in (axis % len(shape) for axis in order if shape[axis] != 1):
@@ -62,7 +78,7 @@ def transpose(node: Node, draft: Draft) -> Tensor:
             groups = [[axis for each in part for axis in each] for part in parts]
             result = draft.transpose(draft.reshape(result, _merged(shape, groups)), (0, 2, 1, 3))
             current.insert(done, current.pop(place))
-    return draft.reshape(result, node.output.shape)
+    return result
 
 
 @rewrite(
@@ -70,14 +86,15 @@ def transpose(node: Node, draft: Draft) -> Tensor:
     ops=_ELEMENTWISE,
     pattern="An elementwise op at another rank than 4",
     replacement="The op at rank 4, between reshapes",
+    any_size=True,
 )
 def elementwise(node: Node, draft: Draft) -> Tensor:
-    shape, operands = node.output.shape, node.present_inputs
-    require(any(tensor.rank != RANK for tensor in operands))
-    aligned = [(1,) * (len(shape) - tensor.rank) + tensor.shape for tensor in operands]
-    groups = _groups(shape, [tuple(each[axis] == 1 for each in aligned) for axis in range(len(shape))])
+    shape, operands = draft.shape(node.output), node.present_inputs
+    recognise(any(tensor.rank != RANK for tensor in operands))
+    shapes = aligned(list(map(draft.shape, operands)))
+    groups = _groups(shape, _broadcast_roles(shapes))
     inputs = [
-        draft.reshape(tensor, _merged(each, groups)) for tensor, each in zip(operands, aligned, strict=True)
+        draft.reshape(tensor, _merged(each, groups)) for tensor, each in zip(operands, shapes, strict=True)
     ]
     return draft.reshape(draft.again(inputs, _merged(shape, groups)), shape)
 
@@ -87,12 +104,14 @@ def elementwise(node: Node, draft: Draft) -> Tensor:
     ops=[Op.SOFTMAX, Op.LOG_SOFTMAX, Op.L2_NORMALIZATION],
     pattern="A softmax or a norm at another rank than 4",
     replacement="The op at rank 4, between reshapes",
+    any_size=True,
 )
 def softmax(node: Node, draft: Draft) -> Tensor:
     source = node.input(0)
-    require(source.rank != RANK)
-    shape = (1, 1, math.prod(source.shape[:-1]), source.shape[-1])
-    return draft.reshape(draft.again([draft.reshape(source, shape)], shape), source.shape)
+    recognise(source.rank != RANK)
+    shape = draft.shape(source)
+    rows = (1, 1, product(shape[:-1]), shape[-1])
+    return draft.reshape(draft.again([draft.reshape(source, rows)], rows), shape)
 
 
 @rewrite(
@@ -100,19 +119,20 @@ def softmax(node: Node, draft: Draft) -> Tensor:
     ops=REDUCERS,
     pattern="A reduction at another rank than 4, or one that drops its axes",
     replacement="One at rank 4 that keeps them, between reshapes",
+    any_size=True,
 )
 def reduction(node: Node, draft: Draft) -> Tensor:
     source = node.input(0)
-    require(source.rank != RANK or not node.options.keep_dims)
+    recognise(source.rank != RANK or not node.options.keep_dims)
     reduced = {axis % source.rank for axis in draft.value(node.input(1)).ravel().tolist()}
-    groups = _groups(source.shape, [axis in reduced for axis in range(source.rank)])
+    groups = _groups(draft.shape(source), [axis in reduced for axis in range(source.rank)])
     axes = [position for position, group in enumerate(groups) if reduced.intersection(group)]
-    require(axes)
-    shape = _merged(source.shape, groups)
+    recognise(axes)
+    shape = _merged(draft.shape(source), groups)
     kept = tuple(1 if position in axes else extent for position, extent in enumerate(shape))
     return draft.reshape(
         draft.again([draft.reshape(source, shape), draft.integers(axes)], kept, keep_dims=True),
-        node.output.shape,
+        draft.shape(node.output),
     )
 
 
@@ -121,22 +141,17 @@ def reduction(node: Node, draft: Draft) -> Tensor:
     ops=[Op.SLICE, Op.STRIDED_SLICE],
     pattern="A slice at another rank than 4",
     replacement="One at rank 4 for each axis that it cuts, between reshapes",
+    any_size=True,
 )
 def slice_(node: Node, draft: Draft) -> Tensor:
-    result, ranges = node.input(0), sliced_ranges(node, draft)
-    require(result.rank != RANK and all(each.step > 0 for each in ranges))
-    shape = list(result.shape)
-    for axis, each in enumerate(ranges):
-        if len(each) != shape[axis]:
-            result = draft.take(
-                draft.reshape(result, around(shape, axis)),
-                2,
-                each.start,
-                len(each),
-                each.step if len(each) > 1 else 1,
-            )
-            shape[axis] = len(each)
-    return draft.reshape(result, node.output.shape)
+    result = node.input(0)
+    recognise(result.rank != RANK)
+    shape = draft.shape(result)
+    for axis, each in cut_ranges(node, draft).items():
+        require(each.step > 0, "it steps backwards")
+        result = draft.take(draft.reshape(result, around(shape, axis)), 2, each.start, len(each), each.step)
+        shape = with_extent(shape, axis, len(each))
+    return draft.reshape(result, draft.shape(node.output))
 
 
 @rewrite(
@@ -144,12 +159,13 @@ def slice_(node: Node, draft: Draft) -> Tensor:
     ops=[Op.CONCATENATION],
     pattern="CONCATENATION at another rank than 4",
     replacement="One at rank 4, between reshapes",
+    any_size=True,
 )
 def concatenation(node: Node, draft: Draft) -> Tensor:
-    shape = node.output.shape
-    require(len(shape) != RANK)
+    shape = draft.shape(node.output)
+    recognise(len(shape) != RANK)
     axis = node.options.axis % len(shape)
-    parts = [draft.reshape(tensor, around(tensor.shape, axis)) for tensor in node.present_inputs]
+    parts = [draft.reshape(tensor, around(draft.shape(tensor), axis)) for tensor in node.present_inputs]
     return draft.reshape(draft.again(parts, around(shape, axis), axis=2), shape)
 
 
@@ -158,20 +174,19 @@ def concatenation(node: Node, draft: Draft) -> Tensor:
     ops=[Op.PAD, Op.PADV2, Op.MIRROR_PAD],
     pattern="Padding at another rank than 4",
     replacement="One at rank 4 for each padded axis, between reshapes",
+    any_size=True,
 )
 def pad(node: Node, draft: Draft) -> Tensor:
     result = node.input(0)
-    require(result.rank != RANK)
-    shape = list(result.shape)
+    recognise(result.rank != RANK)
+    shape, padded = draft.shape(result), draft.shape(node.output)
     for axis, pair in enumerate(draft.value(node.input(1)).tolist()):
         if any(pair):
-            source, table = (
-                draft.reshape(result, around(shape, axis)),
-                draft.integers([[0, 0], [0, 0], pair, [0, 0]]),
-            )
-            shape[axis] += sum(pair)
+            source = draft.reshape(result, around(shape, axis))
+            table = draft.integers([[0, 0], [0, 0], pair, [0, 0]])
+            shape = with_extent(shape, axis, padded[axis])
             result = draft.again([source, table, *node.inputs[2:]], around(shape, axis))
-    return draft.reshape(result, node.output.shape)
+    return draft.reshape(result, padded)
 
 
 @rewrite(
@@ -179,17 +194,16 @@ def pad(node: Node, draft: Draft) -> Tensor:
     ops=[Op.BATCH_MATMUL],
     pattern="BATCH_MATMUL at another rank than 4",
     replacement="One at rank 4, between reshapes",
+    any_size=True,
 )
 def matmul(node: Node, draft: Draft) -> Tensor:
-    operands, shape = node.present_inputs, node.output.shape
-    require(any(tensor.rank != RANK for tensor in operands))
-    batches = [(1,) * (len(shape) - tensor.rank) + tensor.shape[:-2] for tensor in operands]
-    groups = _groups(
-        shape[:-2], [tuple(each[axis] == 1 for each in batches) for axis in range(len(shape) - 2)]
-    )
-    require(not groups[1])
+    operands, shape = node.present_inputs, draft.shape(node.output)
+    recognise(any(tensor.rank != RANK for tensor in operands))
+    shapes = aligned(list(map(draft.shape, operands)))
+    groups = _groups(shape[:-2], _broadcast_roles(shapes))
+    require(not groups[1], "its batch axes do not merge into two")
     inputs = [
-        draft.reshape(tensor, _merged(batch, groups[2:]) + tensor.shape[-2:])
-        for tensor, batch in zip(operands, batches, strict=True)
+        draft.reshape(tensor, _merged(each, groups[2:]) + each[-2:])
+        for tensor, each in zip(operands, shapes, strict=True)
     ]
     return draft.reshape(draft.again(inputs, _merged(shape, groups[2:]) + shape[-2:]), shape)

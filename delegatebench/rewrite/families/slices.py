@@ -5,67 +5,89 @@ from itertools import accumulate
 
 import numpy as np
 
+from delegatebench.analysis.dynamic import has_open_dimension
 from delegatebench.model import Node, Op, Tensor
 from delegatebench.rewrite.declaration import rewrite
-from delegatebench.rewrite.draft import Draft, around, is_float, require
+from delegatebench.rewrite.draft import WHOLE, Draft, recognise_float, written
+from delegatebench.rewrite.preconditions import OpenSizeError, recognise, require
+from delegatebench.rewrite.sizes.extents import (
+    Open,
+    around,
+    count_open,
+    fixed,
+    product,
+    with_extent,
+)
+from delegatebench.rewrite.strides import NEW_AXIS, strided_items
 
 MOST_RUNS = 128
 _FEW = 4
 _SYMMETRIC = 1
 
 
-def sliced_ranges(node: Node, draft: Draft) -> list[range]:
-    """The positions that a SLICE or STRIDED_SLICE takes along each axis of its input."""
-    shape, (begin, end, *steps) = (
-        node.input(0).shape,
-        (draft.value(t).tolist() for t in node.present_inputs[1:]),
-    )
+def cuts_of(node: Node, draft: Draft) -> list[slice]:
+    """What a SLICE or STRIDED_SLICE takes along each axis of its input."""
     if node.op is Op.SLICE:
-        return [range(start, start + size) for start, size in zip(begin, node.output.shape, strict=True)]
-    options, items = node.options, list[slice]()
-    require(not options.offset)
+        begin, sizes = (draft.value(tensor).tolist() for tensor in node.present_inputs[1:])
+        return [slice(n, None if size == -1 else n + size, 1) for n, size in zip(begin, sizes, strict=True)]
+    items = (item for item in strided_items(node, draft.value) if item is not NEW_AXIS)
+    return [item if isinstance(item, slice) else slice(item, item + 1 or None, 1) for item in items]
 
-    def has(mask: int, position: int) -> bool:
-        return bool(mask >> position & 1)
 
-    for position, (start, stop, step) in enumerate(zip(begin, end, steps[0], strict=True)):
-        if has(options.ellipsis_mask, position):
-            later = sum(not has(options.new_axis_mask, n) for n in range(position + 1, len(begin)))
-            items += [slice(None)] * (len(shape) - len(items) - later)
-        elif has(options.new_axis_mask, position):
-            continue
-        elif has(options.shrink_axis_mask, position):
-            start = 0 if has(options.begin_mask, position) else start
-            require(step > 0)
-            items.append(slice(start, start + 1 or None))
-        else:
-            is_open = has(options.begin_mask, position), has(options.end_mask, position)
-            items.append(slice(None if is_open[0] else start, None if is_open[1] else stop, step))
-    items += [slice(None)] * (len(shape) - len(items))
-    return [range(extent)[item] for extent, item in zip(shape, items, strict=True)]
+def cut_ranges(node: Node, draft: Draft) -> dict[int, range]:
+    """By axis, the positions that a slice takes where it does not take all. Those axes must be fixed."""
+    cuts = zip(draft.shape(node.input(0)), cuts_of(node, draft), strict=True)
+    ranges = {
+        axis: (range(fixed(extent)), range(fixed(extent))[cut])
+        for axis, (extent, cut) in enumerate(cuts)
+        if cut not in (WHOLE, slice(0, None, 1))
+    }
+    return {axis: taken for axis, (whole, taken) in ranges.items() if taken != whole}
 
 
 def picked(source: Tensor, axis: int, positions: Sequence[int], draft: Draft) -> Tensor:
     """Each run of evenly rising positions is one slice."""
-    require(positions and min(positions) >= 0 and max(positions) < source.shape[axis])
+    require(positions, "it takes no values")
+    require(0 <= min(positions) <= max(positions) < source.shape[axis], "an index is out of range")
     runs = list(_runs(positions))
-    require(len(runs) <= MOST_RUNS)
+    require(len(runs) <= MOST_RUNS, f"it would take over {MOST_RUNS} slices")
+    if isinstance(draft.shape(source)[axis], Open):
+        source = _head(source, axis, max(positions) + 1, draft)
     pieces = {run: draft.take(source, axis, run.start, len(run), run.step) for run in dict.fromkeys(runs)}
     return draft.concatenate([pieces[run] for run in runs], axis)
 
 
+def _head(source: Tensor, axis: int, count: int, draft: Draft) -> Tensor:
+    """The start of an open axis. A SLICE fails where the axis is shorter; a STRIDED_SLICE would not."""
+    if has_open_dimension(source):
+        raise OpenSizeError  # The SLICE would be dynamic.
+    shape = with_extent(draft.shape(source), axis, count)
+    output = draft.tensor(source, shape, shape_signature=written(shape) if count_open(shape) else None)
+    return draft.op(
+        Op.SLICE, [source, draft.integers([0] * source.rank), draft.integers(written(shape))], output
+    )
+
+
 def flipped(source: Tensor, axis: int, draft: Draft) -> Tensor:
     """Reversed along the axis. Reversing blocks, and then within each, takes few nodes."""
-    length = source.shape[axis]
-    if length <= _FEW:
+    shape = draft.shape(source)
+    length = fixed(shape[axis])
+    if length <= _FEW or count_open(shape) > 1:
         return picked(source, axis, range(length)[::-1], draft)
     if not (blocks := next((count for count in range(_FEW, 1, -1) if length % count == 0), None)):
         rest = flipped(draft.take(source, axis, 0, length - 1), axis, draft)
         return draft.concatenate([draft.take(source, axis, length - 1, 1), rest], axis)
-    _, outer, _, inner = around(source.shape, axis)
-    swapped = flipped(draft.reshape(source, (1, outer, blocks, length // blocks * inner)), 2, draft)
-    within = flipped(draft.reshape(swapped, (1, outer * blocks, length // blocks, inner)), 2, draft)
-    return draft.reshape(within, source.shape)
+    _, outer, _, inner = around(shape, axis)
+    within = length // blocks
+    result = flipped(draft.reshape(source, (1, outer, blocks, product([within, inner]))), 2, draft)
+    result = flipped(draft.reshape(result, (1, product([outer, blocks]), within, inner)), 2, draft)
+    return draft.reshape(result, shape)
+
+
+def _at_rank_of(output: Tensor, result: Tensor, draft: Draft) -> Tensor:
+    """With the axes that the node drops or adds. Without those, the result has the output's shape already."""
+    is_alike = result.shape == output.shape and not draft.node.options.fields.get("new_axis_mask")
+    return result if is_alike else draft.reshape(result, draft.shape(output))
 
 
 def _runs(positions: Sequence[int]) -> Iterator[range]:
@@ -85,18 +107,18 @@ def _runs(positions: Sequence[int]) -> Iterator[range]:
     ops=[Op.STRIDED_SLICE],
     pattern="STRIDED_SLICE with masks, negative positions or a reversed axis",
     replacement="A plain slice, and a RESHAPE",
+    any_size=True,
 )
 def plain_slice(node: Node, draft: Draft) -> Tensor:
-    ranges = sliced_ranges(node, draft)
-    rising = [each if each.step > 0 else each[::-1] for each in ranges]
-    steps = [each.step if len(each) > 1 else 1 for each in rising]
-    result = draft.slice(
-        node.input(0), [each.start for each in rising], [len(each) for each in rising], steps
-    )
-    for axis, each in enumerate(ranges):
-        if each.step < 0:
-            result = flipped(result, axis, draft)
-    return draft.reshape(result, node.output.shape)
+    source, cuts = node.input(0), cuts_of(node, draft)
+    backwards = [axis for axis, cut in enumerate(cuts) if cut.step < 0]
+    for axis in backwards:
+        rising = range(fixed(draft.shape(source)[axis]))[cuts[axis]][::-1]
+        cuts[axis] = slice(rising.start, rising.stop, rising.step)
+    result = draft.slice(source, cuts)
+    for axis in backwards:
+        result = flipped(result, axis, draft)
+    return _at_rank_of(node.output, result, draft)
 
 
 @rewrite(
@@ -104,25 +126,26 @@ def plain_slice(node: Node, draft: Draft) -> Tensor:
     ops=[Op.STRIDED_SLICE],
     pattern="STRIDED_SLICE that takes every n-th value",
     replacement="Slices and reshapes without a stride",
+    any_size=True,
 )
 def unit_stride(node: Node, draft: Draft) -> Tensor:
-    ranges, result = sliced_ranges(node, draft), node.input(0)
-    require(all(each.step > 0 for each in ranges) and any(each.step > 1 for each in ranges))
-    for axis, each in enumerate(ranges):
-        count, step, shape = len(each), each.step if len(each) > 1 else 1, result.shape
+    steps, result = [cut.step for cut in cuts_of(node, draft)], node.input(0)
+    recognise(min(steps) > 0 and max(steps) > 1)
+    for axis, each in cut_ranges(node, draft).items():
+        count, step, shape = len(each), each.step if len(each) > 1 else 1, draft.shape(result)
         # Whole periods are needed, so the window may start before the first value.
-        start = min(each.start, shape[axis] - count * step)
-        if start < 0:
+        start = min(each.start, fixed(shape[axis]) - count * step)
+        if start < 0 or (step > 1 and count_open(shape) > 1):
             result = draft.concatenate([draft.take(result, axis, position, 1) for position in each], axis)
             continue
         result = draft.take(result, axis, start, count * step)
         if step > 1:
             _, outer, _, inner = around(shape, axis)
-            periods = draft.reshape(result, (1, outer * count, step, inner))
+            periods = draft.reshape(result, (1, product([outer, count]), step, inner))
             result = draft.reshape(
-                draft.take(periods, 2, each.start - start, 1), (*shape[:axis], count, *shape[axis + 1 :])
+                draft.take(periods, 2, each.start - start, 1), with_extent(shape, axis, count)
             )
-    return draft.reshape(result, node.output.shape)
+    return _at_rank_of(node.output, result, draft)
 
 
 @rewrite(
@@ -130,6 +153,7 @@ def unit_stride(node: Node, draft: Draft) -> Tensor:
     ops=[Op.SPLIT, Op.SPLIT_V, Op.UNPACK],
     pattern="SPLIT, SPLIT_V or UNPACK",
     replacement="Slices",
+    any_size=True,
 )
 def split_as_slices(node: Node, draft: Draft) -> list[Tensor]:
     source = node.input(1 if node.op is Op.SPLIT else 0)
@@ -138,23 +162,40 @@ def split_as_slices(node: Node, draft: Draft) -> list[Tensor]:
     else:
         axis = draft.value(node.input(0 if node.op is Op.SPLIT else 2)).item() % source.rank
         sizes = [tensor.shape[axis] for tensor in node.outputs]
+    fixed(draft.shape(source)[axis])
     return [
-        draft.reshape(draft.take(source, axis, start, size), tensor.shape)
+        _at_rank_of(tensor, draft.take(source, axis, start, size), draft)
         for tensor, start, size in zip(node.outputs, accumulate(sizes, initial=0), sizes, strict=False)
     ]
 
 
 @rewrite(
-    "gather.slices", ops=[Op.GATHER], pattern="GATHER with constant indices", replacement="Slices, joined"
+    "gather.slices",
+    ops=[Op.GATHER],
+    pattern="GATHER with constant indices",
+    replacement="Slices, joined",
+    any_size=True,
 )
 def gather_as_slices(node: Node, draft: Draft) -> Tensor:
     source = node.input(0)
-    require(not node.options.batch_dims)
+    require(not node.options.batch_dims, "it has batch axes")
     positions = draft.value(node.input(1)).ravel().tolist()
-    return draft.reshape(picked(source, node.options.axis % source.rank, positions, draft), node.output.shape)
+    result = picked(source, node.options.axis % source.rank, positions, draft)
+    if (writer := draft.producer(result, Op.SLICE)) and has_open_dimension(result) and writer in draft.nodes:
+        # The node's own output has no -1, so a SLICE could not resize it.
+        ends, mask = draft.integers(result.shape), (1 << result.rank) - 1
+        operands = [result, draft.integers([0] * result.rank), ends, draft.integers([1] * result.rank)]
+        result = draft.op(Op.STRIDED_SLICE, operands, draft.tensor(result), end_mask=mask)
+    return _at_rank_of(node.output, result, draft)
 
 
-@rewrite("reverse.slices", ops=[Op.REVERSE_V2], pattern="REVERSE_V2", replacement="Slices, joined")
+@rewrite(
+    "reverse.slices",
+    ops=[Op.REVERSE_V2],
+    pattern="REVERSE_V2",
+    replacement="Slices, joined",
+    any_size=True,
+)
 def reverse_as_slices(node: Node, draft: Draft) -> Tensor:
     result = node.input(0)
     for axis in draft.value(node.input(1)).ravel().tolist():
@@ -162,24 +203,27 @@ def reverse_as_slices(node: Node, draft: Draft) -> Tensor:
     return result
 
 
-def _mirrored_edges(node: Node, draft: Draft) -> Iterator[tuple[int, range, range]]:
-    """For each padded axis, the positions that appear in reverse before it, and after it."""
-    skip = int(node.options.mode != _SYMMETRIC)
-    for axis, (before, after) in enumerate(draft.value(node.input(1)).tolist()):
-        size = node.input(0).shape[axis]
-        require(max(before, after) <= size - skip)
-        if before or after:
-            yield axis, range(skip, skip + before), range(size - skip - after, size - skip)
+def _mirrored(source: Tensor, axis: int, start: int, count: int, draft: Draft) -> list[Tensor]:
+    """The pieces that hold these positions in reverse."""
+    if isinstance(draft.shape(source)[axis], Open):
+        return [draft.take(source, axis, position, 1) for position in range(start, start + count)[::-1]]
+    return [flipped(draft.take(source, axis, start, count), axis, draft)] if count else []
 
 
-@rewrite("mirror_pad.slices", ops=[Op.MIRROR_PAD], pattern="MIRROR_PAD", replacement="Slices, joined")
+@rewrite(
+    "mirror_pad.slices",
+    ops=[Op.MIRROR_PAD],
+    pattern="MIRROR_PAD",
+    replacement="Slices, joined",
+    any_size=True,
+)
 def mirror_pad_as_slices(node: Node, draft: Draft) -> Tensor:
     result = node.input(0)
-    for axis, *edges in _mirrored_edges(node, draft):
-        first, last = (
-            [flipped(draft.take(result, axis, edge.start, len(edge)), axis, draft)] if edge else []
-            for edge in edges
-        )
+    skip = int(node.options.mode != _SYMMETRIC)
+    for axis, (before, after) in enumerate(draft.value(node.input(1)).tolist()):
+        require(max(before, after) <= result.shape[axis] - skip, "it pads by more than an axis holds")
+        first = _mirrored(result, axis, skip, before, draft)
+        last = _mirrored(result, axis, -skip - after, after, draft)
         result = draft.concatenate([*first, result, *last], axis)
     return result
 
@@ -190,12 +234,13 @@ def mirror_pad_as_slices(node: Node, draft: Draft) -> Tensor:
     pattern="Float RESIZE_BILINEAR",
     replacement="For each axis, the weighted sum of two gathers",
     exactness="rounding",
+    any_size=True,
 )
 def bilinear_as_gathers(node: Node, draft: Draft) -> Tensor:
-    require(is_float(node))
+    recognise_float(node)
     result, options = node.input(0), node.options
     for axis in (2, 1):
-        size, count = result.shape[axis], node.output.shape[axis]
+        size, count = fixed(draft.shape(result)[axis]), fixed(draft.shape(node.output)[axis])
         ends = int(options.align_corners and count > 1)
         scale, places = np.float32(size - ends) / np.float32(count - ends), np.arange(count, dtype=np.float32)
         places = (
@@ -205,7 +250,7 @@ def bilinear_as_gathers(node: Node, draft: Draft) -> Tensor:
         )
         lower, upper = np.maximum(np.floor(places), 0), np.minimum(np.ceil(places), size - 1)
         share = (places - lower).reshape([count if n == axis else 1 for n in range(4)])
-        shape = tuple(count if n == axis else extent for n, extent in enumerate(result.shape))
+        shape = with_extent(draft.shape(result), axis, count)
         terms = [
             draft.math(
                 Op.MUL,
