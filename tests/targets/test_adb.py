@@ -139,6 +139,7 @@ def test_a_range_has_two_ends_and_one_value(value):
 
 def test_outputs_come_back_from_android_8_and_a_missing_tool_is_not_a_full_disk(phone, model):
     script(phone.root / "bin" / "head", f'[ "$1" = -c ] && exit 1; exec {shutil.which("head")} "$@"')
+    script(phone.root / "bin" / "tr", "exit 127")
     assert measurement(cli_json("run", model, *phone.flags()))["agreement"]["ok"]
     script(phone.root / "bin" / "base64", "echo 'base64: broken' >&2")
     said = failure("run", model, *phone.flags())

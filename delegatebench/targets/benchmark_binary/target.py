@@ -171,7 +171,8 @@ class BinaryDriver(Driver):
         file = shlex.quote(f"{self._board.workspace.folder}/{_OUTPUTS}")
         size = tensors.output_bytes(self._binding)
         count = f"size=0; [ -f {file} ] && size=$(wc -c <{file}); echo $size"  # Android 8.0 has no `head -c`.
-        script = f"{count}; [ $size = {size} ] && base64 <{file} | tr -d '\\n'; rm -f {file}"
+        joined = "{ tr -d '\\n' 2>/dev/null || cat; }"  # One line is quicker to read. toybox may lack `tr`.
+        script = f"{count}; [ $size = {size} ] && base64 <{file} | {joined}; rm -f {file}"
         written, _, text = self._board.shell.run(script, max_bytes=2 * size + (1 << 20)).text.partition("\n")
         if written.isdecimal() and int(written) != size:
             raise NoOutputsError(
@@ -179,7 +180,7 @@ class BinaryDriver(Driver):
                 fix="It does not say when it cannot write them: check that the device's disk is not full.",
             )
         with suppress(ValueError):
-            if len(data := base64.b64decode(text, validate=True)) == size:
+            if len(data := base64.b64decode(text.replace("\n", ""), validate=True)) == size:
                 return data
         raise NoOutputsError(f"the device could not send the outputs that it wrote{quoted(text or written)}.")
 
