@@ -26,6 +26,7 @@ from delegatebench.results.gate import Check, GateReport, GateResult, Shard
 from delegatebench.results.report import Failure, ModelInfo, Result, distinct
 from delegatebench.targets.choice import named_engine
 from delegatebench.verify.changes import changes_between
+from delegatebench.verify.interface_changes import lacks_metadata_record
 
 
 def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> GateReport:
@@ -203,6 +204,8 @@ def _interface(trial: Trial) -> Check:
         return Check(name="interface", status="fail", message=breaking[0], details=details)
     others = [change.message for change in trial.changes.interface]
     message = "apps can still call it, but note:" if others else "unchanged"
+    if old.sha256 != new.sha256 and any(lacks_metadata_record(side.interface or ()) for side in (old, new)):
+        others.append("metadata was not compared, since the saved result does not record it: save it again")
     return Check(name="interface", status="pass", message=message, details=placement_checks.at_most(others))
 
 

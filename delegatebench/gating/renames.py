@@ -26,4 +26,6 @@ def renamed_from(model: ModelInfo, vanished: Mapping[str, ModelInfo]) -> str | N
 def _has_the_same_interface(old: ModelInfo, new: ModelInfo) -> bool:
     if old.interface is None or new.interface is None:
         return False
-    return not any(change.breaks for change in interface_changes(old.interface, new.interface))
+    # A renamed model that has also lost its metadata must be found, so that its gate can fail.
+    bare = [each.model_copy(update={"metadata": None}) for each in old.interface]
+    return not any(change.breaks for change in interface_changes(bare, new.interface))
