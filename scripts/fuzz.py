@@ -27,6 +27,7 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.config.loader import load_config
     from delegatebench.errors import DelegateBenchError
     from delegatebench.gating.limits import GateFile
+    from delegatebench.inputs.data.class_lists import ModelClasses
     from delegatebench.inputs.data.dataset import open_data
     from delegatebench.inputs.data.labels import read_labels
     from delegatebench.inputs.samples import DataFeed
@@ -103,9 +104,8 @@ def with_suffix(path, suffix):
 
 def read_label_file(path):
     suffix = ".npy" if path.read_bytes().startswith(b"\x93NUMPY") else ".csv"
-    read_labels(
-        with_suffix(path, suffix), 3, ["a/1.png", "a/2.png", "b/3.png"] if path.stat().st_size % 2 else None
-    )
+    files = ["a/1.png", "a/2.png", "b/3.png"] if path.stat().st_size % 2 else None
+    read_labels(with_suffix(path, suffix), 3, files, ModelClasses(counts=[3]))
 
 
 def small_binding():

@@ -7,8 +7,10 @@ from delegatebench.analysis.costs import call_counts, constant_folding_nodes, no
 from delegatebench.analysis.memory import peak_activation_bytes
 from delegatebench.analysis.prepare import Prepared
 from delegatebench.analysis.runtime_versions import RuntimeNeed, runtime_need
+from delegatebench.analysis.schemes import SchemeUse, schemes
 from delegatebench.model import Model, Node, Tensor
 from delegatebench.model.entry import Entry
+from delegatebench.model.metadata import packed_files, read_metadata, tensor_metadata
 from delegatebench.records import Record
 
 
@@ -19,6 +21,7 @@ class TensorOverview(Record):
     shape_signature: tuple[int, ...] | None
     scale: float | None  # None unless quantized per tensor.
     zero_point: int | None
+    stated: dict[str, str]  # What the metadata says of it, such as its normalization.
 
 
 class SignatureOverview(Record):
@@ -48,11 +51,20 @@ class DynamicOverview(Record):
     message: str
 
 
+class FileOverview(Record):
+    name: str
+    size_bytes: int
+    lines: int | None  # None unless it is text.
+
+
 class ModelOverview(Record):
     """Counts and weights are of the whole file; ops and MACs, of one inference of the entry subgraph."""
 
     description: str
     metadata: list[str]
+    title: str  # The name and the version in TFLITE_METADATA.
+    files: list[FileOverview]  # Those packed in the model, such as labels.
+    quantization: list[SchemeUse]  # Of the layers that have weights.
     signatures: list[SignatureOverview]
     subgraph: int
     inputs: list[TensorOverview]
@@ -78,6 +90,12 @@ def overview(prepared: Prepared, entry: Entry) -> ModelOverview:
     return ModelOverview(
         description=model.description,
         metadata=list(model.metadata),
+        title=f"{metadata.name} {metadata.version}".strip() if (metadata := read_metadata(model)) else "",
+        files=[
+            FileOverview(name=name, size_bytes=file.size_bytes, lines=len(file.lines) if file.lines else None)
+            for name, file in packed_files(model).items()
+        ],
+        quantization=schemes(model),
         signatures=[
             SignatureOverview(
                 key=signature.key,
@@ -124,6 +142,7 @@ def _tensor(prepared: Prepared, subgraph: int, name: str, tensor: Tensor) -> Ten
         shape_signature=tensor.shape_signature,
         scale=tensor.scale or None,
         zero_point=tensor.zero_point if tensor.scale else None,
+        stated=tensor_metadata(prepared.model, prepared.model.subgraphs[subgraph], tensor).in_words(),
     )
 
 

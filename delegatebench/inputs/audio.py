@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from delegatebench.config.binding import Binding
 from delegatebench.config.schema import InputSpec
 from delegatebench.errors import InputError
 from delegatebench.inputs.real_values import is_real
 from delegatebench.model import Array, DType, Tensor
+from delegatebench.model.metadata import tensor_metadata
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _UNKNOWN_SIZES = (0x7FFFFFFF, 0xFFFFFFFF)  # What a program that writes to a pipe leaves as a chunk's size.
@@ -24,11 +26,17 @@ class Sound:
     steps: tuple[str, ...]  # What was done to it.
 
 
-def read_wav(path: Path, tensor: Tensor, spec: InputSpec) -> Sound:
+def metadata_rate(binding: Binding, position: int) -> int | None:
+    graph = binding.entry.subgraph
+    return tensor_metadata(binding.model, graph, graph.inputs[position]).sample_rate
+
+
+def read_wav(path: Path, tensor: Tensor, spec: InputSpec, model_rate: int | None) -> Sound:
     """Full scale is 1, except for a plain int16 input, which takes 16-bit PCM."""
     frames, rate = _decode(path.read_bytes())
-    if spec.sample_rate not in (None, rate):
-        raise InputError(f"it has {rate:,} samples a second, and sample_rate is {spec.sample_rate:,}.")
+    if (wanted := spec.sample_rate or model_rate) and wanted != rate:
+        origin = "sample_rate is" if spec.sample_rate else "the model's metadata states"
+        raise InputError(f"it has {rate:,} samples a second, and {origin} {wanted:,}. Resample it.")
     axis, is_open = _time_axis(tensor, spec)
     steps = [f"decoded at {rate:,} Hz to -1..1"]
     is_pcm = tensor.dtype is DType.INT16 and not is_real(tensor)
@@ -40,14 +48,18 @@ def read_wav(path: Path, tensor: Tensor, spec: InputSpec) -> Sound:
         frames = frames.mean(axis=1, keepdims=True)
         steps.append("mixed to mono")
     length = len(frames) if is_open else tensor.shape[axis]
+    sizes = f'it has {len(frames):,} samples, and input "{tensor.name}" takes {length:,}.'
     if len(frames) > length:
         if spec.resize != "crop":
-            raise InputError(
-                f'it has {len(frames):,} samples, and input "{tensor.name}" takes {length:,}. Check its '
-                f"{rate:,} Hz against the model's rate, or set the input's resize to crop to keep its start."
-            )
+            check = "Set" if wanted else f"Check its {rate:,} Hz against the model's rate, or set"
+            raise InputError(f"{sizes} {check} the input's resize to crop to keep its start.")
         steps.append(f"cut to {length:,} samples")
     elif len(frames) < length:
+        if not wanted and rate != length:  # An input of exactly one second is sign enough.
+            raise InputError(
+                f"{sizes} Either it is short, or its {rate:,} Hz is not the model's rate, which nothing "
+                "states. Set the input's sample_rate to that rate, and short files are padded."
+            )
         steps.append(f"padded with silence to {length:,} samples")
     frames = np.pad(frames[:length], ((0, max(0, length - len(frames))), (0, 0)))
     if is_pcm:

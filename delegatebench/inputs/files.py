@@ -6,43 +6,42 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import TypeVar
 
 import numpy as np
 
 from delegatebench import codes
+from delegatebench.config.binding import Binding
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
 from delegatebench.errors import InputError
 from delegatebench.files import atomic_writer, expanded
-from delegatebench.inputs.audio import read_wav
+from delegatebench.inputs.audio import metadata_rate, read_wav
 from delegatebench.inputs.checking import checked_input
-from delegatebench.inputs.images import Normalisation, read_pixels, usual_pixel_range
+from delegatebench.inputs.images import Normalisation, read_pixels, stated_normalisation, usual_pixel_range
+from delegatebench.inputs.keys import Item, pick_input
 from delegatebench.inputs.real_values import is_quantized, real_range, to_stored
 from delegatebench.model import Array, DType, Tensor
 from delegatebench.notices import Notice
 
-Item = TypeVar("Item")
 
-
-def read_input(
-    spec: InputSpec, tensor: Tensor, aliases: Sequence[str], *, is_only_input: bool
-) -> tuple[Array, Notice | None]:
-    """`aliases` are the keys that the input may have in an .npz file."""
+def read_input(binding: Binding, position: int, tensor: Tensor) -> tuple[Array, Notice | None]:
+    """`tensor` is that input, at the size that it runs at."""
+    spec, entry = binding.input_specs[position], binding.entry
     path = expanded(str(spec.file))
     suffix, notice = path.suffix.lower(), None
     with blaming(path):
         if suffix in IMAGE_SUFFIXES:
-            value, how = _read_image(path, tensor, spec)
+            value, how = _read_image(path, tensor, spec, stated_normalisation(binding, position))
             notice = Notice(codes.IMAGE_INPUT, f"{path.name} {how}.")
         elif spec.range:
             raise InputError("a range scales only images. Remove the range or the file.")
         elif suffix == ".wav" and tensor.dtype is not DType.STRING:
-            sound = read_wav(path, tensor, spec)
+            sound = read_wav(path, tensor, spec, metadata_rate(binding, position))
             value = to_stored(sound.values, tensor)
             notice = Notice(codes.AUDIO_INPUT, f"{path.name} was {', '.join(sound.steps)}.")
         elif suffix in (".npy", ".npz"):
-            value = pick_array(read_arrays(path), aliases, may_take_any=is_only_input or suffix == ".npy")
+            arrays, is_only = read_arrays(path), len(entry.subgraph.inputs) == 1
+            value = pick_input(arrays, entry, position, may_take_any=is_only or suffix == ".npy")
             if value.dtype.kind == "f" and is_quantized(tensor):
                 value, how = _quantized(value, tensor)
                 notice = Notice(codes.QUANTIZED_INPUT, f"{path.name} {how}.")
@@ -109,11 +108,12 @@ def _read_raw(path: Path, tensor: Tensor) -> Array:
     return np.frombuffer(data, tensor.dtype.numpy).reshape(tensor.shape)
 
 
-def _read_image(path: Path, tensor: Tensor, spec: InputSpec) -> tuple[Array, str]:
+def _read_image(
+    path: Path, tensor: Tensor, spec: InputSpec, scaling: Normalisation | None
+) -> tuple[Array, str]:
     """A range is in stored values here, as it is for a generated input."""
     pixels, resizing = read_pixels(path, tensor, spec.resize)
-    if spec.mean or spec.std:
-        scaling = Normalisation.stated(spec)
+    if scaling:
         return to_stored(scaling.apply(pixels, tensor), tensor), f"was {resizing} and {scaling}"
     dtype = tensor.dtype.numpy
     low, high = spec.range or usual_pixel_range(tensor)

@@ -1,11 +1,14 @@
 """An image file as a model's input: its size, its layout and its normalisation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from delegatebench.analysis.stated_ranges import pixel_metadata
+from delegatebench.config.binding import Binding
 from delegatebench.config.schema import InputSpec, Resize
 from delegatebench.errors import InputError
 from delegatebench.model import Array, DType, Tensor
@@ -32,12 +35,12 @@ class Normalisation:
         return cls(np.array([(high - low) / WHITE]), np.array([low]), f"scaled to {low:.4g}..{high:.4g}")
 
     @classmethod
-    def stated(cls, spec: InputSpec) -> Self:
-        mean, std = spec.mean or (0,), spec.std or (1,)
+    def stated(cls, mean: Sequence[float], std: Sequence[float], origin: str = "") -> Self:
         if len(mean) != len(std) and min(len(mean), len(std)) > 1:
             raise InputError(f"mean has {len(mean)} values, and std has {len(std)}.")
         means, stds = (",".join(f"{value:g}" for value in values) for values in (mean, std))
-        return cls(1 / np.array(std), -np.divide(mean, std), f"normalised with mean {means} and std {stds}")
+        text = f"normalised with mean {means} and std {stds}{origin}"
+        return cls(1 / np.array(std), -np.divide(mean, std), text)
 
     def apply(self, pixels: Array, tensor: Tensor) -> Array:
         """To pixels that are laid out as the input is."""
@@ -53,6 +56,16 @@ class Normalisation:
 
     def __str__(self) -> str:
         return self.text
+
+
+def stated_normalisation(binding: Binding, position: int) -> Normalisation | None:
+    """The config's mean and std, or else the model's own. None if the config has a range."""
+    spec, graph = binding.input_specs.get(position, InputSpec()), binding.entry.subgraph
+    if spec.mean or spec.std:
+        return Normalisation.stated(spec.mean or (0,), spec.std or (1,))
+    if not spec.range and (stated := pixel_metadata(binding.model, graph, graph.inputs[position])):
+        return Normalisation.stated(stated.mean, stated.std, ", as the model's metadata states")
+    return None
 
 
 def usual_pixel_range(tensor: Tensor) -> tuple[float, float]:

@@ -11,16 +11,18 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
 from delegatebench.errors import InputError
-from delegatebench.inputs.audio import read_wav
+from delegatebench.inputs.audio import metadata_rate, read_wav
 from delegatebench.inputs.checking import extents, fits
 from delegatebench.inputs.data.arrays import Rows
+from delegatebench.inputs.data.class_lists import ModelClasses
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.data.labels import read_labels, subfolder_labels
 from delegatebench.inputs.feeds import Feed
-from delegatebench.inputs.files import Item, blaming, pick_array, read_arrays
-from delegatebench.inputs.images import Normalisation, read_pixels, usual_pixel_range
+from delegatebench.inputs.files import blaming, read_arrays
+from delegatebench.inputs.images import Normalisation, read_pixels, stated_normalisation, usual_pixel_range
+from delegatebench.inputs.keys import Item, pick_input
 from delegatebench.inputs.real_values import is_quantized, to_real, to_stored
-from delegatebench.inputs.values import input_aliases, refuse_placeholder, sized_input
+from delegatebench.inputs.values import refuse_placeholder, sized_input
 from delegatebench.model import Array, Tensor
 from delegatebench.notices import Notice
 
@@ -43,9 +45,9 @@ class DataFeed(Feed):
             self._rows = self._array_rows()
         self._count = len(dataset.files or next(iter(self._rows.values())))
         if dataset.labels is not None:
-            self.labels = read_labels(dataset.labels, self._count, dataset.files)
+            self.labels = read_labels(dataset.labels, self._count, dataset.files, ModelClasses.of(binding))
         elif dataset.files:
-            self.labels = subfolder_labels(dataset.files)
+            self.labels = subfolder_labels(dataset.files, ModelClasses.of(binding))
 
     def name(self, index: int) -> str:
         return self.dataset.files[index] if self.dataset.files else f"{self.dataset.path.name}[{index}]"
@@ -96,10 +98,7 @@ class DataFeed(Feed):
                 f"it has one input, and the model takes {names}. Use .npz files with these keys, "
                 "or fix the other inputs with --input."
             )
-        return {
-            n: pick_array(items, input_aliases(self.binding.entry, n), may_take_any=is_only)
-            for n in self._positions
-        }
+        return {n: pick_input(items, self.binding.entry, n, may_take_any=is_only) for n in self._positions}
 
     def _read_file(self, path: Path) -> dict[int, Array]:
         suffix = path.suffix.lower()
@@ -113,24 +112,22 @@ class DataFeed(Feed):
     def _image(self, path: Path, tensor: Tensor, spec: InputSpec) -> Array:
         refuse_placeholder(self.binding, self._positions[0])
         pixels, resizing = read_pixels(path, tensor, spec.resize)
-        if spec.mean or spec.std:
-            scaling = Normalisation.stated(spec)
-        else:
-            low, high = to_real(np.array(spec.range or usual_pixel_range(tensor)), tensor).tolist()
-            scaling = Normalisation.onto(low, high)
+        stated = stated_normalisation(self.binding, self._positions[0])
+        low, high = to_real(np.array(spec.range or usual_pixel_range(tensor)), tensor).tolist()
+        scaling = stated or Normalisation.onto(low, high)
         self._readings[f"images were {resizing} and {scaling}"] = None
-        if not (spec.mean or spec.std or spec.range):
+        if not (stated or spec.range):
             name = self.binding.entry.input_names[self._positions[0]]
             self._assumed["image"] = Notice(
                 codes.ASSUMED_NORMALISATION,
-                f"The config states no normalisation, so images were {scaling}. If the model was trained "
-                f"otherwise, the figures are wrong: set mean and std under inputs.{name}.",
+                f"Neither the config nor the model states a normalisation, so images were {scaling}. If the "
+                f"model was trained otherwise, the figures are wrong: set mean and std under inputs.{name}.",
             )
         values = scaling.apply(pixels, tensor)
         return values.round() if tensor.dtype.numpy.kind in "iu" and not is_quantized(tensor) else values
 
     def _sound(self, path: Path, tensor: Tensor, spec: InputSpec) -> Array:
-        sound = read_wav(path, tensor, spec)
+        sound = read_wav(path, tensor, spec, metadata_rate(self.binding, self._positions[0]))
         self._sample_rate = self._sample_rate or sound.rate
         if sound.rate != self._sample_rate:
             raise InputError(f"it has {sound.rate:,} Hz, and other samples have {self._sample_rate:,}.")

@@ -12,7 +12,6 @@ from delegatebench.inputs.llm.feeding import placing_inputs, somewhere
 from delegatebench.inputs.padding import padded
 from delegatebench.kernels.allocation import available_bytes
 from delegatebench.model import Array, Model, Tensor
-from delegatebench.model.entry import Entry
 
 
 def bind(model: Model, config: Config) -> Binding:
@@ -27,9 +26,7 @@ def bind(model: Model, config: Config) -> Binding:
         tensor = sized_input(binding, position)
         if spec.file.lower().endswith(IMAGE_SUFFIXES):
             refuse_placeholder(binding, position)
-        aliases = input_aliases(entry, position)
-        is_only_input = len(entry.subgraph.inputs) == 1
-        given[position], notice = read_input(spec, tensor, aliases, is_only_input=is_only_input)
+        given[position], notice = read_input(binding, position, tensor)
         if notice:
             notices.append(notice)
         if given[position].shape != tensor.shape:
@@ -65,12 +62,6 @@ def input_values(binding: Binding, sample: int = 0) -> list[Array]:
     positions = range(len(binding.entry.subgraph.inputs))
     values = [binding.given[n] if n in binding.given else generated(n) for n in positions]
     return padded(binding, values, sample) if generates_inputs(binding) else values
-
-
-def input_aliases(entry: Entry, position: int) -> list[str]:
-    """The keys that the input may have in an .npz file."""
-    numbered = (f"{prefix}{position}" for prefix in ("", "input_", "arr_"))
-    return [entry.input_names[position], entry.subgraph.inputs[position].name, *numbered]
 
 
 def generates_inputs(binding: Binding) -> bool:

@@ -161,8 +161,9 @@ def test_a_float_array_is_quantized_for_the_input(tmp_path):
 )
 def test_a_wav_is_decoded_mixed_and_padded(tmp_path, form):
     path = write_wav(tmp_path / "a.WAV", [[0.5, 0.5], [-1, 0], [0.25, 0.25]], **form)
-    assert workload(identity(), files=[str(path)]).inputs[0].tolist() == [[0.5, -0.5, 0.25, 0]]
-    pcm = workload(identity((4,), DType.INT16), files=[str(path)]).inputs[0]
+    inputs = {"x": {"file": str(path), "sample_rate": 16_000}}
+    assert workload(identity(), inputs=inputs).inputs[0].tolist() == [[0.5, -0.5, 0.25, 0]]
+    pcm = workload(identity((4,), DType.INT16), inputs=inputs).inputs[0]
     assert pcm.tolist() == [16384, -16384, 8192, 0]
 
 

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,8 @@ from delegatebench.files import read_text
 MAX_LABEL_BYTES = 256 << 20
 LABEL_TITLES = ("label", "labels", "class", "classid", "classindex", "target", "y", "category", "classname")
 _SAMPLE_TITLES = ("file", "filename", "path", "filepath", "image", "imageid", "sample", "name", "id", "index")
-_DELIMITERS = "\t;,|"
+_FILE_NAME = r"(?i)\.(jpe?g|png|bmp|gif|webp|tiff?|wav|np[yz])\b"
+DELIMITERS = "\t;,|"
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,29 @@ def whole_number(text: str) -> int | None:
     return int(number) if number.is_integer() else None
 
 
-def read_rows(path: Path) -> list[Row]:
-    lines = _cells(read_text(path, max_bytes=MAX_LABEL_BYTES, error=InputError))
+def read_lines(path: Path) -> list[str]:
+    """Blank ones too, except at the end: in a list of classes, each holds a place."""
+    text = unicodedata.normalize("NFC", read_text(path, max_bytes=MAX_LABEL_BYTES, error=InputError))
+    lines = [line.strip(" \n\x1a\ufeff\xa0") for line in io.StringIO(text, newline=None)]
+    while lines and not lines[-1].strip("\t,;"):
+        lines.pop()
+    return lines
+
+
+def is_comment(line: str) -> bool:
+    return bool(re.match(r"\s*(#(?!N/A)|sep=.$|```)", line))
+
+
+def is_title(cell: str) -> bool:
+    return _title(cell) in (*LABEL_TITLES, "classes", "name", "names")
+
+
+def table_rows(path: Path, text: Sequence[str], count: int) -> list[Row]:
+    """`count` is the number of samples, which tells a class called # or target from a remark or a header."""
+    filled = [(number, line) for number, line in enumerate(text, 1) if line.strip()]
+    if len(filled) == count and _are_names([line for _, line in filled]):
+        return [Row(number, None, line.strip('"')) for number, line in filled]
+    lines = _cells([(number, line) for number, line in filled if not is_comment(line)])
     if not lines:
         raise InputError(f"{path}: it has no labels.")
     if len(lines) == 1 and all(whole_number(cell) is not None for cell in lines[0][1]):
@@ -48,15 +72,16 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
-def _cells(text: str) -> list[tuple[int, list[str]]]:
-    """The lines that are not empty or comments, by number."""
-    lines = [
-        (number, line.strip(" \n\x1a\ufeff\xa0"))
-        for number, line in enumerate(io.StringIO(text, newline=None), 1)
-        if line.strip() and not re.match(r"\s*(#(?!N/A)|sep=.$|```)", line)
-    ]
+def _are_names(lines: Sequence[str]) -> bool:
+    """Whether each whole line is a class's name. Those repeat, and rows that name a sample do not."""
+    ends = [whole_number(re.split(r"[\s,;|]", line.rstrip("\t,;|"))[-1].strip('"')) for line in lines]
+    is_numbers = None not in ends[1:] or any(whole_number(line) is not None for line in lines)
+    return not is_numbers and len(set(lines)) < len(lines) and not re.search(_FILE_NAME, "\n".join(lines))
+
+
+def _cells(lines: Sequence[tuple[int, str]]) -> list[tuple[int, list[str]]]:
     middle = lines[len(lines) // 2][1] if lines else ""
-    delimiter = next((mark for mark in _DELIMITERS if mark in re.sub(r'"[^"]*"', "", middle)), None)
+    delimiter = next((mark for mark in DELIMITERS if mark in re.sub(r'"[^"]*"', "", middle)), None)
     is_spaced = not delimiter and whole_number("".join(middle.split()[-1:])) is not None
 
     def split(line: str) -> list[str]:
@@ -82,7 +107,8 @@ def _layout(path: Path, table: list[list[str]]) -> tuple[int, int | None, int]:
         titles = list(map(_title, cells))
         label_at = next((titles.index(title) for title in LABEL_TITLES if title in titles), None)
         is_letter = titles.count("y") and label_at == titles.index("y") and not _ends_in_number(table[-1])
-        if label_at is not None and len(cells) >= len(table[-1]) and not is_letter:
+        is_name = len(cells) == 2 and _ends_in_number(cells)  # "Class 1"
+        if label_at is not None and len(cells) >= len(table[-1]) and not (is_letter or is_name):
             sample_at = next((titles.index(title) for title in _SAMPLE_TITLES if title in titles), None)
             if sample_at is None and len(cells) == 2:
                 sample_at = 1 - label_at

@@ -1,18 +1,18 @@
 """The class of each sample: from a labels file, or from the subfolder that the sample is in."""
 
 import os
-import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from delegatebench.errors import InputError, suggest
+from delegatebench.errors import InputError
+from delegatebench.inputs.data.class_lists import ClassList, ModelClasses
 from delegatebench.inputs.data.folders import by_number
-from delegatebench.inputs.data.label_tables import LABEL_TITLES, Row, read_rows, whole_number
+from delegatebench.inputs.data.label_tables import LABEL_TITLES, Row, read_lines, table_rows, whole_number
 from delegatebench.inputs.files import blaming, pick_array, read_arrays
 from delegatebench.model import Array
 
@@ -26,35 +26,43 @@ class Labels:
     names: int | None = None  # How many there are, where names were numbered by sorting them.
 
 
-def subfolder_labels(files: Sequence[str]) -> Labels | None:
-    """None unless there are several subfolders, or one that is a number."""
+def subfolder_labels(files: Sequence[str], model: ModelClasses) -> Labels | None:
+    """None unless the model lists them, there are several, or there is one that is a number."""
     if not (folders := _subfolders(files)):
         return None
-    if len(set(folders)) == 1 and not folders[0].isdecimal():
-        return None
+    if listed := _as_the_model_lists(folders, model, "subfolder"):
+        return listed
     if all(folder.isdecimal() for folder in folders):
         return Labels(_checked([int(folder) for folder in folders]), "the subfolders' numbers")
-    return _alphabetical(folders, "subfolders")
+    return _alphabetical(folders, "subfolders") if len(set(folders)) > 1 else None
 
 
-def read_labels(source: Path | Array, count: int, files: Sequence[str] | None) -> Labels:
+def read_labels(source: Path | Array, count: int, files: Sequence[str] | None, model: ModelClasses) -> Labels:
     """`files` are the samples' paths within their folder; None for the rows of an array."""
     path = source if isinstance(source, Path) else Path("labels")
-    if isinstance(source, Path) and path.suffix.lower() not in (".npy", ".npz"):
-        rows = read_rows(path)
+    is_text = isinstance(source, Path) and path.suffix.lower() not in (".npy", ".npz")
+    if is_text:
+        lines = read_lines(path)
     else:
         arrays = read_arrays(path) if isinstance(source, Path) else {"": source}
         with blaming(path):
-            texts = _array_labels(pick_array(arrays, LABEL_TITLES, may_take_any=True), count)
-        rows = [Row(number, None, text) for number, text in enumerate(texts, 1)]
+            lines = _array_labels(pick_array(arrays, LABEL_TITLES, may_take_any=True), count)
     folders = _subfolders(files or ())
-    if folders and (named := _class_list(path, rows, folders)):
-        return named
+    with blaming(path):
+        if folders and (listed := _as_class_list(path, lines, folders, model)):
+            return listed
+    rows = (
+        table_rows(path, lines, count) if is_text else [Row(n, None, text) for n, text in enumerate(lines, 1)]
+    )
     with blaming(path):
         ordered = _in_sample_order(rows, count, files)
         numbers = [whole_number(row.label) for row in ordered]
         if all(number is None for number in numbers) and not all(map(_is_fraction, ordered)):
-            return _alphabetical([row.label for row in ordered], f"names in {path}")
+            names = [row.label for row in ordered]
+            if listed := _as_the_model_lists(names, model, "name"):
+                return listed
+            _refuse_respellings(ordered)
+            return _alphabetical(names, f"names in {path}")
         for row, number in zip(ordered, numbers, strict=True):
             if number is None or not 0 <= number < MAX_CLASSES:
                 raise InputError(f'line {row.line} has "{row.label}", which is not the number of a class.')
@@ -78,6 +86,18 @@ def _checked(numbers: list[int]) -> Array:
     return np.array(numbers)
 
 
+def _refuse_respellings(rows: Sequence[Row]) -> None:
+    """A slip would sort as a class of its own, and move those after it. Single letters differ by case."""
+    first: dict[str, Row] = {}
+    for row in rows:
+        plain = unicodedata.normalize("NFKC", row.label).casefold().rstrip(".")
+        if len(plain) > 1 and (other := first.setdefault(plain, row)).label != row.label:
+            raise InputError(
+                f'line {other.line} has "{other.label}", and line {row.line} has "{row.label}". '
+                "Spell one class in one way, or give the classes' numbers."
+            )
+
+
 def _alphabetical(names: Sequence[str], what: str) -> Labels:
     """As Keras, torchvision and scikit-learn number them."""
     order = {name: number for number, name in enumerate(sorted(set(names)))}
@@ -99,26 +119,40 @@ def _array_labels(array: Array, count: int) -> list[str]:
     return list(values.ravel().astype(str))
 
 
-def _class_list(path: Path, rows: Sequence[Row], folders: Sequence[str]) -> Labels | None:
-    """A model's own labels.txt: a name on each line, in the order of its scores."""
-    if all(row.sample is None and whole_number(row.label) is not None for row in rows):
+def _as_the_model_lists(names: Sequence[str], model: ModelClasses, what: str) -> Labels | None:
+    """None where the names are of another kind than those in the model's own label file."""
+    distinct = dict.fromkeys(names)
+    listed = ClassList.best(model.lines, distinct)
+    found = [name for name in distinct if listed.find(name)]
+    if not found or (len(found) < len(distinct) and all(name.isdecimal() for name in distinct)):
         return None
-    if all(row.sample is None for row in rows):
-        if len(rows) == len(folders) > len({row.label for row in rows}):
-            return None
-        order = {_key(row.label): number for number, row in reversed(list(enumerate(rows)))}
-        numbered = [re.fullmatch(r"(\d+):?\s+(.+)", row.label) for row in rows]  # "0 cat"
-        order |= {_key(match[2]): int(match[1]) for match in numbered if match and all(numbered[:2])}
-    elif {_key(folder) for folder in folders} <= {_key(row.sample or "") for row in rows}:
-        numbers = {_key(row.sample or ""): whole_number(row.label) for row in rows}
-        order = {name: number for name, number in numbers.items() if number is not None and number >= 0}
-    else:
-        return None
-    if missing := next((folder for folder in folders if _key(folder) not in order), None):
-        raise InputError(f'{path}: it does not list the subfolder "{missing}". {suggest(missing, order)}')
+    with blaming(f"the model's {model.file}"):
+        numbers = {name: listed.number(name, what) for name in distinct}
     return Labels(
-        _checked([order[_key(folder)] for folder in folders]), f"the subfolders, as {path} lists them"
+        _checked([numbers[name] for name in names]), f"the {what}s, as the model's {model.file} lists them"
     )
+
+
+def _as_class_list(
+    path: Path, lines: Sequence[str], folders: Sequence[str], model: ModelClasses
+) -> Labels | None:
+    """None if the lines are about the samples, and not about the subfolders."""
+    distinct = dict.fromkeys(folders)
+    listed = ClassList.best(lines, distinct)
+    found = [listed.find(name) for name in distinct]
+    names = [name for name in listed.names if name]
+    is_one_each = len(names) - len(folders) in (0, 1)  # With a header, or without.
+    are_numbers = all(whole_number(name) is not None for name in names[1:])
+    if not any(found) or (is_one_each and len(set(names)) < len(names)) or (are_numbers and not all(found)):
+        return None
+    listed = listed.for_model(model.counts, distinct)
+    numbers = {name: listed.number(name, "subfolder") for name in distinct}
+    classes = [numbers[name] for name in folders]
+    if are_numbers and len(names) == len(folders) and classes != list(map(whole_number, names)):
+        raise InputError(
+            'it could list the subfolders, or each sample\'s class. Write "file,label" on each line.'
+        )
+    return Labels(_checked(classes), f"the subfolders, as {path} lists them")
 
 
 def _key(name: str) -> str:
@@ -136,6 +170,13 @@ def _in_sample_order(rows: Sequence[Row], count: int, files: Sequence[str] | Non
         raise InputError(
             f"it names no files, and {late} has another place by number than by alphabet. "
             'Write "file,label" on each line.'
+        )
+    repeated = Counter(row.sample for row in rows if row.sample is not None).most_common(1)
+    if repeated and repeated[0][1] > 1:
+        row = next(row for row in rows if row.sample == repeated[0][0])
+        raise InputError(
+            f'line {row.line} could be the class "{row.label}" of a sample "{row.sample}", but other lines '
+            "start alike. Give only the number of a class on each line."
         )
     if set(numbers) in (set(range(count)), set(range(1, count + 1))):
         return sorted(rows, key=lambda row: whole_number(row.sample or "") or 0)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from delegatebench.analysis.overview import ModelOverview, TensorOverview
 from delegatebench.analysis.runtime_versions import RuntimeNeed
+from delegatebench.analysis.schemes import SchemeUse
 from delegatebench.commands.inspect import Inspection
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Table
 from delegatebench.reports.units import count, known_macs, scaled
@@ -22,6 +23,9 @@ def blocks(report: Inspection) -> Iterator[Block]:
     for title, tensors in (("Input", model.inputs), ("Output", model.outputs)):
         rows = [[str(position), *_tensor_row(tensor)] for position, tensor in enumerate(tensors)]
         yield Table([">#", title, "Type", "Shape", "Scale, zero point"], rows)
+    if stated := list(_stated(model)):
+        yield Heading.of("Metadata", model.title)
+        yield Facts(stated)
     ops = [
         [
             op.composite or op.name,
@@ -45,6 +49,7 @@ def _facts(model: ModelOverview) -> Iterator[tuple[str, Line]]:
     yield "Graph", ", ".join(sizes) + showing
     by_type = ", ".join(f"{scaled(weights.bytes, 'B')} of {weights.dtype}" for weights in model.weights)
     yield "Parameters", f"{scaled(model.parameters)}: {by_type}" if by_type else "0"
+    yield "Quantization", "; ".join(map(_scheme, model.quantization))
     macs = known_macs(model.macs, model.unknown_cost_nodes)
     if model.unknown_cost_nodes:
         macs += f" ({count(model.unknown_cost_nodes, 'node')} of unknown cost)"
@@ -54,6 +59,32 @@ def _facts(model: ModelOverview) -> Iterator[tuple[str, Line]]:
     yield "Dynamic", model.dynamic.message if model.dynamic else ""
     yield "Metadata", ", ".join(model.metadata)
     yield "Description", model.description
+
+
+def _scheme(use: SchemeUse) -> str:
+    how = {
+        "float": "none",
+        "float16": f"float16 (weights only, with {use.activations} activations)",
+        "weight-only": f"weight-only ({use.weights} weights, computed in {use.activations})",
+        "dynamic-range": f"dynamic-range ({use.weights} weights, with {use.activations} activations)",
+        "full-integer": f"full-integer ({use.weights} weights, with {use.activations} activations)",
+    }
+    return f"{how[use.kind]} in {count(use.layers, 'layer')}"
+
+
+def _stated(model: ModelOverview) -> Iterator[tuple[str, Line]]:
+    for title, tensors in (("Input", model.inputs), ("Output", model.outputs)):
+        for position, tensor in enumerate(tensors):
+            if tensor.stated:
+                yield (
+                    f"{title} {position}",
+                    "; ".join(f"{key}: {text}" for key, text in tensor.stated.items()),
+                )
+    for file in model.files:
+        yield (
+            "File",
+            f"{file.name}, {count(file.lines, 'line') if file.lines else scaled(file.size_bytes, 'B')}",
+        )
 
 
 def _names(tensors: Iterable[TensorOverview]) -> str:
