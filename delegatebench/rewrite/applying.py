@@ -69,7 +69,7 @@ class Subject:
     peaks: Mapping[int, Mapping[int, float]] = field(default_factory=dict)  # By subgraph and tensor.
     is_lossy: bool = False
     untouched: Set[int] = frozenset()  # Subgraphs.
-    other_configs: Sequence[Config] = ()  # Their backends must take the new nodes too.
+    other_configs: Sequence[Config] = ()  # The result is for their backends too.
     barred: Set[str] = frozenset()  # The ids of rewrites that are never tried.
 
     @cached_property
@@ -163,6 +163,7 @@ class Rewriter:
         self.sites: list[Site] = []
         self.origins: dict[int, int] = {}
         self.near_misses: dict[int, NearMiss] = {}
+        self._configs: Sequence[Config] = (subject.config, *subject.other_configs)  # Those that judge nodes.
         self._outputs = {tensor.index for tensor in self.graph.outputs}
         self._spreading: dict[int, Site] = {}  # By node, the site whose result it reads.
 
@@ -178,7 +179,9 @@ class Rewriter:
                 away = MOST_PATTERN_NODES
             elif away <= reach.get(trigger, away) and (self.graph.index, origin) not in choice.skipped:
                 first = len(self.editor.nodes)
-                if (outcome := self.cure(node, trigger)) and self._commit(node, outcome, first, choice):
+                if (outcome := self._cure_for_most(node, trigger)) and self._commit(
+                    node, outcome, first, choice
+                ):
                     producers = filter(None, map(self.editor.producer, node.outputs))
                     away = 0 if any(each.index in self.refused for each in producers) else MOST_PATTERN_NODES
             distance.update((tensor.index, away) for tensor in node.outputs)
@@ -215,13 +218,30 @@ class Rewriter:
         self.refused = {index for index in self.refused if index < first}
         return is_cured
 
+    def _cure_for_most(self, node: Node, trigger: Trigger) -> _Outcome | None:
+        """For every backend, or else for one that refuses the node and all that take it."""
+        every, outcome = self._configs, self.cure(node, trigger)
+        if outcome or len(every) == 1 or trigger is not Trigger.REFUSAL or self._is_excluded(node):
+            return outcome
+        taking = [config for config in every if not self._rules_broken_under([config], node)]
+        for config in (each for each in every if each not in taking) if len(taking) < len(every) - 1 else ():
+            self._configs = [*taking, config]
+            if outcome := self.cure(node, trigger):
+                break
+        self._configs = every
+        return outcome
+
+    def _is_excluded(self, node: Node) -> bool:
+        return any(node.op_name in config.partitioning.exclude_ops for config in self._configs)
+
     def cure(self, node: Node, trigger: Trigger, outer: tuple[_Step, ...] = ()) -> _Outcome | None:
         """The first draft that the backend would take. Its nodes stay in the editor, beside the node."""
-        if any(node.op_name in config.partitioning.exclude_ops for config in self._configs):
+        if self._is_excluded(node):
             return None
-        if not node.outputs or any(tensor.is_variable for tensor in node.present_inputs):
-            return None
-        for each in rewrites_for(node.kind, trigger):
+        has_state = any(tensor.is_variable for tensor in node.present_inputs)
+        for each in rewrites_for(node.kind, trigger) if node.outputs else ():
+            if has_state and not each.keeps_state:
+                continue
             if each.id in self.subject.barred or any(step.rewrite is each for step in outer):
                 continue
             if each.exactness == "lossy" and not self.subject.is_lossy:
@@ -236,16 +256,12 @@ class Rewriter:
         try:
             return self._draft(draft, rewrite, outer)
         except PreconditionError as error:
-            for each in (node, *draft.absorbed):
+            for each in (node, *(draft.absorbed if rewrite.trigger is Trigger.PATTERN else ())):
                 self.near_misses.setdefault(each.index, NearMiss(rewrite.id, str(error)))
         except (NotApplicableError, *MALFORMED):
             pass
         self.editor.remove(*self.editor.nodes[first:])
         return None
-
-    @property
-    def _configs(self) -> tuple[Config, ...]:
-        return self.subject.config, *self.subject.other_configs
 
     def _draft(self, draft: Draft, rewrite: Rewrite, outer: tuple[_Step, ...]) -> _Outcome:
         node = draft.node
@@ -266,7 +282,8 @@ class Rewriter:
             ]
         outcome = _Outcome(results, [rewrite], absorbed)
         for made in draft.nodes if rewrite.trigger is not Trigger.ALWAYS else ():
-            self._cure_made(self.editor.nodes[made.index], outcome, (*outer, _Step(node, rewrite)))
+            if made.index not in draft.left_to_the_cpu:
+                self._cure_made(self.editor.nodes[made.index], outcome, (*outer, _Step(node, rewrite)))
         for old, new in zip(node.outputs, outcome.results, strict=True) if not outer else ():
             require(not (old.index in self._outputs and new.is_constant), "an output would become a constant")
         return outcome
@@ -293,7 +310,9 @@ class Rewriter:
         elif self._may_stay(made):
             self.refused.add(made.index)
         else:
-            recognise(all(rule.endswith(".op") for rule in broken & faults))
+            # It is no near miss where the backend has the same objection, or lacks the op altogether.
+            rule_sets = filter(None, (config.delegate.rules for config in self._configs))
+            recognise(broken.isdisjoint(faults) and all(made.kind in rules.ops for rules in rule_sets))
             raise PreconditionError(f"the {made.label} in its place would break {', '.join(sorted(broken))}")
 
     def _own(self, draft: Draft, old: Tensor, new: Tensor, results: Sequence[Tensor]) -> Tensor:
@@ -352,14 +371,17 @@ class Rewriter:
                 moved[old.index], source, target = new, old, new
             for reader in editor.consumers(source):
                 reader = editor.update_node(reader, inputs=_swapped(reader.inputs, source, target))
-                if source is old and reader.index in self.refused and not self._broken_rules(reader):
-                    self.refused.remove(reader.index)
+                if source is old and (reader.index in self.refused or target.is_constant):
+                    (self.refused.discard if self._is_taken(reader) else self.refused.add)(reader.index)
         return moved
 
     def _is_taken(self, node: Node) -> bool:
         return not self._broken_rules(node)
 
     def _broken_rules(self, node: Node) -> set[str]:
+        return self._rules_broken_under(self._configs, node)
+
+    def _rules_broken_under(self, configs: Sequence[Config], node: Node) -> set[str]:
         """The rules see the node among its neighbours only. The search then checks the whole model."""
         readers = [
             reader for tensor in node.outputs for reader in self.editor.consumers(tensor)[:_NEIGHBOURS]
@@ -375,7 +397,7 @@ class Rewriter:
         )
         nodes = tuple(replace(each, index=position) for position, each in enumerate(near))
         graph, broken = replace(self.graph, nodes=nodes), set[str]()
-        for config in self._configs:
+        for config in configs:
             assert config.delegate.rules
             scope = Scope(self.workspace.model, graph, config.options)
             verdict = config.delegate.rules.judge(nodes[list(near).index(node)], scope)

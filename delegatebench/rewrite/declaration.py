@@ -11,6 +11,8 @@ from delegatebench.rewrite.draft import Draft
 Exactness: TypeAlias = Literal["exact", "rounding", "step", "lossy"]
 EXACTNESS: tuple[Exactness, ...] = ("exact", "rounding", "step", "lossy")  # From the safest.
 
+MOST_UNROLLED_NODES = 5000
+
 # The tensors that take the place of the node's outputs, or None if it is not of the pattern.
 Replace: TypeAlias = Callable[[Node, Draft], Tensor | Sequence[Tensor] | None]
 
@@ -40,6 +42,7 @@ class Rewrite(Description):
     any_size: bool  # It takes lengths from `Draft.shape`. Others are tried only where every length is fixed.
     most_nodes: int  # In place of one.
     spreads: bool  # It is also tried on the nodes that read its result, though the backend takes them.
+    keeps_state: bool  # Only such a one is tried on a node that has a variable.
 
 
 DECLARED: list[Rewrite] = []
@@ -56,13 +59,13 @@ def rewrite(
     any_size: bool = False,
     most_nodes: int = 400,
     spreads: bool = False,
+    keeps_state: bool = False,
 ) -> Callable[[Replace], Replace]:
     def declare(replace: Replace) -> Replace:
         kinds = None if ops is None else frozenset(ops)
+        description = id, pattern, replacement, exactness
         DECLARED.append(
-            Rewrite(
-                id, pattern, replacement, exactness, kinds, replace, trigger, any_size, most_nodes, spreads
-            )
+            Rewrite(*description, kinds, replace, trigger, any_size, most_nodes, spreads, keeps_state)
         )
         return replace
 

@@ -64,6 +64,7 @@ class Draft:
         self.outer = outer  # The nodes in whose unfinished drafts this node is.
         self.nodes: list[Node] = []
         self.absorbed: list[Node] = []  # Earlier nodes of the pattern, which may now be dead.
+        self.left_to_the_cpu: list[int] = []  # The indices of new nodes that need no delegate.
         self.is_open = not self.has_one_size(*node.present_inputs, *node.outputs)
         self._most_nodes = most_nodes
 
@@ -165,6 +166,10 @@ class Draft:
         )
         self.workspace.new_shapes[tensor.index] = shape
         return tensor
+
+    def variable(self, shape: Sequence[int]) -> Tensor:
+        """A float tensor that starts at zero, and lasts from one call to the next."""
+        return self._editor.tensor(shape, name=self._name("state"), is_variable=True)
 
     def add(
         self,

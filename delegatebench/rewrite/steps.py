@@ -27,18 +27,26 @@ class StepError(NamedTuple):
 
 
 def worst_error(node: Node, draft: Draft) -> StepError:
-    """Of an elementwise 8-bit op, over all its 256 or 65,536 possible inputs."""
+    """Of an elementwise 8-bit op or a concatenation, over all its 256 or 65,536 possible inputs."""
     operands = list({tensor.index: tensor for tensor in node.present_inputs}.values())
-    grids = np.meshgrid(*map(_possible_values, operands))
-    stored = {tensor.index: grid.ravel() for tensor, grid in zip(operands, grids, strict=True)}
-    flat = with_tensors(node, lambda tensor: replace(tensor, shape=(grids[0].size,), data=None))
+    values = list(map(_possible_values, operands))
+    if node.op is Op.CONCATENATION:
+        node = replace(node, options=node.options.replace(axis=0))
+        size = sum(len(values[operands.index(tensor)]) for tensor in node.present_inputs)
+    else:
+        values = [grid.ravel() for grid in np.meshgrid(*values)]
+        size = len(values[0])
+    stored = {tensor.index: value for tensor, value in zip(operands, values, strict=True)}
+    shapes = {node.output.index: (size,)} | {index: value.shape for index, value in stored.items()}
+    flat = with_tensors(node, lambda tensor: replace(tensor, shape=shapes[tensor.index], data=None))
     in_float = with_tensors(flat, lambda tensor: replace(tensor, dtype=DType.FLOAT32, quantization=None))
     (expected,), output = draft.computed(flat, stored), node.output
     limits = np.iinfo(output.dtype.numpy)
 
     def error(precision: type[np.floating]) -> float:
         def rounded(value: Array | float) -> Array:
-            return np.asarray(value, precision).astype(np.float32)
+            held = np.asarray(value, precision)
+            return np.where(np.abs(held) < np.finfo(precision).tiny, 0, held).astype(np.float32)
 
         real = {
             tensor.index: rounded(
@@ -50,7 +58,8 @@ def worst_error(node: Node, draft: Draft) -> StepError:
         if not (np.abs(result) < _MOST_STEPS * output.scale).all():
             return math.inf
         steps = rounded(result) / rounded(output.scale) + output.zero_point
-        return float(np.abs(np.clip(steps, limits.min, limits.max) - expected).max())
+        worst = float(np.abs(np.clip(steps, limits.min, limits.max) - expected).max())
+        return math.inf if math.isnan(worst) else worst
 
     with np.errstate(all="ignore"):
         return StepError(error(np.float32), error(np.float16))

@@ -25,7 +25,7 @@ _UNVERSIONED = (
     Op.ELU,
     Op.PRELU,
 )
-_FLOAT_ONLY = (Op.ABS, Op.EXP, Op.LOG, Op.RSQRT, Op.SQRT, Op.GELU, Op.EMBEDDING_LOOKUP, Op.SELECT_V2)
+_FLOAT_ONLY = (Op.ABS, Op.EXP, Op.LOG, Op.RSQRT, Op.SQRT, Op.GELU, Op.EMBEDDING_LOOKUP, Op.SELECT_V2, Op.RNN)
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV, Op.BATCH_MATMUL)
 _INT8 = {
     Op.CONV_2D: 3,
@@ -134,7 +134,8 @@ def _by_type(node: Node, dtype: DType) -> int | None:
             1 if {dtype, node.output.dtype} <= {DType.FLOAT32, DType.INT32, DType.INT64, DType.BOOL} else None
         )
     if op in _FLOAT_ONLY:
-        return 1 if dtype is DType.FLOAT32 else None
+        is_hybrid = op is Op.RNN and node.input(1).dtype is not dtype
+        return 1 if dtype is DType.FLOAT32 and not is_hybrid else None
     if op in (Op.QUANTIZE, Op.DEQUANTIZE):
         if not all(tensor.scale or tensor.dtype is DType.FLOAT32 for tensor in (node.input(0), node.output)):
             return None

@@ -618,6 +618,24 @@ def recurrent(g, is_counted=True, keeps=None):
 case("loop.unroll", recurrent, lambda g: recurrent(g, is_counted=False))
 
 
+def lstm(g, peepholes=False):
+    steps, batch, width, units, time_major = *g.dims(4, 1, 4), g.pick(True, False)
+    x = g.input((steps, batch, width) if time_major else (batch, steps, width))
+    weights = [g.weights(*shape) for shape in ((units, width), (units, units)) for _ in range(4)]
+    weights += [g.weights(units) if peepholes else None for _ in range(3)]
+    states = [g.tensor((batch, units), is_variable=True) for _ in range(2)]
+    return g.do(
+        Op.UNIDIRECTIONAL_SEQUENCE_LSTM,
+        *(x, *weights, *(g.weights(units) for _ in range(4)), None, None, *states),
+        fused_activation_function=Activation.TANH,
+        cell_clip=g.pick(0.0, 0.5, 10.0),
+        time_major=time_major,
+    )
+
+
+case("lstm.unroll", lstm, lambda g: lstm(g, peepholes=True))
+
+
 def composite(g, **fields):
     body = GraphBuilder("body")
     x = body.input((2, 3))
@@ -765,6 +783,13 @@ def hard_swish(g):
 
 
 case("island.tried", lambda g: retyped(g, 0.1), hard_swish)
+matches("island.tried")(
+    lambda g: g.do(
+        Op.CONCATENATION,
+        g.input((9, 9), U8, Quantization.of(0.079, 191)),
+        g.input((9, 9), U8, Quantization.of(0.0314159, 138)),
+    )
+)
 matches("island.tried")(lambda g: g.do(Op.RELU, g.input((999,), I8, g.scale()), version=2))
 case(
     "island.inner",
@@ -789,7 +814,15 @@ def average(g, size=None):
     return g.do(Op.AVERAGE_POOL_2D, x, version=2, **UNIT, **window)
 
 
-misses("island.average")(lambda g: average(g, (18, 18)))
+@matches("island.average")
+def global_average(g):
+    height, width = g.dims(2, 17, 45)
+    x = g.input((1, height, width, 64), g.pick(I8, U8), g.scale())
+    window = {"filter_height": height, "filter_width": width, "padding": Padding.VALID}
+    return g.do(Op.AVERAGE_POOL_2D, x, version=2, **UNIT, **window)
+
+
+misses("island.average")(lambda g: average(g, (17, 17)))
 matches("island.same_scale")(lambda g: pooled(g, Op.MAX_POOL_2D))
 case(
     "island.float",

@@ -7,7 +7,7 @@ import pytest
 
 import delegatebench as db
 from delegatebench.config.binding import Binding
-from delegatebench.model import Op
+from delegatebench.model import DType, Op
 from delegatebench.rewrite import catalogue, families
 from delegatebench.rewrite.applying import NearMiss, Subject, apply_rewrites
 from delegatebench.rewrite.declaration import DECLARED, Trigger
@@ -85,12 +85,26 @@ def test_other_refused_nodes_have_no_near_miss(build, backend):
     assert refused_nodes(binding) and not near_misses(binding)
 
 
-def test_a_draft_must_suit_every_config_and_no_barred_rewrite_is_tried():
-    model = model_of(lambda g: g.do(Op.GELU, g.input((2, 3))))
+def sites(build, backend, *others, **fields):
+    configs = [db.load_config(each) for each in others]
+    subject = Subject(
+        model_of(build), db.load_config(backend), {0}, {(0, 0)}, other_configs=configs, **fields
+    )
+    return [site.kind.id for site in apply_rewrites(subject, [Trigger.REFUSAL]).sites]
 
-    def sites(**fields):
-        subject = Subject(model, db.load_config("neuron"), refused={(0, 0)}, **fields)
-        return [site.kind.id for site in apply_rewrites(subject, [Trigger.REFUSAL]).sites]
 
-    assert sites() == sites(other_configs=[db.load_config("xnnpack")]) == ["formula.gelu"]
-    assert sites(other_configs=[db.load_config("hexagon")]) == sites(barred={"formula.gelu"}) == []
+def gelu(g):
+    return g.do(Op.GELU, g.input((2, 3)))
+
+
+def test_a_draft_must_suit_each_backend_that_took_the_node_but_not_one_that_refused_it_too():
+    def lookup(g):
+        return g.do(Op.EMBEDDING_LOOKUP, g.input((3,), DType.INT32), g.weights(9, 4), dtype=DType.FLOAT32)
+
+    assert sites(gelu, "neuron", "xnnpack") == sites(gelu, "hexagon", "neuron") == ["formula.gelu"]
+    assert sites(lookup, "ynnpack") == ["lookup.gather"]
+    assert sites(lookup, "ynnpack", "neuron") == []
+
+
+def test_a_barred_rewrite_is_not_tried():
+    assert sites(gelu, "neuron", barred={"formula.gelu"}) == []

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 import delegatebench as db
 from delegatebench.config.binding import Binding
@@ -148,6 +149,20 @@ def position_table(g):
     return dense(g, g.do(Op.ADD, g.input((30, 30, 8)), blend), 8)
 
 
+def attention_mask(g):
+    """As PyTorch exports one: its GATHER_ND takes the same corner of a larger mask."""
+    places = np.indices((1, 8)).reshape(2, -1).T.reshape(1, 1, 1, 8, 2)
+    mask = g.do(Op.GATHER_ND, g.do(Op.CAST, g.input((1, 8), I32), dtype=BOOL), g.ints(places))
+    return dense(g, g.do(Op.SELECT_V2, mask, g.constant(0.0), g.constant(-9.0), dtype=F32), 8)
+
+
+def constant_mask(g):
+    """The SELECT_V2 is refused only once its condition is a constant."""
+    allowed = g.do(Op.BROADCAST_TO, g.constant(np.arange(70) % 2 == 0), g.ints([1, 1, 70, 70]), version=2)
+    mask = g.do(Op.SELECT_V2, allowed, g.constant(0.0), g.constant(-9.0), dtype=F32)
+    return dense(g, g.do(Op.ADD, g.input((1, 1, 70, 70)), mask), 70)
+
+
 def broadcast_product(g, *, is_pinned=False):
     left, right = g.input((1, 2, 8, 10)), g.input((70, 2, 8, 1))
     if is_pinned:
@@ -171,6 +186,8 @@ CURES = {
     "upsampling": (upsampled, "metal", "upsampling.resize"),
     "rank 6": (rank_6_gather, "xnnpack", "rank.slice"),
     "table": (position_table, "xnnpack", "fold.constant"),
+    "mask": (attention_mask, "gpu", "gather_nd.reshape"),
+    "constant mask": (constant_mask, "android-gpu", "fold.constant"),
     "open product": (broadcast_product, "gpu", "matmul.repeat"),
     "fixed product": (lambda g: broadcast_product(g, is_pinned=True), "gpu", "matmul.fold_batch"),
     "constant product": (
@@ -267,3 +284,22 @@ def test_a_new_view_does_not_let_litert_overwrite_a_tensor_that_is_still_needed(
     assert {"formula.gelu", "rank.elementwise"} <= used(trial)
     inputs = random_inputs(np.random.default_rng(0), trial.original)
     assert differential.faults_on(trial, *inputs, engines=["reference", "builtin"]) == []
+
+
+@pytest.mark.parametrize("backend", ["xnnpack", "metal", "neuron"])
+def test_an_unrolled_lstm_keeps_its_state_until_the_variables_are_reset(backend):
+    trial = rewritten(lambda g: g.do(Op.ABS, cases.lstm(g)), backend, is_frozen=True)
+    assert "lstm.unroll" in used(trial)
+    assert db.partition(trial.result, db.load_config(backend)).coverage.partitions == 1
+    x, answers = normal(*trial.original.subgraphs[0].inputs[0].shape), []
+    for model in (trial.original, trial.result):
+        interpreter = Interpreter(model_content=bytes(model.source.content))
+        interpreter.allocate_tensors()
+        for resets in (False, False, False, True):
+            if resets:
+                interpreter.reset_all_variables()
+            interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
+            interpreter.invoke()
+            answers.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
+    assert not np.allclose(answers[0], answers[1], atol=1e-3)
+    np.testing.assert_allclose(answers[4:], answers[:4], atol=1e-5)

@@ -11,13 +11,12 @@ from delegatebench.analysis.op_groups import FILLS
 from delegatebench.analysis.walk import Pass, Passes, walk
 from delegatebench.model import Node, Op, Subgraph, Tensor
 from delegatebench.model.editor import may_change_state
-from delegatebench.rewrite.declaration import rewrite
+from delegatebench.rewrite.declaration import MOST_UNROLLED_NODES, rewrite
 from delegatebench.rewrite.draft import Draft
 from delegatebench.rewrite.preconditions import OpenSizeError, PreconditionError, require
 from delegatebench.rewrite.sizes.extents import count_open, with_extent
 from delegatebench.rewrite.sizes.inference import Sizes
 
-MOST_UNROLLED_NODES = 5000
 _RANDOM = {*FILLS, Op.MULTINOMIAL} - {Op.FILL}  # Each node has a generator of its own.
 
 

@@ -6,13 +6,17 @@ from delegatebench.rewrite.declaration import rewrite
 from delegatebench.rewrite.draft import Draft, require_no_activation, same_type
 from delegatebench.rewrite.families.constants import real_values
 from delegatebench.rewrite.preconditions import recognise, require
+from delegatebench.rewrite.sizes.extents import fixed_shape
 from delegatebench.rewrite.steps import can_grow, worst_error
 
 MOST_AVERAGED = 256  # The nudge must stay above the rounding of their float sum.
+MOST_COUNTED = 2048  # And above that of their mean, where the sum is of whole numbers and so exact.
 _BYTES = (DType.INT8, DType.UINT8)
 _QUANTIZED = (*_BYTES, DType.INT16)
 _CHOOSING = (Op.MAX_POOL_2D, Op.MAXIMUM, Op.MINIMUM, Op.REDUCE_MAX, Op.REDUCE_MIN)
+# Few enough inputs to try them all.
 _ELEMENTWISE = (
+    Op.CONCATENATION,
     *(
         Op.ADD,
         Op.SUB,
@@ -27,11 +31,11 @@ _ELEMENTWISE = (
     *(Op.GELU, Op.ELU, Op.EXP, Op.RELU, Op.RELU6, Op.LEAKY_RELU, Op.PRELU, Op.ABS, Op.RSQRT),
 )
 _IGNORING_SCALES = (Op.AVERAGE_POOL_2D, Op.RESIZE_BILINEAR)  # Their kernels average the stored values.
-_AVERAGING = (*_IGNORING_SCALES, Op.MEAN, Op.CONCATENATION)  # No result is larger than an operand.
+_AVERAGING = (*_IGNORING_SCALES, Op.MEAN)  # No result is larger than an operand.
 _UNBOUNDED = (Op.SUM, Op.LOG_SOFTMAX, Op.L2_NORMALIZATION, Op.BATCH_MATMUL)
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV)
 _MOST_MAGNIFICATION = 4  # Of an operand's step, at which fp16's rounding is still within a result's.
-_SAME, _NEXT = 0.499, 1.45  # The errors, in steps, that still round to the same value and to the next.
+_SAME, _NEXT = 0.4999, 1.45  # The errors, in steps, that still round to the same value and to the next.
 
 
 def _require_bytes(node: Node) -> None:
@@ -41,7 +45,8 @@ def _require_bytes(node: Node) -> None:
         if tensor.quantization and tensor.quantization.scales.any():
             require(tensor.dtype in _BYTES, "fp16 cannot hold its values, which have over 8 bits")
             require(tensor.scale, "an operand has a scale for each channel")
-            require(fp16.SMALLEST <= tensor.scale <= fp16.LARGEST / 256, "fp16 cannot hold its scale")
+            fits = fp16.SMALLEST <= tensor.scale <= fp16.LARGEST / 256
+            require(fits or node.op in _ELEMENTWISE, "fp16 cannot hold its scale")  # Those are tried in fp16.
 
 
 def _as_float(tensor: Tensor, draft: Draft) -> Tensor:
@@ -82,7 +87,7 @@ def choosing_island(node: Node, draft: Draft) -> Tensor:
 @rewrite(
     "island.tried",
     ops=_ELEMENTWISE,
-    pattern="An elementwise 8-bit op that float32 computes alike for every possible input",
+    pattern="An 8-bit concatenation or elementwise op that float32 computes alike for every possible input",
     replacement="DEQUANTIZE, the op in float, and QUANTIZE",
     any_size=True,
 )
@@ -105,10 +110,22 @@ def exact_average(node: Node, draft: Draft) -> Tensor:
     count = options.filter_height * options.filter_width
     _require_bytes(node)
     require(same_type(source, node.output), "it changes the scale")
-    require(count <= MOST_AVERAGED, f"it averages over {MOST_AVERAGED} values")
     require_no_activation(node)
     mean = draft.tensor(node.output, dtype=DType.FLOAT32)
-    draft.add(node.op, [_as_float(source, draft)], [mean], like=node)
+    if count <= MOST_AVERAGED:
+        require(count * 255 * source.scale < fp16.LARGEST, "its sum could overflow fp16")
+        draft.add(node.op, [_as_float(source, draft)], [mean], like=node)
+    else:
+        require(count <= MOST_COUNTED, f"it averages over {MOST_COUNTED:,} values")
+        window = fixed_shape(draft.shape(source)[1:3]), node.output.shape[1:3]
+        is_global = window == ((options.filter_height, options.filter_width), (1, 1))
+        require(
+            is_global and options.padding is Padding.VALID, "its window is large, but not the whole image"
+        )
+        steps = draft.math(Op.MUL, _as_float(source, draft), 1 / source.scale)
+        whole = draft.math(Op.FLOOR, draft.math(Op.ADD, steps, 0.5))
+        draft.op(Op.MEAN, [whole, draft.integers([1, 2])], mean, keep_dims=True)
+        mean = draft.math(Op.MUL, mean, source.scale)
     if count % 2 == 0 or options.padding is Padding.SAME:
         # Stored values round away from zero, and no mean that is not a tie is within the nudge of one.
         most = source.scale / (4 * count)

@@ -9,6 +9,7 @@ from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS, MediaPipeOptions
 from delegatebench.rewrite.declaration import rewrite
 from delegatebench.rewrite.draft import Draft
 from delegatebench.rewrite.families.patterns import traced
+from delegatebench.rewrite.families.slices import head
 from delegatebench.rewrite.preconditions import recognise, require
 from delegatebench.rewrite.sizes.extents import (
     fixed,
@@ -92,12 +93,17 @@ def builtin_transposed(node: Node, draft: Draft) -> Tensor:
     "gather_nd.reshape",
     ops=[Op.GATHER_ND],
     pattern="GATHER_ND whose constant indices take every value in order",
-    replacement="RESHAPE",
+    replacement="RESHAPE, after a slice if the table can be resized",
+    any_size=True,
 )
 def gather_nd_as_reshape(node: Node, draft: Draft) -> Tensor:
     source = node.input(0)
     recognise(source.size == node.output.size)
     recognise(np.array_equal(traced([node], draft).ravel(), np.arange(source.size)))
+    if not draft.has_one_size(source):  # Of a larger table, it takes only this corner.
+        depth = node.input(1).shape[-1]
+        fixed_shape(draft.shape(source)[depth:])
+        source = head(source, dict(enumerate(source.shape[:depth])), draft)
     return draft.reshape(source, node.output.shape)
 
 

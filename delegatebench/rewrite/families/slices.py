@@ -1,6 +1,6 @@
 """Ops that pick values at places known ahead of time, as slices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -16,6 +16,7 @@ from delegatebench.rewrite.sizes.extents import (
     count_open,
     fixed,
     product,
+    stored_shape,
     with_extent,
 )
 from delegatebench.rewrite.strides import NEW_AXIS, strided_items
@@ -52,20 +53,21 @@ def picked(source: Tensor, axis: int, positions: Sequence[int], draft: Draft) ->
     runs = list(_runs(positions))
     require(len(runs) <= MOST_RUNS, f"it would take over {MOST_RUNS} slices")
     if isinstance(draft.shape(source)[axis], Open):
-        source = _head(source, axis, max(positions) + 1, draft)
+        source = head(source, {axis: max(positions) + 1}, draft)
     pieces = {run: draft.take(source, axis, run.start, len(run), run.step) for run in dict.fromkeys(runs)}
     return draft.concatenate([pieces[run] for run in runs], axis)
 
 
-def _head(source: Tensor, axis: int, count: int, draft: Draft) -> Tensor:
-    """The start of an open axis. A SLICE fails where the axis is shorter; a STRIDED_SLICE would not."""
+def head(source: Tensor, counts: Mapping[int, int], draft: Draft) -> Tensor:
+    """The first values along these axes. Unlike a STRIDED_SLICE alone, it fails where one is shorter."""
+    shape = tuple(counts.get(axis, extent) for axis, extent in enumerate(draft.shape(source)))
     if has_open_dimension(source):
         raise OpenSizeError  # The SLICE would be dynamic.
-    shape = with_extent(draft.shape(source), axis, count)
-    output = draft.tensor(source, shape, shape_signature=written(shape) if count_open(shape) else None)
-    return draft.op(
-        Op.SLICE, [source, draft.integers([0] * source.rank), draft.integers(written(shape))], output
-    )
+    # Only under a -1 does SLICE check its bounds. XNNPACK's never does, which a RESHAPE can make up for.
+    cut = shape if count_open(shape) else tuple(map(Open.new, stored_shape(shape)))
+    operands = [source, draft.integers([0] * source.rank), draft.integers(written(shape))]
+    sliced = draft.op(Op.SLICE, operands, draft.tensor(source, cut, shape_signature=written(cut)))
+    return draft.reshape(sliced, shape)
 
 
 def flipped(source: Tensor, axis: int, draft: Draft) -> Tensor:
