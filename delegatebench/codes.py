@@ -32,6 +32,9 @@ UNKNOWN_COST = declare("unknown_cost", "A node's MACs are unknown.")
 FAILS_LATER = declare(
     "fails_later", "The delegate claims a node, and then fails on it or computes it wrongly."
 )
+HOST_FAULT = declare(
+    "host_fault", "The build of the delegate that runs here is known to fail on a node; a device's may not."
+)
 PLACEMENT_MISMATCH = declare("placement_mismatch", "The real delegate took other nodes than were predicted.")
 NOTHING_DELEGATED = declare("nothing_delegated", "The delegate took no node, so the time is not its own.")
 WHAT_IF = declare("what_if", "The config limits the delegate in a way that it has no option for.")

@@ -11,9 +11,9 @@ from delegatebench.backends.compiler import Compiler
 from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.backends.policy import Policy
-from delegatebench.backends.rules import RuleSet
+from delegatebench.backends.rules import RuleSet, Scope
 from delegatebench.backends.upstream import Upstream
-from delegatebench.model import Model, Node
+from delegatebench.model import Model, Node, Tensor
 from delegatebench.notices import Notice
 
 LITERT_REVISION = "google-ai-edge/LiteRT f67457790c9c"
@@ -56,8 +56,10 @@ class Backend:
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()
     # Limits of the prediction, and traps in these option values.
     notices: Callable[[Model, OptionValues], Iterable[Notice]] = lambda model, options: ()
-    # Why this host's build of the delegate crashes on a node that it takes, with the next step.
-    host_fault: Callable[[Node], str | None] = lambda node: None
+    # Why this host's build of the delegate fails on a node that it takes, with the next step.
+    host_fault: Callable[[Node, Scope], str | None] = lambda node, scope: None
+    # Whether the real delegate never writes this tensor, so that making it an output shows only garbage.
+    cannot_show: Callable[[Tensor, Scope], bool] = lambda tensor, scope: False
     attachment: Attachment | None = None
     takes_every_option: bool = False  # The real delegate is given even those that act only on a device.
     # Where these options keep packed weights.

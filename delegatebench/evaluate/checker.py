@@ -12,7 +12,14 @@ from delegatebench.backends.registry import get_backend
 from delegatebench.config.binding import Binding
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpError
 from delegatebench.evaluate.bindings import reference_binding, without_caches
-from delegatebench.evaluate.excerpts import excerpt_binding, held_back, is_needed_after, stretches
+from delegatebench.evaluate.excerpts import (
+    cut_hides_result,
+    excerpt_binding,
+    held_back,
+    is_needed_after,
+    stretches,
+    unobservable,
+)
 from delegatebench.inputs.calls import Calls, is_stateful
 from delegatebench.inputs.generators import Faded
 from delegatebench.kernels.context import Context
@@ -181,7 +188,9 @@ class Checker:
         model, own = self.binding.prepared.model, self.binding.entry.subgraph
         graph, config = model.subgraphs[own.index], without_caches(self.binding.config)
         handed, checks, withheld = by_index(graph.inputs, inputs), [], held_back(engine, self.binding)
-        for done, nodes in enumerate(parts):
+        waiting: list[Node] = []
+        for done, stretch in enumerate(parts):
+            nodes, waiting = [*waiting, *stretch], []
             advance("Checking each node, in stretches", done, len(parts))
             results = [t for node in nodes for t in node.outputs if is_needed_after(graph, t, nodes[-1])]
             piece = excerpt(model, graph.index, nodes, results, handed)
@@ -190,6 +199,9 @@ class Checker:
                 excerpt_binding(piece, config, withheld),
                 [[handed[t.index] for t in piece.inputs]],
             )
+            if cut_hides_result(engine, graph, results, part.binding):
+                waiting = nodes
+                continue
             ((observed, found),) = part._check_at_once(engine)
             handed |= by_index(results, (observed[t.index] for t in part.binding.entry.subgraph.outputs))
             handed = {n: v for n, v in handed.items() if is_needed_after(graph, graph.tensors[n], nodes[-1])}
@@ -202,7 +214,8 @@ class Checker:
 
     def _check_at_once(self, engine: str) -> list[Exposure]:
         graph = self.binding.entry.subgraph
-        inner = (graph.tensors[index] for index in self.reference_tensors[0].values)
+        hidden = unobservable(engine, self.binding)
+        inner = (graph.tensors[index] for index in self.reference_tensors[0].values if index not in hidden)
         exposed = [*graph.outputs, *(tensor for tensor in inner if tensor not in graph.outputs)]
         edited = Binding(
             with_outputs(self.binding.model, graph.index, exposed), without_caches(self.binding.config)

@@ -1,9 +1,10 @@
 """Parts of a model that run on their own, as they did within the whole."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 from delegatebench.analysis.costs import weight_tensors
+from delegatebench.backends.rules import Scope
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.inputs.calls import is_stateful
@@ -53,6 +54,21 @@ def held_back(engine: str, binding: Binding) -> set[int]:
     plan, index = predict(binding, advise=False), binding.entry.subgraph.index
     nodes = next(graph.nodes for graph in plan.subgraphs if graph.index == index)
     return {node.index for node in nodes if node.status in ("dropped", "blocked", "excluded")}
+
+
+def unobservable(engine: str, binding: Binding) -> set[int]:
+    """The tensors that the real delegate never writes, by index. Each is checked with its reader."""
+    model, config = binding.model, binding.config
+    scope = Scope(model, binding.entry.subgraph, config.options)
+    tensors = () if engine == "numpy" else scope.subgraph.tensors
+    return {tensor.index for tensor in tensors if config.delegate.cannot_show(tensor, scope)}
+
+
+def cut_hides_result(engine: str, graph: Subgraph, results: Sequence[Tensor], part: Binding) -> bool:
+    """Whether a tensor that the part hands on is merged away there, since its other readers were cut off."""
+    hidden = unobservable(engine, part)
+    pairs = zip(results, part.entry.subgraph.outputs, strict=True)
+    return any(own.index in hidden and result not in graph.outputs for result, own in pairs)
 
 
 def excerpt_binding(piece: Excerpt, config: Config, withheld: Container[int]) -> Binding:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from delegatebench.backends.backend import Attachment
 from delegatebench.config.binding import Binding
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.errors import EngineCrashError, EngineError
+from delegatebench.errors import EngineError
 from delegatebench.inputs.calls import Calls
 from delegatebench.measure.memory import memory_split
 from delegatebench.measure.ratio import levels_of, levels_of_summary
@@ -18,7 +17,6 @@ from delegatebench.measure.statistics import combined, steady_state
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
-from delegatebench.partitioning.suspects import suspect
 from delegatebench.results.compare import Statistic
 from delegatebench.results.device import Device, Thermal
 from delegatebench.results.report import Agreement, Failure, Measurement, OutputHealth
@@ -63,12 +61,7 @@ class Observation:
     def start(self, worker: Worker, inputs: Sequence[Array], *later: Sequence[Array]) -> Inference:
         """Prepares the model in the worker and runs it once, then once more on each of `later`."""
         self.device = worker.target.device(self.engine, self.binding.config)
-        try:
-            worker.open(self.engine, self.binding, inputs)
-        except EngineError as error:
-            if self._names_no_node(error) and (cause := suspect(self.binding)):
-                raise type(error)(f"{str(error).rstrip('.')}.", fix=cause) from error
-            raise
+        worker.open(self.engine, self.binding, inputs)
         self.first, self.status = worker.invoke(), worker.status()
         self.why_no_outputs = worker.driver.can.why_no_outputs
         if self.why_no_outputs:
@@ -80,12 +73,6 @@ class Observation:
         if later:
             worker.feed(inputs, self.binding.config.signature)
         return self.first
-
-    def _names_no_node(self, error: EngineError) -> bool:
-        """An accelerator's failures name only a node whose shapes are dynamic."""
-        is_accelerator = self.binding.config.delegate.attachment is Attachment.ACCELERATOR
-        failed = type(error) is EngineError and is_accelerator and not self.binding.prepared.dynamic
-        return self.engine != "numpy" and (failed or isinstance(error, EngineCrashError))
 
     @property
     def startup_ms(self) -> float:

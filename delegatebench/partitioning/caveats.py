@@ -7,7 +7,7 @@ from delegatebench import codes
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
 from delegatebench.backends.registry import get_backend
-from delegatebench.backends.rules import WRONG_RESULT, Reason
+from delegatebench.backends.rules import WRONG_RESULT, Reason, Scope
 from delegatebench.config.binding import Binding
 from delegatebench.model.compiled import is_compiled
 from delegatebench.notices import Notice
@@ -22,6 +22,10 @@ def caveats(
     plan: Plan, placer: Placer, ledger: Ledger, outcomes: Sequence[Outcome], schedules: Schedules
 ) -> Iterator[Notice]:
     yield from _later_failures(plan, ledger)
+    for fault, nodes in host_faults(plan, ledger.binding).items():
+        yield Notice(
+            codes.HOST_FAULT, f"{placer.backend.title} takes {describe_nodes(ledger, nodes, most=1)}. {fault}"
+        )
     if vendor := placer.backend.narrowed_by:
         yield Notice(
             codes.UPPER_BOUND,
@@ -90,6 +94,17 @@ def _other_signatures(binding: Binding) -> Iterator[Notice]:
         yield Notice(
             codes.OTHER_SIGNATURES, f"This is subgraph 0. --signature chooses another: {', '.join(others)}."
         )
+
+
+def host_faults(plan: Plan, binding: Binding) -> dict[str, list[NodeId]]:
+    """Each fault, with the delegated nodes that have it. Any subgraph counts: the runtime prepares all."""
+    found = defaultdict(list)
+    for graph, placed in zip(binding.model.subgraphs, plan.subgraphs, strict=True):
+        scope = Scope(binding.model, graph, binding.config.options)
+        for node, placement in zip(graph.nodes, placed.nodes, strict=True):
+            if placement.status == "delegated" and (fault := binding.config.delegate.host_fault(node, scope)):
+                found[fault].append((graph.index, node.index))
+    return found
 
 
 def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:

@@ -8,9 +8,10 @@ from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.errors import EngineUnavailableError, NoOutputsError
+from delegatebench.errors import EngineError, EngineUnavailableError, NoOutputsError
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
+from delegatebench.partitioning.suspects import suspect
 from delegatebench.results.device import Device
 from delegatebench.runtime.timing import Budget
 from delegatebench.targets.driver import Driver, Inference, Played, Replay, Samples, Status
@@ -61,7 +62,12 @@ class Worker:
         if engine == "numpy":
             self._kept = None
         self._turn_to(engine)
-        init_ms = self.driver.open(engine, binding, inputs, profile)
+        try:
+            init_ms = self.driver.open(engine, binding, inputs, profile)
+        except EngineError as error:
+            if engine != "numpy" and (cause := suspect(binding, error)):
+                raise type(error)(f"{str(error).rstrip('.')}.", fix=cause) from error
+            raise
         self.feed(inputs, binding.config.signature)
         return init_ms
 

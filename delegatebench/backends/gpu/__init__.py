@@ -4,9 +4,11 @@ from delegatebench.backends import name_of
 from delegatebench.backends.backend import LITERT_REVISION, Attachment, Backend
 
 from . import rules  # noqa: F401  Importing it declares the rules.
+from .host_faults import host_fault
+from .merges import is_merged_away
 from .numerics import numerics
 from .ops import RULES
-from .options import OPTIONS, host_fault, notices, sweep_axes
+from .options import OPTIONS, notices, sweep_axes
 from .policy import AcceleratorPolicy
 
 BACKEND = Backend(
@@ -20,6 +22,7 @@ BACKEND = Backend(
     numerics=numerics,
     notices=notices,
     host_fault=host_fault,
+    cannot_show=is_merged_away,
     attachment=Attachment.ACCELERATOR,
     sweep_axes=sweep_axes,
 )

@@ -15,6 +15,7 @@ from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MAX_UNPOOL, TRA
 PARSERS = "ml_drift_delegate/tflite/model_builder.cc"
 READERS = "ml_drift_delegate/tflite/operation_parser.cc"
 WHEEL = "observed in ai-edge-litert 2.4.1"
+LANES = 4  # Channels are stored in groups of this many.
 
 UNARY = (*classic.UNARY, Op.CEIL, Op.LOGICAL_NOT, Op.ROUND)
 BINARY = (
@@ -23,6 +24,8 @@ BINARY = (
 )
 # RELU_0_TO_1 and BITWISE_XOR have parsers too, but the compatibility check that those call lacks them.
 RELUS = (Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.LEAKY_RELU)
+
+NEVER_NEGATIVE = (Op.ABS, Op.RELU, Op.RELU6, Op.SOFTMAX)
 
 CUSTOM_NORMS = ("custom_call.GroupNorm", "custom_call.LayerNorm", "custom_call.RmsNorm")
 MIXTURE_OF_EXPERTS = "moe"

@@ -6,9 +6,10 @@ from typing import Any, Literal
 from delegatebench import codes
 from delegatebench.backends.checks import listed
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
-from delegatebench.model import Model, Node, Op
+from delegatebench.model import Model
 from delegatebench.notices import Notice
 
+from .host_faults import looks_up_blocks
 from .ops import MIXTURE_OF_EXPERTS, RULES, UNPUBLISHED
 
 # Each in the order of upstream's enum, which counts from 0.
@@ -63,30 +64,12 @@ def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
             f"The accelerator has a kernel for {listed(unchecked, 'and')}, whose limits we do not check. "
             "It may refuse nodes that are shown as delegated.",
         )
-    if lookup := next((node for node in nodes if _looks_up_blocks(node)), None):
+    if lookup := next((node for node in nodes if looks_up_blocks(node)), None):
         yield Notice(
             _SHARED_CONSTANTS,
             f"The table of {lookup} is quantized in blocks, so the app must turn on the accelerator's "
             "enable_constant_tensors_sharing.",
         )
-
-
-def _looks_up_blocks(node: Node) -> bool:
-    return node.op is Op.EMBEDDING_LOOKUP and any(tensor.block_quantization for tensor in node.present_inputs)
-
-
-def host_fault(node: Node) -> str | None:
-    """These are faults of one build, so no rule predicts them for a phone."""
-    if node.composite:
-        what, way_out = "every composite that it takes", "Export without composites"
-    elif _looks_up_blocks(node):
-        what, way_out = "an embedding table in blocks", "Quantize the table per row"
-    else:
-        return None
-    return (
-        f"The accelerator of ai-edge-litert 2.4.1 for Linux crashes on {what}. "
-        f"{way_out}, check the outputs with --engine numpy, or measure elsewhere with --device."
-    )
 
 
 def sweep_axes(options: OptionValues, is_float: bool) -> dict[str, dict[str, Any]]:

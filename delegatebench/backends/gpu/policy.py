@@ -7,7 +7,7 @@ from delegatebench.backends.options import OptionValues
 from delegatebench.backends.rules import NO_FALLBACK, Reason, Violation
 from delegatebench.backends.tflite_gpu.policy import GpuPolicy
 from delegatebench.backends.ties import first_after_sorting
-from delegatebench.model import Node
+from delegatebench.model import Node, Op
 from delegatebench.notices import Notice
 
 from .ops import RULES, WHEEL
@@ -23,6 +23,13 @@ _DYNAMIC = RULES.cited(
     "compile.dynamic",
     requires="no tensor's size depends on run-time values, since nothing falls back to the CPU then",
     fix="Make the shape operands constant: convert with fixed input shapes and a fixed batch size.",
+    upstream=WHEEL,
+    fails_later=True,
+)
+_OP_CODE = RULES.cited(
+    "compile.op_code",
+    requires="LiteRT's own loader knows every op, since the accelerator runs only under it",
+    fix="Express the branches with IF.",
     upstream=WHEEL,
     fails_later=True,
 )
@@ -56,4 +63,6 @@ class AcceleratorPolicy(GpuPolicy):
     def fatal(self, node: Node, why_dynamic: str | None) -> Reason | None:
         if variable := next((tensor for tensor in node.present_inputs if tensor.is_variable), None):
             return _VARIABLE.reason(Violation(f'"{variable.name}" is one'))
+        if node.op is Op.STABLEHLO_CASE:
+            return _OP_CODE.reason(Violation(f"it refuses {node.label}"))
         return _DYNAMIC.reason(Violation(f"it {why_dynamic}")) if why_dynamic else None

@@ -27,6 +27,9 @@ GET_A_GPU = (
 
 _NO_DEVICE = re.compile(r"Failed to initialize (?!kernel)")  # A kernel is one model's failure.
 _XNNPACK_REFUSAL = re.compile(r"failed to delegate \w+ node #|XNNPACK runtime")
+_INVALID_SHADER = re.compile(
+    r"Validation error: (?:Error while parsing WGSL: [:\d]+ error: )?(.*?)\.?$", re.MULTILINE
+)
 _NO_FIXED_BUFFER = (DType.STRING, DType.RESOURCE, DType.VARIANT, DType.INT4, DType.UINT4, DType.INT2)
 
 
@@ -91,6 +94,8 @@ class GpuEngine(RuntimeEngine):
             subgraph=self._index,
         )
         init_ms = self.observe("load_gpu", job=job).init_ms
+        if invalid := _INVALID_SHADER.search(self.observed.log):  # It would run on, and skip that kernel.
+            raise EngineError(f"{self.runtime} cannot build a shader for the model: {invalid[1]}.")
         self._shapes = wanted
         return init_ms
 

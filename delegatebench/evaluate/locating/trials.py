@@ -8,7 +8,7 @@ from typing import TypeVar
 from delegatebench.errors import WORKER_LOST, DelegateBenchError
 from delegatebench.evaluate.bindings import without_caches
 from delegatebench.evaluate.checker import Checker, Exposure
-from delegatebench.evaluate.excerpts import excerpt_binding, held_back
+from delegatebench.evaluate.excerpts import cut_hides_result, excerpt_binding, held_back
 from delegatebench.model import Node, Op, Tensor
 from delegatebench.model.editing import excerpt, handed_on
 from delegatebench.results.report import Agreement
@@ -64,6 +64,8 @@ class Trials:
         """The deciding check of the cut model, reusing the whole one's tensors. None if it cannot run."""
         cut = _if_it_runs(lambda: self.cut(last).checker)
         if cut is None or (actual := _if_it_runs(lambda: cut.outputs(self.engine)[0])) is None:
+            return None
+        if cut_hides_result(self.engine, self.graph, self._cut_outputs(last), cut.binding):
             return None
         outputs, (observed, checks) = self._cut_outputs(last), self.exposure
         checks = [check for check in checks if check.node.index <= last]

@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
-from delegatebench.model import Activation, DType, Op
+import numpy as np
+
+from delegatebench.model import Activation, DType, Op, Padding
 from delegatebench.model.builder import GraphBuilder
+from delegatebench.model.sparsity import SparseDimension, Sparsity
 from tests.backends.metal.cases import BASIC_LSTM, BASIC_OUTPUTS, BIAS, POOL_STRUCT, SIGN_BIT, TANH
 from tests.support.nodes import (
     bf16,
@@ -42,6 +45,12 @@ def dense(weights, bias=None, x=ROW, **options):
     return node(Op.FULLY_CONNECTED, [x, weights, bias], x.but(value=None), **options)
 
 
+def transposed(kernel, size, **options):
+    shape = [1, 2 * size, 2 * size, 4]
+    operands = [ints(shape), f32(4, kernel, kernel, 4).stored, f32(1, size, size, 4)]
+    return node(Op.TRANSPOSE_CONV, operands, f32(*shape), stride_w=2, stride_h=2, **options)
+
+
 def strided(begin, end, stride, y, **masks):
     return node(Op.STRIDED_SLICE, [f32(4, 4), *map(ints, (begin, end, stride))], y, **masks)
 
@@ -61,7 +70,7 @@ CASES = [
     ("operands", node(Op.ADD_N, [f32] * 3)),
     ("rank", node(Op.ABS, [f32(1, 2, 2, 2, 4)])),
     ("", node(Op.ADD, [i32, i32])),
-    ("", node(Op.MUL, [i16, i16], version=4)),
+    ("", node(Op.MUL, [i16.scaled(None), i16.scaled(None)], version=4)),
     ("", node(Op.ARG_MAX, [i32, ints(3)], i32(1, 8, 8), output_type=DType.INT32)),
     ("type", node(Op.ARG_MAX, [f32, ints(3)], i64(1, 8, 8), output_type=DType.INT64)),
     ("type", node(Op.ADD, [i64, i64], version=4)),
@@ -126,7 +135,7 @@ CASES = [
     ("lstm.operands", basic_lstm([ROW, ROW, f32(16, 8), *BASIC_LSTM[3:]])),
     ("lstm.activation", basic_lstm(fused_activation_function=Activation.RELU)),
     ("lstm.basic", basic_lstm(cell_clip=1.0)),
-    ("", node(Op.EMBEDDING_LOOKUP, [i32(3), i8(8, 4).stored], f32(3, 4))),
+    ("", node(Op.EMBEDDING_LOOKUP, [i32(3), i8(8, 4).stored.scaled([0.5] * 8)], f32(3, 4))),
     ("embedding_lookup.table", node(Op.EMBEDDING_LOOKUP, [i32(3), f32(8, 4)], f32(3, 4))),
     ("", matmul(f32(2, 3, 4), f32(4, 4).stored, f32(2, 3, 4))),
     ("", matmul(f32(2, 3, 4), f32(1, 2, 4, 4), f32(1, 2, 3, 4))),
@@ -183,6 +192,28 @@ CASES = [
     ("!wrong_result.dense_input", node(Op.FULLY_CONNECTED, [f32(4), f32(4, 4).stored], ROW)),
     ("", node(Op.FULLY_CONNECTED, [ROWS, f32(4, 4).stored], f32(3, 4))),
     ("!wrong_result.dense_output", node(Op.FULLY_CONNECTED, [ROWS, i8(4, 4).stored], f32(3, 4))),
+    ("!wrong_result.dense_bias", dense(f32(4, 4), BIAS)),
+    ("", transposed(4, 3)),
+    ("!wrong_result.transpose_conv", transposed(3, 3)),
+    ("", transposed(3, 4)),
+    ("!wrong_result.transpose_conv_activation", transposed(2, 4, fused_activation_function=Activation.RELU)),
+    ("!wrong_result.embedding_scale", node(Op.EMBEDDING_LOOKUP, [i32(3), i8(8, 4).stored], f32(3, 4))),
+    ("!wrong_result.constant_rows", node(Op.ADD, [f32(2, 2), f32(2, 2).but(value=[[1, 2], [3, 4]])])),
+    ("", node(Op.ADD, [f32(2, 2), f32(2, 2).but(value=[[1, 2], [1, 2]])])),
+    ("!wrong_result.constant_rank", node(Op.ADD, [f32(3, 4), f32(1, 1, 4).stored], ROWS)),
+    ("!wrong_result.constant_rank", node(Op.ADD, [i32(3, 2), ints([1, 20])])),
+    ("!wrong_result.int16_scale", node(Op.ADD, [i16.scaled(0.3)] * 2, i16.scaled(0.7))),
+    ("!wrong_result.leaky_relu", node(Op.LEAKY_RELU, [f32], alpha=1.5)),
+    ("!wrong_result.softmax", node(Op.SOFTMAX, [f32(4)], beta=1.0)),
+    ("!wrong_result.top_k", node(Op.TOPK_V2, [f32(3, 5), ints(3)], f32(3, 3), i32(3, 3))),
+    ("!wrong_result.cumsum", node(Op.CUMSUM, [f32, ints(1)], reverse=True)),
+    ("!wrong_result.cumsum", node(Op.CUMSUM, [f32(3, 4), ints(0)])),
+    ("!wrong_result.pad", node(Op.PAD, [f32(2, 3, 4), ints([[0, 0], [1, 1], [0, 0]])], f32(2, 5, 4))),
+    ("!wrong_result.update_slice", node(Op.DYNAMIC_UPDATE_SLICE, [f32(3, 4), ROW, i32(2)])),
+    (
+        "!wrong_result.one_hot",
+        node(Op.ONE_HOT, [i32(1, 3, 2), *ON_OFF[:2], f32().but(value=0)], f32(1, 3, 2, 4), axis=-1),
+    ),
 ]
 
 
@@ -191,7 +222,37 @@ def _with_state():
     return graph.model(graph.op(Op.ADD, [graph.input([4]), graph.tensor([4], is_variable=True)]))
 
 
+def padded(op, *, shows_padding=False, before=Op.TANH):
+    """Padding between an activation and a window of 3 by 3."""
+    graph = GraphBuilder()
+    edges = graph.constant([[0, 0], [1, 1], [1, 1], [0, 0]])
+    x = graph.op(Op.PAD, [graph.op(before, [graph.input([1, 4, 4, 4])]), edges], [1, 6, 6, 4])
+    options = {"padding": Padding.VALID, "stride_w": 1, "stride_h": 1}
+    if op is Op.CONV_2D:
+        rng = np.random.default_rng(0)
+        weights = [graph.constant(rng.normal(size=shape).astype(np.float32)) for shape in ((4, 3, 3, 4), 4)]
+        y = graph.op(op, [x, *weights], [1, 4, 4, 4], dilation_w_factor=1, dilation_h_factor=1, **options)
+    else:
+        y = graph.op(op, [x], [1, 4, 4, 4], filter_width=3, filter_height=3, **options)
+    return graph.model(y, x) if shows_padding else graph.model(y)
+
+
+def _with_sparse_float16():
+    graph = GraphBuilder()
+    sparsity = Sparsity((0, 1), (), (SparseDimension(4), SparseDimension(4)))
+    stored = graph.tensor(
+        [4, 4], DType.FLOAT16, data=memoryview(np.arange(16, dtype=np.float16).tobytes()), sparsity=sparsity
+    )
+    weights = graph.op(Op.DEQUANTIZE, [graph.op(Op.DENSIFY, [stored])], dtype=DType.FLOAT32)
+    bias = graph.op(Op.DEQUANTIZE, [graph.constant(np.zeros(4, np.float16))], dtype=DType.FLOAT32)
+    return graph.model(graph.op(Op.FULLY_CONNECTED, [graph.input([1, 4]), weights, bias]))
+
+
 MODELS = {
+    "wrong_result.merged_tensor": padded(Op.CONV_2D, shows_padding=True),
+    "wrong_result.merged_padding": padded(Op.AVERAGE_POOL_2D),
+    "wrong_result.sparse_float16": _with_sparse_float16(),
+    "compile.op_code": node(Op.STABLEHLO_CASE, [i32()], f32).model(),
     "fp16_dequantize": node(Op.LOG_SOFTMAX, [f32.stored.but(stored_as=DType.FLOAT16)], f32).model(),
     "compile.variable": _with_state(),
     "compile.dynamic": reshaped_at_run_time(Op.ABS, f32),

@@ -106,7 +106,8 @@ def test_a_node_that_is_left_needs_the_cpu_and_fails_a_gate_without_it(driver, t
 def test_a_model_that_is_taken_whole_needs_no_cpu(tmp_path):
     model = saved(composite("odml.rms_norm", [ROWS, BIAS], **NORM).model(), tmp_path)
     for flags in ((), NO_CPU):
-        assert not cli_json("coverage", model, "-c", "gpu", *flags)["warnings"]
+        codes = {each["code"] for each in cli_json("coverage", model, "-c", "gpu", *flags)["warnings"]}
+        assert not codes & {"gpu.needs_cpu", "fails_later"}
 
 
 @pytest.mark.option("gpu.cpu_fallback")

@@ -14,7 +14,7 @@ adopt("select.branch_shape")
 adopt("softmax.beta")
 
 
-def _is_real(tensor: Tensor) -> bool:
+def is_real(tensor: Tensor) -> bool:
     """Whether a constant stands for real numbers."""
     is_quantized = tensor.quantization is not None and tensor.dtype in (*EIGHT_BIT, DType.INT4)
     return is_quantized or tensor.dtype in FLOATS
@@ -61,7 +61,7 @@ def constant_operand(node: Node, scope: Scope) -> Violation | None:
     (constant,) = constants
     if constant.sparsity:
         return Violation("it is sparse")
-    if constant.size == 1 and not _is_real(constant) and constant.dtype is not DType.INT32:
+    if constant.size == 1 and not is_real(constant) and constant.dtype is not DType.INT32:
         return Violation(f"it is {constant.type_text}")
     return None
 

@@ -21,12 +21,11 @@ from delegatebench.backends.tflite_gpu.ops import SELECTS
 from delegatebench.backends.tflite_gpu.rules.parsing import same_operand
 from delegatebench.model import DType, Node, Op, OpKind, Tensor
 
-from ..ops import BINARY, PARSERS, WHEEL, rule
+from ..ops import BINARY, LANES, PARSERS, WHEEL, rule
 from .operands import FLOAT_CONSTANTS
 
 _READER = "ml_drift_delegate/tflite/object_reader.cc"
 _UPLOADABLE = (*FLOATS, *EIGHT_BIT, DType.INT4, DType.INT2, DType.BOOL, DType.INT32)
-_MIN_TOP_K_CHANNELS = 4
 _WEIGHTED = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
 _DATA: dict[OpKind, Operands] = {
     **dict.fromkeys((Op.CUMSUM, Op.DEPTHWISE_CONV_2D, Op.EMBEDDING_LOOKUP, Op.ONE_HOT), inputs(input=0)),
@@ -185,12 +184,12 @@ def one_hot_values(node: Node, scope: Scope) -> Violation | None:
 @_failure(
     "compile.top_k",
     ops=[Op.TOPK_V2],
-    requires=f"there are at least {_MIN_TOP_K_CHANNELS} values to choose from",
+    requires=f"there are at least {LANES} values to choose from",
     fix="Use ARG_MAX and REDUCE_MAX, or choose in the app.",
 )
 def top_k_channels(node: Node, scope: Scope) -> Violation | None:
     count = node.input(0).shape[-1]
-    return Violation(f"there are {count}") if count < _MIN_TOP_K_CHANNELS else None
+    return Violation(f"there are {count}") if count < LANES else None
 
 
 _failure(
