@@ -74,8 +74,6 @@ ASSUMED_NORMALISATION = declare(
 FILES_LEFT_OUT = declare("files_left_out", "The data's folder has files that are not samples.")
 INPUT_RANGE = declare("input_range", "The data does not fit the range that an input was calibrated for.")
 NO_LABELS = declare("no_labels", "The subfolders were not taken as classes.")
-LABELS_SHIFTED = declare("labels_shifted", "The labels seem to be off by one.")
-NEAR_CHANCE = declare("near_chance", "The reference's own accuracy is near chance.")
 
 # Engines and timing
 ENGINE_SKIPPED = declare("engine_skipped", "An engine could not run here.")

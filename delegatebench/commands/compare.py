@@ -41,14 +41,12 @@ def compare(
             if is_saved_result(label_of(model)):
                 return _pick(label_of(model), request.overrides.config(source), is_named=source is not None)
             loaded = request.model(model)
-            first, *others = live_sides(
-                request.target, loaded, request.configs(loaded, source, all_by_default=True)
-            )
-            return [with_data(first, dataset), *others]
+            configs = request.configs(loaded, source, all_by_default=True)
+            return with_data(live_sides(request.target, loaded, configs), dataset)
 
         olds, news = sides(a, sources[0], None), sides(a if b is None else b, sources[-1], request.dataset)
         if not news[0].subject:
-            olds[0] = with_data(olds[0], request.dataset)
+            olds = with_data(olds, request.dataset)
         report = compare_sides(olds, news, request.target, margins)
         return report if olds[0].subject or news[0].subject else request.noting_unused(report)
 

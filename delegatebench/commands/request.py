@@ -132,10 +132,8 @@ class Request(ExitStack):
         """One for each signature. The data is for the first."""
         loaded = self.model(model)
         configs = self.configs(loaded, config, all_by_default=all_by_default)
-        return [
-            Subject.of(self.target, loaded, each, None if n else self.dataset)
-            for n, each in enumerate(configs)
-        ]
+        subjects = [Subject.of(self.target, loaded, each) for each in configs]
+        return [each.fed(self.dataset, takes_samples=each is subjects[0]) for each in subjects]
 
     @cached_property
     def dataset(self) -> Dataset | None:

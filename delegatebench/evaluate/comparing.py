@@ -16,7 +16,6 @@ from delegatebench.evaluate.closeness import measure_closeness
 from delegatebench.evaluate.race import Race, race
 from delegatebench.evaluate.sides import Side, counterpart, with_data
 from delegatebench.evaluate.signatures import each_signature
-from delegatebench.inputs.feeds import dataset_of
 from delegatebench.measure.ratio import ALPHA, verdict
 from delegatebench.notices import Notice
 from delegatebench.results.compare import CompareReport
@@ -40,7 +39,7 @@ def compare_sides(
     reports, dead = each_signature(
         list(pairs),
         lambda new: _compare(
-            with_data(pairs[new], dataset_of(new.binding)), new, target, margins, ALPHA / len(news)
+            with_data([pairs[new]], new.dataset)[0], new, target, margins, ALPHA / len(news)
         ),
         lambda new: [new, pairs[new]],
     )
@@ -82,6 +81,7 @@ def _compare(a: Side, b: Side, target: Target, margins: Margins, alpha: float) -
         verdict=verdict(outcome.ratio, margins.threshold),
         threshold=margins.threshold,
         changes=changes_between(a.result, b.result),
+        similarity=closeness.similarity if closeness else None,
         closeness=closeness,
         why_no_closeness=why_not,
     )

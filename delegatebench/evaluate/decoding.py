@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from delegatebench import codes
-from delegatebench.analysis.llm.convention import find_language_model
 from delegatebench.config.binding import Binding
 from delegatebench.errors import (
     DelegateBenchError,
@@ -12,8 +11,16 @@ from delegatebench.errors import (
     MemoryLimitError,
     UnsupportedOpError,
 )
-from delegatebench.evaluate.sequence import Forced, follow, only_logits, real_logits, sequence_figures
+from delegatebench.evaluate.sequence import (
+    Forced,
+    decodes_a_sequence,
+    follow,
+    only_logits,
+    real_logits,
+    sequence_figures,
+)
 from delegatebench.evaluate.subject import Subject
+from delegatebench.inputs.data.tokens import read_tokens
 from delegatebench.measure.generation import random_tokens
 from delegatebench.notices import Notice
 from delegatebench.results.report import Agreement
@@ -36,11 +43,12 @@ class AlongSequence:
 def along_sequence(subject: Subject, samples: int) -> AlongSequence:
     """Any other signature, and one whose inputs the user chose, comes back as it was."""
     binding = subject.binding
-    is_decode = binding.stage and binding.stage.phase == "decode"
-    if not (is_decode and samples and not binding.config.inputs and find_language_model(binding.model)):
+    if not (samples and decodes_a_sequence(binding)):
         return AlongSequence(binding)
     llm = binding.language_model
     tokens = random_tokens(llm.vocabulary, llm.context, binding.config.benchmark.seed)
+    if subject.text:
+        tokens = read_tokens(subject.text, llm.vocabulary, llm.context)
     forced = Forced.of(tokens, llm.context, max(STEPS, samples))
     kept = {(n + 1) * forced.steps // samples - 1 for n in range(samples)} - {-1}
     try:

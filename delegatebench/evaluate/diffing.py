@@ -111,7 +111,7 @@ class _Findings:
         """Every sample is compared end to end, and the furthest off are then judged in full."""
         engine = self._chosen_engine()
         interface = Interface.of(self.binding, self.subject.reference.binding)
-        survey = Survey(interface, samples, lost_first=False)
+        survey = Survey(interface, samples, is_one_model=True)
         try:
             with start_callers(self.subject, self.subject.reference) as callers:
                 survey.run(callers, count)

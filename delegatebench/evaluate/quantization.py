@@ -9,25 +9,25 @@ from delegatebench.config.schema import Config
 from delegatebench.errors import InputError, UsageError
 from delegatebench.evaluate.blame import blamed_layers, diagnosis, layers_unchecked
 from delegatebench.evaluate.paired import shared_feed, start_callers
-from delegatebench.evaluate.sequence import Forced, follow, only_logits, real_logits, sequence_figures
+from delegatebench.evaluate.sequence import (
+    TwoSequences,
+)
 from delegatebench.evaluate.subject import ReportHead, Subject
 from delegatebench.evaluate.survey import Survey
 from delegatebench.inputs.data.dataset import Dataset
-from delegatebench.inputs.data.tokens import read_tokens
 from delegatebench.inputs.llm.opening import with_settings_of
 from delegatebench.inputs.values import bind
-from delegatebench.measure.generation import random_tokens, stage_binding
+from delegatebench.measure.generation import stage_binding
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Model
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
 from delegatebench.results.accuracy import AccuracyReport, Layer
 from delegatebench.results.report import ModelInfo
-from delegatebench.results.scores import DataInfo
+from delegatebench.results.scores import least_alike
 from delegatebench.targets.driver import Status
 from delegatebench.verify.fidelity.advice import Adviser, quantizer_of
 from delegatebench.verify.fidelity.interface import Interface
-from delegatebench.verify.fidelity.outputs import OutputTally
 from delegatebench.verify.fidelity.weights import have_same_weights
 
 GENERATED_SAMPLES = 16
@@ -65,7 +65,7 @@ def accuracy_on_samples(
         ranked, blame, notices = (
             blamed_layers(subject.target, callers, interface, feed) if layers else ([], None, [])
         )
-    inputs = tuple(survey.inputs.ranges())
+    inputs, similarities = tuple(survey.inputs.ranges()), tuple(survey.likeness.figures())
     adviser = Adviser(quantizer_of(binding.model, reference), binding.entry.subgraph)
     found = diagnosis(inputs, ranked, adviser) if dataset else None
     notices += [_GENERATED] if survey.data.generated else []
@@ -77,6 +77,8 @@ def accuracy_on_samples(
         **_head(subject, status, notices),
         reference=ModelInfo.of(reference),
         data=survey.data,
+        similarity=worst.similarity if (worst := least_alike(similarities)) else None,
+        similarities=similarities,
         accuracy=survey.classes.top1,
         top5=survey.classes.top5,
         agreement=survey.classes.agreement,
@@ -98,49 +100,31 @@ def accuracy_along_sequence(
         Binding(with_settings_of(reference, model), config),
         Binding(with_settings_of(model, reference), _plain(config)),
     )
-    llms = [each.language_model for each in wholes]
     subject, original = (
         Subject(whole.target, stage_binding(each, each.language_model.decode)) for each in wholes
     )
-    logits = only_logits(subject.binding)
-    sizes = [each.entry.subgraph.outputs[0].size for each in (logits, only_logits(original.binding))]
-    if sizes[0] != sizes[1]:
-        raise UsageError(
-            f"the two models have different vocabularies: {sizes[0]:,} tokens against {sizes[1]:,}."
-        )
-    context, vocabulary = min(llm.context for llm in llms), min(llm.vocabulary for llm in llms)
-    if dataset:
-        forced = Forced.of(read_tokens(dataset, vocabulary, context), context, steps or MOST_STEPS)
-    else:
-        forced = Forced.of(
-            random_tokens(vocabulary, context, config.benchmark.seed), context, steps or GENERATED_STEPS
-        )
-
-    ours = follow(subject, forced)
-    theirs = follow(original, forced, {forced.steps // 2, forced.steps - 1} if layers else ())
-    real, tally = (
-        (real_logits(subject.binding, ours), real_logits(original.binding, theirs)),
-        OutputTally(logits),
+    pair = TwoSequences(
+        subject, original, dataset, steps or (MOST_STEPS if dataset else GENERATED_STEPS), keeps_states=layers
     )
-    for mine, other in zip(*real, strict=True):
-        tally.add([mine], [other])
+    states, similarities = pair.theirs.states, tuple(pair.likeness.figures())
     ranked, blame, notices = list[Layer](), None, list[Notice]()
     try:
         if layers:
-            interface = Interface.of(subject.binding, replace(original.binding, data=theirs.states))
+            interface = Interface.of(subject.binding, replace(original.binding, data=states))
             with start_callers(subject, original) as callers:
-                ranked, blame, notices = blamed_layers(subject.target, callers, interface, theirs.states)
+                ranked, blame, notices = blamed_layers(subject.target, callers, interface, states)
     except (UsageError, InputError) as error:
         notices.append(layers_unchecked(error))
 
-    figures = sequence_figures(forced, *real, is_text=bool(dataset))
     return AccuracyReport(
-        **_head(subject, ours.status, notices if dataset else [*notices, _GENERATED_TOKENS]),
+        **_head(subject, pair.ours.status, notices if dataset else [*notices, _GENERATED_TOKENS]),
         reference=ModelInfo.of(reference),
-        data=DataInfo(path=dataset and str(dataset.path), samples=forced.steps, generated=not dataset),
-        agreement=figures.same_token,
-        sequence=figures,
-        outputs=tuple(tally.figures()),
+        data=pair.data,
+        similarity=similarities[0].similarity,
+        similarities=similarities,
+        agreement=pair.figures.same_token,
+        sequence=pair.figures,
+        outputs=tuple(pair.outputs.figures()),
         blame=blame,
         layers=tuple(ranked),
     )

@@ -6,19 +6,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delegatebench.analysis.llm.convention import LOGITS
+from delegatebench.analysis.llm.convention import LOGITS, find_language_model
 from delegatebench.config.binding import Binding
+from delegatebench.errors import UsageError
 from delegatebench.evaluate.subject import Subject
+from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.data.tokens import read_tokens
 from delegatebench.inputs.feeds import Recorded
 from delegatebench.inputs.llm.opening import find_embedders
 from delegatebench.inputs.llm.schedule import Schedule
 from delegatebench.inputs.real_values import to_real
-from delegatebench.measure.generation import Generator, Text
+from delegatebench.measure.generation import Generator, Text, random_tokens
 from delegatebench.model import Array
 from delegatebench.model.editing import with_outputs
 from delegatebench.progress import advance, announce
-from delegatebench.results.scores import SequenceFigures
+from delegatebench.results.scores import DataInfo, SequenceFigures
 from delegatebench.targets.driver import Status
+from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.likeness import Likeness
+from delegatebench.verify.fidelity.outputs import OutputTally
 from delegatebench.verify.tolerance import relative, squared_error
 
 PROMPT_TOKENS = 32
@@ -73,6 +79,51 @@ def follow(subject: Subject, forced: Forced, kept: Container[int] = ()) -> Follo
             if number >= 0:
                 logits.append(cache[LOGITS])
         return Followed(logits, Recorded(binding, states), worker.status())
+
+
+class TwoSequences:
+    """Two models' decode signatures along one text, or random tokens. Only their vocabulary must be one."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        other: Subject,
+        text: Dataset | None,
+        steps: int,
+        *,
+        keeps_states: bool = False,
+    ) -> None:
+        logits = [only_logits(side.binding) for side in (subject, other)]
+        sizes = [each.entry.subgraph.outputs[0].size for each in logits]
+        if sizes[0] != sizes[1]:
+            raise UsageError(
+                f"the two models have different vocabularies: {sizes[0]:,} tokens against {sizes[1]:,}."
+            )
+        llms = [side.binding.language_model for side in (subject, other)]
+        context, vocabulary = min(llm.context for llm in llms), min(llm.vocabulary for llm in llms)
+        seed = subject.config.benchmark.seed
+        tokens = read_tokens(text, vocabulary, context) if text else random_tokens(vocabulary, context, seed)
+        forced = Forced.of(tokens, context, steps)
+        self.ours = follow(subject, forced)
+        self.theirs = follow(other, forced, {forced.steps // 2, forced.steps - 1} if keeps_states else ())
+        real = real_logits(subject.binding, self.ours), real_logits(other.binding, self.theirs)
+        self.figures = sequence_figures(forced, *real, is_text=bool(text))
+        self.data = DataInfo(path=text and str(text.path), samples=forced.steps, generated=not text)
+        self.outputs = OutputTally(logits[0])
+        self.likeness = Likeness(
+            Interface(logits[0], logits[1], (), [0]), is_generated=not text, kind="scores"
+        )
+        for pair in zip(*real, strict=True):
+            self.outputs.add(pair[:1], pair[1:])
+            self.likeness.add({logits[0].entry.subgraph.outputs[0].index: pair})
+
+
+def decodes_a_sequence(binding: Binding) -> bool:
+    """A language model's decode signature, unless the user chose its inputs."""
+    is_decode = binding.stage and binding.stage.phase == "decode"
+    return bool(
+        is_decode and not (binding.config.inputs or binding.data) and find_language_model(binding.model)
+    )
 
 
 def only_logits(binding: Binding) -> Binding:

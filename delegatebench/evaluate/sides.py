@@ -10,7 +10,6 @@ from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, EngineUnavailableError
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.data.dataset import Dataset
-from delegatebench.inputs.samples import with_samples
 from delegatebench.model import Model
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
@@ -35,6 +34,10 @@ class Side:
     @property
     def binding(self) -> Binding | None:
         return self.subject.binding if self.subject else None
+
+    @property
+    def dataset(self) -> Dataset | None:
+        return self.subject.dataset if self.subject else None
 
     @property
     def key(self) -> str | None:
@@ -96,11 +99,14 @@ def live_sides(target: Target, model: Model, configs: Sequence[Config]) -> list[
     return [placed(Subject.of(target, model, config)) for config in configs]
 
 
-def with_data(side: Side, dataset: Dataset | None) -> Side:
-    """Whatever runs it then uses the samples."""
-    if not (side.subject and dataset):
-        return side
-    return replace(side, subject=Subject(side.subject.target, with_samples(side.subject.binding, dataset)))
+def with_data(sides: Sequence[Side], dataset: Dataset | None) -> list[Side]:
+    """The signatures of one model. Whatever runs the first then uses the samples."""
+    return [
+        replace(side, subject=side.subject.fed(dataset, takes_samples=side is sides[0]))
+        if side.subject
+        else side
+        for side in sides
+    ]
 
 
 def saved_sides(report: Report) -> list[Side]:

@@ -1,15 +1,17 @@
 """What every command evaluates: one signature of a model, under a config, on a target."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypedDict
 
+from delegatebench.analysis.llm.convention import find_language_model
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import DelegateBenchError
 from delegatebench.evaluate.bindings import reference_binding
 from delegatebench.inputs.data.dataset import Dataset
+from delegatebench.inputs.data.tokens import is_text, read_tokens
 from delegatebench.inputs.feeds import dataset_of, feed_of
 from delegatebench.inputs.samples import with_samples
 from delegatebench.inputs.values import bind, input_values
@@ -37,11 +39,20 @@ class Subject:
     target: Target
     binding: Binding
     is_reference: bool = False
+    text: Dataset | None = None  # The tokens that a language model is taken along.
 
     @classmethod
     def of(cls, target: Target, model: Model, config: Config, dataset: Dataset | None = None) -> Self:
         """With the config's input files read, and fed the data."""
-        return cls(target, with_samples(bind(model, config), dataset))
+        return cls(target, bind(model, config)).fed(dataset)
+
+    def fed(self, dataset: Dataset | None, *, takes_samples: bool = True) -> Self:
+        """Samples are for one signature. A language model's text is for all of them."""
+        if dataset and is_text(dataset) and find_language_model(self.binding.model):
+            llm = self.binding.language_model
+            read_tokens(dataset, llm.vocabulary, llm.context)  # Refuses one of another vocabulary.
+            return replace(self, text=dataset)
+        return replace(self, binding=with_samples(self.binding, dataset if takes_samples else None))
 
     @property
     def config(self) -> Config:
@@ -53,7 +64,7 @@ class Subject:
 
     @property
     def dataset(self) -> Dataset | None:
-        return dataset_of(self.binding)
+        return self.text or dataset_of(self.binding)
 
     @cached_property
     def reference(self) -> "Subject":

@@ -3,42 +3,60 @@
 import heapq
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
+from delegatebench.evaluate.layers import exposed_interface
 from delegatebench.evaluate.paired import Answers, Callers, answers
 from delegatebench.inputs.feeds import Feed, evenly
 from delegatebench.inputs.values import generates_inputs
 from delegatebench.notices import Notice
 from delegatebench.results.accuracy import WorstSample
 from delegatebench.results.scores import DataInfo
-from delegatebench.verify.fidelity.classes import ClassTally
+from delegatebench.verify.fidelity.classes import ClassTally, LabelsError
 from delegatebench.verify.fidelity.input_ranges import InputRanges
 from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.likeness import Likeness
 from delegatebench.verify.fidelity.outputs import OutputTally
 
 WORST_SAMPLES = 10
 
 
 class Survey:
-    def __init__(self, interface: Interface, samples: Feed, *, lost_first: bool = True) -> None:
-        """With `lost_first`, the worst samples are those whose class the model lost, whatever their error."""
-        self.interface, self.samples, self._lost_first = interface, samples, lost_first
+    def __init__(self, interface: Interface, samples: Feed, *, is_one_model: bool = False) -> None:
+        """Of two models, the worst samples are those whose class was lost, and a similarity is found too."""
+        self.interface, self.samples, self._is_one_model = interface, samples, is_one_model
+        self.likeness = Likeness(
+            interface, is_generated=not samples.dataset and generates_inputs(samples.binding)
+        )
         self.classes, self.outputs = ClassTally(interface.model, samples), OutputTally(interface.model)
         self.inputs = InputRanges(interface.reference.entry.input_names, interface.model_input_forms)
         self._worst: list[tuple[bool, float, int, tuple[int | None, ...]]] = []
         self._count = 0
 
-    def run(self, callers: Callers, count: int | None = None) -> None:
+    def run(self, callers: Callers, count: int | None = None, *, needs_labels: bool = False) -> None:
         """With a count, that many samples, evenly spread."""
-        indices = evenly(len(self.samples), count or len(self.samples))
-        for each in answers(callers, self.interface, self.samples, indices, "Running both models"):
-            self.add(each)
+        indices, outputs = evenly(len(self.samples), count or len(self.samples)), len(self.interface.outputs)
+        exposed = exposed_interface(self.interface, {} if self._is_one_model else self.likeness.behind)
+        tensors = [tensor.index for tensor in exposed.model.entry.subgraph.outputs]
+        for each in answers(callers, exposed, self.samples, indices, "Running both models"):
+            self._add(replace(each, model=each.model[:outputs], reference=each.reference[:outputs]))
+            if not self._is_one_model:
+                self.likeness.add(
+                    dict(zip(tensors, zip(each.model, each.reference, strict=True), strict=True))
+                )
+        try:
+            self.classes.check_labels()
+        except LabelsError as error:
+            if needs_labels or (self.samples.dataset and self.samples.dataset.labels is not None):
+                raise
+            self.classes.drop_labels(error)
 
-    def add(self, each: Answers) -> None:
+    def _add(self, each: Answers) -> None:
         self._count += 1
         self.inputs.add(each.inputs)
         error = self.outputs.add(each.model, each.reference)
         label, ours, theirs = classes = self.classes.add(each.index, each.model, each.reference)
-        is_lost = self._lost_first and ours != theirs and label in (None, theirs)
+        is_lost = not self._is_one_model and ours != theirs and label in (None, theirs)
         push = heapq.heappush if len(self._worst) < WORST_SAMPLES else heapq.heappushpop
         if error:
             push(self._worst, (is_lost, error, -each.index, classes))

@@ -1,18 +1,27 @@
-"""The outputs against the baseline's: by accuracy where there are labels, and else by their distance."""
+"""The outputs against the baseline's: by accuracy where there are labels, and by their similarity."""
+
+from collections.abc import Sequence
 
 from delegatebench.config.binding import Binding
 from delegatebench.errors import DelegateBenchError, InputError
 from delegatebench.evaluate.checker import draws_unseeded
 from delegatebench.evaluate.closeness import measure_closeness
-from delegatebench.evaluate.subject import Subject
 from delegatebench.gating.output_checks import VALID
 from delegatebench.gating.trial import IDENTICAL, Trial
 from delegatebench.inputs.feeds import feed_of
 from delegatebench.results.gate import Check, Status
 from delegatebench.results.report import Failure
-from delegatebench.results.scores import Closeness
-from delegatebench.verify.criteria import ACCURACY_DROP, DOUBTFUL_SHARE, FLOAT_DISTANCE, QUANTIZED_DISTANCE
+from delegatebench.results.scores import Closeness, OutputSimilarity, least_alike
+from delegatebench.verify.criteria import (
+    ACCURACY_DROP,
+    MIN_SIMILARITY,
+    MIN_SIMILARITY_FLOAT,
+    MIN_SIMILARITY_QUANTIZED,
+    MOST_GAIN,
+)
 from delegatebench.verify.fidelity.classes import ClassTally
+from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.likeness import has_another_end
 from delegatebench.verify.fidelity.weights import have_same_weights
 
 ACCURACY, CLOSE = "max_accuracy_drop", "outputs_close"
@@ -21,44 +30,74 @@ _FIND_THE_LAYER = "`accuracy MODEL --reference FLOAT.tflite --data ...` finds th
 
 
 def accuracy_checks(trial: Trial) -> list[Check]:
+    """Labels judge the output that holds the classes. Every other one is judged by its similarity."""
     if not trial.former:
         return []
-    limits, model, baseline = trial.limits, trial.side.binding, trial.former.binding
-    is_asked = trial.has_the_data and (ACCURACY in limits.in_force or bool(limits.labels))
-    name = ACCURACY if is_asked and limits.max_accuracy_drop != "off" else CLOSE
+    limits, subject, former = trial.limits, trial.side.subject, trial.former.subject
+    counts_labels = limits.max_accuracy_drop != "off"
+    wants_accuracy = (
+        trial.has_the_data and counts_labels and (ACCURACY in limits.in_force or bool(limits.labels))
+    )
+    name, has_data = ACCURACY if wants_accuracy else CLOSE, bool(trial.side.dataset)
+    is_asked = wants_accuracy or limits.min_similarity is not None
     try:
-        samples = feed_of(model) if model else None
-        if model and samples and limits.max_accuracy_drop != "off" and ClassTally(model, samples).labels:
+        feed = feed_of(subject.binding) if subject else None
+        if feed and counts_labels and ClassTally(feed.binding, feed).labels:
             name = ACCURACY
-        elif name == ACCURACY and model:
+        elif wants_accuracy and subject:
             return [Check.impossible(name, f"there are no labels. {_GIVE_LABELS}")]
-        is_asked &= name == ACCURACY
         if trial.is_unchanged:
             return [Check(name=name, status="pass", message=IDENTICAL)]
-        if not (model and baseline):
+        if not (subject and former):
             why = "a saved result cannot be run again. Use a model, a directory or git:REF as the baseline"
-            return [Check.unmade(name, why, is_asked=is_asked)]
+            return [_not_compared(name, why, is_asked=is_asked, is_expected=has_data)]
         if trial.failure:
             raise trial.failure.to_error()
-        if name == CLOSE and (reason := _why_not_close(model, baseline)):
-            return [Check.unmade(name, reason, is_asked=False)]
-        subjects = Subject(trial.target, model), Subject(trial.target, baseline)
-        found, notices = measure_closeness(*subjects, count_labels=name == ACCURACY)
+        if name == CLOSE and any(map(draws_unseeded, subject.binding.reachable_nodes)):
+            return [Check.unmade(name, "the model draws unseeded random numbers", is_asked=is_asked)]
+        has_same_weights = have_same_weights(subject.binding, former.binding)
+        if not (has_same_weights or has_data or is_asked):
+            why = "its weights changed. Only data tells a retrained model from a damaged one. Give --data"
+            return [_not_compared(name, why, is_asked=False, is_expected=True)]
+        found, notices = measure_closeness(
+            subject, former, needs_labels=name == ACCURACY, counts_labels=counts_labels
+        )
     except DelegateBenchError as error:
         # The other checks say whether the model itself runs.
-        is_bad_data = isinstance(error, InputError) and bool(limits.data)
-        return [Check.unmade(name, Failure.of(error), is_asked=is_asked or is_bad_data)]
+        is_bad_data = isinstance(error, InputError) and has_data
+        return [
+            _not_compared(name, Failure.of(error), is_asked=is_asked or is_bad_data, is_expected=has_data)
+        ]
     trial.closeness = found
     trial.notices += notices
-    return [_accuracy(trial, found) if name == ACCURACY else _closeness(trial, found, model, baseline)]
+    outputs, checks = list(found.outputs), []
+    if name == ACCURACY:
+        checks.append(_accuracy(trial, found))
+        position = [each.name for each in outputs].index(found.accuracy.output) if found.accuracy else None
+        interface = Interface.of(subject.binding, former.binding)
+        if (
+            position is not None
+            and limits.min_similarity is None
+            and not has_another_end(interface, position)
+        ):
+            del outputs[position]
+    if outputs or name == CLOSE:
+        limit = limits.min_similarity or _default_limit(found, subject.binding, former.binding)
+        checks.append(_closeness(trial, found, outputs, limit, is_retrained=not has_same_weights))
+    return checks
 
 
-def _why_not_close(model: Binding, baseline: Binding) -> str | None:
-    if any(map(draws_unseeded, model.reachable_nodes)):
-        return "the model draws unseeded random numbers"
-    if not have_same_weights(model, baseline):
-        return f"it was retrained, or its layers changed, so other outputs are expected. {_GIVE_LABELS}"
-    return None
+def _not_compared(name: str, why: str | Failure, *, is_asked: bool, is_expected: bool) -> Check:
+    """Where the user has reason to think that they were, that is no mere skip."""
+    check = Check.unmade(name, why, is_asked=is_asked)
+    if is_asked or not is_expected:
+        return check
+    return Check(
+        name=name,
+        status="inconclusive",
+        message=f"the outputs were not compared: {check.message}",
+        is_unmade=True,
+    )
 
 
 def _accuracy(trial: Trial, found: Closeness) -> Check:
@@ -81,28 +120,56 @@ def _accuracy(trial: Trial, found: Closeness) -> Check:
     )
 
 
-def _closeness(trial: Trial, found: Closeness, model: Binding, baseline: Binding) -> Check:
-    if found.is_mended:
-        return Check.unmade(CLOSE, "the baseline's outputs were NaN, Inf or constant", is_asked=False)
-    if found.distance is None and VALID in trial.limits.accept:
-        return Check.unmade(CLOSE, "NaN or Inf was accepted, and has no distance", is_asked=False)
+def _default_limit(found: Closeness, *sides: Binding) -> float:
+    """Made-up inputs are not what a quantized model was calibrated for, and show less of a float one."""
+    if not found.data.generated:
+        return MIN_SIMILARITY
     is_quantized = any(
         tensor.dtype.numpy.kind in "iu" and (tensor.quantization or tensor.block_quantization)
-        for side in (model, baseline)
+        for side in sides
         for node in side.reachable_nodes
         for tensor in node.present_inputs
     )
-    limit, distance = QUANTIZED_DISTANCE if is_quantized else FLOAT_DISTANCE, found.distance
-    message = f"with the same weights, {found.summary}; the limit is {limit:.0%}"
-    status: Status = "fail"
-    if found.collapsed:
-        message = (
-            f'with the same weights, part of "{found.collapsed[0]}" collapsed under a much coarser scale'
-        )
-    elif distance is not None and distance <= limit:
-        status = "inconclusive" if distance > DOUBTFUL_SHARE * limit else "pass"
-    details = () if status == "pass" else (*_causes(trial), f"{_GIVE_LABELS}.", _FIND_THE_LAYER)
-    return Check(name=CLOSE, status=status, message=message, details=details, value=distance, limit=limit)
+    return MIN_SIMILARITY_QUANTIZED if is_quantized else MIN_SIMILARITY_FLOAT
+
+
+def _closeness(
+    trial: Trial, found: Closeness, outputs: Sequence[OutputSimilarity], limit: float, *, is_retrained: bool
+) -> Check:
+    if not (worst := least_alike(outputs)) or not found.differs:
+        return Check(name=CLOSE, status="pass", message=found.summary, value=1, limit=limit)
+    if worst.similarity is None and VALID in trial.limits.accept:
+        return Check.unmade(CLOSE, "NaN or Inf was accepted, and has no similarity", is_asked=False)
+    message, details = f"{worst.summary} ({found.where}); the minimum is {limit:g}", list[str]()
+    status: Status = "pass"
+    if worst.similarity is None or worst.similarity < limit:
+        status, details = "fail", [*_causes(trial), f"{_GIVE_LABELS}.", _FIND_THE_LAYER]
+        if is_retrained:
+            details[-2:] = [f"Its weights changed. If it was retrained: {_GIVE_LABELS.lower()}."]
+        if worst.name in found.collapsed:
+            details.insert(
+                0, f'Part of "{worst.name}" collapsed: it stays flat where the baseline\'s varies.'
+            )
+        if worst.name in found.mended:
+            others = least_alike(each for each in outputs if each.name not in found.mended)
+            if others and (others.similarity is None or others.similarity < limit):
+                return _closeness(trial, found, [others], limit, is_retrained=is_retrained)
+            why = f'the baseline\'s "{worst.name}" was NaN, Inf or constant'
+            return _not_compared(CLOSE, why, is_asked=False, is_expected=True)
+    elif scaled := [each for each in outputs if each.gain and not 1 / MOST_GAIN <= each.gain <= MOST_GAIN]:
+        status = "inconclusive"
+        details = [
+            f'But "{scaled[0].name}" is {scaled[0].gain:.3g} times as large as it was. That changes no '
+            "ranking and no cosine, and it does change a softmax or a threshold in the app."
+        ]
+    return Check(
+        name=CLOSE,
+        status=status,
+        message=message,
+        details=tuple(details),
+        value=worst.similarity,
+        limit=limit,
+    )
 
 
 def _causes(trial: Trial) -> tuple[str, ...]:

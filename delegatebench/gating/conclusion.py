@@ -86,7 +86,10 @@ def _extent(judged: Sequence[Judged]) -> tuple[tuple[str, ...], tuple[str, ...]]
         made: dict[object, bool] = {}
         for number, each in enumerate(judged):
             key = each.result.position if aspect == "interface" else number
-            plan, statuses = each.result.placement, {c.status for c in each.checks if c.name in names}
+            plan, statuses = (
+                each.result.placement,
+                {c.status for c in each.checks if c.name in names and not c.is_unmade},
+            )
             if aspect in _ESTIMATED and not statuses and not (plan and plan.estimate):
                 continue
             if aspect == "placement" and plan and plan.upper_bound:

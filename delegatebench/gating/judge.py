@@ -19,7 +19,6 @@ from delegatebench.gating.timing_checks import timing_checks
 from delegatebench.gating.trial import Trial
 from delegatebench.gating.upper_bounds import allowing_for_bound
 from delegatebench.inputs.data.dataset import open_data
-from delegatebench.inputs.feeds import dataset_of
 from delegatebench.measure.ratio import ALPHA
 from delegatebench.progress import announce
 from delegatebench.results.gate import Check, GateReport, GateResult, Shard
@@ -118,8 +117,7 @@ class _Judge:
             dataset = files.enter_context(
                 open_data(*(self.context.arrays.get(key, getattr(case.limits, key)) for key in DATA_KEYS))
             )
-            first, *others = self.context.sides(model, case.config)
-            return [with_data(first, dataset), *others]
+            return with_data(self.context.sides(model, case.config), dataset)
         except DelegateBenchError as error:
             return [Side(Result.failed(info, case.config, error), self.context.target.environment()["host"])]
 
@@ -160,7 +158,7 @@ class _Judge:
         trial.former = counterpart(side, former.sides) or _replaced_by(side, former.sides)
         if trial.former:
             with suppress(InputError):  # Its interface may be another.
-                trial.former = with_data(trial.former, dataset_of(side.binding))
+                trial.former = with_data([trial.former], side.dataset)[0]
             trial.notices += former.notices
         return trial
 
@@ -175,7 +173,7 @@ class _Judge:
         yield from budget_checks(trial)
         if trial.former and trial.changes:
             for check in placement_checks.relative_checks(trial.former.result, result, trial.changes, limits):
-                yield allowing_for_bound(check, result.placement, limits)
+                yield check if trial.is_same_file else allowing_for_bound(check, result.placement, limits)
         elif former:
             yield (
                 former

@@ -9,12 +9,13 @@ from delegatebench.config.fields import FilePath, Listed, choose
 from delegatebench.config.margins import DEFAULT_RUN_NOISE, FlagValues, Margin, MarginOrOff, Share
 from delegatebench.config.schema import Count
 from delegatebench.model import Op
+from delegatebench.verify.criteria import MIN_SIMILARITY
 
 # The checks that a baseline brings, which are no limits: each one's aspect, and what fails it.
 DEFAULT_CHECKS = {
     "interface": ("interface", "A change that breaks an app which calls the baseline."),
     "outputs_valid": ("outputs", "An output that became NaN, Inf or constant."),
-    "outputs_close": ("closeness", "Outputs that are far from the baseline's."),
+    "outputs_close": ("closeness", "Outputs that are less like the baseline's than `min_similarity`."),
     "later_failure": (
         "placement",
         "A node that the delegate claims and then fails on. It needs no baseline.",
@@ -40,6 +41,7 @@ def _one_or_many(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+Similarity = Annotated[Share, Field(gt=0)]
 Budget = Annotated[float, Field(gt=0)]
 Ops = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
 Accepted = Annotated[
@@ -119,6 +121,9 @@ class GateLimits(FlagValues):
     )
     max_accuracy_drop: Annotated[MarginOrOff | None, _margin("outputs", "accuracy")] = _limit(
         "Points of top-1 against the baseline, or off. 1%, with labelled data."
+    )
+    min_similarity: Annotated[Similarity | None, Limit("outputs", "closeness", "S", needs_baseline=True)] = (
+        _limit(f"Of each output to the baseline's. {MIN_SIMILARITY:g} with data; without, see the criteria.")
     )
     data: FilePath | None = Field(None, description="Samples: an .npy, an .npz or a folder.")
     labels: FilePath | None = Field(None, description="Their classes, as .npy, text or CSV.")

@@ -71,6 +71,8 @@ class _Judge:
             return Check.unmade(AGREE, why_not, is_asked=is_asked)
         message = f"{self.who} {agreement.verb} with the reference"
         if agreement.ok:
+            if agreement.rule == "node_by_node":
+                message += f" at each node. The model magnifies rounding: outputs {agreement.difference}"
             return Check(name=AGREE, status="pass", message=message)
         message += f": outputs {agreement.summary}"
         if not is_asked and self.before and (former := self.before.agreement):

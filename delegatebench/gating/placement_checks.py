@@ -148,11 +148,22 @@ def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Chec
     name, before, now = "max_new_undelegated", undelegated_count(old), undelegated_count(new)
     if before is None or now is None:
         return None
-    added = len(changes.lost) if old.subgraphs and new.subgraphs else max(0, now - before)
+    added = _newly_left(old, new, changes) if old.subgraphs and new.subgraphs else max(0, now - before)
     message = f"{added} newly left behind ({new.basis})"
     if added:
         message += f"; {limit} allowed. Undelegated in all: {before} before, {now} now"
     return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
+
+
+def _newly_left(old: Plan, new: Plan, changes: Changes) -> int:
+    """A rewrite replaces nodes that were left with others. Those are no loss, unless more work is left."""
+    before, now = ([node.macs or 0 for _, node in _left_behind(plan)] for plan in (old, new))
+    gone = sum(change.after is None for change in changes.nodes)
+    if sum(now) > sum(before) or not gone:
+        return len(changes.lost)
+    # A node that was taken, and is now refused in its own right, counts whatever else was won.
+    refused = sum(change.before == "delegated" and change.after != "dropped" for change in changes.lost)
+    return refused if sum(now) < sum(before) else max(refused, len(changes.lost) - gone)
 
 
 def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:

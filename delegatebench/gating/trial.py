@@ -74,6 +74,18 @@ class Trial:
             return True
         return bool((self.side.result.error or self.failure) and not self.former_runs and why_dead(sides))
 
+    @property
+    def is_same_file(self) -> bool:
+        """And under the same config."""
+        digest = self.side.result.model.sha256
+        return bool(
+            self.former
+            and self.changes
+            and not self.changes.config
+            and digest
+            and digest == self.former.result.model.sha256
+        )
+
     @cached_property
     def is_unchanged(self) -> bool:
         """A device's firmware can change under the same model, so a new result from it always counts."""
@@ -83,8 +95,7 @@ class Trial:
         old, new = (side.measurement(self.target) for side in sides)
         if old and not old.error and old == new and self.former.host == self.side.host:
             return True
-        digests = {side.result.model.sha256 for side in sides}
-        if self.changes.config or len(digests) > 1 or None in digests:
+        if not self.is_same_file:
             return False
         if all(side.binding for side in sides):
             return True

@@ -64,8 +64,8 @@ def feed_of(binding: Binding) -> Feed | None:
     return binding.data if isinstance(binding.data, Feed) else None
 
 
-def dataset_of(binding: Binding | None) -> Dataset | None:
-    feed = feed_of(binding) if binding else None
+def dataset_of(binding: Binding) -> Dataset | None:
+    feed = feed_of(binding)
     return feed.dataset if feed else None
 
 

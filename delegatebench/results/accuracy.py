@@ -5,7 +5,7 @@ from typing import Literal
 from delegatebench.records import Record
 from delegatebench.results.diff import OutputFigures
 from delegatebench.results.report import ModelInfo, PerSignature, Report
-from delegatebench.results.scores import Accuracy, DataInfo, SequenceFigures
+from delegatebench.results.scores import Accuracy, DataInfo, OutputSimilarity, SequenceFigures
 
 LayerCause = Literal["clipping", "coarse_scale", "weights", "arithmetic"]
 Quantizer = Literal["ai-edge-quantizer", "litert-torch", "tensorflow"]
@@ -88,6 +88,8 @@ class AccuracyReport(Report, PerSignature):
     command: str = "accuracy"
     reference: ModelInfo
     data: DataInfo
+    similarity: float | None = None  # The least of any output.
+    similarities: tuple[OutputSimilarity, ...] = ()
     accuracy: Accuracy | None = None  # Top-1.
     top5: Accuracy | None = None
     agreement: float | None = None  # The share of samples for which both choose the same class.

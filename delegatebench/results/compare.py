@@ -39,5 +39,6 @@ class CompareReport(Report, PerSignature):
     verdict: Verdict
     threshold: float = DEFAULT_THRESHOLD
     changes: Changes = Changes()
+    similarity: float | None = None  # The closeness's.
     closeness: Closeness | None = None  # Of B's outputs to A's.
     why_no_closeness: str | None = None

@@ -29,6 +29,7 @@ class Check(Record):
     limit: float | None = None
     ratio: Ratio | None = None
     error: Failure | None = None
+    is_unmade: bool = False  # It is inconclusive, since it could not be made.
 
     @classmethod
     def failed_to_run(cls, name: str, error: Failure) -> Self:

@@ -37,12 +37,15 @@ NODE_FP16 = _tolerance(
 )
 REWRITE = _tolerance("Rewrite", "A model that `fix` rewrote against its original", Tolerance(1, 1e-4))
 LOSSY_REWRITE = _tolerance("Lossy rewrite", "The same, with `--lossy`", replace(REWRITE, relative_l2=0.1))
-FLOAT_DISTANCE = _figure("Closeness", "A float model against its baseline", 0.1, "{:.0%} apart")
-QUANTIZED_DISTANCE = _figure(
-    "Closeness, quantized", "The same, where either is quantized", 0.5, "{:.0%} apart"
+MIN_SIMILARITY = _figure("Similarity", "A model against its baseline, on data", 0.97, "at least {:g}")
+MIN_SIMILARITY_FLOAT = _figure(
+    "Similarity without data", "Two float models with the same weights", 0.99, "at least {:g}"
 )
-DOUBTFUL_SHARE = _figure(
-    "Doubtful closeness", "When that check is inconclusive", 0.7, "past {:.0%} of its limit"
+MIN_SIMILARITY_QUANTIZED = _figure(
+    "Similarity without data, quantized", "The same, where either is quantized", 0.85, "at least {:g}"
+)
+MOST_GAIN = _figure(
+    "Gain", "Scores or an embedding that are alike but for their size", 1.25, "inconclusive past {:g} times"
 )
 ACCURACY_DROP = _figure("Accuracy", "Top-1 on labelled data against the baseline's", 0.01, "a drop of {:.0%}")
 

@@ -12,6 +12,7 @@ from delegatebench.model import Array, Tensor
 from delegatebench.results.diff import OutputFigures
 from delegatebench.verify.agreement import by_index, defined_values, uses_fp16
 from delegatebench.verify.criteria import end_to_end_tolerance
+from delegatebench.verify.kinds import output_kind
 from delegatebench.verify.tolerance import Difference, difference
 
 
@@ -35,11 +36,12 @@ def compare_outputs(
         got, want = defined_values(graph, tensor, value, known)
         found = difference(got, want, graph, tensor)
         has_scores = not (found.mismatch or found.must_be_exact or want.dtype.kind == "c")
+        has_ranks = has_scores and output_kind(binding, tensor) != "embedding"
         yield Compared(
             found,
             _cosine(got, want, tensor) if has_scores else None,
-            _top_k(got, want, 1) if has_scores else None,
-            _top_k(got, want, 5) if has_scores else None,
+            _top_k(got, want, 1) if has_ranks else None,
+            _top_k(got, want, 5) if has_ranks else None,
             (*_not_finite(got), *_not_finite(want)),
         )
 

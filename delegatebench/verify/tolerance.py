@@ -5,9 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.model import Array, Node, Op, Subgraph, Tensor
 
 _SUMS = (Op.SUM, Op.MEAN, Op.AVERAGE_POOL_2D)
+_CARRY_MASKS = (
+    *VIEWS,
+    Op.TRANSPOSE,
+    Op.ADD,
+    Op.SELECT,
+    Op.SELECT_V2,
+    Op.BROADCAST_TO,
+    Op.TILE,
+    Op.SLICE,
+    Op.MAXIMUM,
+)
+_LARGEST = 0.99 * float(np.finfo(np.float32).max)
+_CLAMPED, _MASKED = -_LARGEST, -9000.0  # Exporters mask with -10000, -1e9, the lowest float or -inf.
 
 
 @dataclass(frozen=True)
@@ -88,6 +102,7 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
     if expected.dtype.kind in "OSU":
         same = actual.tolist() == expected.tolist()
         return Difference(0, 0, 0, must_be_exact=True) if same else _mismatch("other strings")
+    actual, expected = comparable(actual, expected, graph, tensor)
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     got, want = (
         actual.astype(wide).ravel() - tensor.zero_point,
@@ -107,6 +122,39 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
         None if step is None else max_abs / step,
         must_be_exact=step is None and expected.dtype.kind in "iub",
     )
+
+
+def comparable(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) -> tuple[Array, Array]:
+    if (
+        expected.dtype.kind != "f"
+        or actual.shape != expected.shape
+        or np.abs(expected).max(initial=0) < -_MASKED
+    ):
+        return actual, expected
+    return masked_alike(actual, expected, _MASKED if only_masks(graph, tensor) else _CLAMPED)
+
+
+def masked_alike(actual: Array, expected: Array, least: float = _CLAMPED) -> tuple[Array, Array]:
+    """With the same infinity on both sides, wherever both are past what any arithmetic tells apart.
+
+    LiteRT's builtin kernels clamp an infinite result to the largest float, and delegates keep it.
+    """
+    for sign, bound in ((-1, -least), (1, _LARGEST)):
+        if (both := (sign * expected >= np.float32(bound)) & (sign * actual >= np.float32(bound))).any():
+            actual, expected = np.where(both, sign * np.inf, actual), np.where(both, sign * np.inf, expected)
+    return actual, expected
+
+
+def only_masks(graph: Subgraph, tensor: Tensor) -> bool:
+    """Whether nothing but softmaxes depend on it, for which every value far below zero is the same."""
+    reached, seen = [tensor], {tensor}
+    for each in reached:
+        readers = [node for node in graph.consumers(each) if node.op is not Op.SOFTMAX]
+        if each in graph.outputs or any(node.op not in _CARRY_MASKS for node in readers):
+            return False
+        reached += (fresh := {node.output for node in readers} - seen)
+        seen |= fresh
+    return True
 
 
 def _mismatch(what: str) -> Difference:

@@ -1,6 +1,6 @@
 """Running parts of a model against the reference, on one sample that the whole model fails."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -9,10 +9,11 @@ from delegatebench.errors import WORKER_LOST, DelegateBenchError
 from delegatebench.evaluate.bindings import without_caches
 from delegatebench.evaluate.checker import Checker, Exposure
 from delegatebench.evaluate.excerpts import cut_hides_result, excerpt_binding, held_back
-from delegatebench.model import Node, Op, Tensor
+from delegatebench.model import Array, Node, Op, Tensor
 from delegatebench.model.editing import excerpt, handed_on
 from delegatebench.results.report import Agreement
 from delegatebench.verify.agreement import Judged, by_index, end_to_end, may_drift
+from delegatebench.verify.tolerance import comparable
 
 Outcome = TypeVar("Outcome")
 
@@ -71,7 +72,8 @@ class Trials:
         checks = [check for check in checks if check.node.index <= last]
         # A cut can end on a sum whose terms cancel, which leaves nothing but rounding.
         rounding = max((check.tolerance.absolute for check in checks if check.ok), default=0)
-        found = end_to_end(cut.binding, actual, [self.expected[tensor.index] for tensor in outputs], rounding)
+        actual, expected = self._with_masks_alike(outputs, actual, self.expected)
+        found = end_to_end(cut.binding, actual, expected, rounding)
         if found.ok or found.is_all_nan or not may_drift(cut.binding):
             return found
         if not observed:
@@ -80,7 +82,17 @@ class Trials:
             return wrong
         if any(tensor.index not in observed for tensor in outputs):  # It was checked in stretches.
             return max(checks, key=lambda check: check.usage, default=None)
-        return end_to_end(cut.binding, actual, [observed[tensor.index] for tensor in outputs], rounding)
+        return end_to_end(cut.binding, *self._with_masks_alike(outputs, actual, observed), rounding)
+
+    def _with_masks_alike(
+        self, tensors: Sequence[Tensor], actual: Sequence[Array], known: Mapping[int, Array]
+    ) -> tuple[Sequence[Array], Sequence[Array]]:
+        """A cut has lost the softmax that makes a mask's size harmless."""
+        pairs = [
+            comparable(got, known[tensor.index], self.graph, tensor)
+            for got, tensor in zip(actual, tensors, strict=True)
+        ]
+        return [got for got, _ in pairs], [want for _, want in pairs]
 
     def check(self, part: Part) -> Agreement | None:
         """What `diff` would say of the part. None if it cannot run."""

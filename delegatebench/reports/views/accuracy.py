@@ -22,6 +22,7 @@ from delegatebench.reports.views import common
 from delegatebench.reports.views.diff import checked_on, output_table
 from delegatebench.reports.views.scores import accuracy_line, data_line, error_text, is_lower, sequence_facts
 from delegatebench.results.accuracy import AccuracyOutput, AccuracyReport, Layer
+from delegatebench.results.scores import least_alike
 
 SHOWN_LAYERS, EXPLAINED_LAYERS, SHOWN_SAMPLES = 8, 3, 5
 LAYER_TITLES = (">Node", "Op", ">Own", ">Total", "Cause", "Name")
@@ -54,6 +55,7 @@ def rows(report: AccuracyReport) -> Iterator[dict[str, object]]:
         "top5": top5 and top5.model,
         "reference_top5": top5 and top5.reference,
         "agreement": report.agreement,
+        "similarity": report.similarity,
         **(report.sequence.to_dict() if report.sequence else {}),
     }
     left_out = {"quantized", "seen", "histogram"}
@@ -104,6 +106,8 @@ def _facts(report: AccuracyReport) -> Iterator[tuple[str, Line]]:
     yield "Reference", report.reference.path
     yield from (("Run on", checked_on(measurement)) for measurement in report.results[0].measurements)
     yield "Data", data_line(report.data)
+    if worst := least_alike(report.similarities):
+        yield "Outputs", worst.summary
     for label, accuracy in (("Top-1", report.accuracy), ("Top-5", report.top5)):
         if accuracy:
             which = f', by "{accuracy.output}"' if len(report.outputs) > 1 else ""

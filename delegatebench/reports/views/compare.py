@@ -109,6 +109,7 @@ def rows(report: CompareReport) -> Iterator[dict[str, object]]:
         outcome = comparison.ratio_row(report.ratio) | {"verdict": report.verdict} if side == "B" else {}
         if side == "B":
             outcome["output_distance"] = report.closeness and report.closeness.output_distance
+            outcome["similarity"] = report.similarity
         yield (
             {"side": side}
             | common.summary_row(result)

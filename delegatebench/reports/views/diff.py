@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from delegatebench.model.names import readable, shortened
-from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain
+from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain, spans
 from delegatebench.reports.units import count, first_few, percent, ranges
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, origin
 from delegatebench.reports.views.scores import accuracy_line, data_line, sequence_facts
 from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures, SettingCost
-from delegatebench.results.report import Measurement
+from delegatebench.results.report import Agreement, Measurement
 
 
 def blocks(report: DiffReport) -> Iterator[Block]:
@@ -24,7 +24,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
                 facts.append((f"Coverage ({plan.basis})", placement.coverage_line(plan)))
             if measurement.agreement:
                 facts += _data_facts(report)
-                facts += [("Samples", _samples(report)), ("Verdict", agreement_line(measurement.agreement))]
+                facts += [("Samples", _samples(report)), ("Verdict", _verdict(report, measurement.agreement))]
             yield Facts(facts)
         yield from map(common.failure, result.failures)
     if report.outputs:
@@ -77,6 +77,17 @@ def checked_on(measurement: Measurement) -> str:
     if measurement.engine == "numpy":
         return "numpy: our kernels" + ", emulating the delegate" * measurement.emulated
     return ": ".join(filter(None, [measurement.engine, origin(measurement)]))
+
+
+def _verdict(report: DiffReport, agreement: Agreement) -> Line:
+    line, found = spans(agreement_line(agreement)), report.sequence
+    if agreement.ok and found and found.same_token < 1:
+        other = round((1 - found.same_token) * found.steps)
+        return [
+            *line,
+            f". Along the sequence, magnified rounding changes {other} of {found.steps} next tokens",
+        ]
+    return line
 
 
 def _data_facts(report: DiffReport) -> Iterator[tuple[str, Line]]:

@@ -26,6 +26,8 @@ _LOOKS: dict[Status, tuple[Tone, Literal["pass", "failure", "error", "skipped"]]
 
 def blocks(report: GateReport) -> Iterator[Block]:
     yield Heading(["Gate: ", _status(report.verdict)], level=1)
+    for message in dict.fromkeys(check.message for check in report.checks if check.is_unmade):
+        yield Paragraph(Span(f"{message[0].upper()}{message[1:].rstrip('.')}.", "warn"))
     yield Paragraph(_summary(report))
     if report.checked or report.not_checked:
         extent = f"Checked: {', '.join(report.checked) or 'nothing'}."

@@ -83,7 +83,7 @@ def _brief_agreement(agreement: Agreement) -> Line:
         return agreement_line(agreement)
     how = ": outputs identical"
     if agreement.rule == "node_by_node":
-        how = ", node by node"
+        how = f" at each node. The model magnifies rounding: outputs {agreement.difference}"
     elif agreement.max_abs_error != 0:
         how = "" if agreement.max_abs_error is None else f": outputs within {agreement.max_abs_error:.2g}"
     return [Span(agreement.verb, "good"), f" with the numpy reference{how}"]
@@ -92,6 +92,11 @@ def _brief_agreement(agreement: Agreement) -> Line:
 def agreement_line(agreement: Agreement) -> Line:
     verdict = Span(agreement.verb, "good" if agreement.ok else "bad")
     text = f" with the numpy reference: outputs {agreement.difference}{agreement.when}"
+    if agreement.ok and agreement.rule == "node_by_node":
+        text = (
+            " with the numpy reference at each node, but the model magnifies their rounding: outputs "
+            f"{agreement.difference}{agreement.when}"
+        )
     if agreement.detail:
         text += f"; {agreement.detail}"
     if agreement.max_abs_error != 0 and agreement.rule != "all_nan":

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,17 +11,21 @@ import numpy as np
 from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.errors import InputError
-from delegatebench.inputs.checking import extents
 from delegatebench.inputs.data.labels import Labels
 from delegatebench.inputs.feeds import Feed
 from delegatebench.inputs.real_values import is_real
-from delegatebench.model import Array, Node, Op, Subgraph, Tensor
+from delegatebench.model import Array, Op
 from delegatebench.notices import Notice
 from delegatebench.results.scores import Accuracy
+from delegatebench.verify.kinds import output_kind, sample_shape, source_node
 
 _Z_95 = 1.96
-_CONVERSIONS = (Op.QUANTIZE, Op.DEQUANTIZE, Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS, Op.CAST)
 _NO_CLASS = -1
+_LEAST_SKILL = 0.1  # Among many classes, a few hits say nothing.
+
+
+class LabelsError(InputError):
+    """The labels are not those of these samples, as the models see them."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,11 @@ class ClassOutput:
     def of(cls, binding: Binding) -> "ClassOutput | None":
         """The first output with several scores, or else with one value, for each sample."""
         graph = binding.prepared.model.subgraphs[binding.entry.subgraph.index]
-        batches = {tensor.shape[0] for tensor in binding.input_tensors if tensor.rank > 1}
         found = []
         for position, (name, tensor) in enumerate(
             zip(binding.entry.output_names, graph.outputs, strict=True)
         ):
-            is_batched = tensor.rank > 1 and batches == {tensor.shape[0]}
-            shape = extents(tensor.shape[1:] if is_batched else tensor.shape)
+            shape = sample_shape(binding, tensor)
             source = node.op if (node := source_node(graph, tensor)) else None
             if len(shape) > 1 or source in (Op.CUSTOM, Op.TOPK_V2) or tensor.dtype.numpy.kind not in "fiub":
                 continue
@@ -70,23 +72,22 @@ class ClassOutput:
         return bool(ahead < 5 and not np.isnan(scores).any())
 
 
-def source_node(graph: Subgraph, tensor: Tensor) -> Node | None:
-    """What computes it, seen through changes of type and shape."""
-    node = graph.producer(tensor)
-    while node and node.op in _CONVERSIONS:
-        node = graph.producer(node.input(0))
-    return node
-
-
 class ClassTally:
     """Outputs are real values, in the order of the binding's."""
 
     def __init__(self, binding: Binding, samples: Feed) -> None:
         self.output, self._notices = ClassOutput.of(binding), list[Notice]()
-        self.labels = self._usable(samples)
         self._count = self._agreed = 0
         self._top1, self._top5 = Counter[tuple[bool, bool]](), Counter[tuple[bool, bool]]()
         self._offsets = Counter[int]()  # Of the reference's choice from the label.
+        self.labels = self._usable(samples)
+        outputs = binding.entry.subgraph.outputs
+        if (
+            self.output
+            and not self.labels
+            and output_kind(binding, outputs[self.output.position]) in ("embedding", "map")
+        ):
+            self.output = None
 
     def add(self, index: int, model: Sequence[Array], reference: Sequence[Array]) -> tuple[int | None, ...]:
         """Returns the label, the model's class and the reference's."""
@@ -118,23 +119,32 @@ class ClassTally:
         return paired_accuracy(self._top5, self.output.name) if self.output and self._top5 else None
 
     @property
-    def notices(self) -> Iterator[Notice]:
-        yield from self._notices
+    def notices(self) -> Sequence[Notice]:
+        return self._notices
+
+    def check_labels(self) -> None:
+        """With wrong labels, any two models are equally accurate."""
         if not (self.labels and self.output and (top1 := self.top1)):
             return
-        offset = max((-1, 1), key=self._offsets.__getitem__)
-        if (shifted := self._offsets[offset] / self._count) > max(0.5, 2 * top1.reference):
-            yield Notice(
-                codes.LABELS_SHIFTED,
-                f"The labels seem to be off by one: with {offset:+} on each, the reference would get "
-                f"{shifted:.0%} right. A model with a background class counts from that.",
+        best, offset = max(top1.model, top1.reference), max((-1, 1), key=self._offsets.__getitem__)
+        classes = self.output.classes or len(np.unique(self.labels.classes))
+        if (shifted := self._offsets[offset] / self._count) > max(0.5, 2 * best):
+            raise LabelsError(
+                f"the labels seem to be off by one: with {offset:+} on each, the reference would get "
+                f"{shifted:.0%} right, and not {top1.reference:.0%}. "
+                "A model with a background class counts from that."
             )
-        elif self.output.classes and top1.reference < min(0.6, 2 / self.output.classes):
-            yield Notice(
-                codes.NEAR_CHANCE,
-                f"The reference itself gets only {top1.reference:.1%} right, which is near chance. "
-                "Check the labels' order and how the samples are normalised.",
+        if best < max(_LEAST_SKILL, min(0.6, 2 / classes)):
+            raise LabelsError(
+                f"the reference itself gets only {top1.reference:.1%} right by {self.labels.origin}, "
+                "which is near chance. Check the labels' order and how the samples are normalised."
             )
+
+    def drop_labels(self, why: object) -> None:
+        self._notices.append(Notice(codes.NO_LABELS, f"The subfolders were not taken as classes: {why}"))
+        self.labels = None
+        self._top1.clear()
+        self._top5.clear()
 
     def _usable(self, samples: Feed) -> Labels | None:
         """Labels that the user gave must fit. Subfolders may be something other than classes."""
@@ -157,7 +167,7 @@ class ClassTally:
             return labels
         if samples.dataset and (given := samples.dataset.labels) is not None:
             raise InputError(f"{given if isinstance(given, Path) else 'labels'}: {problem}")
-        self._notices.append(Notice(codes.NO_LABELS, f"The subfolders were not taken as classes: {problem}"))
+        self.drop_labels(problem)
         return None
 
 

@@ -51,12 +51,15 @@ class OutputTally:
         return max((found.difference.relative_l2 for found in compared), default=0)
 
     @property
-    def is_mended(self) -> bool:
-        """Whether the reference has an output with NaN, Inf or one value, which the model's does not."""
-        return any(
-            watch.is_only_reference_flat or (any(worst.not_finite[2:]) and not any(worst.not_finite[:2]))
-            for watch, worst in zip(self._watches, self._worst, strict=True)
-        )
+    def mended(self) -> list[str]:
+        """The outputs at which the reference has NaN, Inf or one value, and the model does not."""
+        return [
+            name
+            for name, watch, worst in zip(
+                self._binding.entry.output_names, self._watches, self._worst, strict=True
+            )
+            if watch.is_only_reference_flat or (any(worst.not_finite[2:]) and not any(worst.not_finite[:2]))
+        ]
 
     def worst_figures(self) -> tuple[OutputFigures, ...]:
         return tuple(output_figures(self._binding, [self._worst]))
