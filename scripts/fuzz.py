@@ -37,7 +37,7 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.partitioning.planner import predict
     from delegatebench.runtime.protocol import Message, ProtocolError, receive, send
     from delegatebench.search.candidates import Goal, Search
-    from delegatebench.search.hint import fix_command
+    from delegatebench.search.offer import offer_fix
     from delegatebench.targets.devices import thermal
     from delegatebench.upstream.adb_command import import_command, split_command
     from delegatebench.upstream.apps import ios_flags
@@ -84,7 +84,7 @@ def rewrite_model(path):
     """Whatever the search leaves must be a model that can be written."""
     model, config = load_model(path), CONFIGS[path.stat().st_size % len(CONFIGS)]
     binding = Binding(model, config)
-    fix_command(binding, predict(binding, advise=False))
+    offer_fix(binding, predict(binding, advise=False))
     search = Search(Goal(model, [config], {0: {}}))
     if best := search.best():
         assert search.model_of(best).source.content

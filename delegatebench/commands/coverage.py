@@ -17,7 +17,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import result_of
 from delegatebench.results.report import ModelInfo, Report, Result, distinct
-from delegatebench.search.hint import fix_command
+from delegatebench.search.offer import offer_fix
 from delegatebench.targets.host import environment
 
 
@@ -56,6 +56,6 @@ def _placed(model: Model, config: Config, request: Request) -> Iterator[Result]:
             plan = (
                 Subject(request.target, binding).plan() if request.target.allow_library else predict(binding)
             )
-            yield result_of(binding, plan, fix_command=fix_command(binding, plan))
+            yield result_of(binding, plan, offer=offer_fix(binding, plan))
     except DelegateBenchError as error:
         yield Result.failed(ModelInfo.of(model), config, error)

@@ -19,6 +19,7 @@ from delegatebench.model import Array
 from delegatebench.model.loader import ModelSource
 from delegatebench.results.diff import DiffReport
 from delegatebench.results.report import skipped_signature
+from delegatebench.search.offer import offer_scaling
 from delegatebench.targets.choice import checking_engine
 
 
@@ -57,6 +58,10 @@ def diff(
             has_samples = len(subjects) == 1 or subject.dataset or generates_inputs(subject.binding)
             report = diff_subject(subject, samples if has_samples else None, extract=path)
             path = None if report.extracted else path
+            cause = report.first_divergence and report.first_divergence.cause
+            if cause and cause.kind == "fp16_overflow" and (offer := offer_scaling(subject)):
+                result = report.results[0].model_copy(update={"offer": offer, "fix_command": offer.command})
+                return report.model_copy(update={"results": (result,)})
             return report
 
         reports, skipped = each_signature(subjects, job, lambda subject: [subject, subject.reference])

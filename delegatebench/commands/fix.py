@@ -1,17 +1,19 @@
 """`fix`: rewrite a model so that a delegate takes it, and prove that it is the same."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from delegatebench.commands.request import Request, TimingKeywords
+from delegatebench.commands.request import Request, TimingKeywords, as_list
 from delegatebench.config.binding import Binding
+from delegatebench.config.margins import FlagValues, MarginOrOff
 from delegatebench.config.overrides import ConfigSource
 from delegatebench.config.schema import Config
 from delegatebench.config.signatures import signature_configs
-from delegatebench.errors import UsageError
+from delegatebench.errors import UsageError, suggest
 from delegatebench.evaluate.subject import Subject
 from delegatebench.file_kinds import FileKind, refuse_another_kind
 from delegatebench.files import expanded, refuse_to_overwrite
@@ -20,7 +22,9 @@ from delegatebench.model import Model, Shape
 from delegatebench.model.loader import ModelSource
 from delegatebench.model.repacking import save_as_loaded
 from delegatebench.results.fix import FixReport
-from delegatebench.search.candidates import Goal
+from delegatebench.rewrite.catalogue import all_rewrites
+from delegatebench.rewrite.ordering import MOVE_FIRST
+from delegatebench.search.candidates import DEFAULT_GROWTH, Goal
 from delegatebench.search.improving import improve
 from delegatebench.search.reporting import fix_report
 from delegatebench.targets.devices.hardware import ALL
@@ -50,25 +54,39 @@ class Fixed:
 
 def fix(
     model: ModelSource,
-    config: ConfigSource = None,
+    config: ConfigSource | Sequence[ConfigSource] = None,
     freeze: bool = False,
     lossy: bool = False,
     *,
     save: str | os.PathLike[str] | None = None,
+    max_growth: str | float | None = None,
+    skip: str | Sequence[str] = (),
     **keywords: Unpack[TimingKeywords],
 ) -> Fixed:
     """What `delegatebench fix` does. Nothing is written without `save`."""
-    path = expanded(save) if save else None
+    path, skipped = expanded(save) if save else None, _rewrite_ids(skip)
+    limit = _Growth.from_flags({"max_growth": max_growth}).max_growth
+    growth = math.inf if limit == "off" else limit
     with Request(keywords, TimingKeywords.__annotations__, [path]) as request:
         original = request.model(model)
         if path:
             _refuse_to_lose(path, original)
-        configs = _every_signature(original, request.configs(original, config, all_by_default=True))
-        _check_config(configs[0])
+        configs, *others = (
+            _every_signature(original, request.configs(original, source, all_by_default=True))
+            for source in as_list(config or None)
+        )
+        for each in (configs, *others):
+            _check_config(each[0])
+            if _inputs_of(original, each) != _inputs_of(original, configs):
+                raise UsageError(
+                    "the configs of one fix must have the same signature and inputs. Give those as flags."
+                )
         Subject.of(request.target, original, configs[0], request.dataset)  # Refuses data that does not fit.
         has_shapes = any(spec.shape for each in configs for spec in each.inputs.values())
         frozen = dict(_frozen(original, configs)) if freeze or has_shapes else {}
-        goal = Goal(original, configs, frozen, lossy)
+        goal = Goal(
+            original, configs, frozen, lossy, other_configs=others, skipped=skipped, most_growth=growth
+        )
         findings = improve(goal, request.target, request.dataset, must_change=has_shapes)
         changed = findings.search.model_of(findings.chosen) if findings.chosen else original
         if path:
@@ -93,6 +111,23 @@ def _every_signature(model: Model, configs: Sequence[Config]) -> list[Config]:
         if Binding(model, each).entry.subgraph is not named.entry.subgraph
     )
     return [configs[0], *others]
+
+
+class _Growth(FlagValues):
+    max_growth: MarginOrOff = DEFAULT_GROWTH
+
+
+def _rewrite_ids(names: str | Sequence[str]) -> frozenset[str]:
+    known = [MOVE_FIRST.id, *(each.id for each in all_rewrites())]
+    given = frozenset(name.strip() for listed in as_list(names) for name in listed.split(","))
+    for name in given.difference(known):
+        raise UsageError(f'--skip: there is no rewrite "{name}". {suggest(name, known)}')
+    return given
+
+
+def _inputs_of(model: Model, configs: Sequence[Config]) -> list[object]:
+    bindings = (Binding(model, config) for config in configs)
+    return [(each.entry.key, each.input_specs) for each in bindings]
 
 
 def _check_config(config: Config) -> None:

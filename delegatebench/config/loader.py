@@ -1,13 +1,13 @@
 """Loading a config, and changing one from the command line."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from delegatebench.backends.registry import backend_names
+from delegatebench.backends.registry import backend_names, setting_text
 from delegatebench.config.document import Document
 from delegatebench.config.fields import canonical_key
 from delegatebench.config.schema import Config
@@ -70,3 +70,19 @@ def to_yaml(config: Config, file: Path | None = None) -> str:
     return yaml.safe_dump(
         values, sort_keys=False, allow_unicode=True, default_flow_style=None if nested else False
     )
+
+
+def config_words(config: Config, without: Container[str] = ("benchmark",)) -> Iterator[str]:
+    """The flags that give this config."""
+    values = config.changed_values()
+    yield from ("--config", values.pop("backend"))
+    for key, value in values.items():
+        if key in without:
+            continue
+        settings = (
+            {f"{key}.{name}": item for name, item in value.items()}
+            if isinstance(value, dict)
+            else {key: value}
+        )
+        for dotted, item in settings.items():
+            yield from ("--set", f"{dotted}={setting_text(config.backend, dotted, item)}")

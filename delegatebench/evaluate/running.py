@@ -18,7 +18,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.results.building import result_of
 from delegatebench.results.device import DEVICE_ENGINE
-from delegatebench.results.report import Failure, Measurement, Report
+from delegatebench.results.report import Failure, Measurement, Offer, Report
 from delegatebench.targets.choice import check_room, run_engines
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
@@ -27,7 +27,7 @@ from delegatebench.verify.health import health_of
 
 def run_subject(
     subject: Subject,
-    offer_fix: Callable[[Binding, Plan | None], str | None],
+    offer_fix: Callable[[Binding, Plan | None], Offer | None],
     *,
     profile: bool,
     is_loop_set: bool,

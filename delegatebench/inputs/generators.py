@@ -1,6 +1,8 @@
 """Feeds of made-up inputs, for when the user gives no data, or beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -48,6 +50,52 @@ class Spiked(Feed):
             if value.dtype.kind == "f" and value.size:
                 value.flat[rng.integers(value.size, size=len(self._spikes))] = self._spikes
         return inputs
+
+
+class Stressed(Feed):
+    """What trained models meet and noise lacks. A sample's name says which it has."""
+
+    def __init__(self, binding: Binding) -> None:
+        tensors = binding.input_tensors
+        self._signals = [
+            n for n, each in enumerate(tensors) if is_real(each) and each.size and n not in binding.given
+        ]
+        has_floats = any(tensors[n].dtype.numpy.kind == "f" for n in self._signals)
+        self._names = [*_FOR_ANY_SIGNAL, *(_FOR_FLOATS if has_floats else ())] if self._signals else []
+        super().__init__(binding, len(self._names))
+
+    def name(self, index: int) -> str:
+        return self._names[index]
+
+    def stored(self, index: int) -> list[Array]:
+        inputs, name = input_values(self.binding, index), self._names[index]
+        rng = np.random.default_rng([self.binding.config.benchmark.seed, index])
+        for position in self._signals:
+            tensor = self.binding.input_tensors[position]
+            with np.errstate(over="ignore"):
+                changed = (_FOR_ANY_SIGNAL | _FOR_FLOATS)[name](to_real(inputs[position], tensor), rng)
+            inputs[position] = to_stored(np.asarray(changed, np.float32), tensor)
+        return inputs
+
+
+def _with_zero_rows(values: Array, rng: np.random.Generator) -> Array:
+    is_kept = np.arange(values.size // values.shape[-1] if values.ndim else 1) % 3 == 1
+    return np.where(is_kept.reshape(*values.shape[:-1], 1) if values.ndim else False, values, 0)
+
+
+def _scaled(gain: float, values: Array, rng: np.random.Generator) -> Array:
+    return values * gain
+
+
+_Change: TypeAlias = Callable[[Array, np.random.Generator], Array]
+_FOR_ANY_SIGNAL: dict[str, _Change] = {
+    "rows of zeros": _with_zero_rows,
+    "ties": lambda values, rng: rng.choice([values.min(), 0, values.max()], values.shape),
+}
+_FOR_FLOATS: dict[str, _Change] = {
+    **{f"values {gain:g} times as large": partial(_scaled, gain) for gain in (1e-4, 10, 255, 1e4)},
+    "-inf": lambda values, rng: np.where(rng.random(values.shape) < 0.2, -np.inf, values),
+}
 
 
 class Calibrated(Feed):

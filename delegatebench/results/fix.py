@@ -1,6 +1,7 @@
 """What `fix` changed, and how that was checked."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -35,6 +36,8 @@ class Proof(Record):
     max_abs_error: float | None
     relative_l2: float | None
     is_loss: bool = False  # More than rounding or one step, which only --lossy allows.
+    stress_calls: int = 0  # Of the calls, those on inputs that are made to break a rewrite.
+    no_worse_on: tuple[str, ...] = ()  # The other engines and precisions that both models ran in.
 
 
 class Prospect(Record):
@@ -43,6 +46,16 @@ class Prospect(Record):
     flag: str
     macs: float | None
     partitions: int
+    size_bytes: int | None = None
+
+
+class NearMissed(Record):
+    """A rewrite that would cure these nodes of the result, but for one thing."""
+
+    id: str
+    nodes: tuple[int, ...]
+    subgraph: int
+    why: str
 
 
 class FixReport(Report, PerSignature):
@@ -56,8 +69,14 @@ class FixReport(Report, PerSignature):
     why_not_timed: str | None = None
     raised_versions: tuple[str, ...] = ()
     prospects: tuple[Prospect, ...] = ()
+    near_misses: tuple[NearMissed, ...] = ()
+    other_configs: tuple[Self, ...] = ()  # The same file under each further --config.
+
+    @property
+    def pages(self) -> Sequence[Self]:
+        return (*super().pages, *(page for other in self.other_configs for page in other.pages))
 
     @property
     def failures(self) -> list[Failure]:
         """The original's are what `fix` is there to cure."""
-        return self.results[1].failures
+        return [failure for page in self.pages for failure in page.results[1].failures]

@@ -128,6 +128,14 @@ class Measurement(Record):
         return values | {"device": None, "adapter": name}
 
 
+class Offer(Record):
+    """A `fix` command, and what its result is predicted to have."""
+
+    command: str
+    macs: float | None
+    partitions: int
+
+
 class Result(Record):
     """One model under one config."""
 
@@ -135,7 +143,8 @@ class Result(Record):
     config: dict[str, Any]
     signature: str | None = None  # The key of the one that this is about, named or not.
     placement: Plan | None = None
-    fix_command: str | None = None  # Where a rewrite applies to a refused node.
+    fix_command: str | None = None  # The offer's.
+    offer: Offer | None = None
     measurements: tuple[Measurement, ...] = ()
     error: Failure | None = None
 

@@ -7,6 +7,7 @@ it then takes away whatever the partitioner says is not needed.
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Protocol, TypeAlias
 
 from delegatebench.config.binding import Binding
@@ -19,12 +20,13 @@ from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.planner import predict
 from delegatebench.rewrite.applying import Applied, Choice, Kind, Site, Subject, apply_rewrites
 from delegatebench.rewrite.declaration import EXACTNESS, Trigger
-from delegatebench.rewrite.ordering import movable_nodes, moved_first
+from delegatebench.rewrite.ordering import MOVE_FIRST, movable_nodes, moved_first
 from delegatebench.rewrite.shaping import with_declared_outputs, with_running_shapes
 from delegatebench.rewrite.versions import with_stated_runtime
 from delegatebench.search.delegation import FullDelegation
 
 LEAST_GAIN = 0.001  # In the objective's units, for each kind of rewrite.
+DEFAULT_GROWTH, FREE_BYTES = 0.25, 1_000_000  # A file may grow by either.
 OVERFLOW_GAIN = 0.1  # For each sum that now fits fp16.
 
 
@@ -44,6 +46,18 @@ class Goal:
     is_lossy: bool = False
     untouched: Set[int] = frozenset()  # Subgraphs that nothing could check.
     objective: ObjectiveOf = FullDelegation  # From the original and its plans.
+    other_configs: Sequence[Sequence[Config]] = ()  # The same signatures, for each further backend.
+    skipped: Set[str] = frozenset()  # The ids of rewrites.
+    most_growth: float = DEFAULT_GROWTH
+
+    @property
+    def all_configs(self) -> list[Config]:
+        return list(chain(self.configs, *self.other_configs))
+
+    @property
+    def most_bytes(self) -> float:
+        size = self.model.source.size
+        return size + max(self.most_growth * size, FREE_BYTES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +74,10 @@ class Candidate:
 
 
 class Search:
-    def __init__(self, goal: Goal) -> None:
+    def __init__(self, goal: Goal, before: Sequence[Plan] = ()) -> None:
+        """`before` are the original's plans, where they are known."""
         self.goal, model = goal, goal.model
-        self.before = [predict(Binding(model, config), advise=False) for config in goal.configs]
+        self.before = before or self._plans(model)
         self._objective = goal.objective(model, self.before)
         self._candidates: dict[Choice, Candidate] = {}
         self.peaks: Mapping[int, Mapping[int, float]] = {}  # Of `base`, where the backend computes in fp16.
@@ -71,20 +86,57 @@ class Search:
     def base(self) -> Applied:
         """With the shapes that it runs at, and the arithmetic on shapes worked out."""
         model = with_running_shapes(self.goal.model, self.goal.frozen)
-        subject = Subject(model, self.goal.configs[0], self.goal.frozen.keys(), untouched=self.goal.untouched)
+        subject = Subject(
+            model,
+            self.goal.configs[0],
+            self.goal.frozen.keys(),
+            untouched=self.goal.untouched,
+            barred=self.goal.skipped,
+        )
         return apply_rewrites(subject, [Trigger.ALWAYS])
 
     def best(self, allowed: Collection[Kind] | None = None) -> Candidate | None:
         """None if nothing wins."""
-        best = self._candidate(Choice(None if allowed is None else frozenset(allowed)))
+        best = self._small_enough(allowed)
         choice = Choice(frozenset(best.kinds))
         for kind in [None, *best.kinds, None]:
             kinds = frozenset(best.kinds) - {kind}
             fewer = Choice(kinds, choice.skipped.union(() if kind else _idle_sites(best)))
             is_another = kind in best.kinds or fewer.skipped != choice.skipped
-            if is_another and (other := self._candidate(fewer)).cost <= best.cost + LEAST_GAIN:
+            other = self._candidate(fewer) if is_another else None
+            if other and other.cost <= best.cost + LEAST_GAIN and self.size_of(other) <= self.goal.most_bytes:
                 best, choice = other, fewer
-        return best if best.cost < self._objective.cost(self.goal.model, self.before) - LEAST_GAIN else None
+        return best if self._gains(best) else None
+
+    def any_gain(self) -> Candidate | None:
+        """Sooner than `best`, and not None exactly if that is not."""
+        return whole if self._gains(whole := self._small_enough(None)) else self.best()
+
+    @property
+    def is_held_by_size(self) -> bool:
+        return self.size_of(self._candidate(Choice())) > self.goal.most_bytes
+
+    def size_of(self, candidate: Candidate) -> int:
+        """Nearly all that a rewrite can add to a file is constants."""
+        return (
+            self.goal.model.source.size
+            + _constant_bytes(candidate.applied.model)
+            - _constant_bytes(self.goal.model)
+        )
+
+    def _gains(self, candidate: Candidate) -> bool:
+        return candidate.cost < self._cost_before - LEAST_GAIN
+
+    @cached_property
+    def _cost_before(self) -> float:
+        return self._objective.cost(self.goal.model, self.before)
+
+    def _small_enough(self, allowed: Collection[Kind] | None) -> Candidate:
+        """Without the kinds of rewrite that add the most, until the file is within its limit."""
+        found = self._candidate(Choice(None if allowed is None else frozenset(allowed)))
+        while found.kinds and self.size_of(found) > self.goal.most_bytes:
+            found = min((self.with_only(set(found.kinds) - {kind}) for kind in found.kinds), key=self.size_of)
+        return found
 
     def with_only(self, allowed: Collection[Kind]) -> Candidate:
         return self._candidate(Choice(frozenset(allowed)))
@@ -110,8 +162,7 @@ class Search:
 
     @cached_property
     def _subject(self) -> Subject:
-        model, config = self.base.model, self.goal.configs[0]
-        verdicts = Placer(Binding(model, config), config.delegate, config.options).verdicts
+        model, configs = self.base.model, [each[0] for each in (self.goal.configs, *self.goal.other_configs)]
         counted = {
             graph.index
             for entry in Entry.every(model)
@@ -119,18 +170,24 @@ class Search:
         }
         refused = {
             (n, index)
-            for n in counted
-            for index, each in enumerate(verdicts[n])
+            for config in configs
+            for n, verdicts in enumerate(
+                Placer(Binding(model, config), config.delegate, config.options).verdicts
+            )
+            if n in counted
+            for index, each in enumerate(verdicts)
             if each.refusals or each.cautions
         }
         return Subject(
             model,
-            config,
+            configs[0],
             self.goal.frozen.keys(),
             refused,
             self.peaks,
             self.goal.is_lossy,
             self.goal.untouched,
+            configs[1:],
+            self.goal.skipped,
         )
 
     def _candidate(self, choice: Choice) -> Candidate:
@@ -149,7 +206,11 @@ class Search:
         for graph in {
             graph.index: graph for plan in split for graph in plan.subgraphs if graph.counted
         }.values():
-            if graph.index not in self.goal.untouched and (nodes := movable_nodes(model, graph)):
+            if (
+                graph.index not in self.goal.untouched
+                and MOVE_FIRST.id not in self.goal.skipped
+                and (nodes := movable_nodes(model, graph))
+            ):
                 moves += (applied.origins[graph.index, node.index] for node in nodes)
                 model, order = moved_first(model, graph.index, nodes)
                 origins |= {
@@ -164,7 +225,12 @@ class Search:
         return Candidate(applied, plans, cost - OVERFLOW_GAIN * scaled)
 
     def _plans(self, model: Model) -> list[Plan]:
-        return [predict(Binding(model, config), advise=False) for config in self.goal.configs]
+        return [predict(Binding(model, config), advise=False) for config in self.goal.all_configs]
+
+
+def _constant_bytes(model: Model) -> int:
+    read = (tensor for graph in model.subgraphs for node in graph.nodes for tensor in node.present_inputs)
+    return sum({id(tensor.data): len(tensor.data) for tensor in read if tensor.data}.values())
 
 
 def _drops_nodes(plan: Plan) -> bool:

@@ -1,7 +1,9 @@
 """From the search's best candidate to one that is proven, and no slower. What fails is rolled back."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from delegatebench.backends.backend import Attachment
 from delegatebench.config.margins import Margins
 from delegatebench.errors import EngineUnavailableError
 from delegatebench.evaluate.bindings import without_caches
@@ -17,8 +19,8 @@ from delegatebench.search.candidates import Candidate, Search
 from delegatebench.search.proving import Prover
 from delegatebench.targets.target import Target
 
-SLOWER = Margins.model_construct(threshold=0.03)
-LEAST_SLOWDOWN_MS = 0.005  # Below this, a ratio shows the cost of calling the delegate and not the model's.
+# One file for several delegates may cost one of them a little, for what the others gain.
+SLOWER, SLOWER_FOR_ONE_OF_SEVERAL = 0.01, 0.03
 MOST_RACES = 3
 
 
@@ -28,8 +30,7 @@ class Chooser:
     prover: Prover
     target: Target
     rolled_back: list[RolledBack] = field(default_factory=list)
-    races: dict[str | None, Race] = field(default_factory=dict)  # By signature.
-    why_not_timed: str | None = None
+    races: list[tuple[Subject, Race]] = field(default_factory=list)  # Of the candidate that was timed last.
 
     def choose(self, candidate: Candidate | None) -> Candidate | None:
         for _ in range(MOST_RACES):
@@ -64,25 +65,36 @@ class Chooser:
     def _fault(self, candidate: Candidate) -> str | None:
         announce("Checking the rewritten model")
         model = self.search.model_of(candidate)
-        return self.prover.output_fault(model) or self.prover.runtime_fault(model)
+        if (size := model.source.size) > (most := self.search.goal.most_bytes):
+            return f"the file would have {size:,} bytes, and --max-growth allows {most:,.0f}"
+        return self.prover.fault(model)
 
     def _slowdown(self, model: Model) -> str | None:
-        if self.prover.is_software:
-            self.why_not_timed = "this host's GPU is emulated in software, so its time would mean nothing."
-            return None
-        for binding in self.prover.bindings:
-            old = replace(binding, config=without_caches(binding.config))
+        threshold = SLOWER_FOR_ONE_OF_SEVERAL if self.search.goal.other_configs else SLOWER
+        self.races.clear()
+        for subject in self.prover.subjects:
+            old = replace(subject.binding, config=without_caches(subject.config))
+            before, after = (Side.of(Subject(self.target, each)) for each in (old, replace(old, model=model)))
+            outcome = Race(
+                before,
+                after,
+                why_not="this host's GPU is emulated in software, so its time would mean nothing.",
+            )
             try:
-                before, after = (
-                    Side.of(Subject(self.target, each)) for each in (old, replace(old, model=model))
-                )
-                outcome = race(before, after, self.target, SLOWER, ALPHA, _is_settled)
+                if not (
+                    self.prover.is_software and subject.config.delegate.attachment is Attachment.ACCELERATOR
+                ):
+                    margins = Margins.model_construct(threshold=threshold)
+                    outcome = race(
+                        before, after, self.target, margins, ALPHA, partial(_is_settled, threshold)
+                    )
             except EngineUnavailableError as error:
-                self.why_not_timed = str(error)
-                return None
-            self.races[binding.entry.key] = outcome
-            if outcome.ratio and _is_slower(outcome):
-                return f"the model took {outcome.ratio.estimate:.2f} times as long"
+                outcome = Race(before, after, why_not=str(error))
+            self.races.append((subject, outcome))
+            if outcome.ratio and verdict(outcome.ratio, threshold) == "slower":
+                return (
+                    f"the model took {outcome.ratio.estimate:.2f} times as long on {subject.config.backend}"
+                )
         return None
 
     def _roll_back(self, kind: Kind | None, why: str) -> None:
@@ -91,14 +103,9 @@ class Chooser:
         )
 
 
-def _is_settled(so_far: Race) -> bool:
+def _is_settled(threshold: float, so_far: Race) -> bool:
     """Only a slowdown matters, so more pairs are spent only on what looks like one."""
     ratio = so_far.ratio
-    if not ratio or ratio.estimate <= 1 + SLOWER.threshold or verdict(ratio, SLOWER.threshold) == "slower":
+    if not ratio or ratio.estimate <= 1 + threshold or verdict(ratio, threshold) == "slower":
         return True
     return (ratio.pairs or 0) > 2 * FIRST_LOOK
-
-
-def _is_slower(outcome: Race) -> bool:
-    old, new = (getattr(side.result.measurements[0].latency_ms, "min", 0) for side in (outcome.a, outcome.b))
-    return verdict(outcome.ratio, SLOWER.threshold) == "slower" and new - old > LEAST_SLOWDOWN_MS

@@ -67,6 +67,7 @@ class Score:
             + TWICE_THE_WEIGHTS * _growth(self.weight_bytes, before.weight_bytes, FEW_BYTES)
             + TWICE_THE_MACS * _growth(self.macs, before.macs, FEW_BYTES)
             + (before.is_whole and not self.is_whole)
+            + (self.macs_left > before.macs_left + (1 - NEARLY_ALL) * before.macs)  # Not for another's gain.
         )
 
 

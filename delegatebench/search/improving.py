@@ -2,16 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from delegatebench.config.binding import Binding
+from delegatebench.config.binding import Binding, Data
 from delegatebench.errors import EngineError, InputError
 from delegatebench.evaluate.bindings import reference_binding
 from delegatebench.evaluate.signatures import each_signature
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.data.dataset import Dataset
-from delegatebench.inputs.samples import DataFeed
+from delegatebench.inputs.feeds import evenly
+from delegatebench.inputs.samples import DataFeed, with_samples
 from delegatebench.inputs.values import bind, input_values
 from delegatebench.model import DType, Op
 from delegatebench.notices import Notice
@@ -23,20 +25,20 @@ from delegatebench.search.reporting import Findings
 from delegatebench.targets.target import Target
 from delegatebench.verify.agreement import uses_fp16
 
-PEAK_SAMPLES = 2
+PEAK_SAMPLES, PEAK_DATA_SAMPLES = 2, 16
 
 
 def improve(goal: Goal, target: Target, dataset: Dataset | None, *, must_change: bool) -> Findings:
     """The data is for the first signature. With `must_change`, the shapes are frozen even for no gain."""
     announce("Searching for rewrites")
-    findings = Findings(_search(goal, target), [])
+    findings = Findings(search_for(goal, target, dataset), [])
     if not (candidate := _wanted(findings.search, must_change)):
         return findings
     with target.start("numpy", goal.configs[0]) as worker:
         prover = Prover(worker, target, goal.is_lossy)
         if untouched := _learn(prover, findings, candidate, dataset):
             kept = {index: shapes for index, shapes in goal.frozen.items() if index not in untouched}
-            findings.search = _search(replace(goal, frozen=kept, untouched=untouched), target)
+            findings.search = search_for(replace(goal, frozen=kept, untouched=untouched), target, dataset)
         findings.chooser = chooser = Chooser(findings.search, prover, target)
         findings.chosen = chooser.choose(_wanted(findings.search, must_change))
         if must_change and not findings.chosen:
@@ -48,22 +50,26 @@ def _wanted(search: Search, must_change: bool) -> Candidate | None:
     return search.best() or (search.with_only([]) if must_change and search.goal.frozen else None)
 
 
-def _search(goal: Goal, target: Target) -> Search:
+def search_for(goal: Goal, target: Target, dataset: Dataset | None) -> Search:
     search = Search(goal)
-    if uses_fp16(Binding(goal.model, goal.configs[0])):
-        bindings = (bind(search.base.model, config) for config in goal.configs)
-        search.peaks = {each.entry.subgraph.index: _peaks(each, target) for each in bindings}
+    if any(uses_fp16(Binding(goal.model, config)) for config in goal.all_configs):
+        for config in goal.configs:
+            binding = bind(search.base.model, config)
+            data = with_samples(binding, dataset).data if config is goal.configs[0] else None
+            search.peaks = {**search.peaks, binding.entry.subgraph.index: _peaks(binding, data, target)}
     return search
 
 
-def _peaks(binding: Binding, target: Target) -> dict[int, float]:
+def _peaks(binding: Binding, data: Data | None, target: Target) -> dict[int, float]:
     """The largest magnitude in each float tensor, if the signature has a sum that could overflow fp16."""
     nodes, peaks = binding.entry.subgraph.nodes, dict[int, float]()
     if not any(node.op in (Op.SUM, Op.MEAN) and node.output.dtype is DType.FLOAT32 for node in nodes):
         return peaks
     with suppress(EngineError, InputError), target.start("numpy", binding.config) as worker:
-        for sample in range(PEAK_SAMPLES):
-            worker.open("numpy", reference_binding(binding), input_values(binding, sample))
+        calls = [input_values(binding, sample) for sample in range(PEAK_SAMPLES)]
+        worker.open("numpy", reference_binding(binding), calls[0])
+        for inputs in chain(calls, map(data.stored, evenly(len(data), PEAK_DATA_SAMPLES)) if data else ()):
+            worker.feed(inputs, binding.config.signature)
             for index, value in worker.replay({}).values.items():
                 if value.dtype.kind == "f":
                     peaks[index] = max(
@@ -84,7 +90,9 @@ def _learn(prover: Prover, findings: Findings, candidate: Candidate, dataset: Da
             DataFeed(dataset, bind(base, subject.config)) if dataset and subject is subjects[0] else None
         )
         is_frozen = subject.binding.entry.subgraph.index in goal.frozen
-        prover.learn(subject.binding, samples, is_frozen=is_frozen, has_steps=has_steps)
+        position = subjects.index(subject)
+        others = [bind(goal.model, configs[position]) for configs in goal.other_configs]
+        prover.learn([subject.binding, *others], samples, is_frozen=is_frozen, has_steps=has_steps)
         return subject
 
     try:

@@ -2,22 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from delegatebench import codes
 from delegatebench.analysis.runtime_versions import runtime_need
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.evaluate.subject import Subject
-from delegatebench.model import Model, Op, Shape
-from delegatebench.model.entry import Entry
+from delegatebench.model import Model, Op
 from delegatebench.notices import Notice
-from delegatebench.results.fix import FixReport, Prospect, UsedRewrite
+from delegatebench.results.fix import FixReport, NearMissed, UsedRewrite
+from delegatebench.results.report import Result
+from delegatebench.rewrite.applying import NearMiss
 from delegatebench.rewrite.declaration import Description
+from delegatebench.rewrite.near_misses import near_misses
 from delegatebench.rewrite.ordering import MOVE_FIRST
 from delegatebench.rewrite.shaping import FREEZE
-from delegatebench.search.candidates import LEAST_GAIN, Candidate, Search
+from delegatebench.search.candidates import Candidate, Search
 from delegatebench.search.choosing import Chooser
+from delegatebench.search.prospects import prospects
 from delegatebench.search.proving import Prover
 from delegatebench.targets.target import Target
 
@@ -31,16 +34,26 @@ class Findings:
 
 
 def fix_report(findings: Findings, target: Target, fixed: Model) -> FixReport:
-    return FixReport.gather(
-        [_page(findings, target, fixed, config) for config in findings.search.goal.configs]
+    goal = findings.search.goal
+    first, *others = (
+        FixReport.gather([_page(findings, target, fixed, config) for config in configs])
+        for configs in (goal.configs, *goal.other_configs)
     )
+    return first.model_copy(update={"other_configs": tuple(others)})
 
 
 def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> FixReport:
     """What holds for the whole model is on the first signature's page."""
     goal, chosen, chooser = findings.search.goal, findings.chosen, findings.chooser
     before, after = Binding(goal.model, config), Binding(fixed, config)
-    race = chooser.races.get(before.entry.key) if chooser else None
+    races = chooser.races if chooser else []
+    own = (
+        race
+        for subject, race in races
+        if (subject.key, subject.config.backend, subject.config.options)
+        == (before.entry.key, config.backend, config.options)
+    )
+    race = next(own, None)
     timed = (race.a.result.measurements, race.b.result.measurements) if race else ((), ())
     results = Subject(target, before).result(timed[0], advise=False), Subject(target, after).result(timed[1])
     is_first = config is goal.configs[0]
@@ -57,11 +70,10 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
         rolled_back=tuple(chooser.rolled_back) if chooser and is_first else (),
         proof=chooser.prover.proofs.get(before.entry.key) if chooser and chosen else None,
         ratio=race.ratio if race else None,
-        why_not_timed=(race.why_not or None if race else chooser.why_not_timed)
-        if chooser and chosen
-        else None,
+        why_not_timed=race.why_not or None if race else None,
         raised_versions=tuple(_raised_versions(goal.model, fixed)) if chosen and is_first else (),
-        prospects=tuple(_prospects(findings.search)) if is_first else (),
+        prospects=tuple(prospects(findings.search)) if is_first else (),
+        near_misses=tuple(_near_misses(after, results[1])),
     )
 
 
@@ -111,25 +123,11 @@ def _versions(model: Model) -> dict[Op, int]:
     return {node.op: node.version for node in nodes}
 
 
-def _prospects(search: Search) -> Iterator[Prospect]:
-    goal, best = search.goal, search.best()
-    if all(
-        plan.coverage.nodes == 1 and not plan.later_failures()
-        for plan in (best.plans if best else search.before)
-    ):
-        return
-    entries = (entry.subgraph for entry in Entry.every(goal.model))
-    closed = {graph.index: dict[int, Shape]() for graph in entries} | dict(goal.frozen)
-    has_placeholder = any(Binding(goal.model, config).open_inputs for config in goal.configs)
-    others = {
-        "--shape" if has_placeholder else "--freeze": replace(goal, frozen=closed),
-        "--lossy": replace(goal, is_lossy=True),
-    }
-    for flag, other in others.items():
-        if (
-            other != goal
-            and (found := Search(other).best())
-            and (not best or found.cost < best.cost - LEAST_GAIN)
-        ):
-            coverage = found.plans[0].coverage
-            yield Prospect(flag=flag, macs=coverage.known_macs, partitions=coverage.partitions)
+def _near_misses(binding: Binding, result: Result) -> Iterator[NearMissed]:
+    """Numbered as in the result."""
+    nodes: dict[tuple[NearMiss, int], list[int]] = defaultdict(list)
+    if result.placement and result.placement.coverage.nodes != 1:
+        for (subgraph, index), miss in sorted(near_misses(binding).items()):
+            nodes[miss, subgraph].append(index)
+    for (miss, subgraph), indices in nodes.items():
+        yield NearMissed(id=miss.rewrite, nodes=tuple(indices), subgraph=subgraph, why=miss.reason)

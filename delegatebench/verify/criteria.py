@@ -37,6 +37,17 @@ NODE_FP16 = _tolerance(
 )
 REWRITE = _tolerance("Rewrite", "A model that `fix` rewrote against its original", Tolerance(1, 1e-4))
 LOSSY_REWRITE = _tolerance("Lossy rewrite", "The same, with `--lossy`", replace(REWRITE, relative_l2=0.1))
+STRESSED_REWRITE = _tolerance(
+    "Rewrite, stressed", "The same, on inputs that are made to break it", replace(REWRITE, relative=1e-2)
+)
+REWRITE_ON_ENGINE = _tolerance(
+    "Rewrite on an engine",
+    "Its error there, beyond twice the original's own",
+    Tolerance(1, 1e-3, relative_l2=1e-3),
+)
+REWRITE_IN_FP16 = _tolerance(
+    "Rewrite in fp16", "The same, in fp16 or on inputs made to break it", Tolerance(2, 2e-2, relative_l2=2e-2)
+)
 MIN_SIMILARITY = _figure("Similarity", "A model against its baseline, on data", 0.97, "at least {:g}")
 MIN_SIMILARITY_FLOAT = _figure(
     "Similarity without data", "Two float models with the same weights", 0.99, "at least {:g}"

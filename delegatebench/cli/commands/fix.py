@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,11 +13,17 @@ TOPIC = "Make it better"
 
 @click.command("fix", cls=Subcommand)
 @click.argument("path", metavar="MODEL", type=InputPath())
-@shared.config_option()
+@shared.config_option(
+    multiple=True, help="A YAML file or a backend's name. Repeat it to serve several.  [default: xnnpack]"
+)
 @file_option("--save", None, metavar="FIXED.tflite", help="Write the result. Without it, fix only reports.")
 @click.option("--freeze", is_flag=True, help="Fix open dimensions at their stored size, or at --shape.")
 @click.option(
     "--lossy", is_flag=True, help="Also use rewrites that change the outputs, and report by how much."
+)
+@click.option("--max-growth", metavar="P%|off", help="Of the file. 1 MB is always allowed.  [default: 25%]")
+@click.option(
+    "--skip", multiple=True, metavar="REWRITE", help="Never use this one; `rules rewrites` lists them."
 )
 @shared.data_option
 @shared.engine_options
@@ -26,7 +33,7 @@ TOPIC = "Make it better"
 @shared.output_options()
 @shared.pass_flags
 def command(
-    flags: shared.Flags, path: str, source: str | None, save: Path | None, freeze: bool, lossy: bool
+    flags: shared.Flags, /, path: str, sources: tuple[str, ...], save: Path | None, **own: Any
 ) -> None:
     """Rewrite a model so that a delegate takes it.
 
@@ -35,13 +42,14 @@ def command(
     \b
     Examples:
       delegatebench fix model.tflite --config gpu --save fixed.tflite
+      delegatebench fix model.tflite -c gpu -c android-gpu -c xnnpack --save fixed.tflite
       delegatebench fix model.tflite --config hexagon --freeze --save fixed.tflite
       delegatebench fix face.task#detector.tflite --save face-fixed.task
     """
     from delegatebench.commands.fix import fix
 
     with progress():
-        fixed = fix(path, source, freeze, lossy, save=save, **flags.keywords)
+        fixed = fix(path, sources, save=save, **own, **flags.keywords)
     if save:
         tell(f"Wrote {save}")
     elif fixed.report.is_changed:

@@ -3,12 +3,10 @@
 import os
 import shlex
 import zipfile
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from delegatebench.backends.registry import setting_text
-from delegatebench.config.schema import Config
+from delegatebench.config.loader import config_words
 from delegatebench.errors import UsageError
 from delegatebench.evaluate.locating.shrinking import Failing
 from delegatebench.files import atomic_writer
@@ -50,7 +48,7 @@ def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
         "diff",
         _argument(path),
         *checker.worker.target.flags(engine),
-        *_config_words(binding.config),
+        *config_words(binding.config),
     ]
     for name in arrays:
         words += ["--input", f"{name}={inputs_path(path)}"]
@@ -65,17 +63,3 @@ def write_extract(path: Path, failing: Failing, engine: str) -> Extracted:
 
 def _argument(path: Path) -> str:
     return os.path.join(os.curdir, path) if str(path).startswith("-") else str(path)
-
-
-def _config_words(config: Config) -> Iterator[str]:
-    values = config.changed_values()
-    yield from ("--config", values.pop("backend"))
-    values.pop("benchmark", None)
-    for key, value in values.items():
-        settings = (
-            {f"{key}.{name}": item for name, item in value.items()}
-            if isinstance(value, dict)
-            else {key: value}
-        )
-        for dotted, item in settings.items():
-            yield from ("--set", f"{dotted}={setting_text(config.backend, dotted, item)}")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 from delegatebench import codes
+from delegatebench.backends.options import Effect
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import parse_setting, with_values
 from delegatebench.errors import DelegateBenchError, EngineError
@@ -12,7 +13,7 @@ from delegatebench.evaluate.bindings import without_caches
 from delegatebench.evaluate.checker import Checker
 from delegatebench.evaluate.locating.bisection import earliest_failure
 from delegatebench.evaluate.locating.causes import explain
-from delegatebench.evaluate.locating.remedies import candidate_settings
+from delegatebench.evaluate.locating.remedies import other_settings
 from delegatebench.evaluate.locating.setting_cost import setting_cost
 from delegatebench.evaluate.locating.shrinking import Failing, smallest_failing
 from delegatebench.evaluate.locating.trials import Trials
@@ -82,7 +83,7 @@ def locate(target: Target, engine: str, binding: Binding, samples: Sequence[int]
 
 
 def _working_setting(target: Target, engine: str, binding: Binding, samples: Sequence[int]) -> str | None:
-    pending = list(candidate_settings(binding.config, engine))
+    pending = list(other_settings(binding.config, Effect.NUMERICS, engine))
     while pending:  # A setting that the engine cannot take may leave the worker dead.
         with target.start(engine, binding.config) as worker, suppress(DelegateBenchError):
             while pending:

@@ -11,11 +11,11 @@ from delegatebench.results.device import DEVICE_ENGINE
 from delegatebench.verify.agreement import uses_fp16
 
 
-def candidate_settings(config: Config, engine: str) -> Iterator[str]:
+def other_settings(config: Config, effect: Effect, engine: str | None = None) -> Iterator[str]:
     """Each as KEY=VALUE for --set, those that undo the user's own changes first."""
     changed = config.delegate.changed_options(config.options)
     for option in sorted(config.delegate.options, key=lambda option: option not in changed):
-        if Effect.NUMERICS in option.changes and (engine == DEVICE_ENGINE or engine in option.acts_on):
+        if effect in option.changes and (engine in (None, DEVICE_ENGINE) or engine in option.acts_on):
             for value in _other_values(option, config.options[option.name]):
                 yield f"options.{option.name}={value}"
 
@@ -36,7 +36,7 @@ def fp16_setting(binding: Binding, engine: str) -> str | None:
     """The KEY=VALUE that turns fp16 on, if it is off and the delegate would use it for this model."""
     if uses_fp16(binding):
         return None
-    for setting in candidate_settings(binding.config, engine):
+    for setting in other_settings(binding.config, Effect.NUMERICS, engine):
         changed = with_values(binding.config, dict([parse_setting(setting, "--set")]), "--set")
         if uses_fp16(Binding(binding.model, changed)):
             return setting

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from delegatebench import codes
 from delegatebench.backends.registry import backend_names, get_backend
 from delegatebench.notices import Notice
-from delegatebench.reports.blocks import Block, Heading, Item, Items, Paragraph, Span
+from delegatebench.reports.blocks import Block, Facts, Heading, Item, Items, Paragraph, Span
+from delegatebench.reports.units import count, percent
 from delegatebench.reports.views.placement import later_failure_text
-from delegatebench.results.report import Failure, Result
+from delegatebench.results.report import Failure, Offer, Result
 
 
 def backend_title(name: str) -> str:
@@ -29,11 +30,20 @@ def warnings(notices: Sequence[Notice]) -> Iterator[Block]:
 
 
 def fix_hint(results: Sequence[Result]) -> Iterator[Block]:
-    """The first command stands for the others."""
-    if curable := [result for result in results if result.fix_command]:
-        backends = ", ".join(dict.fromkeys(result.backend for result in curable))
-        yield Heading.of("A rewrite applies", f"for {backends}")
-        yield Paragraph(str(curable[0].fix_command), is_command=True)
+    """For each model, the first command stands for those of its other backends."""
+    curable = [result for result in results if result.fix_command]
+    if curable:
+        yield Heading.of("A rewrite applies", "predicted")
+    for path in dict.fromkeys(result.model.path for result in curable):
+        own = [result for result in curable if result.model.path == path]
+        if gains := [(result.backend, _gain(result, result.offer)) for result in own if result.offer]:
+            yield Facts(list(dict.fromkeys(gains)))
+        yield Paragraph(str(own[0].fix_command), is_command=True)
+
+
+def _gain(result: Result, offer: Offer) -> str:
+    cure = ", with no node that fails later" if result.placement and result.placement.later_failures() else ""
+    return f"about {percent(offer.macs)} of MACs in {count(offer.partitions, 'partition')}{cure}"
 
 
 def summary_row(result: Result) -> dict[str, object]:

@@ -3,7 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from delegatebench.model.names import readable, shortened
-from delegatebench.reports.blocks import Block, Case, Facts, Heading, Line, Span, Table, plain, spans
+from delegatebench.reports.blocks import (
+    Block,
+    Case,
+    Facts,
+    Heading,
+    Line,
+    Paragraph,
+    Span,
+    Table,
+    plain,
+    spans,
+)
 from delegatebench.reports.units import count, first_few, percent, ranges
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import agreement_line, origin
@@ -34,6 +45,9 @@ def blocks(report: DiffReport) -> Iterator[Block]:
     if divergence := report.first_divergence:
         yield Heading(["First divergence: ", Span(_node(divergence), "bad")])
         yield Facts([*_divergence_facts(divergence), *_extracted_facts(report)])
+    if command := report.results[0].fix_command:
+        yield Heading("A rewrite can scale those values to fit")
+        yield Paragraph(command, is_command=True)
     yield from common.warnings(report.warnings)
 
 

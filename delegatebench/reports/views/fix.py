@@ -18,9 +18,10 @@ from delegatebench.reports.blocks import (
 from delegatebench.reports.units import count, number, percent, ranges, scaled
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.reports.views.measurement import measurement_row, origin
-from delegatebench.results.fix import FixReport, UsedRewrite
+from delegatebench.results.fix import FixReport, NearMissed, UsedRewrite
 from delegatebench.results.report import Result
 
+MOST_NEAR_MISSES = 5
 _TONES: dict[str, Tone] = {"exact": "good", "rounding": "good", "step": "warn", "lossy": "bad"}
 
 
@@ -47,6 +48,14 @@ def blocks(report: FixReport) -> Iterator[Block]:
     if plan := after.placement:
         yield from placement.left_behind(plan, most_groups=4, most_names=1)
         yield from placement.advice(plan, most=2)
+    if report.near_misses:
+        yield Heading("Nearly cured")
+        yield Items(
+            [
+                Item(f"{_nodes(each)}: {each.id} would apply, but {each.why}")
+                for each in report.near_misses[:MOST_NEAR_MISSES]
+            ]
+        )
     yield from common.warnings(report.warnings)
 
 
@@ -83,7 +92,10 @@ def _facts(report: FixReport) -> Iterator[tuple[str, Line]]:
         yield "Now needs", Span("; ".join(report.raised_versions), "warn")
     for each in report.prospects:
         partitions = count(each.partitions, "partition")
-        yield each.flag, f"could reach {percent(each.macs)} of MACs in {partitions} (not yet proven)"
+        size = f", with a file of {scaled(each.size_bytes, 'B')}" if each.size_bytes else ""
+        gain = f"could reach {percent(each.macs)} of MACs in {partitions}{size} (not yet proven)"
+        is_option = each.flag.startswith("--set")
+        yield ("Or, as it is", f"{each.flag} {gain}") if is_option else (each.flag, gain)
 
 
 def _unchanged(report: FixReport) -> Line:
@@ -100,7 +112,9 @@ def _outputs(report: FixReport) -> Line:
     loss = f"; relative L2 error {proof.relative_l2:.2g}" if proof.is_loss else ""
     return [
         Span(proof.difference + loss, "warn" if loss else "good"),
-        f" over {proof.calls} calls{own} ({proof.engine} kernels)",
+        f" over {proof.calls - proof.stress_calls} calls{own} ({proof.engine} kernels)",
+        f". {proof.stress_calls} more were made to break it, and did not" if proof.stress_calls else "",
+        f". No worse on {', '.join(proof.no_worse_on)}" if proof.no_worse_on else "",
     ]
 
 
@@ -121,13 +135,16 @@ def _sentence(text: str | None) -> str:
     return text[0].upper() + text[1:] if text else ""
 
 
-def _rewrite(used: UsedRewrite) -> Item:
+def _nodes(used: UsedRewrite | NearMissed) -> str:
     nodes = (
         f"{'node' if len(used.nodes) == 1 else 'nodes'} {ranges(used.nodes)}" if used.nodes else "the inputs"
     )
-    where = f" of subgraph {used.subgraph}" if used.subgraph else ""
+    return f"{nodes} of subgraph {used.subgraph}" if used.subgraph else nodes
+
+
+def _rewrite(used: UsedRewrite) -> Item:
     return Item(
-        [Span(used.id, "strong"), " ", Span(used.exactness, _TONES[used.exactness]), f": {nodes}{where}"],
+        [Span(used.id, "strong"), " ", Span(used.exactness, _TONES[used.exactness]), f": {_nodes(used)}"],
         [Span(used.replacement, "dim")],
     )
 
