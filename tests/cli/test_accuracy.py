@@ -96,8 +96,7 @@ def test_subfolders_of_images_are_classes(tmp_path, quick):
 def test_labels_that_are_off_by_one_are_noticed(tmp_path, quick):
     np.save(tmp_path / "y.npy", np.maximum(shapes(120)[1] - 1, 0))
     flags = (*LABELLED[:3], tmp_path / "y.npy", "--no-layers", *quick)
-    report = cli_json("accuracy", "shapes_int8.tflite", *AGAINST_FLOAT, *flags)
-    assert [warning["code"] for warning in report["warnings"]] == ["labels_shifted"]
+    assert "off by one" in cli("accuracy", "shapes_int8.tflite", *AGAINST_FLOAT, *flags, status=2).stderr
 
 
 def test_what_cannot_be_compared_is_refused(tmp_path):

@@ -163,7 +163,7 @@ def test_open_dimensions_stay_open_unless_frozen(tmp_path):
     report = cli_json("fix", path, "-c", "metal", "--save", target)
     assert (report["is_changed"], report["prospects"][0]) == (
         False,
-        {"flag": "--freeze", "macs": 1, "partitions": 1},
+        {"flag": "--freeze", "macs": 1, "partitions": 1, "size_bytes": None},
     )
     cli("fix", path, "-c", "metal", "--shape", "t0=3,6,6,4", "--save", target)
     graph = db.load_model(target).subgraphs[0]
@@ -243,7 +243,7 @@ def test_the_users_data_is_part_of_the_proof(tmp_path, careless_islands):
         return g.do(Op.MUL, g.do(Op.DEQUANTIZE, pooled, dtype=DType.FLOAT32, version=2), g.constant([3.0]))
 
     np.save(tmp_path / "data.npy", np.float32([[[[k] * 4, [k + 1] * 4]] for k in range(5)]))
-    arguments = ("fix", saved(model_of(ties), tmp_path), "--range", "t0=7,7")
+    arguments = ("fix", saved(model_of(ties), tmp_path), "--range", "t0=8,8")
     assert cli_json(*arguments)["is_changed"]
     assert not cli_json(*arguments, "--data", tmp_path / "data.npy")["is_changed"]
 

@@ -36,7 +36,7 @@ def gate(model, *flags, status=0):
 def test_a_bad_calibration_fails_by_default_and_can_be_accepted():
     report = gate("shapes_badcal.tflite", status=1)
     check = checks(report)["outputs_close"]
-    assert (check["status"], check["limit"]) == ("fail", 0.5)
+    assert (check["status"], check["limit"]) == ("fail", 0.85)
     assert "closeness" in report["checked"]
     assert "accuracy" in report["not_checked"]
     waived = gate("shapes_badcal.tflite", "--accept", "outputs_close,outputs_valid")
@@ -47,16 +47,20 @@ def test_a_bad_calibration_fails_by_default_and_can_be_accepted():
 def test_a_sound_recalibration_passes(tmp_path, flags):
     report = gate(saved(quantized(cnn(), cnn_ranges(seed=2)), tmp_path), *flags)
     assert statuses(report)["outputs_close"] == "pass"
-    assert 0 < checks(report)["outputs_close"]["value"] < 0.25
+    assert 0.99 < checks(report)["outputs_close"]["value"] < 1
     assert report["results"][0]["closeness"]["data"]["samples"] == (60 if flags else 8)
 
 
-def test_retrained_weights_are_skipped_until_there_are_labels(tmp_path):
+def test_retrained_weights_pass_without_data_and_need_labels_with_it(tmp_path):
     retrained = saved(quantized(cnn(1), calibrate(cnn(1), shapes(24)[0])), tmp_path)
     report = gate(retrained)
-    assert statuses(report)["outputs_close"] == "skipped"
-    assert "--labels" in checks(report)["outputs_close"]["message"]
-    assert "closeness" in report["not_checked"]
+    assert (statuses(report)["outputs_close"], "closeness" in report["not_checked"]) == ("inconclusive", True)
+    first_lines = cli("gate", retrained, *AGAINST_INT8, "--strict", status=1).stdout.splitlines()[:3]
+    assert "The outputs were not compared: its weights changed" in "".join(first_lines)
+    assert (
+        statuses(gate(retrained, *LABELLED[:2], "--min-similarity", "0.999", status=1))["outputs_close"]
+        == "fail"
+    )
     report = gate(retrained, *LABELLED, "--max-accuracy-drop", "10%")
     assert (statuses(report)["max_accuracy_drop"], "accuracy" in report["checked"]) == ("pass", True)
 
@@ -76,7 +80,7 @@ def test_float_models_are_held_closer_and_a_changed_softmax_is_seen(tmp_path):
         return saved(graph.model(graph.op(Op.SOFTMAX, [scaled], beta=beta)), tmp_path, f"{beta}.tflite")
 
     report = cli_json("gate", softmax(2.0), "--baseline", softmax(1.0), "--max-slowdown", "off", status=1)
-    assert 0.1 == checks(report)["outputs_close"]["limit"] < checks(report)["outputs_close"]["value"] < 0.5
+    assert checks(report)["outputs_close"]["value"] < checks(report)["outputs_close"]["limit"] == 0.99
 
 
 def test_scores_that_collapse_beside_boxes_fail(tmp_path):
@@ -92,7 +96,7 @@ def test_scores_that_collapse_beside_boxes_fail(tmp_path):
         for scheme in ("dynamic", "int8")
     )
     report = cli_json("gate", new, "--baseline", old, "--max-slowdown", "off", "--range", "0,1", status=1)
-    assert "collapsed" in checks(report)["outputs_close"]["message"]
+    assert "collapsed" in checks(report)["outputs_close"]["details"][0]
 
 
 def test_a_gate_file_has_the_same_keys_with_paths_beside_it(example, tmp_path, monkeypatch):
@@ -131,7 +135,7 @@ def test_compare_says_how_far_the_outputs_are_apart():
     found = cli_json("compare", *models, *LABELLED)["closeness"]
     assert 0 < found["output_distance"] < 0.1
     assert (found["accuracy"]["reference"] > 0.85, found["emulated"]) == (True, True)
-    assert 'the scores behind "scores" are' in unwrapped(cli("compare", *models).stdout)
+    assert "a similarity of 0.9" in unwrapped(cli("compare", *models).stdout)
     assert "Outputs identical (8" in unwrapped(cli("compare", models[1], *models[1:]).stdout)
 
 
