@@ -24,12 +24,12 @@ from delegatebench.rewrite.preconditions import (
 )
 from delegatebench.rewrite.sizes.guards import add_guards
 from delegatebench.rewrite.sizes.inference import Axis, ModelSizes
-from delegatebench.rewrite.versions import outgrows_its_version
+from delegatebench.rewrite.versions import trips_old_runtimes
 
 MOST_DEPTH = 4  # Of rewrites of the nodes that a rewrite made.
 MOST_PATTERN_NODES = 12
 _NEIGHBOURS = 4  # Of a node's readers, that a rule is shown.
-_OLD_RUNTIMES = "runtime.rank"  # In place of a backend's rule.
+_OLD_RUNTIMES = "runtime.old"  # In place of a backend's rule.
 
 
 class Kind(NamedTuple):
@@ -291,7 +291,7 @@ class Rewriter:
     def _cure_made(self, made: Node, outcome: _Outcome, steps: tuple[_Step, ...]) -> None:
         """A new node that is refused is rewritten in turn, which adds to the outcome."""
         if not (
-            broken := self._broken_rules(made) | ({_OLD_RUNTIMES} if outgrows_its_version(made) else set())
+            broken := self._broken_rules(made) | ({_OLD_RUNTIMES} if trips_old_runtimes(made) else set())
         ):
             return
         node, trigger = steps[-1].node, steps[-1].rewrite.trigger
@@ -313,6 +313,7 @@ class Rewriter:
             # It is no near miss where the backend has the same objection, or lacks the op altogether.
             rule_sets = filter(None, (config.delegate.rules for config in self._configs))
             recognise(broken.isdisjoint(faults) and all(made.kind in rules.ops for rules in rule_sets))
+            require(broken != {_OLD_RUNTIMES}, f"older runtimes would fail on the {made.label} in its place")
             raise PreconditionError(f"the {made.label} in its place would break {', '.join(sorted(broken))}")
 
     def _own(self, draft: Draft, old: Tensor, new: Tensor, results: Sequence[Tensor]) -> Tensor:

@@ -64,8 +64,13 @@ _MOST_BROADCAST_RANK = dict.fromkeys((Op.SUB, Op.DIV, Op.MAXIMUM, Op.MINIMUM), 5
 )
 
 
-def outgrows_its_version(node: Node) -> bool:
-    """Whether some runtimes that have the node's version refuse it, or abort on it."""
+def trips_old_runtimes(node: Node) -> bool:
+    """Whether some runtimes that have the node's version refuse it, abort on it or get it wrong."""
+    if node.op is Op.BATCH_MATMUL and node.options.adj_x:
+        # tflite-runtime 2.14 merges the left operand's last batch axis into its rows, as if not transposed.
+        left, right = (tensor.shape[-3:-2] for tensor in node.present_inputs)
+        if right == (1,) and left not in ((), (1,)):
+            return True
     is_broadcast = len({tensor.shape for tensor in node.present_inputs}) > 1
     most = _MOST_RANK.get(node.op) or (_MOST_BROADCAST_RANK.get(node.op) if is_broadcast else None)
     return most is not None and _rank(node) > most

@@ -25,6 +25,11 @@ from tests.rewrite.runner import Runner
 
 BACKENDS = ("xnnpack", "ynnpack", "neuron", "metal", "gpu", "android-gpu")
 ENGINES = ("reference", "xnnpack", "fp16")
+# A dilated convolution is right where its blocks did not divide the image. A slice clamps to a short axis.
+MAY_TAKE_MORE_SIZES = {
+    "reference": {"dilation.convolution", "mirror_pad.slices"},
+    "xnnpack": {"dilation.convolution", "mirror_pad.slices", "gather.slices"},
+}
 HUGE = 1e15  # The builtin kernels clamp an infinity to the largest float, and this is below its root.
 FP16_LARGEST = 65504
 # As shares of the largest value. Any node that joins an fp16 delegate is rounded, however exact its rewrite.
@@ -224,8 +229,8 @@ class Differential:
     def _in_values(self, trial, rng):
         feeds = {f"{kind} inputs": _feed(trial.original, kind, rng) for kind in KINDS}
         masked = {"masked inputs": _feed(trial.original, "masked", rng)}
-        # Along a chain, an infinity becomes NaN, and which of XNNPACK's clamps drops that is chance.
-        engines = ("reference",) if trial.label.startswith("chain") else ENGINES
+        # Along a chain or in an LSTM, an infinity becomes NaN, and which clamp drops that is chance.
+        engines = ("reference",) if trial.label.startswith(("chain", "lstm")) else ENGINES
         faults, refused = self._compare(trial, ENGINES, feeds, "{}")
         faults += self._compare(trial, engines, masked, "{}")[0]
         return [*faults, *(["the original never runs"] if len(refused) == len(feeds) else [])]
@@ -240,12 +245,25 @@ class Differential:
         faults, refused = [], list(feeds)
         if not trial.is_frozen:
             faults, refused = self._compare(trial, ("reference", "xnnpack"), feeds, "{}, resized")
-        # A dilated convolution is right at the sizes that its blocks did not divide, too.
-        if trial.is_frozen or all(each.id != "dilation.convolution" for each in trial.rewrites):
-            self.counts["sizes that must be refused"] += len(refused)
-            wrong = {name: feeds[name] for name in refused}
-            answers = self._run("reference", trial.result.source.content, wrong, self.runner)
-            faults += [f"it takes {name}, which it must refuse" for name in wrong if answers[name]]
+        ids = set() if trial.is_frozen else {each.id for each in trial.rewrites}
+        graph = trial.result.subgraphs[0]
+        has_idle_guard = any(
+            not graph.consumers(n.output) and n.output not in graph.outputs
+            for n in graph.nodes
+            if n.op is Op.RESHAPE
+        )
+        for engine, excused in MAY_TAKE_MORE_SIZES.items():
+            if engine == "xnnpack" and has_idle_guard:  # It drops a node that nothing reads.
+                continue
+            wrong = {name: feeds[name] for name in refused if ids.isdisjoint(excused)}
+            if engine == "xnnpack" and not trial.is_frozen:  # It lets the original take more sizes too.
+                answers = self._run(engine, trial.original.source.content, wrong, self.runner)
+                wrong = {name: feed for name, feed in wrong.items() if not answers[name]}
+            self.counts[f"{engine}, sizes that must fail"] += len(wrong)
+            answers = self._run(engine, trial.result.source.content, wrong, self.runner)
+            faults += [
+                f"on {engine} it takes {name}, which it must refuse" for name in wrong if answers[name]
+            ]
         return faults
 
     def _on_old_runtimes(self, trial, rng):

@@ -303,3 +303,12 @@ def test_an_unrolled_lstm_keeps_its_state_until_the_variables_are_reset(backend)
             answers.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
     assert not np.allclose(answers[0], answers[1], atol=1e-3)
     np.testing.assert_allclose(answers[4:], answers[:4], atol=1e-5)
+
+
+def test_no_product_is_made_that_tflite_runtime_gets_wrong():
+    def build(g):
+        return g.do(Op.BATCH_MATMUL, g.input((2, 3, 2, 3, 2)), g.input((3, 4)), adj_x=True)
+
+    nodes = rewritten(build, "metal", is_frozen=True).result.subgraphs[0].nodes
+    (product,) = (node for node in nodes if node.op is Op.BATCH_MATMUL)
+    assert product.input(0).rank == 4 and not product.options.adj_x

@@ -15,6 +15,7 @@ from delegatebench.rewrite.preconditions import require
 # Operands by position, with the gates in the order input, forget, output and cell.
 _FROM_INPUT, _FROM_STATE, _BIASES = (1, 2, 4, 3), (5, 6, 8, 7), (12, 13, 15, 14)
 _PEEPHOLES, _PROJECTION, _STATES, _NORMS = (9, 10, 11), (16, 17), (18, 19), (20, 21, 22, 23)
+_SATURATED = 2.0**15  # Far past where a gate is 0 or 1, and within fp16.
 _ACTIVATIONS = {Activation.TANH: Op.TANH, Activation.RELU: Op.RELU, Activation.RELU6: Op.RELU6}
 
 
@@ -42,6 +43,8 @@ def unroll_lstm(node: Node, draft: Draft) -> Tensor:
     )
     recurrent = _layer(from_state, np.zeros_like(biases), draft)
     activation, limit = _ACTIVATIONS[options.fused_activation_function], options.cell_clip
+    if activation is Op.TANH:  # XNNPACK's LOGISTIC of an infinity is NaN.
+        fed = draft.math(Op.MAXIMUM, -_SATURATED, draft.math(Op.MINIMUM, _SATURATED, fed))
     variables = [draft.variable((batch * units, 1)) for _ in _STATES]
     output, cell = (draft.reshape(_read(each, draft), (1, 1, batch, units)) for each in variables)
     outputs = []
