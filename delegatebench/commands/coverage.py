@@ -17,7 +17,7 @@ from delegatebench.notices import Notice
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.building import result_of
 from delegatebench.results.report import ModelInfo, Report, Result, distinct
-from delegatebench.search.offer import offer_fix
+from delegatebench.search.offer import offer_fixes
 from delegatebench.targets.host import environment
 
 
@@ -33,7 +33,9 @@ def coverage(
         models = (
             member for each in dict.fromkeys(as_list(model)) for member in bundle_members(each) or [each]
         )
-        results = tuple(result for each in models for result in _cover(each, configs, request))
+        results = tuple(
+            result for each in models for result in _cover(each, configs, request, is_survey=not config)
+        )
     notices = dict.fromkeys((r.model.path, notice) for r in results for notice in r.placement_warnings)
     placed = {result.model.path for result in results}
     everywhere = {notice for _, notice in notices if all((path, notice) in notices for path in placed)}
@@ -41,21 +43,27 @@ def coverage(
     return Report(command="coverage", results=results, environment=environment(), warnings=distinct(warnings))
 
 
-def _cover(source: ModelSource, configs: Sequence[Config], request: Request) -> Iterator[Result]:
+def _cover(
+    source: ModelSource, configs: Sequence[Config], request: Request, *, is_survey: bool
+) -> Iterator[Result]:
     try:
         model = load_model(source)
     except DelegateBenchError as error:
         return iter([Result.failed(ModelInfo(path=label_of(source)), config, error) for config in configs])
     by_config = [list(_placed(model, config, request)) for config in configs]
-    return filter(None, chain.from_iterable(zip_longest(*by_config)))
+    placed = list(filter(None, chain.from_iterable(zip_longest(*by_config))))
+    offers = offer_fixes(
+        [(binding, result.placement) for binding, result in placed if binding], is_survey=is_survey
+    )
+    return (result.with_offer(offers.get(binding)) if binding else result for binding, result in placed)
 
 
-def _placed(model: Model, config: Config, request: Request) -> Iterator[Result]:
+def _placed(model: Model, config: Config, request: Request) -> Iterator[tuple[Binding | None, Result]]:
     try:
         for binding in (Binding(model, each) for each in request.configs(model, config)):
             plan = (
                 Subject(request.target, binding).plan() if request.target.allow_library else predict(binding)
             )
-            yield result_of(binding, plan, offer=offer_fix(binding, plan))
+            yield binding, result_of(binding, plan)
     except DelegateBenchError as error:
-        yield Result.failed(ModelInfo.of(model), config, error)
+        yield None, Result.failed(ModelInfo.of(model), config, error)

@@ -60,8 +60,7 @@ def diff(
             path = None if report.extracted else path
             cause = report.first_divergence and report.first_divergence.cause
             if cause and cause.kind == "fp16_overflow" and (offer := offer_scaling(subject)):
-                result = report.results[0].model_copy(update={"offer": offer, "fix_command": offer.command})
-                return report.model_copy(update={"results": (result,)})
+                return report.model_copy(update={"results": (report.results[0].with_offer(offer),)})
             return report
 
         reports, skipped = each_signature(subjects, job, lambda subject: [subject, subject.reference])

@@ -68,7 +68,7 @@ def run_subject(
             notices += check_outputs(target, list(ran.values()), calls, shared if sharing else None)
 
     measurements = [each.measurement() for each in observations]
-    result = result_of(binding, predicted, measurements, None if measurements else skipped, hint)
+    result = result_of(binding, predicted, measurements, None if measurements else skipped).with_offer(hint)
     found = [
         *_disagreements(reversed(measurements)),
         *(notices if measurements else ()),

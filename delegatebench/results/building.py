@@ -6,7 +6,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.notices import Notice
 from delegatebench.partitioning.observed import mismatch
 from delegatebench.partitioning.plan import Plan
-from delegatebench.results.report import Failure, Measurement, ModelInfo, Offer, Result
+from delegatebench.results.report import Failure, Measurement, ModelInfo, Result
 
 
 def result_of(
@@ -14,7 +14,6 @@ def result_of(
     predicted: Plan | None,
     measurements: Sequence[Measurement] = (),
     error: Failure | None = None,
-    offer: Offer | None = None,
 ) -> Result:
     """Without a prediction, its placement is the one that was observed."""
     binding.model.source.check_intact()
@@ -26,8 +25,6 @@ def result_of(
         placement=predicted or next(observed, None),
         measurements=tuple(measurements),
         error=error,
-        fix_command=offer.command if offer else None,
-        offer=offer,
     )
 
 

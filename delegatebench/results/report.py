@@ -152,6 +152,9 @@ class Result(Record):
     def failed(cls, model: ModelInfo, config: Config, error: errors.DelegateBenchError) -> Self:
         return cls(model=model, config=config.to_dict(), error=Failure.of(error))
 
+    def with_offer(self, offer: Offer | None) -> Self:
+        return self.model_copy(update={"offer": offer, "fix_command": offer.command}) if offer else self
+
     @property
     def backend(self) -> str:
         return str(self.config.get("backend", ""))

@@ -110,7 +110,17 @@ class Search:
 
     def any_gain(self) -> Candidate | None:
         """Sooner than `best`, and not None exactly if that is not."""
-        return whole if self._gains(whole := self._small_enough(None)) else self.best()
+        if self._gains(whole := self._small_enough(None)):
+            return whole
+        return self.best() if self._may_hide_a_gain(whole) else None
+
+    def _may_hide_a_gain(self, whole: Candidate) -> bool:
+        """Fewer rewrites cannot win where all of them together leave every plan as it was."""
+        return list(map(_standing, whole.plans)) != list(map(_standing, self.before))
+
+    @property
+    def has_near_misses(self) -> bool:
+        return bool(self._candidate(Choice()).applied.near_misses)
 
     @property
     def is_held_by_size(self) -> bool:
@@ -216,10 +226,14 @@ class Search:
                 origins |= {
                     (graph.index, n): applied.origins[graph.index, was] for n, was in enumerate(order)
                 }
-        return self._scored(Applied(model, applied.sites, origins, tuple(moves))) if moves else candidate
+        return (
+            self._scored(replace(applied, model=model, origins=origins, moves=tuple(moves)))
+            if moves
+            else candidate
+        )
 
     def _scored(self, applied: Applied) -> Candidate:
-        plans = self._plans(applied.model)
+        plans = self.before if applied.model is self.goal.model else self._plans(applied.model)
         cost = self._objective.cost(applied.model, plans)
         scaled = sum(site.rewrites[0].trigger is Trigger.OVERFLOW for site in applied.sites)
         return Candidate(applied, plans, cost - OVERFLOW_GAIN * scaled)
@@ -231,6 +245,11 @@ class Search:
 def _constant_bytes(model: Model) -> int:
     read = (tensor for graph in model.subgraphs for node in graph.nodes for tensor in node.present_inputs)
     return sum({id(tensor.data): len(tensor.data) for tensor in read if tensor.data}.values())
+
+
+def _standing(plan: Plan) -> tuple[int, int, bool]:
+    left = (node.macs or 0 for _, node in plan.counted_nodes() if node.status != "delegated")
+    return plan.coverage.partitions, sum(left) if plan.coverage.partitions else 0, bool(plan.later_failures())
 
 
 def _drops_nodes(plan: Plan) -> bool:

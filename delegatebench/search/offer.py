@@ -9,19 +9,39 @@ from pathlib import PurePath
 from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.loader import config_words
-from delegatebench.config.schema import Config
 from delegatebench.errors import ModelError
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.feeds import dataset_of
 from delegatebench.kernels.registry import declared_kernels
 from delegatebench.model import Op
-from delegatebench.model.entry import Entry
 from delegatebench.partitioning.plan import Plan
 from delegatebench.results.report import Offer
 from delegatebench.rewrite.declaration import Trigger
-from delegatebench.search.candidates import Goal, Search
+from delegatebench.rewrite.shaping import open_inputs
+from delegatebench.search.candidates import Candidate, Goal, Search
+from delegatebench.search.delegation import NEARLY_ALL
 from delegatebench.search.improving import search_for
-from delegatebench.search.prospects import prospect_of, with_frozen_shapes
+from delegatebench.search.prospects import has_placeholder, with_frozen_shapes
+
+_FEW_NODES = 100
+
+
+def offer_fixes(placed: Sequence[tuple[Binding, Plan | None]], *, is_survey: bool) -> dict[Binding, Offer]:
+    """A search costs several predictions. So a survey of a larger model stops at the first offer."""
+    known = sorted(
+        ((binding, plan) for binding, plan in placed if plan),
+        key=lambda each: each[1].coverage.known_macs or 0,
+    )
+    offers = {}
+    for binding, plan in known:
+        is_brief = is_survey and plan.coverage.total_nodes > _FEW_NODES
+        if is_brief and (plan.coverage.known_macs or 0) >= NEARLY_ALL and not plan.later_failures():
+            continue
+        if offer := offer_fix(binding, plan):
+            offers[binding] = offer
+            if is_brief:
+                break
+    return offers
 
 
 def offer_fix(binding: Binding, plan: Plan | None) -> Offer | None:
@@ -29,20 +49,14 @@ def offer_fix(binding: Binding, plan: Plan | None) -> Offer | None:
         return None
     frozen = {plan.subgraph: binding.resized_inputs} if binding.resized_inputs else {}
     goal = Goal(binding.model, [binding.config], frozen)
-    tries = [(goal, list[str]())]
-    if not (
-        frozen
-        or any(
-            Binding(binding.model, Config(backend="cpu", signature=each.key)).open_inputs
-            for each in Entry.every(binding.model)
-        )
-    ):
-        tries.append((with_frozen_shapes(goal), ["--freeze"]))
     with suppress(ModelError):  # It cannot be edited.
-        for each, flags in tries:
-            if found := Search(each, [plan]).any_gain():
-                gain = prospect_of("", found.plans[0])
-                return Offer(command=_command(binding, flags), macs=gain.macs, partitions=gain.partitions)
+        search = Search(goal, [plan])
+        if found := search.any_gain():
+            return _offer(binding, found)
+        is_open = bool(open_inputs(binding.entry.subgraph) or binding.prepared.dynamic)
+        may_freeze = not frozen and (is_open or search.has_near_misses) and not has_placeholder(binding.model)
+        if may_freeze and (found := Search(with_frozen_shapes(goal), [plan]).any_gain()):
+            return _offer(binding, found, "--freeze")
     return None
 
 
@@ -54,9 +68,7 @@ def offer_scaling(subject: Subject) -> Offer | None:
     with suppress(ModelError):
         found = search_for(Goal(binding.model, [binding.config], {}), subject.target, dataset).any_gain()
         if found and any(site.rewrites[0].trigger is Trigger.OVERFLOW for site in found.applied.sites):
-            gain = prospect_of("", found.plans[0])
-            flags = ["--data", os.fspath(dataset.path)] if dataset else []
-            return Offer(command=_command(binding, flags), macs=gain.macs, partitions=gain.partitions)
+            return _offer(binding, found, *(["--data", os.fspath(dataset.path)] if dataset else []))
     return None
 
 
@@ -77,9 +89,10 @@ def _has_refused_node(plan: Plan) -> bool:
     return any(node.later_failures or node.status != "delegated" for _, node in plan.counted_nodes())
 
 
-def _command(binding: Binding, flags: Sequence[str]) -> str:
+def _offer(binding: Binding, found: Candidate, *flags: str) -> Offer:
     source, config = binding.model.as_stored.source, binding.config
     path = f"./{source.label}" if source.label.startswith("-") else source.label
     saved = f"fixed{PurePath(source.bundled_as[0]).suffix}" if source.bundled_as else "fixed.tflite"
     own = config_words(config, without=("threads", "benchmark"))
-    return shlex.join(["delegatebench", "fix", path, *own, *flags, "--save", saved])
+    command, coverage = ["delegatebench", "fix", path, *own, *flags, "--save", saved], found.plans[0].coverage
+    return Offer(command=shlex.join(command), macs=coverage.known_macs, partitions=coverage.partitions)

@@ -26,9 +26,8 @@ def prospects(search: Search) -> Iterator[Prospect]:
     plans = best.plans if best else search.before
     if all(plan.coverage.nodes == 1 and not plan.later_failures() for plan in plans):
         return
-    has_placeholder = any(Binding(goal.model, config).open_inputs for config in goal.configs)
     others = {
-        "--shape" if has_placeholder else "--freeze": with_frozen_shapes(goal),
+        "--shape" if has_placeholder(goal.model) else "--freeze": with_frozen_shapes(goal),
         "--lossy": replace(goal, is_lossy=True),
     }
     if search.is_held_by_size:
@@ -42,11 +41,15 @@ def prospects(search: Search) -> Iterator[Prospect]:
             or (best and found.cost >= best.cost - LEAST_GAIN)
         ):
             continue
-        yield prospect_of(flag, found.plans[0], wider.size_of(found) if flag == _UNLIMITED else None)
+        yield _prospect(flag, found.plans[0], wider.size_of(found) if flag == _UNLIMITED else None)
         if flag == _UNLIMITED:
             yield from _option_as_good(
                 best.applied.model if best else goal.model, goal.configs[0], found.plans[0]
             )
+
+
+def has_placeholder(model: Model) -> bool:
+    return any(tensor.has_open_axis for entry in Entry.every(model) for tensor in entry.subgraph.inputs)
 
 
 def with_frozen_shapes(goal: Goal) -> Goal:
@@ -54,7 +57,7 @@ def with_frozen_shapes(goal: Goal) -> Goal:
     return replace(goal, frozen=closed | dict(goal.frozen))
 
 
-def prospect_of(flag: str, plan: Plan, size: int | None = None) -> Prospect:
+def _prospect(flag: str, plan: Plan, size: int | None = None) -> Prospect:
     return Prospect(
         flag=flag, macs=plan.coverage.known_macs, partitions=plan.coverage.partitions, size_bytes=size
     )
@@ -70,5 +73,5 @@ def _option_as_good(model: Model, config: Config, wanted: Plan) -> Iterator[Pros
             and not plan.later_failures()
             and uses_fp16(changed) == uses_fp16(Binding(model, config))
         ):
-            yield prospect_of(f"--set {setting}", plan)
+            yield _prospect(f"--set {setting}", plan)
             return

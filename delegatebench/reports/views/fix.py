@@ -99,10 +99,10 @@ def _facts(report: FixReport) -> Iterator[tuple[str, Line]]:
 
 
 def _unchanged(report: FixReport) -> Line:
-    return Span(
-        "unchanged: " + ("every gain was rolled back" if report.rolled_back else "no rewrite gains anything"),
-        "strong",
-    )
+    why = "no rewrite gains anything"
+    if any(each.size_bytes for each in report.prospects):
+        why += " within the limit on growth"
+    return Span(f"unchanged: {'every gain was rolled back' if report.rolled_back else why}", "strong")
 
 
 def _outputs(report: FixReport) -> Line:
