@@ -1,68 +1,232 @@
-"""From each node's errors to the ranked layers, their causes in words, and what lies behind them all."""
+"""From each node's errors to the ranked layers, with their causes in words."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from delegatebench import codes
-from delegatebench.analysis.op_groups import VIEWS
+from delegatebench.analysis.schemes import Scheme, layer_scheme
 from delegatebench.errors import EngineError
 from delegatebench.evaluate.layers import LayerSurvey
 from delegatebench.evaluate.paired import Callers
 from delegatebench.inputs.feeds import Feed
-from delegatebench.inputs.real_values import is_quantized, real_range
-from delegatebench.model import Node, Op, Subgraph
+from delegatebench.inputs.real_values import is_quantized, real_range, to_real
+from delegatebench.model import Node, Op, Subgraph, Tensor
 from delegatebench.notices import Notice
-from delegatebench.results.accuracy import Blame, Diagnosis, InputRange, Layer, LayerCause
+from delegatebench.results.accuracy import Blame, Layer, LayerCause
 from delegatebench.targets.target import Target
-from delegatebench.verify.fidelity.advice import Adviser, quantizer_of
-from delegatebench.verify.fidelity.input_ranges import misfit_text, range_fit, span_text
+from delegatebench.verify.fidelity.advice import WEIGHTED_OPS, Advice, Adviser, quantizer_of
+from delegatebench.verify.fidelity.diagnosis import WORTH_FIXING
+from delegatebench.verify.fidelity.input_ranges import range_fit, span_text
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.node_errors import Fit, NodeError
+from delegatebench.verify.fidelity.ranges import SCALE_KEEPERS, sharers
 from delegatebench.verify.fidelity.weights import node_weights
 
-WORTH_FIXING = 0.03  # A sound int8 layer's own error is about 0.01.
 _NOT_THE_SAME_WEIGHTS = 0.3  # Even 4 bits with one scale usually stay below this.
-_SCALE_KEEPERS = VIEWS | {Op.TRANSPOSE, Op.MAX_POOL_2D, Op.AVERAGE_POOL_2D, Op.SLICE, Op.STRIDED_SLICE}
+_OF_RANGES = ("coarse_scale", "clipping")  # Steps so coarse can end the range below the values, too.
+_ERASED = 0.99  # The weight that a softmax gives a masked score, against one that is not.
 
 
-def ranked_layers(survey: LayerSurvey, adviser: Adviser) -> list[Layer]:
-    """A node with several outputs appears once, with its worst."""
-    errors = {tensor: error for tensor, error in survey.errors.items() if error.values}
-    layers = {tensor: _layer(survey, error, adviser) for tensor, error in errors.items()}
-    for tensor, error in errors.items():
-        source = error.node.present_inputs[0]
-        if source in layers and _misreads_scale(error, errors[source]):
-            reader, writer = layers[tensor], layers[source]
-            message = f"Its scale is not the one that node {reader.node} was quantized for."
-            update = {"message": message, "fix": "Quantize the model again, and edit no scale afterwards."}
-            layers[source] = writer.model_copy(
-                update=update | {"own_error": max(writer.own_error, reader.own_error)}
+@dataclass(frozen=True)
+class _Finding:
+    cause: LayerCause
+    message: str
+    advice: Advice
+
+
+class _Ranking:
+    def __init__(self, survey: LayerSurvey, adviser: Adviser) -> None:
+        self._pairing, self._adviser = survey.pairing, adviser
+        self._graph, self._reference = (
+            side.entry.subgraph for side in (survey.interface.model, survey.interface.reference)
+        )
+        self._errors = {tensor: error for tensor, error in survey.errors.items() if error.values}
+
+    def layers(self) -> list[Layer]:
+        """A node with several outputs appears once, with its worst."""
+        layers = {tensor: self._layer(error) for tensor, error in self._errors.items()}
+        for tensor, error in self._errors.items():
+            source = error.node.present_inputs[0]
+            if source in layers and _misreads_scale(error, self._errors[source]):
+                message = f"Its scale is not the one that node {error.node.index} was quantized for."
+                advice = Advice("Quantize the model again, and edit no scale afterwards.")
+                finding = _Finding(layers[source].cause or "arithmetic", message, advice)
+                layers[source] = _charged(layers[source], error.own_error, finding)
+                layers[tensor] = self._layer(error.without_rest())
+            elif padded := self._padding_behind(error):
+                layers[padded] = _charged(layers[padded], error.own_error, self._of_padding(error, padded))
+                layers[tensor] = self._layer(error.without_output())
+        by_node: dict[int, Layer] = {}
+        for layer in sorted(layers.values(), key=lambda layer: -layer.own_error):
+            by_node.setdefault(layer.node, layer)
+        return list(by_node.values())
+
+    def _layer(self, error: NodeError) -> Layer:
+        node, (cause, fit) = error.node, error.cause()
+        setter = self._range_setter(fit)
+        layer = Layer(
+            subgraph=self._graph.index,
+            node=node.index,
+            op=node.op_name,
+            name=node.name,
+            own_error=error.own_error,
+            total_error=error.total_error,
+            cause=None,
+            at="output" if fit is error.output else "input",
+            quantized=real_range(fit.tensor) if fit.watch else None,
+            step=fit.tensor.scale if fit.watch else None,
+            seen=fit.seen,
+            clipped=fit.watch.clipped_share if fit.watch else None,
+            range_of=setter.node.index if setter else None,
+            histogram=fit.histogram(),
+            weights_error=error.weights_error,
+            paired_by=self._pairing.pairs[error.output.tensor].by,
+            message=None,
+            fix=None,
+        )
+        return _charged(layer, 0, self._finding(error, cause, fit)) if cause else layer
+
+    def _finding(self, error: NodeError, cause: LayerCause, fit: Fit) -> _Finding:
+        node, adviser, scheme = error.node, self._adviser, _scheme(self._graph, error.node)
+        tensor = self._pairing.pairs[
+            fit.tensor if fit.tensor in self._pairing.pairs else node.output
+        ].reference
+        original = self._pairing.nodes.get(node) or self._reference.producer(tensor)
+        in_float = adviser.float_node(original, scheme) if original else adviser.float_tensor(tensor, scheme)
+        if cause == "mask":
+            return _Finding(cause, _mask_text(error), adviser.float_mask(tensor, scheme))
+        if cause == "weights":
+            return self._of_weights(error, original, in_float)
+        if cause == "arithmetic" and not (fit.watch or error.weights_error):
+            advice = Advice("`diff` checks the delegate's arithmetic.")
+            return _Finding(cause, "It is not quantized, yet it computes otherwise.", advice)
+        if cause == "arithmetic" or not fit.seen:
+            message = "Neither its ranges nor its weights explain it: it computes otherwise."
+            return _Finding(cause, message, in_float)
+        seen = span_text(fit.seen)
+        if not fit.watch:
+            message = (
+                f"Its input spans {seen}, and is rounded to 8 bits as it runs, which outliers make coarse."
             )
-            layers[tensor] = _layer(survey, error.without_rest(), adviser)
-    by_node: dict[int, Layer] = {}
-    for layer in sorted(layers.values(), key=lambda layer: -layer.own_error):
-        by_node.setdefault(layer.node, layer)
-    return list(by_node.values())
+            return _Finding(cause, message, adviser.float_inputs(original) if original else in_float)
+
+        span, is_output = real_range(fit.tensor), fit is error.output
+        held = f"Its {'output' if is_output else 'input'} holds {span_text(span)}"
+        advice = adviser.float_tensor(tensor, scheme, [original] if original and is_output else [])
+        if cause == "clipping":
+            message = f"{held}, and the values span {seen}: {fit.watch.clipped_share:.1%} are clipped."
+            return _Finding(cause, message, advice.after(f"{adviser.widen()} Or else:"))
+        message = f"{held} in steps of {fit.tensor.scale:.3g}, and the values span {seen}."
+        if setter := self._range_setter(fit):
+            message += f" It must share the range of node {setter.node.index}, {setter.node.op_name}."
+        elif range_fit(span, fit.seen, 0) == "too_wide":
+            advice = adviser.narrow()
+        return _Finding(cause, message, advice)
+
+    def _of_weights(self, error: NodeError, original: Node | None, in_float: Advice) -> _Finding:
+        node, gap, scheme = error.node, error.weights_error or 0, _scheme(self._graph, error.node)
+        tensor = max((each.tensor for each in node_weights(self._graph, node).values()), key=lambda t: t.size)
+        message, advice = f"Its {tensor.dtype} weights are {gap:.1%} off the reference's.", in_float
+        if max(gap, error.channel_error) < WORTH_FIXING / 3 and node.optional_input(2):
+            message += " Its bias may be further off."
+        layer = original if node.op in WEIGHTED_OPS else None
+        if layer and tensor.quantization and not tensor.quantization.per_channel and tensor.rank > 1:
+            message += " They share one scale"
+            if error.channel_error > 2 * gap:
+                message += f", which the largest set, so a typical channel is {error.channel_error:.1%} off"
+            message, advice = f"{message}.", self._adviser.per_channel(layer, scheme)
+        elif layer and tensor.dtype.bits < 8:
+            advice = self._adviser.eight_bit_weights(layer, scheme)
+        elif gap > _NOT_THE_SAME_WEIGHTS or tensor.dtype.numpy.kind == "f":
+            advice = Advice("Rounding does not explain that. Check that both files come from one checkpoint.")
+        return _Finding("weights", message, advice)
+
+    def _range_setter(self, fit: Fit) -> NodeError | None:
+        """For a range that is far too wide: the node that fills it, where the two have to share one."""
+        if not _is_too_wide(fit):
+            return None
+        others = (self._errors[t] for t in sharers(self._graph, fit.tensor) if t in self._errors)
+        filling = (other for other in others if _padding(other.node) or not _is_too_wide(other.output))
+        return min(filling, key=lambda other: other.node.index, default=None)
+
+    def _padding_behind(self, error: NodeError) -> Tensor | None:
+        """The output of the padding whose constant made this node's steps too coarse."""
+        cause, fit = error.cause()
+        setter = self._range_setter(fit) if cause in _OF_RANGES and fit is error.output else None
+        return setter.node.output if setter and setter is not error and _padding(setter.node) else None
+
+    def _of_padding(self, victim: NodeError, padded: Tensor) -> _Finding:
+        fit, node = victim.output, self._errors[padded].node
+        assert fit.seen
+        message = (
+            f"Its padding constant, {_padding(node):.4g}, widens the range that it shares with node "
+            f"{victim.node.index} to {span_text(real_range(padded))}, in steps of {padded.scale:.3g}. "
+            f"The values span {span_text(fit.seen)}."
+        )
+        original = self._pairing.nodes.get(victim.node)
+        advice = self._adviser.float_tensor(
+            self._pairing.pairs[fit.tensor].reference,
+            _scheme(self._graph, node),
+            [original] if original else [],
+        )
+        words = "Pad with a value within that span, or let the next layer pad for itself. Or else:"
+        return _Finding("padding", message, advice.after(words))
 
 
-def diagnosis(inputs: Sequence[InputRange], layers: Sequence[Layer], adviser: Adviser) -> Diagnosis | None:
-    """Calibration is to blame where an input's range is wrong, or the ranges of a third of the layers."""
-    fits = [
-        range_fit(layer.quantized, layer.seen, layer.clipped or 0)
-        for layer in layers
-        if layer.quantized and layer.seen
-    ]
-    wrong = {"wide": fits.count("too_wide"), "narrow": fits.count("too_narrow")}
-    way, count = max(wrong.items(), key=lambda item: item[1])
-    findings = [misfit_text(each) for each in inputs if each.fit != "fits"]
-    is_harmless = layers and layers[0].own_error < WORTH_FIXING
-    if is_harmless or not (findings or count >= max(2, len(fits) / 3)):
+def _charged(layer: Layer, own_error: float, finding: _Finding) -> Layer:
+    own_error = max(own_error, layer.own_error)
+    advice = finding.advice if own_error >= WORTH_FIXING else None
+    return layer.model_copy(
+        update={
+            "own_error": own_error,
+            "cause": finding.cause,
+            "message": finding.message,
+            "fix": advice and str(advice),
+            "commands": advice.commands if advice else (),
+        }
+    )
+
+
+def _scheme(graph: Subgraph, node: Node) -> Scheme:
+    """Also for a node that is no layer, such as a lookup or an addition."""
+    if scheme := layer_scheme(graph, node):
+        return scheme
+    kind = "full-integer" if is_quantized(node.output) else "weight-only"
+    if kind == "weight-only" and any(t.quantization or t.block_quantization for t in node.present_inputs):
+        kind = "dynamic-range"
+    return Scheme(kind=kind, activations=str(node.output.dtype), weights="")
+
+
+def _mask_text(error: NodeError) -> str:
+    fit = error.output
+    held = f"its output holds {span_text(real_range(fit.tensor))}" if fit.watch else "it is changed"
+    if error.mask_leak >= _ERASED:
+        return (
+            f"The attention mask is erased: {held}, so 0 and {error.mask_value:.3g} became one value. "
+            "The model attends to what it should ignore, such as padding."
+        )
+    if error.mask_leak >= error.own_error:
+        return (
+            f"The attention mask is weakened: {held}, so a masked score still counts {error.mask_leak:.0%}."
+        )
+    return (
+        f"The attention mask's {error.mask_value:.3g} shares a range with the scores: {held} in steps of "
+        f"{fit.tensor.scale:.3g}, and the scores span {span_text(fit.seen or (0, 0))}."
+    )
+
+
+def _is_too_wide(fit: Fit) -> bool:
+    return bool(fit.watch and fit.seen and range_fit(real_range(fit.tensor), fit.seen, 0) == "too_wide")
+
+
+def _padding(node: Node) -> float | None:
+    """A PADV2's constant, if it lies at an end of the output's range, and so has set that."""
+    constant = node.optional_input(2) if node.op is Op.PADV2 else None
+    if not (constant and constant.is_constant and constant.size == 1 and is_quantized(node.output)):
         return None
-    if count:
-        findings.append(f"The range is far too {way} in {count:,} of {len(fits):,} quantized layers.")
-    fix = f"{adviser.recalibrate()} If they were, it is these samples that are scaled wrongly."
-    return Diagnosis(kind="calibration", message=" ".join(findings), fix=fix)
+    value, (low, high) = float(to_real(constant.value(), constant).item()), real_range(node.output)
+    return value if abs(value) > (high - low) / 2 else None
 
 
 def _misreads_scale(error: NodeError, source: NodeError) -> bool:
@@ -70,7 +234,7 @@ def _misreads_scale(error: NodeError, source: NodeError) -> bool:
     node = error.node
     if not is_quantized(node.input(0)) or error.cause()[0] != "arithmetic":
         return False
-    if node.op in _SCALE_KEEPERS:
+    if node.op in SCALE_KEEPERS:
         return node.input(0).scale != node.output.scale and source.output.error > error.output.error
     weights, bias = node.optional_input(1), node.optional_input(2)
     if not (weights and weights.quantization and bias and bias.is_constant and bias.quantization):
@@ -79,79 +243,23 @@ def _misreads_scale(error: NodeError, source: NodeError) -> bool:
     return not np.isclose(implied, node.input(0).scale, rtol=0.02, atol=0)
 
 
-def _layer(survey: LayerSurvey, error: NodeError, adviser: Adviser) -> Layer:
-    node, graph = error.node, survey.interface.model.entry.subgraph
-    cause, fit = error.cause()
-    message, fix = _explained(graph, error, cause, fit, adviser) if cause else (None, None)
-    return Layer(
-        subgraph=graph.index,
-        node=node.index,
-        op=node.op_name,
-        name=node.name,
-        own_error=error.own_error,
-        total_error=error.total_error,
-        cause=cause,
-        at="output" if fit is error.output else "input",
-        quantized=real_range(fit.tensor) if fit.watch else None,
-        step=fit.tensor.scale if fit.watch else None,
-        seen=fit.seen,
-        clipped=fit.watch.clipped_share if fit.watch else None,
-        histogram=fit.histogram(),
-        weights_error=error.weights_error,
-        paired_by=survey.pairing.pairs[error.output.tensor].by,
-        message=message,
-        fix=fix if error.own_error >= WORTH_FIXING else None,
-    )
-
-
-def _explained(
-    graph: Subgraph, error: NodeError, cause: LayerCause, fit: Fit, adviser: Adviser
-) -> tuple[str, str]:
-    node = error.node
-    if cause == "weights":
-        return _of_weights(graph, node, error.weights_error or 0, adviser)
-    if cause == "arithmetic" and not (fit.watch or error.weights_error):
-        return "It is not quantized, yet it computes otherwise.", "`diff` checks the delegate's arithmetic."
-    if cause == "arithmetic" or not fit.seen:
-        return "Neither its ranges nor its weights explain it: it computes otherwise.", adviser.keep_float(
-            node
-        )
-    subject, seen = "Its output" if fit is error.output else "Its input", span_text(fit.seen)
-    if not fit.watch:
-        message = f"Its input spans {seen}, and is rounded to 8 bits as it runs, which outliers make coarse."
-        return message, adviser.float_inputs(node)
-    span, clipped, step = real_range(fit.tensor), fit.watch.clipped_share, fit.tensor.scale
-    held = f"{subject} holds {span_text(span)}"
-    if cause == "clipping":
-        return f"{held}, and the values span {seen}: {clipped:.1%} are clipped.", adviser.widen()
-    message = f"{held} in steps of {step:.3g}, and the values span {seen}."
-    return message, adviser.narrow() if range_fit(span, fit.seen, 0) == "too_wide" else adviser.finer(node)
-
-
-def _of_weights(graph: Subgraph, node: Node, error: float, adviser: Adviser) -> tuple[str, str]:
-    tensor = max((each.tensor for each in node_weights(graph, node).values()), key=lambda each: each.size)
-    message = f"Its {tensor.dtype} weights are {error:.1%} off the reference's."
-    if error < WORTH_FIXING / 3 and node.optional_input(2):
-        message = f"{message} Its bias may be further off."
-    if tensor.quantization and not tensor.quantization.per_channel and tensor.rank > 1:
-        return f"{message} They share one scale.", adviser.per_channel()
-    if tensor.dtype.bits < 8:
-        return message, adviser.eight_bit_weights(node)
-    if error > _NOT_THE_SAME_WEIGHTS or tensor.dtype.numpy.kind == "f":
-        return message, "Rounding does not explain that. Check that both files come from one checkpoint."
-    return message, adviser.keep_float(node)
+def adviser_for(interface: Interface) -> Adviser:
+    reference = interface.reference
+    quantizer = quantizer_of(interface.model.model, reference.model)
+    return Adviser(quantizer, reference.model, reference.entry.subgraph)
 
 
 def blamed_layers(
     target: Target, callers: Callers, interface: Interface, source: Feed
 ) -> tuple[list[Layer], Blame | None, list[Notice]]:
-    inner, quantizer = LayerSurvey(interface), quantizer_of(interface.model.model, interface.reference.model)
+    inner, adviser = LayerSurvey(interface), adviser_for(interface)
     try:
         inner.run(target, callers, source, inner.chosen(len(source)))
     except EngineError as error:
         return [], None, [layers_unchecked(error)]
-    blame = Blame(samples=inner.samples, unpaired_nodes=len(inner.pairing.unpaired), quantizer=quantizer)
-    return ranked_layers(inner, Adviser(quantizer, interface.model.entry.subgraph)), blame, []
+    unpaired = len(inner.pairing.unpaired)
+    blame = Blame(samples=inner.samples, unpaired_nodes=unpaired, quantizer=adviser.quantizer)
+    return _Ranking(inner, adviser).layers(), blame, []
 
 
 def layers_unchecked(error: Exception) -> Notice:

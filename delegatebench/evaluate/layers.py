@@ -24,11 +24,13 @@ from delegatebench.targets.worker import Worker
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.node_errors import Fit, NodeError
 from delegatebench.verify.fidelity.pairing import CONVERSIONS, Pairing
+from delegatebench.verify.fidelity.ranges import to_softmax
 from delegatebench.verify.fidelity.weights import node_weights, weights_gap
-from delegatebench.verify.tolerance import relative
+from delegatebench.verify.tolerance import relative, squared_error
 
 MOST_SAMPLES, LEAST_SAMPLES = 32, 2
 _VALUE_BUDGET = 10_000_000  # Over all tensors and samples. Large tensors need few samples to be well known.
+_MOST_CHANNELS = 64
 _DYNAMIC_OPS = (Op.FULLY_CONNECTED, Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.BATCH_MATMUL, Op.TRANSPOSE_CONV)
 
 
@@ -165,6 +167,10 @@ class LayerSurvey:
         if node.op in _DYNAMIC_OPS and first.dtype is DType.FLOAT32 and has_integer_weights:
             inputs.append(Fit(first))
         error = NodeError(node, Fit(tensor), inputs)
+        if node.op is Op.PADV2:
+            error.may_hold = "padding"
+        elif to_softmax(graph, tensor):
+            error.may_hold = "mask"
         if other := self.pairing.nodes.get(node):
             theirs = node_weights(self.interface.reference.entry.subgraph, other)
             ours = sorted(node_weights(graph, node).items(), key=lambda item: -item[1].tensor.size)
@@ -172,7 +178,24 @@ class LayerSurvey:
             if gaps:
                 error.weights_error = relative(gaps[0][0] ** 2, gaps[0][1] ** 2)
                 error.bias_gap = max((gap for gap, _ in gaps[1:]), default=0)
+                if (at := ours[0][0]) in theirs:
+                    error.channel_error = _channel_error(node, ours[0][1].tensor, theirs[at].tensor)
         return error
+
+
+def _channel_error(node: Node, ours: Tensor, theirs: Tensor) -> float:
+    """One large filter can round all the others away, and hardly move the error of the whole."""
+    if not (is_quantized(ours) and ours.rank > 1 and ours.shape == theirs.shape) or (
+        theirs.quantization and not theirs.scale
+    ):
+        return 0
+    axis = -1 if node.op in (Op.DEPTHWISE_CONV_2D, Op.BATCH_MATMUL) else 0
+    channels = list(evenly(ours.shape[axis], _MOST_CHANNELS))
+    got, wanted = (
+        np.moveaxis(to_real(tensor.value().take(channels, axis), tensor), axis, 0)
+        for tensor in (ours, theirs)
+    )
+    return float(np.median([relative(*squared_error(*pair)) for pair in zip(got, wanted, strict=True)]))
 
 
 def _for_numpy(binding: Binding) -> Binding:

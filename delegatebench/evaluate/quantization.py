@@ -7,7 +7,7 @@ from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import InputError, UsageError
-from delegatebench.evaluate.blame import blamed_layers, diagnosis, layers_unchecked
+from delegatebench.evaluate.blame import adviser_for, blamed_layers, layers_unchecked
 from delegatebench.evaluate.paired import shared_feed, start_callers
 from delegatebench.evaluate.sequence import (
     TwoSequences,
@@ -26,7 +26,7 @@ from delegatebench.results.accuracy import AccuracyReport, Layer
 from delegatebench.results.report import ModelInfo
 from delegatebench.results.scores import least_alike
 from delegatebench.targets.driver import Status
-from delegatebench.verify.fidelity.advice import Adviser, quantizer_of
+from delegatebench.verify.fidelity.diagnosis import diagnosis
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.weights import have_same_weights
 
@@ -66,12 +66,11 @@ def accuracy_on_samples(
             blamed_layers(subject.target, callers, interface, feed) if layers else ([], None, [])
         )
     inputs, similarities = tuple(survey.inputs.ranges()), tuple(survey.likeness.figures())
-    adviser = Adviser(quantizer_of(binding.model, reference), binding.entry.subgraph)
-    found = diagnosis(inputs, ranked, adviser) if dataset else None
+    found = diagnosis(binding.model, inputs, ranked, adviser_for(interface), is_generated=not dataset)
     notices += [_GENERATED] if survey.data.generated else []
     notices += [] if have_same_weights(binding, interface.reference) else [_OTHER_WEIGHTS]
     notices += [*survey.notices, *interface.reference.notices]
-    if not found and not survey.data.generated:
+    if not (found and found.kind == "calibration") and not survey.data.generated:
         notices += survey.inputs.notices
     return AccuracyReport(
         **_head(subject, status, notices),

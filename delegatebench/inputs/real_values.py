@@ -48,7 +48,8 @@ def to_stored(real: Array, tensor: Tensor) -> Array:
     if is_quantized(tensor):
         if real.size and np.isnan(real.max()):
             raise InputError(f'it holds NaN, which the quantized input "{tensor.name}" cannot take.')
-        return quantize(real.astype(np.float32, copy=False), tensor)
+        with np.errstate(over="ignore"):  # A mask's lowest float, over a small scale.
+            return quantize(real.astype(np.float32, copy=False), tensor)
     with np.errstate(all="ignore"):
         stored = real.astype(dtype, copy=False)
     if dtype.kind in "iub" and not np.array_equal(stored, real):

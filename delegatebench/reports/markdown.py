@@ -14,6 +14,7 @@ from delegatebench.reports.blocks import (
     Paragraph,
     Span,
     Table,
+    plain,
     spans,
 )
 from delegatebench.reports.units import count
@@ -71,6 +72,8 @@ def _lines(block: Block, top_level: int) -> list[str]:
     match block:
         case Heading():
             return [f"{'#' * (top_level + block.level - 1)} {_text(block.text)}"]
+        case Paragraph(is_command=True):
+            return [f"    {plain(block.text)}"]  # As code, so that no escape gets into what is pasted.
         case Paragraph():
             return [_text(block.text)]
         case Facts():

@@ -7,7 +7,7 @@ from delegatebench.results.diff import OutputFigures
 from delegatebench.results.report import ModelInfo, PerSignature, Report
 from delegatebench.results.scores import Accuracy, DataInfo, OutputSimilarity, SequenceFigures
 
-LayerCause = Literal["clipping", "coarse_scale", "weights", "arithmetic"]
+LayerCause = Literal["clipping", "coarse_scale", "weights", "arithmetic", "mask", "padding"]
 Quantizer = Literal["ai-edge-quantizer", "litert-torch", "tensorflow"]
 Range = tuple[float, float]
 
@@ -61,19 +61,22 @@ class Layer(Record):
     step: float | None
     seen: Range | None
     clipped: float | None
+    range_of: int | None = None  # The node that sets a range which this one must share, and does not fill.
     histogram: tuple[int, ...]  # Of the reference's values, in equal bins across `seen`.
     weights_error: float | None
     paired_by: Literal["name", "structure"]
     message: str | None
     fix: str | None
+    commands: tuple[str, ...] = ()  # The Python statements that `fix` ends with.
 
 
 class Diagnosis(Record):
     """A cause that is wider than one layer."""
 
-    kind: Literal["calibration"]
+    kind: Literal["calibration", "recipe"]
     message: str
     fix: str
+    commands: tuple[str, ...] = ()  # The Python statements that `fix` ends with.
 
 
 class Blame(Record):

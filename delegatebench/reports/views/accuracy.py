@@ -1,6 +1,6 @@
 """The report of `accuracy`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from delegatebench.model.names import shortened
 from delegatebench.reports.blocks import (
@@ -27,14 +27,19 @@ from delegatebench.results.scores import least_alike
 SHOWN_LAYERS, EXPLAINED_LAYERS, SHOWN_SAMPLES = 8, 3, 5
 LAYER_TITLES = (">Node", "Op", ">Own", ">Total", "Cause", "Name")
 _CAUSES = {"coarse_scale": "coarse scale", None: "-"}
+_DIAGNOSES = {  # The heading, and the test case that fails.
+    "calibration": ("Calibration is to blame", "the calibration fits the data"),
+    "recipe": ("Another recipe suits this model better", "the recipe suits the model"),
+}
 
 
 def blocks(report: AccuracyReport) -> Iterator[Block]:
     yield common.title(report.results[0])
     yield Facts(list(_facts(report)))
     if found := report.diagnosis:
-        yield Heading(Span("Calibration is to blame", "bad"))
-        yield Facts([("Found", found.message), ("Fix", found.fix)])
+        yield Heading(Span(_DIAGNOSES[found.kind][0], "bad"))
+        yield Facts([("Found", found.message), ("Fix", _words(found.fix, found.commands))])
+        yield from _commands(found.commands)
     yield output_table(report.outputs)
     yield Facts([(shortened(each.name, 18), _output_line(each)) for each in report.outputs[:8]])
     yield from _worst_samples(report)
@@ -58,7 +63,7 @@ def rows(report: AccuracyReport) -> Iterator[dict[str, object]]:
         "similarity": report.similarity,
         **(report.sequence.to_dict() if report.sequence else {}),
     }
-    left_out = {"quantized", "seen", "histogram"}
+    left_out = {"quantized", "seen", "histogram", "commands"}
     yield from [shared | layer.model_dump(exclude=left_out) for layer in report.layers] or [shared]
 
 
@@ -71,7 +76,7 @@ def cases(report: AccuracyReport) -> Iterator[Case]:
     else:
         yield Case(path, "top-1 is no lower", "skipped", "There are no labels.")
     if found := report.diagnosis:
-        yield Case(path, "the calibration fits the data", "failure", f"{found.message} {found.fix}")
+        yield Case(path, _DIAGNOSES[found.kind][1], "failure", f"{found.message} {found.fix}")
     for output in report.outputs:
         name, message = f"{output.name} is intact", plain(_output_line(output))
         yield Case(path, name, "failure" if output.collapse or output.mismatch else "pass", message)
@@ -168,13 +173,20 @@ def _layers(report: AccuracyReport) -> Iterator[Block]:
     yield Heading("Layers, worst first")
     yield Table(LAYER_TITLES, [layer_row(layer, 24) for layer in layers])
     yield Paragraph(Span(method_text(report), "dim"))
-    if blamed := [layer for layer in layers if layer.fix][:EXPLAINED_LAYERS]:
-        yield Items(
-            [
-                Item(
-                    [Span(f"Node {layer.node}. ", "strong"), layer.message or ""],
-                    [] if report.diagnosis else [layer.fix or ""],
-                )
-                for layer in blamed
-            ]
-        )
+    blamed = [layer for layer in report.layers if layer.fix]
+    for layer in blamed[:EXPLAINED_LAYERS]:
+        details = [] if report.diagnosis else [_words(layer.fix or "", layer.commands)]
+        yield Items([Item([Span(f"Node {layer.node}. ", "strong"), layer.message or ""], details)])
+        yield from _commands(layer.commands if details else ())
+    if report.diagnosis and report.diagnosis.kind == "recipe":
+        yield Paragraph(Span("To keep this recipe, --format json has a fix for each layer.", "dim"))
+    elif not report.diagnosis and (more := len(blamed[EXPLAINED_LAYERS:])):
+        yield Paragraph(Span(f"--format json has a fix for {count(more, 'more layer')}.", "dim"))
+
+
+def _words(fix: str, commands: Sequence[str]) -> str:
+    return fix.removesuffix("; ".join(commands)).rstrip()
+
+
+def _commands(commands: Sequence[str]) -> Iterator[Block]:
+    return (Paragraph(command, is_command=True) for command in commands)

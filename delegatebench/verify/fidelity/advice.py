@@ -1,59 +1,54 @@
-"""What to change, in the words of the quantizer that made the file."""
+"""What to change, in the words of the quantizer that made the file.
 
-import re
+scripts/check_advice.py runs every command for ai-edge-quantizer against it.
+"""
+
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from delegatebench.model import DType, Model, Node, Op, Subgraph
+from delegatebench.analysis.schemes import Scheme, layer_scheme
+from delegatebench.model import Model, Node, Op, Subgraph, Tensor
 from delegatebench.results.accuracy import Quantizer
+from delegatebench.verify.fidelity.ranges import holders, to_softmax
+from delegatebench.verify.fidelity.scopes import Scopes
+
+# The ops whose weights ai-edge-quantizer quantizes, by its names for them.
+WEIGHTED_OPS = {
+    **{op: op.name for op in (Op.FULLY_CONNECTED, Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.BATCH_MATMUL)},
+    Op.EMBEDDING_LOOKUP: "EMBEDDING_LOOKUP",
+    Op.TRANSPOSE_CONV: "CONV_2D_TRANSPOSE",
+}
+_RECIPES = {
+    "dynamic-range": "dynamic_wi8_afp32",
+    "weight-only": "weight_only_wi8_afp32",
+    "int8": "static_wi8_ai8",
+    "int16": "static_wi8_ai16",
+}
+_CALIBRATION_DATA: dict[Quantizer | None, str] = {
+    "ai-edge-quantizer": "the data that you pass to Quantizer.calibrate()",
+    "litert-torch": "the samples that you run through the model after prepare_pt2e()",
+    "tensorflow": "converter.representative_dataset",
+    None: "the calibration data",
+}
+_NODES_A_LINE = 8
+_ON_QT = "On your Quantizer, after its recipe is loaded and before it calibrates:"
+# A PT2EQuantizer refuses None as a module's config, so it cannot leave one layer out.
+_NOT_PT2E = "PT2E cannot do that for one layer. Quantize the float file with ai-edge-quantizer, and add:"
+_DYNAMIC = Scheme(kind="dynamic-range", activations="float32", weights="int8")
+_WEIGHT_ONLY = Scheme(kind="weight-only", activations="float32", weights="int8")
 
 
 @dataclass(frozen=True)
-class Words:
-    """`{op}`, `{name}` and `{regex}` stand for the node."""
+class Advice:
+    words: str
+    commands: tuple[str, ...] = ()  # Python statements. `qt` is the user's Quantizer.
 
-    calibration: str
-    keep_float: str
-    more_bits: str
-    per_channel: str
-    eight_bit_weights: str
-    weight_only: str
+    def after(self, words: str) -> "Advice":
+        return Advice(f"{words} {self.words}", self.commands)
 
-
-_WORDS: dict[Quantizer | None, Words] = {
-    "ai-edge-quantizer": Words(
-        calibration="the data that you pass to Quantizer.calibrate()",
-        keep_float='update_quantization_recipe({regex}, "{op}", algorithm_key="no_quantize")',
-        more_bits='add_static_config({regex}, "{op}", activation_num_bits=16, weight_num_bits=8)',
-        per_channel="granularity CHANNELWISE",
-        eight_bit_weights='num_bits=8 for the regex {regex}, or algorithm_key="OCTAV"',
-        weight_only='add_weight_only_config({regex}, "{op}", num_bits=8)',
-    ),
-    "litert-torch": Words(
-        calibration="the samples that you run through the model after prepare_pt2e()",
-        keep_float="leave its module out of the PT2EQuantizer's config",
-        more_bits="export in float, and apply ai-edge-quantizer's static_wi8_ai16 recipe",
-        per_channel="get_symmetric_quantization_config(is_per_channel=True)",
-        eight_bit_weights="an int8 recipe in quant_config",
-        weight_only="a weight-only recipe in quant_config",
-    ),
-    "tensorflow": Words(
-        calibration="converter.representative_dataset",
-        keep_float='QuantizationDebugOptions(denylisted_nodes=["{name}"])',
-        more_bits="OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8 in supported_ops",
-        per_channel="convert again with a current TFLiteConverter, whose default that is",
-        eight_bit_weights="tf.lite.Optimize.DEFAULT alone",
-        weight_only="target_spec.supported_types = [tf.float16]",
-    ),
-    None: Words(
-        calibration="the calibration data",
-        keep_float="exclude it from quantization",
-        more_bits="a 16x8 scheme",
-        per_channel="the quantizer's per-channel setting",
-        eight_bit_weights="the quantizer's setting for this layer",
-        weight_only="weight-only quantization",
-    ),
-}
+    def __str__(self) -> str:
+        return f"{self.words} {'; '.join(self.commands)}".rstrip()
 
 
 def quantizer_of(model: Model, reference: Model) -> Quantizer | None:
@@ -77,46 +72,150 @@ def quantizer_of(model: Model, reference: Model) -> Quantizer | None:
 
 
 class Adviser:
-    def __init__(self, quantizer: Quantizer | None, graph: Subgraph) -> None:
-        self._words, self._graph = _WORDS[quantizer], graph
+    """Its nodes and tensors are the reference's, since that is what a quantizer is given."""
 
-    def recalibrate(self) -> str:
-        return f"Calibrate again. Prepare {self._words.calibration} exactly as the model's real inputs are."
+    def __init__(self, quantizer: Quantizer | None, reference: Model, graph: Subgraph) -> None:
+        self.quantizer, self._graph, self._scopes = quantizer, graph, Scopes(reference.subgraphs)
+        self._data = _CALIBRATION_DATA[quantizer]
 
-    def widen(self) -> str:
-        return f"Add samples like these to {self._words.calibration}."
+    def recalibrate(self) -> Advice:
+        return Advice(
+            f"Calibrate again. Prepare {self._data} exactly as the model's real inputs are. "
+            "If they were, it is these samples that are scaled wrongly."
+        )
 
-    def narrow(self) -> str:
-        return f"Look for outliers, or samples at another scale, in {self._words.calibration}."
+    def widen(self) -> Advice:
+        words = f"If {self._data} lacks samples like these, add some."
+        if self.quantizer == "ai-edge-quantizer":
+            words += " It averages its samples' ranges, so it clips even some of those."
+        return Advice(words)
 
-    def finer(self, node: Node) -> str:
-        if node.op is Op.QUANTIZE or node.output.dtype is DType.INT16:
-            return self.keep_float(node)
-        return f"Give it 16-bit activations: {self._for(self._words.more_bits, node)}."
+    def narrow(self) -> Advice:
+        return Advice(f"Look for outliers, or samples at another scale, in {self._data}.")
 
-    def keep_float(self, node: Node) -> str:
-        if node.op is Op.QUANTIZE and (readers := self._graph.consumers(node.output)):
-            return f"Keep node {readers[0].index} in float: {self._for(self._words.keep_float, readers[0])}."
-        return f"Keep it in float: {self._for(self._words.keep_float, node)}."
+    def float_tensor(self, tensor: Tensor, scheme: Scheme, makers: Sequence[Node] = ()) -> Advice:
+        """More bits for one node would not do: its readers would round the tensor again."""
+        nodes = list(dict.fromkeys([*makers, *holders(self._graph, tensor)]))
+        ends = ["INPUT"] if tensor in self._graph.inputs else []
+        ends += ["OUTPUT"] if any(t in self._graph.outputs for node in nodes for t in node.outputs) else []
+        words = "Keep that tensor in float, in the nodes that write and read it."
+        if ends:
+            words += f" The model's {' and '.join(ends).lower()} may become float."
+        return self._in_float(words, nodes, scheme, ends, keeps_weights=True)
 
-    def float_inputs(self, node: Node) -> str:
-        return f"Keep its inputs in float: {self._for(self._words.weight_only, node)}."
+    def float_mask(self, tensor: Tensor, scheme: Scheme) -> Advice:
+        """From wherever it is first a mask, since a range that holds one cannot hold the scores."""
+        producer = self._graph.producer(tensor)
+        nodes = [*([producer] if producer else []), *to_softmax(self._graph, tensor)]
+        ends = ["INPUT"] if tensor in self._graph.inputs else []
+        return self._in_float("Keep the mask in float, up to each softmax.", nodes, scheme, ends)
 
-    def per_channel(self) -> str:
-        return f"Give each channel its own scale: {self._words.per_channel}."
+    def float_node(self, node: Node, scheme: Scheme) -> Advice:
+        return self._in_float("Keep it in float.", [node], scheme)
 
-    def eight_bit_weights(self, node: Node) -> str:
-        return f"Give its weights 8 bits: {self._for(self._words.eight_bit_weights, node)}."
+    def float_inputs(self, node: Node) -> Advice:
+        words = "Keep its inputs in float, and quantize only its weights."
+        if self.quantizer == "tensorflow":
+            return Advice(
+                "The converter cannot do that for one layer. Store the weights as float16 instead:",
+                ("converter.target_spec.supported_types = [tf.float16]",),
+            )
+        return self._for_qt(words, self._weights(node, _WEIGHT_ONLY))
 
-    def _for(self, template: str, node: Node) -> str:
-        regex = _regex(node.name, [other.name for other in self._graph.nodes if other is not node])
-        return template.format(op=node.op_name, name=node.name, regex=regex)
+    def per_channel(self, node: Node, scheme: Scheme) -> Advice:
+        words = "Quantize the weights per channel, each with its own scale."
+        if self.quantizer == "tensorflow":
+            return Advice(
+                f"{words} A current TFLiteConverter does, unless this is turned on:",
+                ("converter._experimental_disable_per_channel = False",),
+            )
+        if self.quantizer == "litert-torch":
+            return _pt2e(words, is_dynamic=scheme.kind != "full-integer")
+        return self._for_qt(words, self._weights(node, scheme))
+
+    def eight_bit_weights(self, node: Node, scheme: Scheme) -> Advice:
+        words = "Give its weights 8 bits."
+        return self._for_qt(words, self._weights(node, scheme))
+
+    def dynamic_range(self) -> Advice:
+        words = (
+            "Use dynamic-range quantization, unless your hardware needs integer activations. Its layers "
+            "still multiply in int8, but the tensors between them stay in float, and it needs no calibration."
+        )
+        if self.quantizer == "litert-torch":
+            return _pt2e(words, is_dynamic=True)
+        if self.quantizer == "tensorflow":
+            return Advice(
+                words,
+                (
+                    "converter.representative_dataset = None",
+                    "converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]",
+                    "converter.inference_input_type = converter.inference_output_type = tf.float32",
+                ),
+            )
+        return self._recipe(words, _DYNAMIC)
+
+    def eight_bit_recipe(self, scheme: Scheme) -> Advice:
+        return self._recipe("Use 8-bit weights throughout, if the larger file is acceptable.", scheme)
+
+    def _recipe(self, words: str, scheme: Scheme) -> Advice:
+        if self.quantizer != "ai-edge-quantizer":
+            return Advice(words)
+        name = _RECIPES.get(scheme.kind) or _RECIPES.get(scheme.activations, _RECIPES["int8"])
+        return Advice(f"{words} On your Quantizer:", (f"qt.load_quantization_recipe(recipe.{name}())",))
+
+    def _in_float(
+        self,
+        words: str,
+        nodes: Sequence[Node],
+        scheme: Scheme,
+        ends: Sequence[str] = (),
+        *,
+        keeps_weights: bool = False,
+    ) -> Advice:
+        if self.quantizer == "tensorflow":
+            # The debugger needs calibration, and writes only int8 activations.
+            return _denylist(words, nodes) if scheme.activations == "int8" else Advice(words)
+        layers = [n for n in nodes if keeps_weights and n.op in WEIGHTED_OPS and layer_scheme(self._graph, n)]
+        commands = [command for node in layers for command in self._weights(node, _DYNAMIC)]
+        others = [node for node in nodes if node not in layers]
+        lines = (others[at : at + _NODES_A_LINE] for at in range(0, len(others), _NODES_A_LINE))
+        targets = [*((self._scopes.literal(line), "*") for line in lines), *(('".*"', end) for end in ends)]
+        commands += (
+            f'qt.update_quantization_recipe({regex}, "{op}", algorithm_key="no_quantize")'
+            for regex, op in targets
+        )
+        return self._for_qt(words, commands)
+
+    def _weights(self, node: Node, scheme: Scheme) -> list[str]:
+        """Each of these is per channel by default."""
+        if node.op not in WEIGHTED_OPS:
+            return []
+        target = f'{self._scopes.literal([node])}, "{WEIGHTED_OPS[node.op]}"'
+        if scheme.kind == "weight-only":
+            return [f"qt.add_weight_only_config({target}, num_bits=8)"]
+        if scheme.kind == "dynamic-range" or node.op is Op.EMBEDDING_LOOKUP:
+            return [f"qt.add_dynamic_config({target}, num_bits=8)"]
+        bits = 16 if scheme.activations == "int16" else 8
+        return [f"qt.add_static_config({target}, activation_num_bits={bits}, weight_num_bits=8)"]
+
+    def _for_qt(self, words: str, commands: Sequence[str]) -> Advice:
+        how = {"ai-edge-quantizer": _ON_QT, "litert-torch": _NOT_PT2E}.get(self.quantizer or "")
+        return Advice(f"{words} {how}", tuple(commands)) if how and commands else Advice(words)
 
 
-def _regex(name: str, others: Sequence[str]) -> str:
-    """The shortest end of the name that picks this node alone. The quantizer puts ";" after a name."""
-    starts = [0, *(match.end() for match in re.finditer("/", name))]
-    for start in reversed(starts):
-        if name[start:] and not any(f"{name[start:]};" in f"{other};" for other in others):
-            return f"r{re.escape(name[start:]) + ';'!r}".replace("\\\\", "\\")
-    return f"r{'^' + re.escape(name) + ';'!r}".replace("\\\\", "\\")
+def _pt2e(words: str, *, is_dynamic: bool) -> Advice:
+    config = f"get_symmetric_quantization_config(is_per_channel=True, is_dynamic={is_dynamic})"
+    return Advice(f"{words} With PT2E:", (f"quantizer = PT2EQuantizer().set_global({config})",))
+
+
+def _denylist(words: str, nodes: Sequence[Node]) -> Advice:
+    names = json.dumps([node.name for node in nodes])
+    debugger = "tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)"
+    return Advice(
+        f"{words} In place of converter.convert():",
+        (
+            f"options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes={names})",
+            f"model = {debugger}.get_nondebug_quantized_model()",
+        ),
+    )

@@ -1,7 +1,9 @@
 """One node's error over the samples, and what it is made of."""
 
 import math
+from copy import copy
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from delegatebench.verify.tolerance import relative, squared_error
 HISTOGRAM_BINS = 40
 NO_ERROR = 1e-4  # Float arithmetic alone stays below this.
 _KEPT_PER_SAMPLE = 256
+_MASKED = -1e3  # At or below it, a value stands for -inf: in a softmax's mask, or in a pool's padding.
 _EXPLAINS = 0.2  # A cause this much smaller than the error may still be behind it: layers amplify.
 
 
@@ -82,13 +85,23 @@ class NodeError:
     output: Fit
     inputs: list[Fit]  # Those whose rounding is this node's doing: the model's own, and dynamic ones.
     weights_error: float | None = None
+    channel_error: float = 0  # Of the median channel, for weights that share one scale.
     bias_gap: float = 0
+    may_hold: Literal["mask", "padding"] | None = None  # Values whose size means nothing.
+    mask_value: float = 0  # The lowest, if it did hold a mask.
+    mask_leak: float = 0  # The weight that a softmax would give a masked score, against one that is not.
     own: Array = field(default_factory=lambda: np.zeros(2))  # Squares of the error and of the values.
     total: Array = field(default_factory=lambda: np.zeros(2))
     values: int = 0
 
     def add(self, alone: Array, ideal: Array, truth: Array, observed: Array | None) -> None:
         """`alone` is from the reference's inputs, as the model stores them. `ideal` is from the same."""
+        if self.may_hold:
+            alone, ideal = self._unmasked(alone.ravel(), ideal.ravel())
+            is_kept = truth.ravel() > _MASKED
+            if observed is not None and observed.size == truth.size:
+                observed = observed.ravel()[is_kept]
+            truth = truth.ravel()[is_kept]
         error, size = squared_error(alone, ideal)
         true_size = squared_error(truth, truth)[1]
         self.own += (min(error, 1e300), max(size, true_size))
@@ -97,9 +110,18 @@ class NodeError:
         if observed is not None and observed.size == truth.size:
             self.total += (squared_error(observed, truth)[0], true_size)
 
+    def _unmasked(self, alone: Array, ideal: Array) -> tuple[Array, Array]:
+        """A mask would hide every other error by its size, and its own loss by being infinite."""
+        masked = ideal <= _MASKED
+        if self.may_hold == "mask" and masked.any() and not masked.all():
+            gap = float(alone[masked].max()) - float(alone[~masked].mean(dtype=np.float64))
+            self.mask_value = min(self.mask_value, float(ideal[masked].min()))
+            self.mask_leak = max(self.mask_leak, math.exp(min(gap, 0)))
+        return alone[~masked], ideal[~masked]
+
     @property
     def own_error(self) -> float:
-        return min(relative(*self.own), 1e9)
+        return max(min(relative(*self.own), 1e9), self.mask_leak)
 
     @property
     def total_error(self) -> float | None:
@@ -109,16 +131,28 @@ class NodeError:
         """With only the error that its output's quantization explains."""
         return replace(self, own=np.array([self.output.error**2, 1]) * self.own[1])
 
+    def without_output(self) -> "NodeError":
+        """With only the error that its output's quantization does not explain."""
+        rest = max(0, self.own_error**2 - self.output.error**2)
+        output = copy(self.output)
+        output.squares = self.output.squares * (0, 0, 1)
+        return replace(self, output=output, own=np.array([rest, 1]) * self.own[1])
+
     def cause(self) -> tuple[LayerCause | None, Fit]:
         """With the tensor that it lies in."""
         if self.own_error < NO_ERROR:
             return None, self.output
+        is_widened = self.mask_value and self.output.watch and real_range(self.output.tensor)[0] <= _MASKED
+        if self.mask_leak >= self.own_error or is_widened:
+            return "mask", self.output
         found = [(error, cause, self.output) for cause, error in self.output.causes.items()]
         rest = math.sqrt(max(0, self.own_error**2 - self.output.error**2))
         if rest > max(error for error, _, _ in found):
             bias_error = relative(self.bias_gap**2 * self.values, self.own[1])
             found = [(error, cause, fit) for fit in self.inputs for cause, error in fit.causes.items()]
-            found.append((max(self.weights_error or 0, bias_error), "weights", self.output))
+            found.append(
+                (max(self.weights_error or 0, self.channel_error, bias_error), "weights", self.output)
+            )
             # A dynamic input's error can be any share of the result: its outliers may meet small weights.
             dynamic = next((fit for fit in self.inputs if not fit.watch), None)
             found.append(

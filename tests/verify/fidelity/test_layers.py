@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import delegatebench as db
+from delegatebench.analysis.schemes import schemes
 from delegatebench.config.binding import Binding
 from delegatebench.evaluate.quantization import accuracy_on_samples
 from delegatebench.evaluate.subject import Subject
@@ -176,7 +177,10 @@ def test_advice_is_in_the_words_of_the_quantizer():
     edited = replace(quantized(cnn(), cnn_ranges()), description="MLIR Converted.")
     makers = [quantizer_of(model, original) for model in (edited, converted, exported, original)]
     assert makers == ["ai-edge-quantizer", "tensorflow", "litert-torch", None]
-    graph, node = cnn().subgraphs[0], node_named(cnn(), "head/pool")
-    assert "(r'head/pool;', \"MAX_POOL_2D\", " in Adviser(makers[0], graph).keep_float(node)
-    assert 'denylisted_nodes=["head/pool"]' in Adviser(makers[1], graph).keep_float(node)
-    assert "representative_dataset" not in Adviser(makers[2], graph).recalibrate()
+    node, scheme = node_named(original, "head/pool"), schemes(edited)[0]
+    edge, tensorflow, torch = (Adviser(maker, original, original.subgraphs[0]) for maker in makers[:3])
+    command = 'qt.update_quantization_recipe(r"head/.*pool;$", "*", algorithm_key="no_quantize")'
+    assert edge.float_node(node, scheme).commands == torch.float_node(node, scheme).commands == (command,)
+    assert "PT2E cannot" in torch.float_node(node, scheme).words
+    assert 'denylisted_nodes=["head/pool"]' in str(tensorflow.float_node(node, scheme))
+    assert "representative_dataset" not in str(torch.recalibrate())
