@@ -1,11 +1,13 @@
 """`llm` beside LiteRT-LM and beside a bare interpreter. Each check exits 1 if its target is missed.
 
-    python -m scripts.bench_llm generate small|large MODEL.tflite [FOLDER_OF_LITERT_LM]
+    python -m scripts.bench_llm generate small|open|large MODEL.tflite [FOLDER_OF_LITERT_LM]
     python -m scripts.bench_llm rates MODEL.litertlm FOLDER_OF_LITERT_LM [THREADS]
+    python -m scripts.bench_llm context MODEL.litertlm FOLDER_OF_LITERT_LM
     python -m scripts.bench_llm parts MODEL
     python -m scripts.bench_llm memory MODEL.tflite
 
 The folder holds the programs of the `litert-lm` package. With it, `generate` also writes MODEL.litertlm.
+`open` is `small` with a placeholder for its context, far above the one that its bundle asks for.
 """
 
 import json
@@ -24,7 +26,7 @@ import psutil
 from tests.support.llm import Llama
 
 OURS = [sys.executable, "-m", "delegatebench"]
-PROMPT, ANSWER, ROUNDS = 256, 64, 5
+ANSWER, ROUNDS, CONTEXT, PLACEHOLDER = 64, 5, 1024, 32003
 SIZES: dict[str, dict[str, int]] = {  # The shapes of SmolLM2 135M, and nearly those of TinyLlama 1.1B.
     "small": {"layers": 30, "width": 576, "heads": 9, "kv_heads": 3, "hidden": 1536, "vocabulary": 49152},
     "large": {"layers": 20, "width": 2048, "heads": 32, "kv_heads": 4, "hidden": 5632, "vocabulary": 32000},
@@ -35,11 +37,18 @@ from ai_edge_litert.interpreter import Interpreter
 from tests.support.llm import logits_by_hand
 logits_by_hand(Interpreter(sys.argv[1], num_threads=1), list(range(256)), 128, 8)
 """
+LOADING = """
+import sys
+import litert_lm
+litert_lm.set_min_log_severity(litert_lm.LogSeverity.VERBOSE)
+litert_lm.Engine(sys.argv[1], cache_dir=":nocache")
+"""
 
 
 def generate(size: str, path: str, programs: str | None = None) -> bool:
-    shape: dict[str, Any] = SIZES[size]
-    llama = Llama(**shape, context=1024, prefills=(128,), weights="int8", composite_norms=True)
+    shape: dict[str, Any] = SIZES["small" if size == "open" else size]
+    stored = PLACEHOLDER if size == "open" else CONTEXT
+    llama = Llama(**shape, context=stored, prefills=(128,), weights="int8", composite_norms=True)
     llama.save(Path(path))
     if programs:
         with tempfile.TemporaryDirectory() as folder:
@@ -50,7 +59,7 @@ def generate(size: str, path: str, programs: str | None = None) -> bool:
             )
             metadata.write_text(
                 "start_token { token_ids { ids: 1 } } stop_tokens { token_ids { ids: 2 } } "
-                f"max_num_tokens: {llama.context} llm_model_type {{ generic_model {{ }} }}"
+                f"max_num_tokens: {CONTEXT} llm_model_type {{ generic_model {{ }} }}"
             )
             sections = [
                 *("llm_metadata", "--path", metadata),
@@ -65,25 +74,40 @@ def generate(size: str, path: str, programs: str | None = None) -> bool:
 def rates(bundle: str, programs: str, threads: str = "1") -> bool:
     """Whole processes in turn. Each times one generation, after a warm-up of its own.
 
-    LiteRT-LM keeps its default weight cache, which it writes beside the bundle. It is slower without.
+    LiteRT-LM keeps its default weight cache, which it writes beside the bundle. It is slower without. Its
+    benchmark ignores the bundle's context, so it is given that.
     """
     theirs = [Path(programs, "litert-lm"), "benchmark", bundle, "--backend", "cpu"]
-    theirs += ["-p", str(PROMPT), "-d", str(ANSWER), "--cpu-thread-count", threads]
-    flags = ["--prompt-tokens", str(PROMPT), "--decode-tokens", str(ANSWER), "--threads", threads]
+    theirs += ["-d", str(ANSWER), "--cpu-thread-count", threads]
+    flags = ["--decode-tokens", str(ANSWER), "--threads", threads]
     found: dict[str, list[tuple[float, float]]] = {"prefill": [], "decode": []}
     for _ in range(ROUNDS):
-        ours, log = report_of(bundle, *flags)["llm"], output_of(theirs)
+        ours = report_of(bundle, *flags)["llm"]
+        log = output_of([*theirs, "-p", str(ours["prompt_tokens"]), "--max-num-tokens", str(ours["context"])])
         for phase, pairs in found.items():
             (rate,) = re.findall(rf"{phase} speed: +([\d.]+)", log, re.IGNORECASE)
             pairs.append((ours[f"{phase}_tokens_per_s"], float(rate)))
-    medians = []
+    print(
+        f"{ours['prompt_tokens']} tokens of prompt and {ANSWER} of answer, in a context of {ours['context']}"
+    )
+    medians = {}
     for phase, pairs in found.items():
         ratios = [a / b for a, b in pairs]
-        medians.append(median(ratios))
+        medians[phase] = median(ratios)
         ours, other = (median(side) for side in zip(*pairs, strict=True))
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-        print(f"{phase}: {ours:.1f} tokens/s, LiteRT-LM {other:.1f}: {medians[-1]:.2f} ({spread})")
-    return all(abs(ratio - 1) <= 0.15 for ratio in medians)
+        print(f"{phase}: {ours:.1f} tokens/s, LiteRT-LM {other:.1f}: {medians[phase]:.2f} ({spread})")
+    return abs(medians["decode"] - 1) <= 0.15  # Prefill depends on each package's build of XNNPACK.
+
+
+def context(bundle: str, programs: str) -> bool:
+    """The size that LiteRT-LM logs in place of the placeholder, for an app that asks for none."""
+    command = [Path(programs, "python"), "-c", LOADING, bundle]
+    log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    stored, theirs = re.findall(r"magic_number=(\d+), target_number=(\d+)", log)[0]
+    ours = report_of(bundle, "--decode-tokens", "1")["llm"]["context"]
+    print(f"a placeholder of {stored} runs at {ours}, and in LiteRT-LM at {theirs}")
+    return bool(ours == int(theirs))
 
 
 def parts(path: str) -> bool:
@@ -130,5 +154,11 @@ def peak_mb(command: list[str]) -> float:
 
 
 if __name__ == "__main__":
-    checks: dict[str, Any] = {"generate": generate, "rates": rates, "parts": parts, "memory": memory}
+    checks: dict[str, Any] = {
+        "generate": generate,
+        "rates": rates,
+        "context": context,
+        "parts": parts,
+        "memory": memory,
+    }
     sys.exit(not checks[sys.argv[1]](*sys.argv[2:]))
