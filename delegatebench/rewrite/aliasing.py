@@ -43,9 +43,8 @@ def hazards(graph: Subgraph, nodes: Sequence[Node]) -> set[Hazard]:
                 found.add(Hazard(node.index, position, readers[owner] == 1))
             elif source.index in exposed or (source.index in owners and readers[source.index] > 1):
                 exposed.add(node.output.index)
-            owners.setdefault(
-                node.output.index, owner if node.op in _SHARING or readers[owner] == 1 else node.output.index
-            )
+            is_shared = node.op in _SHARING or readers[owner] == 1
+            owners.setdefault(node.output.index, owner if is_shared else node.output.index)
     return found
 
 

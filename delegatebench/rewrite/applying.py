@@ -1,12 +1,11 @@
 """One pass of rewrites over a model. A draft is kept if the backend's rules accept its nodes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from delegatebench.analysis.facts import MALFORMED
-from delegatebench.backends.rules import Scope
 from delegatebench.config.schema import Config
 from delegatebench.model import Model, Node, Op, Tensor
 from delegatebench.model.editor import Editor
@@ -15,6 +14,7 @@ from delegatebench.rewrite.aliasing import add_copies
 from delegatebench.rewrite.catalogue import rewrites_for
 from delegatebench.rewrite.declaration import EXACTNESS, Exactness, Rewrite, Trigger
 from delegatebench.rewrite.draft import Draft, Workspace, same_type, written
+from delegatebench.rewrite.judging import broken_rules
 from delegatebench.rewrite.preconditions import (
     NotApplicableError,
     OpenSizeError,
@@ -28,7 +28,6 @@ from delegatebench.rewrite.versions import trips_old_runtimes
 
 MOST_DEPTH = 4  # Of rewrites of the nodes that a rewrite made.
 MOST_PATTERN_NODES = 12
-_NEIGHBOURS = 4  # Of a node's readers, that a rule is shown.
 _OLD_RUNTIMES = "runtime.old"  # In place of a backend's rule.
 
 
@@ -139,17 +138,18 @@ def _rewritten(
     subject: Subject, model: Model, subgraph: int, triggers: Sequence[Trigger], choice: Choice
 ) -> "Rewriter":
     """Where no guard can keep a length that rewrites relied on, they start again without it."""
-    doubted = frozenset[Axis]()
-    while subgraph not in subject.untouched:
+    if subgraph in subject.untouched:
+        return Rewriter(subject, model, subgraph)
+    doubted, is_last = frozenset[Axis](), Trigger.REFUSAL in triggers
+    while True:
         rewriter = Rewriter(subject, model, subgraph, doubted)
         for trigger in triggers:
             rewriter.run(trigger, choice)
-        if not (lost := rewriter.safeguard(is_last=Trigger.REFUSAL in triggers)):
+        if not (lost := rewriter.safeguard(is_last=is_last)) or not triggers:
             return rewriter
-        if lost <= doubted:
-            break
+        if lost <= doubted:  # Then nothing is rewritten, but frozen inputs still get their guards.
+            triggers = ()
         doubted |= lost
-    return Rewriter(subject, model, subgraph)
 
 
 class Rewriter:
@@ -179,9 +179,8 @@ class Rewriter:
                 away = MOST_PATTERN_NODES
             elif away <= reach.get(trigger, away) and (self.graph.index, origin) not in choice.skipped:
                 first = len(self.editor.nodes)
-                if (outcome := self._cure_for_most(node, trigger)) and self._commit(
-                    node, outcome, first, choice
-                ):
+                outcome = self._cure_for_most(node, trigger)
+                if outcome and self._commit(node, outcome, first, choice):
                     producers = filter(None, map(self.editor.producer, node.outputs))
                     away = 0 if any(each.index in self.refused for each in producers) else MOST_PATTERN_NODES
             distance.update((tensor.index, away) for tensor in node.outputs)
@@ -210,20 +209,12 @@ class Rewriter:
             self.origins[node.index] = self.origins.get(neighbour.index, neighbour.index)
         return lost
 
-    def cures(self, node: Node, trigger: Trigger) -> bool:
-        """Whether a rewrite would leave no refused node in the node's place. Nothing is changed."""
-        first = len(self.editor.nodes)
-        is_cured = bool(self.cure(node, trigger)) and all(index < first for index in self.refused)
-        self.editor.remove(*self.editor.nodes[first:])
-        self.refused = {index for index in self.refused if index < first}
-        return is_cured
-
     def _cure_for_most(self, node: Node, trigger: Trigger) -> _Outcome | None:
         """For every backend, or else for one that refuses the node and all that take it."""
         every, outcome = self._configs, self.cure(node, trigger)
         if outcome or len(every) == 1 or trigger is not Trigger.REFUSAL or self._is_excluded(node):
             return outcome
-        taking = [config for config in every if not self._rules_broken_under([config], node)]
+        taking = [config for config in every if not broken_rules(self.workspace, [config], node)]
         for config in (each for each in every if each not in taking) if len(taking) < len(every) - 1 else ():
             self._configs = [*taking, config]
             if outcome := self.cure(node, trigger):
@@ -290,9 +281,8 @@ class Rewriter:
 
     def _cure_made(self, made: Node, outcome: _Outcome, steps: tuple[_Step, ...]) -> None:
         """A new node that is refused is rewritten in turn, which adds to the outcome."""
-        if not (
-            broken := self._broken_rules(made) | ({_OLD_RUNTIMES} if trips_old_runtimes(made) else set())
-        ):
+        broken = self._broken_rules(made) | ({_OLD_RUNTIMES} if trips_old_runtimes(made) else set())
+        if not broken:
             return
         node, trigger = steps[-1].node, steps[-1].rewrite.trigger
         if trigger is Trigger.OVERFLOW and node.index in self.refused:
@@ -373,41 +363,16 @@ class Rewriter:
             for reader in editor.consumers(source):
                 reader = editor.update_node(reader, inputs=_swapped(reader.inputs, source, target))
                 if source is old and (reader.index in self.refused or target.is_constant):
-                    (self.refused.discard if self._is_taken(reader) else self.refused.add)(reader.index)
+                    self.refused.discard(reader.index)
+                    if not self._is_taken(reader):
+                        self.refused.add(reader.index)
         return moved
 
     def _is_taken(self, node: Node) -> bool:
         return not self._broken_rules(node)
 
     def _broken_rules(self, node: Node) -> set[str]:
-        return self._rules_broken_under(self._configs, node)
-
-    def _rules_broken_under(self, configs: Sequence[Config], node: Node) -> set[str]:
-        """The rules see the node among its neighbours only. The search then checks the whole model."""
-        readers = [
-            reader for tensor in node.outputs for reader in self.editor.consumers(tensor)[:_NEIGHBOURS]
-        ]
-        parents = _producers(self.editor.producer, [node])
-        near = dict.fromkeys(
-            [
-                *_producers(self.editor.producer, (p for p in parents if len(p.inputs) == 1)),
-                *parents,
-                node,
-                *readers,
-            ]
-        )
-        nodes = tuple(replace(each, index=position) for position, each in enumerate(near))
-        graph, broken = replace(self.graph, nodes=nodes), set[str]()
-        for config in configs:
-            assert config.delegate.rules
-            scope = Scope(self.workspace.model, graph, config.options)
-            verdict = config.delegate.rules.judge(nodes[list(near).index(node)], scope)
-            broken.update(reason.rule for reason in (*verdict.refusals, *verdict.cautions))
-        return broken
-
-
-def _producers(producer: Callable[[Tensor], Node | None], nodes: Iterable[Node]) -> list[Node]:
-    return [found for node in nodes for tensor in node.present_inputs if (found := producer(tensor))]
+        return broken_rules(self.workspace, self._configs, node)
 
 
 def _swapped(tensors: Sequence[Tensor | None], old: Tensor, new: Tensor) -> tuple[Tensor | None, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from delegatebench.model import Node, Op, Tensor
 from delegatebench.model.editor import Editor
-from delegatebench.rewrite.sizes.inference import Axis, Sizes
+from delegatebench.rewrite.sizes.inference import Axis, Sizes, can_be_held
 
 
 def _lost_axes(tensor: Tensor, before: Sizes, after: Sizes) -> list[Axis]:
@@ -45,7 +45,7 @@ def add_guards(
 
 def _can_be_guarded(tensor: Tensor, before: Sizes) -> bool:
     """A RESHAPE with a -1 would let the other lengths change too."""
-    return before.is_fixed(tensor) and tensor.dtype.numpy.kind in "biuf" and tensor.size > 0
+    return before.is_fixed(tensor) and can_be_held(tensor)
 
 
 def _holding(

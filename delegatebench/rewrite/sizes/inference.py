@@ -17,6 +17,11 @@ from delegatebench.rewrite.sizes.rules import RULES, Operands
 Axis: TypeAlias = tuple[int, int]  # A tensor's index, and one of its axes.
 
 
+def can_be_held(tensor: Tensor) -> bool:
+    """Whether a RESHAPE can hold it to its size. One of strings would make the subgraph dynamic."""
+    return tensor.dtype.numpy.kind in "biuf" and tensor.size > 0
+
+
 class Sizes:
     def __init__(
         self,
@@ -107,8 +112,7 @@ class ModelSizes:
     def _sizes(self, graph: Subgraph, nodes: Sequence[Node], is_frozen: bool, doubted: Set[Axis]) -> Sizes:
         inputs, free = dict[int, Extents](), set(doubted)
         for position, tensor in enumerate(graph.inputs):
-            # A RESHAPE holds an input to its size, and one of strings would make the subgraph dynamic.
-            is_held = is_frozen and tensor.dtype.numpy.kind in "biuf"
+            is_held = is_frozen and can_be_held(tensor)
             is_fixed = is_held or self._gets_one_size(graph, position)
             inputs[tensor.index] = tensor.shape if is_fixed else tuple(map(Open.new, tensor.shape))
             free.update((tensor.index, n) for n, each in enumerate(tensor.shape_signature or ()) if each < 0)
