@@ -80,6 +80,8 @@ def every_op():
     y = op(Op.GELU, [op(Op.FULLY_CONNECTED, [y, weights(8, 8), weights(8)])])
     y = op(Op.ADD, [y, op(Op.EMBEDDING_LOOKUP, [ids, weights(5, 8)], [1, 8], DType.FLOAT32)])
     y = op(Op.BATCH_MATMUL, [y, weights(8, 8)])
+    variance = op(Op.MEAN, [op(Op.MUL, [y, y]), graph.constant([1])], [16, 1], keep_dims=True)
+    y = op(Op.MUL, [y, op(Op.RSQRT, [op(Op.ADD, [variance, graph.constant(0.1)])])])
     added = op(Op.SELECT_V2, [mask, graph.constant(0.0), graph.constant(-np.inf)], dtype=DType.FLOAT32)
     y = op(Op.SOFTMAX, [op(Op.ADD, [y, added])], beta=1.0)
     y = op(Op.FULLY_CONNECTED, [y, weights(8, 8), weights(8)])

@@ -118,7 +118,9 @@ class _Ranking:
             message = f"{held}, and the values span {seen}: {fit.watch.clipped_share:.1%} are clipped."
             return _Finding(cause, message, advice.after(f"{adviser.widen()} Or else:"))
         message = f"{held} in steps of {fit.tensor.scale:.3g}, and the values span {seen}."
-        if setter := self._range_setter(fit):
+        if error.root_error >= error.own_error:
+            message += " They are variances that a norm divides by, and most are too small for such steps."
+        elif setter := self._range_setter(fit):
             message += f" It must share the range of node {setter.node.index}, {setter.node.op_name}."
         elif range_fit(span, fit.seen, 0) == "too_wide":
             advice = adviser.narrow()

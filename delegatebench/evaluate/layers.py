@@ -24,7 +24,7 @@ from delegatebench.targets.worker import Worker
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.node_errors import Fit, NodeError
 from delegatebench.verify.fidelity.pairing import CONVERSIONS, Pairing
-from delegatebench.verify.fidelity.ranges import to_softmax
+from delegatebench.verify.fidelity.ranges import is_variance, to_softmax
 from delegatebench.verify.fidelity.weights import node_weights, weights_gap
 from delegatebench.verify.tolerance import relative, squared_error
 
@@ -166,7 +166,7 @@ class LayerSurvey:
         has_integer_weights = any(t.quantization or t.block_quantization for t in node.present_inputs)
         if node.op in _DYNAMIC_OPS and first.dtype is DType.FLOAT32 and has_integer_weights:
             inputs.append(Fit(first))
-        error = NodeError(node, Fit(tensor), inputs)
+        error = NodeError(node, Fit(tensor), inputs, is_variance=is_variance(graph, tensor))
         if node.op is Op.PADV2:
             error.may_hold = "padding"
         elif to_softmax(graph, tensor):

@@ -19,6 +19,7 @@ HISTOGRAM_BINS = 40
 NO_ERROR = 1e-4  # Float arithmetic alone stays below this.
 _KEPT_PER_SAMPLE = 256
 _MASKED = -1e3  # At or below it, a value stands for -inf: in a softmax's mask, or in a pool's padding.
+_TINY = 1e-30
 _EXPLAINS = 0.2  # A cause this much smaller than the error may still be behind it: layers amplify.
 
 
@@ -90,6 +91,8 @@ class NodeError:
     may_hold: Literal["mask", "padding"] | None = None  # Values whose size means nothing.
     mask_value: float = 0  # The lowest, if it did hold a mask.
     mask_leak: float = 0  # The weight that a softmax would give a masked score, against one that is not.
+    is_variance: bool = False
+    root_error: float = 0  # Of a variance's median root, on the worst sample. A few large ones hide the rest.
     own: Array = field(default_factory=lambda: np.zeros(2))  # Squares of the error and of the values.
     total: Array = field(default_factory=lambda: np.zeros(2))
     values: int = 0
@@ -102,6 +105,10 @@ class NodeError:
             if observed is not None and observed.size == truth.size:
                 observed = observed.ravel()[is_kept]
             truth = truth.ravel()[is_kept]
+        if self.is_variance and self.output.watch and ideal.size:
+            got, wanted = (np.sqrt(np.nan_to_num(each.ravel()).clip(0)) for each in (alone, ideal))
+            shares = np.abs(got - wanted) / np.maximum(got, wanted).clip(_TINY)
+            self.root_error = max(self.root_error, float(np.median(shares)))
         error, size = squared_error(alone, ideal)
         true_size = squared_error(truth, truth)[1]
         self.own += (min(error, 1e300), max(size, true_size))
@@ -121,7 +128,7 @@ class NodeError:
 
     @property
     def own_error(self) -> float:
-        return max(min(relative(*self.own), 1e9), self.mask_leak)
+        return max(min(relative(*self.own), 1e9), self.mask_leak, self.root_error)
 
     @property
     def total_error(self) -> float | None:
@@ -146,7 +153,7 @@ class NodeError:
         if self.mask_leak >= self.own_error or is_widened:
             return "mask", self.output
         found = [(error, cause, self.output) for cause, error in self.output.causes.items()]
-        rest = math.sqrt(max(0, self.own_error**2 - self.output.error**2))
+        rest = math.sqrt(max(0, min(relative(*self.own), 1e9) ** 2 - self.output.error**2))
         if rest > max(error for error, _, _ in found):
             bias_error = relative(self.bias_gap**2 * self.values, self.own[1])
             found = [(error, cause, fit) for fit in self.inputs for cause, error in fit.causes.items()]

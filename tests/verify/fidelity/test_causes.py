@@ -119,6 +119,27 @@ def test_one_large_filter_among_weights_that_share_a_scale():
     assert layer.commands[0].startswith('qt.add_static_config(r"t3;$", "DEPTHWISE_CONV_2D"')
 
 
+def root_mean_square(*spans):
+    graph = GraphBuilder()
+    small, wide, root = [spanning(*span) for span in spans] or [(DType.FLOAT32, None)] * 3
+    squares = graph.input([8, 8], *small)
+    variance = graph.op(Op.SUM, [squares, graph.constant([1])], [8], *wide, name="sum")
+    doubled = graph.op(
+        Op.ADD, [variance, variance], None, *(spanning(0, 4080) if spans else wide), name="add"
+    )
+    return graph.model(graph.op(Op.RSQRT, [doubled], None, *root, name="root"))
+
+
+def test_a_variance_is_judged_by_its_typical_row_and_fixed_up_to_its_root():
+    squares = np.zeros((1, 8, 8), np.float32)
+    squares[0, 0], squares[0, 1:, 0] = 255, 1  # One row sets a step of 8, and the others sum to 1.
+    model = root_mean_square((0, 255), (0, 2040), (0, 1))
+    summed = next(each for each in accuracy(model, root_mean_square(), squares).layers if each.op == "SUM")
+    assert (summed.own_error, summed.cause) == (1, "coarse_scale")
+    assert summed.total_error < 0.01
+    assert 'r"sum;$|add;$|root;$"' in summed.fix
+
+
 def chain(length):
     """It hands on its input, but for the first channel, which the last layer drops."""
     graph = GraphBuilder()
