@@ -14,8 +14,9 @@ def pixel_metadata(model: Model, subgraph: Subgraph, tensor: Tensor) -> TensorMe
     """The input's metadata, if it says how pixels become real values."""
     stated = tensor_metadata(model, subgraph, tensor)
     sizes = {len(stated.mean), len(stated.std)} - {1}
-    is_sound = len(sizes) < 2 and np.isfinite([*stated.mean, *stated.std]).all() and all(stated.std)
-    if not (stated.mean and is_sound and (stated.is_image or tensor.rank == 4)):
+    if not (stated.mean and sizes in (set(), {3}, {4}) and (stated.is_image or tensor.rank == 4)):
+        return None
+    if not (np.isfinite([*stated.mean, *stated.std]).all() and min(stated.std) > 0):
         return None
     if tensor.dtype.numpy.kind == "f":
         return stated

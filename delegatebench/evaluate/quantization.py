@@ -16,7 +16,7 @@ from delegatebench.evaluate.subject import ReportHead, Subject
 from delegatebench.evaluate.survey import Survey
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.llm.opening import with_settings_of
-from delegatebench.inputs.values import bind
+from delegatebench.inputs.values import bind, stated_specs
 from delegatebench.measure.generation import stage_binding
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Model
@@ -152,7 +152,7 @@ def _interface(binding: Binding, reference: Model) -> Interface:
         unread = Binding(binding.model, config.model_copy(update={"inputs": {}}))
         positions = Interface.of(unread, Binding(reference, plain)).inputs
         names = Entry.of(reference, key).input_names
-        specs = {names[positions[position]]: spec for position, spec in binding.input_specs.items()}
+        specs = {names[positions[position]]: spec for position, spec in stated_specs(binding).items()}
         return Interface.of(binding, bind(reference, plain.model_copy(update={"inputs": specs})))
     except UsageError as error:
         raise UsageError(f"{error} --reference is the float model that this one was made from.") from error

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from delegatebench.analysis.stated_ranges import pixel_metadata
 from delegatebench.config.binding import Binding
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import Config, InputSpec
 from delegatebench.errors import InputError, MemoryLimitError
+from delegatebench.inputs.audio import metadata_rate
 from delegatebench.inputs.files import read_input
 from delegatebench.inputs.generating import generate
 from delegatebench.inputs.llm.feeding import placing_inputs, somewhere
@@ -62,6 +64,21 @@ def input_values(binding: Binding, sample: int = 0) -> list[Array]:
     positions = range(len(binding.entry.subgraph.inputs))
     values = [binding.given[n] if n in binding.given else generated(n) for n in positions]
     return padded(binding, values, sample) if generates_inputs(binding) else values
+
+
+def stated_specs(binding: Binding) -> dict[int, InputSpec]:
+    """The config's, with what the metadata adds. A float original often lacks that of the shipped model."""
+    graph, specs = binding.entry.subgraph, dict(binding.input_specs)
+    for position, tensor in enumerate(graph.inputs):
+        spec, added = specs.get(position, InputSpec()), dict[str, object]()
+        pixels = pixel_metadata(binding.model, graph, tensor)
+        if pixels and not (spec.mean or spec.std or spec.range):
+            added |= {"mean": pixels.mean, "std": pixels.std}
+        if not spec.sample_rate and (rate := metadata_rate(binding, position)):
+            added["sample_rate"] = rate
+        if added:
+            specs[position] = spec.model_copy(update=added)
+    return specs
 
 
 def generates_inputs(binding: Binding) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
@@ -72,6 +73,13 @@ def test_a_saved_result_records_labels_that_are_packed_without_metadata(tmp_path
     del document["results"][0]["model"]["interface"][0]["metadata"]  # As 0.2.0 saved it.
     result.write_text(json.dumps(document))
     assert "metadata was not compared" in interface_check(new, result, tmp_path, 0)["details"][0]
+
+
+def test_a_reference_without_metadata_reads_images_as_the_model_states(tmp_path):
+    Image.new("RGB", (2, 2), "red").save(tmp_path / "a.png")
+    flags = ("--reference", saved(bare(), tmp_path, "float.tflite"), "--data", tmp_path, "--no-layers")
+    text = unwrapped(cli("accuracy", saved(shipped(), tmp_path), *flags).stdout)
+    assert "normalised with mean 127.5 and std 127.5" in text
 
 
 def test_damaged_metadata_is_none():

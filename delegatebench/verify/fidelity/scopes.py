@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from delegatebench.model import Node, Subgraph
-
-_LONGEST_TAIL = 48
 
 
 class Scopes:
@@ -19,26 +18,28 @@ class Scopes:
 
     def _regex(self, scope: str) -> str:
         """The name's end, and the words that set it apart. PyTorch's run to hundreds of characters."""
-        tail = re.split(r"[/.]", scope)[-1][-_LONGEST_TAIL:]
-        words = dict(enumerate(re.findall(r"[^/.;]+[/.;]?", scope.removesuffix(tail))))
-        rivals, chosen = (
-            [other for other in self._all if other != scope and other.endswith(tail)],
-            list[int](),
-        )
+        starts = [0, *(match.end() for match in re.finditer(r"[/.]|;(?=\D)", scope))]
+        rivals = list(self._all - {scope})
+        for count in reversed(range(len(starts))):
+            tail = scope[starts[count] :]
+            rivals = [other for other in rivals if other.endswith(tail)]
+            words = [scope[start:end] for start, end in pairwise(starts[: count + 1])]
+            found = _telling(words, [other.removesuffix(tail) for other in rivals])
+            if tail and found is not None:
+                return ".*".join(map(re.escape, [*found, tail])) + "$"
+        return f"^{re.escape(scope)}$"
 
-        def pattern(places: Sequence[int]) -> str:
-            return ".*".join(map(re.escape, [*(words[at] for at in sorted(places)), tail])) + "$"
 
-        def left_by(at: int) -> list[str]:
-            return list(filter(re.compile(pattern([*chosen, at])).search, rivals))
-
-        while rivals:
-            best = min(words.keys() - chosen, key=lambda at: len(left_by(at)), default=None)
-            if best is None or len(left := left_by(best)) == len(rivals):
-                return f"^{re.escape(scope)}$"
-            rivals = left
-            chosen.append(best)
-        return pattern(chosen)
+def _telling(words: Sequence[str], rivals: Sequence[str]) -> list[str] | None:
+    """A few of the words, in order, such that each rival lacks one. None if some rival has them all."""
+    chosen: set[int] = set()
+    if any(all(word in rival for word in words) for rival in rivals):
+        return None
+    while rivals:
+        left = [[rival for rival in rivals if word in rival] for word in words]
+        chosen.add(best := min(range(len(words)), key=lambda at: len(left[at])))
+        rivals = left[best]
+    return [words[at] for at in sorted(chosen)]
 
 
 def _scope(node: Node) -> str:
