@@ -20,6 +20,7 @@ from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.search.candidates import Candidate, Goal, Search
 from delegatebench.search.choosing import Chooser
+from delegatebench.search.original_runs import OriginalRuns
 from delegatebench.search.proving import Prover
 from delegatebench.search.reporting import Findings
 from delegatebench.targets.target import Target
@@ -35,7 +36,7 @@ def improve(goal: Goal, target: Target, dataset: Dataset | None, *, must_change:
     if not (candidate := _wanted(findings.search, must_change)):
         return findings
     with target.start("numpy", goal.configs[0]) as worker:
-        prover = Prover(worker, target, goal.is_lossy)
+        prover = Prover(OriginalRuns(worker), target, goal.is_lossy)
         if untouched := _learn(prover, findings, candidate, dataset):
             kept = {index: shapes for index, shapes in goal.frozen.items() if index not in untouched}
             findings.search = search_for(replace(goal, frozen=kept, untouched=untouched), target, dataset)

@@ -78,7 +78,7 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
 
 
 def _doubts(prover: Prover, key: str | None) -> Iterator[Notice]:
-    if key in prover.proofs and prover.never_varied(key):
+    if key in prover.proofs and prover.original.never_varied(key):
         yield Notice(
             codes.CONSTANT_OUTPUT,
             "The original gave the same outputs for every input that was tried, so equal outputs prove "

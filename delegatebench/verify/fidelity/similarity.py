@@ -144,7 +144,8 @@ class SimilarityTally:
         if self.reading.kind != "choices":
             self._is_broken |= not is_same
             return
-        self._parts = self._parts or [_Part(self.reading, "choices")]
+        if not self._parts:
+            self._settle()
         self._parts[0].shares.append(float(not is_same))
 
     def _settle(self) -> None:
