@@ -120,7 +120,7 @@ class Request(ExitStack):
         return bool(self._given.keys() & {"runs", "warmup", "min_secs", "max_secs"})
 
     def configs(self, model: Model, source: ConfigSource, *, all_by_default: bool = False) -> list[Config]:
-        """One for each signature that the command covers."""
+        """A config for each signature that the command covers."""
         config = self.overrides.config(source)
         configs = signature_configs(model, config, self.overrides, all_by_default=all_by_default)
         self.protect([source, *(file for each in configs for file in each.files)])
@@ -129,7 +129,7 @@ class Request(ExitStack):
     def subjects(
         self, model: ModelSource, config: ConfigSource, *, all_by_default: bool = False
     ) -> list[Subject]:
-        """One for each signature. The data is for the first."""
+        """A subject for each signature. The data is for the first."""
         loaded = self.model(model)
         configs = self.configs(loaded, config, all_by_default=all_by_default)
         subjects = [Subject.of(self.target, loaded, each) for each in configs]

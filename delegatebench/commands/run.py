@@ -23,7 +23,7 @@ def run(
     for_one_signature: bool = False,
     **keywords: Unpack[TimingKeywords],
 ) -> tuple[Report, Sequence[Array] | None]:
-    """With the headline engine's outputs, if there is one signature. An engine's failure is in the report."""
+    """The report, which holds any engine's failure, and the outputs if there is one signature."""
     with Request(keywords, TimingKeywords.__annotations__) as request:
         subjects, outputs = request.subjects(model, config), []
         if len(subjects) > 1 and for_one_signature:

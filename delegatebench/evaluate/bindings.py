@@ -14,6 +14,6 @@ def reference_binding(binding: Binding) -> Binding:
 
 
 def without_caches(config: Config) -> Config:
-    """For an edited model, which must stay away from the original's caches."""
+    """The config with no weight cache, since an edited model must not use the original's."""
     start_up = {o.name: o.default for o in config.delegate.options if o.changes[:1] == (Effect.START_UP,)}
     return Config.model_validate(config.to_dict() | {"options": config.options | start_up})

@@ -32,7 +32,7 @@ _WORST_FIRST = ("slower", "inconclusive", "faster", "same")
 def compare_sides(
     olds: Sequence[Side], news: Sequence[Side], target: Target, margins: Margins
 ) -> CompareReport:
-    """Each signature that both sides have. Two sides of one signature each are compared whatever its key."""
+    """Compares each signature that both sides have. Two lone signatures are compared whatever their keys."""
     found = ((new, olds[0] if len(olds) == len(news) == 1 else counterpart(new, olds)) for new in news)
     if not (pairs := {new: old for new, old in found if old}):
         raise UsageError("the two sides have no signature in common. Give each a config that names its own.")

@@ -119,7 +119,7 @@ def _is_idle(observation: Observation) -> bool:
 
 
 def _check_room(model: Model, chosen: Sequence[Variant]) -> None:
-    """Each worker packs its own copy of the weights."""
+    """Refuses more variants than memory holds: each worker packs its own copy of the weights."""
     needed, free = len(chosen) * (IDLE_WORKER_BYTES + model.source.size), available_bytes()
     if needed > free:
         raise MemoryLimitError(

@@ -32,7 +32,7 @@ def run_subject(
     profile: bool,
     is_loop_set: bool,
 ) -> tuple[Report, Sequence[Array] | None]:
-    """With the headline engine's outputs. Bad input is raised; an engine's failure is recorded.
+    """The report and the headline engine's outputs. Bad input is raised; an engine's failure is recorded.
 
     `is_loop_set` says that flags gave the timing loop's settings, even if as their defaults.
     """

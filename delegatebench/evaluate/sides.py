@@ -56,7 +56,7 @@ class Side:
 
     @property
     def is_first(self) -> bool:
-        """It is about subgraph 0."""
+        """Whether its signature is subgraph 0's."""
         result = self.result
         return result.placement.subgraph == 0 if result.placement else not result.config.get("signature")
 
@@ -71,7 +71,7 @@ class Side:
         return bool(not self.binding and result.failures and not has_figures)
 
     def with_measurement(self, measurement: Measurement) -> "Side":
-        """It stands first, and replaces any from the same engine."""
+        """The side with this measurement first, in place of any from the same engine."""
         others = (kept for kept in self.result.measurements if kept.engine != measurement.engine)
         return replace(self, result=self.result.model_copy(update={"measurements": (measurement, *others)}))
 
@@ -86,7 +86,7 @@ class Side:
 
 
 def live_sides(target: Target, model: Model, configs: Sequence[Config]) -> list[Side]:
-    """Each with its placement. Among several signatures, a failure to observe one is that one's own."""
+    """A placed side for each config. Among several, one that cannot be observed holds its error."""
 
     def placed(subject: Subject) -> Side:
         try:

@@ -43,7 +43,7 @@ class Subject:
 
     @classmethod
     def of(cls, target: Target, model: Model, config: Config, dataset: Dataset | None = None) -> Self:
-        """With the config's input files read, and fed the data."""
+        """Reads the config's input files, and feeds the subject the data."""
         return cls(target, bind(model, config)).fed(dataset)
 
     def fed(self, dataset: Dataset | None, *, takes_samples: bool = True) -> Self:

@@ -34,7 +34,7 @@ class Survey:
         self._count = 0
 
     def run(self, callers: Callers, count: int | None = None, *, needs_labels: bool = False) -> None:
-        """With a count, that many samples, evenly spread."""
+        """Runs every sample through both models, or `count` of them, evenly spread."""
         indices, outputs = evenly(len(self.samples), count or len(self.samples)), len(self.interface.outputs)
         exposed = exposed_interface(self.interface, {} if self._is_one_model else self.likeness.behind)
         tensors = [tensor.index for tensor in exposed.model.entry.subgraph.outputs]

@@ -156,7 +156,7 @@ class _Files:
 
 
 def _same_model(case: Case, paths: Sequence[str], suite: Suite) -> list[str]:
-    """Those with its file name and the most of its directories, unless they fit another model better."""
+    """The paths with the case's file name and most of its directories, unless they fit another better."""
 
     def likeness(one: str, other: str) -> int:
         pairs = zip(

@@ -156,7 +156,7 @@ class GateLimits(FlagValues):
         return [name for name in self.in_force if LIMITS[name].family == family]
 
     def as_written(self) -> dict[str, object]:
-        """Those in force, in a form that reads back the same."""
+        """The limits in force, in a form that reads back the same."""
         values = self.to_dict()
         for name in (*(name for name, limit in LIMITS.items() if limit.metavar == "P%|off"), "run_noise"):
             if isinstance(values[name], float):
@@ -170,12 +170,12 @@ class GateLimits(FlagValues):
 
     @property
     def relative(self) -> list[str]:
-        """Those in force that mean nothing without a baseline."""
+        """The limits in force that mean nothing without a baseline."""
         return [name for name in self.in_force if LIMITS[name].needs_baseline]
 
     @property
     def raced(self) -> list[str]:
-        """Those that run both sides. `max_slowdown: off` turns off the others' defaults too."""
+        """The limits that time both sides. `max_slowdown: off` turns off the others' defaults too."""
         off = ("off", None) if self.max_slowdown == "off" else ("off",)
         return [name for name in limits_of("raced") if getattr(self, name) not in off]
 

@@ -81,7 +81,7 @@ def _references(nodes: Iterable[Located]) -> tuple[NodeRef, ...]:
 
 
 def _percent(share: float, limit: float) -> str:
-    """With as many decimals as it takes to tell the share from its limit."""
+    """The share, with as many decimals as it takes to tell it from its limit."""
     places = next((n for n in range(1, 10) if round(share * 100, n) != round(limit * 100, n)), 1)
     return f"{share * 100:.{places}f}".rstrip("0").rstrip(".") + "%"
 
@@ -183,7 +183,7 @@ def _lost(changes: Changes) -> tuple[str, ...]:
 
 
 def _left_behind(plan: Plan) -> list[Located]:
-    """Those refused in their own right first, since the others only follow them; then by cost."""
+    """The undelegated nodes: first those refused in their own right, and then by cost."""
     left = [(graph, node) for graph, node in plan.counted_nodes() if node.status != "delegated"]
     return sorted(left, key=lambda pair: (pair[1].status in ("dropped", "blocked"), -(pair[1].macs or 0)))
 

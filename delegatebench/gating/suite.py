@@ -79,12 +79,12 @@ class Suite:
 
     @property
     def has_only_saved_results(self) -> bool:
-        """Then nothing is predicted or run. A directory or a revision may hold models."""
+        """Whether nothing will be predicted or run. A directory or a revision may hold models."""
         is_saved = not self.baseline or (not self.baseline_model and is_saved_result(self.baseline))
         return is_saved and all(case.saved for case in self.cases)
 
     def files(self) -> Iterator[str]:
-        """Those that the gate reads."""
+        """Every file that the gate reads."""
         yield from (name for each in self.cases for name in each.files if name)
         if self.baseline:
             yield from (self.baseline, *baseline_files(self.baseline))

@@ -40,7 +40,7 @@ class Trial:
     keys: tuple[str | None, ...] = ()  # Of all the signatures of its model that the gate judges.
 
     def result(self) -> Result:
-        """With one measurement for each engine, so that it can be a later gate's baseline."""
+        """The result, with one measurement for each engine, so that it can be a later gate's baseline."""
         if not (found := self.inspected) or not self.side.binding:
             return self.side.result
         timed = next((each for each in self.side.result.measurements if each.engine == found.engine), found)
@@ -76,7 +76,7 @@ class Trial:
 
     @property
     def is_same_file(self) -> bool:
-        """And under the same config."""
+        """Whether both sides are the same bytes, under the same config."""
         digest = self.side.result.model.sha256
         return bool(
             self.former

@@ -45,7 +45,7 @@ class EngineTrial:
 
     @cached_property
     def before(self) -> Calls | None:
-        """None if the original does not run so. Then there is nothing to lose."""
+        """The original's outputs; None if it does not run here, and so has nothing to lose."""
         try:
             return self._outputs(self.subject.binding.model)
         except DelegateBenchError:

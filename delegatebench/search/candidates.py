@@ -84,7 +84,7 @@ class Search:
 
     @cached_property
     def base(self) -> Applied:
-        """With the shapes that it runs at, and the arithmetic on shapes worked out."""
+        """The model at the shapes that it runs at, with the arithmetic on shapes worked out."""
         model = with_running_shapes(self.goal.model, self.goal.frozen)
         subject = Subject(
             model,
@@ -96,7 +96,7 @@ class Search:
         return apply_rewrites(subject, [Trigger.ALWAYS])
 
     def best(self, allowed: Collection[Kind] | None = None) -> Candidate | None:
-        """None if nothing wins."""
+        """The candidate with the lowest cost; None if none beats the original."""
         best = self._small_enough(allowed)
         choice = Choice(frozenset(best.kinds))
         for kind in [None, *best.kinds, None]:
@@ -109,7 +109,7 @@ class Search:
         return best if self._gains(best) else None
 
     def any_gain(self) -> Candidate | None:
-        """Sooner than `best`, and not None exactly if that is not."""
+        """Some candidate that beats the original, found sooner than the best."""
         if self._gains(whole := self._small_enough(None)):
             return whole
         return self.best() if self._may_hide_a_gain(whole) else None
@@ -142,7 +142,7 @@ class Search:
         return self._objective.cost(self.goal.model, self.before)
 
     def _small_enough(self, allowed: Collection[Kind] | None) -> Candidate:
-        """Without the kinds of rewrite that add the most, until the file is within its limit."""
+        """The allowed rewrites, less the kinds that add the most, until the file is within its limit."""
         found = self._candidate(Choice(None if allowed is None else frozenset(allowed)))
         while found.kinds and self.size_of(found) > self.goal.most_bytes:
             found = min((self.with_only(set(found.kinds) - {kind}) for kind in found.kinds), key=self.size_of)
@@ -158,7 +158,7 @@ class Search:
         return with_stated_runtime(model, self.goal.model)
 
     def sites_of(self, candidate: Candidate) -> list[Site]:
-        """With the nodes as the user's file numbers them."""
+        """The places that were rewritten, numbered as in the user's file."""
         origins = self.base.origins
         moved = (
             replace(
@@ -257,7 +257,7 @@ def _drops_nodes(plan: Plan) -> bool:
 
 
 def _idle_sites(candidate: Candidate) -> set[NodeId]:
-    """Those that made nodes, of which the delegate takes none."""
+    """The sites of whose new nodes the delegate takes none."""
     origins, made, taken = candidate.applied.origins, set(), set()
     for graph, node in (located for plan in candidate.plans for located in plan.counted_nodes()):
         made.add(origins[graph, node.index])

@@ -20,7 +20,7 @@ FEW_NODES, FEW_BYTES = 50, 1 << 16  # Growth of a smaller model is measured agai
 
 @dataclass(frozen=True)
 class Score:
-    """Of one signature. A node that fails later undoes all delegation."""
+    """What one signature leaves behind. A node that fails later undoes all delegation."""
 
     macs: int
     macs_left: int

@@ -197,7 +197,7 @@ def _other_sizes(binding: Binding) -> Iterator[dict[int, Shape]]:
 
 
 def at_shapes(binding: Binding, shapes: Mapping[int, Shape]) -> Binding:
-    """With these shapes stated, by position."""
+    """The binding with these input shapes, which are by position."""
     values = binding.config.to_dict()
     names = {binding.entry.input_position(name): name for name in values["inputs"]}
     for position, shape in shapes.items():

@@ -87,7 +87,7 @@ def defined_values(
 
 @dataclass(frozen=True)
 class EndToEnd(Judged):
-    """Of the output that is furthest off."""
+    """The judgement of the output that is furthest off."""
 
     is_all_nan: bool = False  # An output is, on both sides, so there was nothing to compare.
 

@@ -82,7 +82,7 @@ def _is_dynamic_range(node: Node) -> bool:
 
 
 def _deviation(node: Node, context: Context, observed: Mapping[int, Array]) -> Array | None:
-    """Of each output, if every input is rounded on its own. That is the same op, on squares."""
+    """Each output's deviation if every input is rounded on its own: the same op, on squares."""
     if node.op not in _PRODUCTS:
         return None
     position = _PRODUCTS[node.op]

@@ -9,7 +9,7 @@ from delegatebench.results.interface import FileInfo, MetadataInfo, Port, Signat
 def interface_changes(
     before: Sequence[SignatureInfo], after: Sequence[SignatureInfo]
 ) -> tuple[InterfaceChange, ...]:
-    """Those that break an app come first."""
+    """What changed, with the changes that break an app first."""
     changes, matched = [], []
     for old in before:
         new = next(

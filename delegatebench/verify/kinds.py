@@ -39,14 +39,14 @@ def source_node(graph: Subgraph, tensor: Tensor) -> Node | None:
 
 
 def sample_shape(binding: Binding, tensor: Tensor) -> Shape:
-    """Without the batch and the axes of one."""
+    """The tensor's shape without the batch and the axes of one."""
     shape = binding.prepared.model.subgraphs[binding.entry.subgraph.index].tensors[tensor.index].shape
     batches = {each.shape[0] for each in binding.input_tensors if each.rank > 1}
     return extents(shape[1:] if len(shape) > 1 and batches == {shape[0]} else shape)
 
 
 def output_kind(binding: Binding, tensor: Tensor) -> OutputKind:
-    """From the graph alone."""
+    """What the output is, as far as the graph alone tells."""
     graph, shape = binding.entry.subgraph, sample_shape(binding, tensor)
     source = source_node(graph, tensor)
     if not is_real(tensor) or (source and source.kind in PICKING_OPS):

@@ -179,7 +179,7 @@ def quantization_step(graph: Subgraph, tensor: Tensor) -> float | None:
 
 
 def squared_error(actual: Array, expected: Array) -> tuple[float, float]:
-    """Of the difference and of `expected`, where that is finite. A NaN in `actual` is an infinite error."""
+    """Sums of squares of the error and of `expected`, where that is finite. A NaN is an infinite error."""
     wanted = expected.astype(np.float64).ravel()
     with np.errstate(all="ignore"):
         error = actual.ravel() - wanted

@@ -20,7 +20,7 @@ def how_worse(
     after: Sequence[Array],
     allowed: Tolerance | None,
 ) -> str | None:
-    """Of one call. Without a tolerance, only a new NaN or Inf counts."""
+    """How one call's outputs got worse, or None. Without a tolerance, only a new NaN or Inf counts."""
     known = by_index(graph.outputs, truth)
     for tensor, *sides in zip(graph.outputs, before, after, strict=True):
         (old, true), (new, _) = (defined_values(graph, tensor, side, known) for side in sides)

@@ -12,7 +12,7 @@ from delegatebench.verify.agreement import uses_fp16
 
 
 def other_settings(config: Config, effect: Effect, engine: str | None = None) -> Iterator[str]:
-    """Each as KEY=VALUE for --set, those that undo the user's own changes first."""
+    """Changes of one option, as KEY=VALUE for --set. Those that undo the user's own come first."""
     changed = config.delegate.changed_options(config.options)
     for option in sorted(config.delegate.options, key=lambda option: option not in changed):
         if effect in option.changes and (engine in (None, DEVICE_ENGINE) or engine in option.acts_on):

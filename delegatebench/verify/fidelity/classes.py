@@ -123,7 +123,7 @@ class ClassTally:
         return self._notices
 
     def check_labels(self) -> None:
-        """With wrong labels, any two models are equally accurate."""
+        """Refuses labels that fit neither model, by which any two would be equally accurate."""
         if not (self.labels and self.output and (top1 := self.top1)):
             return
         best, offset = max(top1.model, top1.reference), max((-1, 1), key=self._offsets.__getitem__)
