@@ -115,7 +115,8 @@ class _Ranking:
         held = f"Its {'output' if is_output else 'input'} holds {span_text(span)}"
         advice = adviser.float_tensor(tensor, scheme, [original] if original and is_output else [])
         if cause == "clipping":
-            message = f"{held}, and the values span {seen}: {fit.watch.clipped_share:.1%} are clipped."
+            share = f"{fit.watch.clipped_share:.1%}" if fit.watch.clipped_share >= 0.001 else "under 0.1%"
+            message = f"{held}, and the values span {seen}: {share} are clipped."
             return _Finding(cause, message, advice.after(f"{adviser.widen()} Or else:"))
         message = f"{held} in steps of {fit.tensor.scale:.3g}, and the values span {seen}."
         if error.root_error >= error.own_error:
