@@ -10,7 +10,7 @@ from delegatebench.analysis.prepare import prepare
 from delegatebench.analysis.runtime_versions import runtime_need
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ModelError
-from delegatebench.model import DType, Model, Op
+from delegatebench.model import DType, Model, Op, Tensor
 from delegatebench.model.editing import without_uncalled
 from delegatebench.model.writer import rebuilt
 from delegatebench.rewrite.applying import Subject, apply_rewrites
@@ -18,6 +18,7 @@ from delegatebench.rewrite.catalogue import all_rewrites
 from delegatebench.rewrite.declaration import EXACTNESS, Rewrite, Trigger
 from delegatebench.rewrite.near_misses import refused_nodes
 from delegatebench.rewrite.shaping import open_inputs, with_running_shapes
+from delegatebench.rewrite.strides import strided_items
 from tests.rewrite.cases import MATCHES
 from tests.rewrite.forcing import built, forced
 from tests.rewrite.random_graphs import Surrounded, random_chain
@@ -144,6 +145,10 @@ def _only_happens_to_run(model, shapes):
         graph = prepare(model, 0, dict(enumerate(shapes))).model.subgraphs[0]
     except ModelError as error:
         return "into rows of" in str(error)
+    for node in (node for node in graph.nodes if node.op is Op.STRIDED_SLICE):
+        items = zip(strided_items(node, Tensor.value), node.input(0).shape, strict=False)
+        if any(isinstance(item, int) and item >= extent for item, extent in items):
+            return True  # It reads past the end of the axis that it drops.
     convolutions = (node for node in graph.nodes if node.op is Op.CONV_2D)
     return any(node.input(0).shape[3] != node.input(1).shape[3] for node in convolutions)
 
