@@ -1,5 +1,6 @@
 """`coverage`: where each node runs, for many models and configs."""
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import Unpack
@@ -9,7 +10,7 @@ from delegatebench.commands.request import EntryKeywords, Request, as_list
 from delegatebench.config.binding import Binding
 from delegatebench.config.overrides import ConfigSource
 from delegatebench.config.schema import Config
-from delegatebench.errors import DelegateBenchError
+from delegatebench.errors import DelegateBenchError, UsageError
 from delegatebench.evaluate.subject import Subject
 from delegatebench.model import Model
 from delegatebench.model.loader import ModelSource, bundle_members, label_of, load_model
@@ -30,9 +31,10 @@ def coverage(
     with Request(keywords, EntryKeywords.__annotations__) as request:
         sources = as_list(config) if config else [backend.name for backend in default_backends()]
         configs = list(map(request.overrides.config, sources))
-        models = (
-            member for each in dict.fromkeys(as_list(model)) for member in bundle_members(each) or [each]
-        )
+        if not (given := as_list(model)):
+            raise UsageError("the list of models is empty.")
+        once = {each if isinstance(each, str | os.PathLike) else id(each): each for each in given}
+        models = (member for each in once.values() for member in bundle_members(each) or [each])
         results = tuple(
             result for each in models for result in _cover(each, configs, request, is_survey=not config)
         )

@@ -40,6 +40,9 @@ class Fixed:
     def ok(self) -> bool:
         return self.report.ok
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """The original's bytes if nothing changed. A bundle's member is saved in a copy of the bundle."""
         _refuse_to_lose(expanded(path), self.original)

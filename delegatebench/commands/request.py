@@ -17,6 +17,7 @@ from delegatebench import codes
 from delegatebench.config.overrides import ConfigSource, Overrides
 from delegatebench.config.schema import Config
 from delegatebench.config.signatures import signature_configs
+from delegatebench.engines.registry import refuse_unknown_engine
 from delegatebench.errors import UsageError, suggest
 from delegatebench.evaluate.subject import Subject
 from delegatebench.files import refuse_to_overwrite
@@ -86,6 +87,8 @@ class Request(ExitStack):
         self, keywords: Mapping[str, Any], known: Collection[str], writes: Iterable[Path | None] = ()
     ) -> None:
         super().__init__()
+        if keywords.keys() & ({"output", "format"} - set(known)):
+            raise UsageError("a call returns its report. For the text, use its render(format).")
         if unknown := keywords.keys() - set(known):
             raise UsageError(f'there is no keyword "{min(unknown)}". {suggest(min(unknown), known)}')
         self._given = {name: value for name, value in keywords.items() if value is not None}
@@ -143,10 +146,14 @@ class Request(ExitStack):
     def target(self) -> Target:
         given = self._given
         engines = (named,) if isinstance(named := given.get("engine", ()), str) else tuple(named)
-        if (timeout := given.get("timeout")) is not None and not 0 < timeout <= MAX_TIMEOUT_SECS:
+        if (timeout := given.get("timeout")) is not None and not (
+            isinstance(timeout, int | float) and 0 < timeout <= MAX_TIMEOUT_SECS
+        ):
             raise UsageError(
-                f"timeout is {timeout}. Give seconds above 0, up to {MAX_TIMEOUT_SECS:,}, or None."
+                f"timeout is {timeout!r}. Give seconds above 0, up to {MAX_TIMEOUT_SECS:,}, or None."
             )
+        for engine in engines:
+            refuse_unknown_engine(engine)
         here = Target(engines, timeout, bool(given.get("allow_library")))
         there = [given.get(f"device_{name}") for name in ("python", "binary", "cores")]
         if "device" not in given:
@@ -200,4 +207,4 @@ def as_list(given: object) -> list[Any]:
 
 
 def _as_numbers(values: Any) -> str:
-    return values if isinstance(values, str) else ",".join(map(str, values))
+    return values if isinstance(values, str) else ",".join(map(str, np.ravel(np.array(values, object))))

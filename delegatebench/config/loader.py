@@ -23,6 +23,11 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config) -> 
         return Document(source, "config").validate(Config)
     if isinstance(source, str) and source.lower() in backend_names():
         return load_config({"backend": source})
+    if not isinstance(source, str | os.PathLike):
+        raise ConfigError(
+            f"a config is a backend's name, a path or a mapping; got {type(source).__name__}. "
+            "A second model goes to compare(), or to a gate's baseline."
+        )
     path = Path(source)
     if not os.path.exists(os.path.expanduser(path)) and os.fspath(source).isidentifier():
         raise ConfigError(

@@ -14,9 +14,13 @@ from delegatebench.errors import EngineUnavailableError, OptionNotAppliedError, 
 _MODULES = {"numpy": "numpy.engine", "litert": "litert.engine", "tflite-runtime": "litert.legacy"}
 
 
-def import_engine(engine: str) -> ModuleType:
+def refuse_unknown_engine(engine: str) -> None:
     if engine not in _MODULES:
         raise UsageError(f'unknown engine "{engine}". {suggest(engine, _MODULES)}')
+
+
+def import_engine(engine: str) -> ModuleType:
+    refuse_unknown_engine(engine)
     return importlib.import_module(f"{__package__}.{_MODULES[engine]}")
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from delegatebench.evaluate.paired import shared_feed, start_callers
-from delegatebench.evaluate.sequence import TwoSequences, decodes_a_sequence
+from delegatebench.evaluate.sequence import TwoSequences, shows_in_a_sequence
 from delegatebench.evaluate.subject import Subject
 from delegatebench.evaluate.survey import Survey
 from delegatebench.inputs.feeds import dataset_of
@@ -25,7 +25,7 @@ def measure_closeness(
     """Raises UsageError if the two have different inputs or outputs. Labelled data is run in full."""
     for side in (subject, former):
         side.check_room()
-    if all(decodes_a_sequence(side.binding) for side in (subject, former)):
+    if all(shows_in_a_sequence(side.binding) for side in (subject, former)):
         return _along_sequence(subject, former), []
     interface, dataset = Interface.of(subject.binding, former.binding), dataset_of(subject.binding)
     if dataset and not counts_labels:

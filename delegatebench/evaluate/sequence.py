@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from delegatebench.analysis.llm.convention import LOGITS, find_language_model
+from delegatebench.analysis.llm.convention import LOGITS, Stage, find_language_model
 from delegatebench.config.binding import Binding
 from delegatebench.errors import UsageError
 from delegatebench.evaluate.subject import Subject
@@ -38,9 +38,9 @@ class Forced:
     prompt: int
 
     @classmethod
-    def of(cls, tokens: Array, context: int, most_steps: int) -> "Forced":
+    def of(cls, tokens: Array, context: int, most_steps: int, most_prompt: int = PROMPT_TOKENS) -> "Forced":
         usable = min(len(tokens), context)
-        prompt = max(1, min(PROMPT_TOKENS, usable // 2))
+        prompt = max(1, min(most_prompt, usable // 2))
         return cls(tokens[: min(usable, prompt + most_steps)], prompt)
 
     @property
@@ -56,9 +56,11 @@ class Followed:
 
 
 def follow(subject: Subject, forced: Forced, kept: Container[int] = ()) -> Followed:
-    """`kept` are the decode steps whose inputs are wanted."""
+    """`kept` are the decode steps whose inputs are wanted. A prefill signature takes the whole prompt."""
     target, engine, binding = subject.target, subject.engine, subject.binding
     llm, config = binding.language_model, binding.config
+    if prefill := _judged_prefill(binding):
+        llm = replace(llm, prefills=(prefill,))
     schedule, decode = Schedule.of(llm, forced.prompt, forced.steps), llm.decode
     text = Text.of(target, engine, config, forced.tokens, find_embedders(llm))
     taken = {cache.input: cache.name for cache in decode.caches if cache.input is not None}
@@ -93,7 +95,8 @@ class TwoSequences:
         *,
         keeps_states: bool = False,
     ) -> None:
-        logits = [only_logits(side.binding) for side in (subject, other)]
+        decodes = [_decode_of(side.binding) for side in (subject, other)]
+        logits = list(map(only_logits, decodes))
         sizes = [each.entry.subgraph.outputs[0].size for each in logits]
         if sizes[0] != sizes[1]:
             raise UsageError(
@@ -103,10 +106,11 @@ class TwoSequences:
         context, vocabulary = min(llm.context for llm in llms), min(llm.vocabulary for llm in llms)
         seed = subject.config.benchmark.seed
         tokens = read_tokens(text, vocabulary, context) if text else random_tokens(vocabulary, context, seed)
-        forced = Forced.of(tokens, context, steps)
+        prefill = _judged_prefill(subject.binding)
+        forced = Forced.of(tokens, context, steps, prefill.tokens if prefill else PROMPT_TOKENS)
         self.ours = follow(subject, forced)
         self.theirs = follow(other, forced, {forced.steps // 2, forced.steps - 1} if keeps_states else ())
-        real = real_logits(subject.binding, self.ours), real_logits(other.binding, self.theirs)
+        real = real_logits(decodes[0], self.ours), real_logits(decodes[1], self.theirs)
         self.figures = sequence_figures(forced, *real, is_text=bool(text))
         self.data = DataInfo(path=text and str(text.path), samples=forced.steps, generated=not text)
         self.outputs = OutputTally(logits[0])
@@ -124,6 +128,25 @@ def decodes_a_sequence(binding: Binding) -> bool:
     return bool(
         is_decode and not (binding.config.inputs or binding.data) and find_language_model(binding.model)
     )
+
+
+def shows_in_a_sequence(binding: Binding) -> bool:
+    return decodes_a_sequence(binding) or _judged_prefill(binding) is not None
+
+
+def _judged_prefill(binding: Binding) -> Stage | None:
+    """A prefill signature that gives only a cache, whose values matter only by the logits that follow."""
+    if binding.config.inputs or binding.data or LOGITS in binding.entry.output_names:
+        return None
+    prefills = binding.language_model.prefills if binding.stage and find_language_model(binding.model) else ()
+    return next((stage for stage in prefills if stage.key == binding.entry.key), None)
+
+
+def _decode_of(binding: Binding) -> Binding:
+    if not _judged_prefill(binding):
+        return binding
+    signature = {"signature": binding.language_model.decode.key}
+    return Binding(binding.model, binding.config.model_copy(update=signature))
 
 
 def only_logits(binding: Binding) -> Binding:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from delegatebench.config.binding import Binding
-from delegatebench.errors import DelegateBenchError, InputError
+from delegatebench.errors import DelegateBenchError, InputError, UsageError
 from delegatebench.evaluate.checker import draws_unseeded
 from delegatebench.evaluate.closeness import measure_closeness
 from delegatebench.gating.output_checks import VALID
@@ -63,11 +63,10 @@ def accuracy_checks(trial: Trial) -> list[Check]:
             subject, former, needs_labels=name == ACCURACY, counts_labels=counts_labels
         )
     except DelegateBenchError as error:
-        # The other checks say whether the model itself runs.
-        is_bad_data = isinstance(error, InputError) and has_data
-        return [
-            _not_compared(name, Failure.of(error), is_asked=is_asked or is_bad_data, is_expected=has_data)
-        ]
+        # Data asks for this check. Another interface has a check of its own, which the user can accept.
+        is_excused = isinstance(error, UsageError) or CLOSE in limits.accept
+        is_asked |= has_data and (isinstance(error, InputError) or not is_excused)
+        return [_not_compared(name, Failure.of(error), is_asked=is_asked, is_expected=has_data)]
     trial.closeness = found
     trial.notices += notices
     outputs, checks = list(found.outputs), []

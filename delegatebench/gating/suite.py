@@ -122,6 +122,8 @@ def open_suite(
     strict: bool,
 ) -> Suite:
     """Flags beat the file."""
+    if isinstance(former, str) and not former.strip():
+        raise UsageError("the baseline is empty. Name one, or leave it out. Is a variable unset?")
     path, baseline = label_of(target), None if former is None else label_of(former)
     model, baseline_model = (
         None if isinstance(each, str | os.PathLike | None) else load_model(each) for each in (target, former)

@@ -216,6 +216,10 @@ class Envelope(Record):
         """Whether the command would exit with 0."""
         return not self.exit_status
 
+    def __bool__(self) -> bool:
+        """So that `assert gate(...)` can fail."""
+        return self.ok
+
     @property
     def problems(self) -> list[str]:
         """Why it is not ok."""

@@ -26,6 +26,7 @@ _LINEAR = (
 )
 _FEW_NUMBERS = 9
 _FEATURE_BLOCK = 32  # Embeddings come in such multiples, and sets of classes seldom do.
+_MANY_ANCHORS = 32
 _WIDE = 8  # Values past this are no scores.
 _LEAST_VALUES = 4  # Of a channel, before its range means anything.
 
@@ -60,7 +61,7 @@ def output_kind(binding: Binding, tensor: Tensor) -> OutputKind:
         return "numbers"
     is_normalised = source and source.op in (Op.L2_NORMALIZATION, Op.DIV)
     is_signal = any(shape == sample_shape(binding, each) and is_real(each) for each in graph.inputs)
-    if len(shape) > 1 or is_signal:
+    if len(shape) > 1 or is_signal or _is_by_anchor(graph, tensor):
         return "map"
     is_round = shape[0] > _FEATURE_BLOCK and not shape[0] % _FEATURE_BLOCK
     return "embedding" if is_normalised or is_round else "scores"
@@ -71,6 +72,18 @@ def are_coordinates(graph: Subgraph, tensor: Tensor, values: Array) -> bool:
     source = source_node(graph, tensor)
     is_linear = source and source.op in _LINEAR and not source.options.fields.get("fused_activation_function")
     return bool(is_linear and values.mean() > 0.7 * values.std())
+
+
+def are_rare_findings(graph: Subgraph, tensor: Tensor, values: Array) -> bool:
+    """A detector's logits. Nearly all lie far below zero, and only the few near it matter."""
+    return _is_by_anchor(graph, tensor) and bool(np.mean(values < -1) > 0.9)
+
+
+def _is_by_anchor(graph: Subgraph, tensor: Tensor) -> bool:
+    """Whether it has a row for each of many places, as another output has."""
+    rows = tensor.shape[:-1]
+    has_twin = any(other is not tensor and other.shape[:-1] == rows for other in graph.outputs)
+    return has_twin and math.prod(rows[1:]) >= _MANY_ANCHORS
 
 
 def score_places(graph: Subgraph, tensor: Tensor, samples: Array) -> Array | None:

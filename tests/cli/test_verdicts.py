@@ -209,3 +209,58 @@ def test_a_node_that_replaces_one_that_was_left_is_not_newly_left():
 
     _, checks = gate(ending_in(Op.SIGN), ending_in(Op.ZEROS_LIKE))
     assert checks["max_new_undelegated"].status == "pass"
+
+
+def test_one_class_that_takes_over_fails_among_many():
+    bias = np.zeros(1000)
+    bias[7] = 14
+    kernel = weights(1000)
+    old, new = (model(layer(kernel * 4, each)) for each in (0, bias * 4))
+    _, checks = gate(new, old)
+    assert checks["outputs_close"].status == "fail" and "sure samples" in checks["outputs_close"].message
+
+
+def test_a_detector_s_logits_are_judged_near_zero():
+    def detector(bias):
+        return model(layer(weights(1) * 5, bias), layer(weights(4)), rows=[64])
+
+    data = RNG.normal(size=(16, 64, 16)).astype(np.float32)
+    lower, same = (gate(detector(bias), detector(-25), data=data)[1] for bias in (-28, -25.1))
+    assert (lower["outputs_close"].status, same["outputs_close"].status) == ("fail", "pass")
+
+
+def test_one_wrong_landmark_fails_among_many():
+    kernel = weights(1400)
+    swapped = kernel[[1, 0, *range(2, 1400)]]
+    old = model(layer(kernel, 30))
+    assert not gate(model(layer(swapped, 30)), old)[0]
+    assert gate(model(layer(noisy(kernel, 0.05), 30)), old)[0]
+
+
+def test_a_pick_with_other_settings_is_no_near_tie():
+    def picking(kernel, axis):
+        def head(graph, x):
+            operands = [dense(graph, x, kernel), graph.constant(np.int32(axis), DType.INT32)]
+            return graph.op(Op.ARG_MAX, operands, shape=[1, 12], dtype=DType.INT32, output_type=DType.INT32)
+
+        return model(head, rows=[12])
+
+    data, old = RNG.normal(size=(8, 12, 16)).astype(np.float32), picking(weights(12), 2)
+    assert gate(picking(noisy(weights(12), 0.01), 2), old, data=data)[0]
+    assert gate(picking(noisy(weights(12), 0.01), 1), old, data=data)[1]["outputs_close"].status == "fail"
+
+
+def test_data_for_a_model_that_cannot_run_is_an_error():
+    def custom(kernel):
+        return model(lambda graph, x: graph.op("Unknown", [dense(graph, x, kernel)]))
+
+    new, old = custom(-weights(4)), custom(weights(4))
+    assert gate(new, old)[1]["outputs_close"].status == "error"
+    assert gate(new, old, accept="outputs_close")[0]
+
+
+def test_a_prefill_signature_is_judged_by_the_logits_that_follow():
+    old, new = Llama(layers=1).model(), Llama(layers=1, weights="int8").model()
+    report, _ = gate(new, old, data=np.arange(40), max_new_undelegated=99, max_new_partitions=99)
+    found = [each.closeness for each in report.results if each.signature != "decode"]
+    assert found and all((each.output, each.data.generated) == ("logits", False) for each in found)

@@ -77,11 +77,15 @@ def test_partitions_in_other_subgraphs_say_so(tmp_path):
     assert "1 delegated in subgraph 2; subgraph 0: cpu 0" in text
 
 
-@pytest.mark.parametrize("is_quantized", [False, True])
-def test_a_passing_check_takes_one_line(tmp_path, is_quantized):
-    lines = cli("run", saved(tiny_cnn(quantized=is_quantized), tmp_path), *QUICK).stdout.splitlines()
+def test_a_passing_check_takes_one_line(tmp_path):
+    lines = cli("run", saved(tiny_cnn(quantized=False), tmp_path), *QUICK).stdout.splitlines()
     first = next(at for at, line in enumerate(lines) if "agrees with" in line)
     assert lines[first + 1].startswith("numpy")
+
+
+def test_a_pass_node_by_node_says_how_far_apart_the_outputs_are(tmp_path):
+    text = unwrapped(cli("run", saved(tiny_cnn(quantized=True), tmp_path), *QUICK).stdout)
+    assert "at each node. The model magnifies rounding: outputs 2 steps apart" in text
 
 
 def test_an_emulated_diff_says_how_to_try_fp16(tmp_path):

@@ -98,8 +98,26 @@ def test_llm():
         (lambda: db.diff(dense(), samples=0), "samples is 0"),
         (lambda: db.diff(dense(), data=DATA[:, :3]), r"arrays\[0\]: the sample is \[3\]"),
         (lambda: db.diff(None), "a model is a path"),
+        (lambda: db.gate(dense(), baseline="", max_size_mb=5), "the baseline is empty"),
+        (lambda: db.coverage([]), "list of models is empty"),
+        (lambda: db.diff(dense(), dense()), "second model"),
+        (lambda: db.diff(dense(), timeout="5"), "timeout is '5'"),
+        (lambda: db.diff(dense(), data=iter(DATA)), "iterator"),
+        (lambda: db.diff(dense(), output="x.json"), "render"),
     ],
 )
 def test_a_slip_is_named(call, message):
     with pytest.raises(db.DelegateBenchError, match=message):
         call()
+
+
+def test_a_failed_report_is_false():
+    assert db.gate(dense(), max_size_mb=1) and not db.gate(dense(), max_size_mb=1e-6)
+
+
+def test_a_builder_s_bytearray_is_a_model():
+    assert db.coverage(bytearray(dense().source.as_bytes()), "xnnpack").results[0].placement
+
+
+def test_an_unknown_engine_fails_even_where_none_is_used():
+    assert "unknown engine" in db.coverage(dense(), "xnnpack", engine="nope").problems[0]

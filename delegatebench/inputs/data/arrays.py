@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -50,6 +50,8 @@ class HeldArrays:
     """Arrays that a program passed, by key. A lone one is `arr_0`."""
 
     def __init__(self, arrays: ArrayLike | Mapping[str, ArrayLike]) -> None:
+        if isinstance(arrays, Iterator):
+            raise InputError("an iterator can be read only once. Give a list or an array.")
         named = arrays if isinstance(arrays, Mapping) else {"arr_0": arrays}
         self._arrays = {str(key): np.asarray(value) for key, value in named.items()}
         self.keys = list(self._arrays)

@@ -7,9 +7,11 @@ a tie. So where one decides an output, the values that it reads are judged as we
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from delegatebench.analysis.op_groups import PICKING_OPS
 from delegatebench.inputs.checking import extents
-from delegatebench.inputs.real_values import is_real, quantized_form
+from delegatebench.inputs.real_values import is_real, quantized_form, to_real
 from delegatebench.model import Array, Node, Op, Subgraph, Tensor
 from delegatebench.results.scores import OutputKind, OutputSimilarity, least_alike
 from delegatebench.verify.fidelity.interface import Interface
@@ -18,6 +20,7 @@ from delegatebench.verify.kinds import SQUASHING, output_kind, source_node
 
 _DECIDING = (*SQUASHING, *PICKING_OPS)
 _SAME = 1 - 1e-8
+_ROUNDING = 0.01
 
 
 class Likeness:
@@ -102,9 +105,23 @@ def _beta(node: Node) -> float:
     return float(node.options.beta) if node.op is Op.SOFTMAX else 1.0
 
 
+def _pick_alike(first: Node, second: Node) -> bool:
+    """Whether their settings and constants, such as anchors, are the same but for rounding."""
+    ours, theirs = (
+        [to_real(each.value(), each) for each in node.present_inputs if each.is_constant]
+        for node in (first, second)
+    )
+    return first.attributes() == second.attributes() and all(
+        a.shape == b.shape and np.abs(a - b).max(initial=0) <= _ROUNDING * np.abs(b).max(initial=0)
+        for a, b in zip(ours, theirs, strict=False)
+    )
+
+
 def _read_by_decider(ours: Subgraph, a: Tensor, theirs: Subgraph, b: Tensor) -> Iterator[_Read]:
     first, second = source_node(ours, a), source_node(theirs, b)
     if not (first and second and first.kind == second.kind and first.kind in _DECIDING):
+        return
+    if first.kind in PICKING_OPS and not _pick_alike(first, second):
         return
     for x, y in zip(first.present_inputs, second.present_inputs, strict=False):
         is_computed = ours.producer(x) and theirs.producer(y)

@@ -15,7 +15,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.inputs.checking import extents
 from delegatebench.model import Array, Op, Subgraph, Tensor
 from delegatebench.results.scores import OutputKind, OutputSimilarity
-from delegatebench.verify.kinds import are_coordinates, sample_shape, score_places
+from delegatebench.verify.kinds import are_coordinates, are_rare_findings, sample_shape, score_places
 from delegatebench.verify.tolerance import masked_alike, relative, squared_error
 
 _HELD_BYTES = 32 << 20  # Of first samples, from which the tensor's parts are told apart.
@@ -27,6 +27,8 @@ _MOST_IMAGE_CHANNELS = 4
 _MANY_NUMBERS = 10
 _NEIGHBOURS, _LEAST_FOR_NEIGHBOURS = 5, 8
 _SURE = 2  # The best class is this many times as likely as the next.
+_LEAST_LOST, _LEAST_KEPT = 3, 0.75  # Of sure samples. Rounding changes the class of hardly any.
+_LEAST_FOR_PLACES = 8  # Samples, before one position's error means anything.
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,13 @@ class _Part:
     reading: Reading
     kind: OutputKind
     places: Array | None = None  # None: the whole tensor.
+    are_logits: bool = False  # The app puts them through a sigmoid.
     count: int = 0
     error: float = 0
     within: float = 0  # The baseline's squares about each sample's mean.
     squares: Array = field(default_factory=lambda: np.zeros(2))  # Of the model, and of the baseline.
     totals: Array | None = None  # Of the baseline, at each place.
+    by_place: Array | None = None  # The error and the baseline's squares, at each place.
     values: int = 0
     shares: list[float] = field(default_factory=list)  # Each sample's error, where each counts alike.
 
@@ -65,6 +69,8 @@ class _Part:
         if self.kind == "choices":
             self.shares.append(float(np.mean(~np.isclose(ours, theirs, rtol=1e-3, atol=1e-5))))
             return
+        if self.are_logits:
+            ours, theirs = ((1 + np.tanh(logits / 2)) / 2 for logits in (ours, theirs))
         if self.kind == "scores" or self.reading.read_by is Op.SOFTMAX:  # Blind to what all scores share.
             rows = (-1, next((extent for extent in theirs.shape[::-1] if extent > 1), 1))
             ours, theirs = (x - x.mean(-1, keepdims=True) for x in (ours.reshape(rows), theirs.reshape(rows)))
@@ -78,6 +84,9 @@ class _Part:
             self.shares.append(min(2, relative(error, 2 * max(size, least)) ** 2))
         is_same_shape = self.totals is not None and self.totals.shape == theirs.shape
         self.totals = self.totals + theirs if is_same_shape else None if self.count else theirs
+        if self.kind == "numbers" and self.places is None and self.totals is not None:
+            before = 0 if self.by_place is None else self.by_place
+            self.by_place = before + np.square([ours - theirs, theirs])
         self.count, self.values, self.error = self.count + 1, self.values + theirs.size, self.error + error
         self.within += size - float(theirs.sum()) ** 2 / theirs.size
         self.squares += (own, size)
@@ -86,7 +95,17 @@ class _Part:
     def similarity(self) -> float:
         if self.shares or not self.count:
             return 1 - fmean(self.shares or [0])
-        return max(-1, 1 - relative(self.error, 2 * self._spread) ** 2)
+        return max(-1, 1 - max(relative(self.error, 2 * self._spread) ** 2, self._worst_place))
+
+    @property
+    def _worst_place(self) -> float:
+        """One landmark in the wrong place is lost among many. By chance, one is several times the mean."""
+        has_enough = self.count >= _LEAST_FOR_PLACES and not self.reading.is_generated
+        if self.by_place is None or self.totals is None or not (has_enough and self._spread):
+            return 0
+        errors, squares = self.by_place
+        spreads = np.maximum(squares - self.totals**2 / self.count, self._spread / errors.size)
+        return float((errors / spreads).max()) / (2 * max(4, math.sqrt(errors.size) / 2))
 
     @property
     def _spread(self) -> float:
@@ -150,13 +169,14 @@ class SimilarityTally:
 
     def _settle(self) -> None:
         reading, kind = self.reading, self.reading.kind
-        places = None
+        places, are_findings = None, False
         if alike := [
             theirs for _, theirs in self._held if theirs.shape == self._held[0][1].shape and theirs.size
         ]:
             samples = np.stack(alike)
             if kind not in ("choices", "probabilities") and not reading.read_by:
                 places = score_places(reading.graph, reading.tensor, samples)
+                are_findings = are_rare_findings(reading.graph, reading.tensor, samples)
             if (
                 kind in ("scores", "embedding")
                 and not reading.read_by
@@ -166,6 +186,8 @@ class SimilarityTally:
         self._parts = [_Part(reading, kind)]
         if places is not None:
             self._parts = [_Part(reading, "probabilities", places), _Part(reading, "numbers", ~places)]
+        elif are_findings:
+            self._parts.append(_Part(reading, "probabilities", are_logits=True))
         for part, (ours, theirs) in product(self._parts, self._held):
             part.add(ours, theirs)
         self._held = self._held if kind == "embedding" else []
@@ -197,6 +219,9 @@ class SimilarityTally:
             )
             recall, similarity = _neighbour_recall(ours, theirs), min(similarity, _tells_apart(ours, theirs))
         has_classes = worst.places is None and worst.kind == self.reading.kind and self._sure > 0
+        has_lost = self._kept <= self._sure - _LEAST_LOST and self._kept < _LEAST_KEPT * self._sure
+        if has_classes and has_lost and not self.reading.is_generated:
+            similarity = min(similarity, self._kept / self._sure)
         has_gain = (
             self.reading.forgives_gain
             and worst.kind != "numbers"
