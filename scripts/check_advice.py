@@ -30,7 +30,7 @@ from delegatebench.model import DType, Op, Padding, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.model.entry import Entry
 from delegatebench.model.writer import save_model
-from delegatebench.verify.fidelity.advice import WEIGHTED_OPS, Advice, Adviser
+from delegatebench.verify.fidelity.advice import WEIGHTED_OPS, Adviser, Remedy
 from delegatebench.verify.fidelity.ranges import holders
 from delegatebench.verify.fidelity.weights import node_weights
 
@@ -49,7 +49,7 @@ SCHEMES = {
 class Trial:
     title: str
     start: str  # The recipe that the advice is added to.
-    advice: Advice
+    advice: Remedy
     holds: Callable  # Of the quantized graph.
     spared: tuple = ()  # The names of the layers that must stay as `start` leaves them.
 

@@ -19,7 +19,7 @@ class NotKnownError(Exception):
     """Only running the model would tell."""
 
 
-class Facts:
+class KnownValues:
     """Values are computed only when a shape needs them, so most models never load a kernel."""
 
     def __init__(self, model: Model, subgraph: Subgraph) -> None:

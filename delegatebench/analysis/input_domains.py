@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from delegatebench.analysis.facts import Facts
+from delegatebench.analysis.facts import KnownValues
 from delegatebench.analysis.input_flow import FOREIGN, Flow, uses
 from delegatebench.analysis.operand_bounds import least_positive, operand_bounds, spread
 from delegatebench.analysis.stated_ranges import stated_range
@@ -42,7 +42,7 @@ def input_domain(model: Model, subgraph: Subgraph, tensor: Tensor) -> Domain:
     """
     if not tensor.size or tensor.dtype.numpy.kind in "bOc" or tensor.dtype is DType.RESOURCE:
         return Domain()
-    facts_of = cache(lambda graph: Facts(model, graph))
+    facts_of = cache(lambda graph: KnownValues(model, graph))
     limits = _Limits(tensor)
     for flow, node, position in uses(model, subgraph, tensor):
         bounds = operand_bounds(node, position, facts_of(flow.subgraph)) or _loop_bounds(flow, node, position)

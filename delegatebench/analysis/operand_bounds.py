@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from delegatebench.analysis import op_groups as groups
-from delegatebench.analysis.facts import MALFORMED, MAX_VALUE_ELEMENTS, Facts, NotKnownError
+from delegatebench.analysis.facts import MALFORMED, MAX_VALUE_ELEMENTS, KnownValues, NotKnownError
 from delegatebench.analysis.shapes import output_shapes
-from delegatebench.analysis.shapes.site import ContradictionError, Site
+from delegatebench.analysis.shapes.site import ContradictionError, ShapeSite
 from delegatebench.model import Array, Node, Op, Padding, Shape, Tensor
 
 # Inclusive, on stored values; each broadcasts to the operand.
@@ -21,7 +21,7 @@ _SMALLEST_POSITIVE_FLOAT = 1 / 16  # Far enough from zero that quotients and log
 _MAX_CANDIDATES = 720
 
 
-def operand_bounds(node: Node, position: int, facts: Facts) -> tuple[Array, Array] | None:
+def operand_bounds(node: Node, position: int, facts: KnownValues) -> tuple[Array, Array] | None:
     """The operand's bounds, as `spread` gives them; None if any value will do."""
     if (need := _NEEDS.get((node.op, position))) is None:
         return None
@@ -42,10 +42,10 @@ def least_positive(tensor: Tensor) -> float:
     return tensor.zero_point + 1 if tensor.dtype.numpy.kind in "iu" else _SMALLEST_POSITIVE_FLOAT
 
 
-class _Operand(Site):
+class _Operand(ShapeSite):
     """One operand of a node, on which values can be tried."""
 
-    def __init__(self, node: Node, facts: Facts, position: int) -> None:
+    def __init__(self, node: Node, facts: KnownValues, position: int) -> None:
         super().__init__(node, facts)
         self.position, self.tensor = position, node.input(position)
         self._trial: ArrayLike = ()

@@ -17,14 +17,14 @@ _Uses = Sequence[tuple[Flow, Node, int]]
 
 
 @dataclass(frozen=True)
-class Padding:
+class PaddedValues:
     """Real values, along the input's last axis."""
 
     after: float  # Past the sequence's end.
     within: float | None = None  # Set for a mask. Ids have values of their own.
 
 
-def paddings(model: Model, entry: Entry) -> dict[int, Padding]:
+def paddings(model: Model, entry: Entry) -> dict[int, PaddedValues]:
     """By the input's position."""
     graph = model.subgraphs[entry.subgraph.index]
     masks, ids = {}, {}
@@ -41,31 +41,31 @@ def paddings(model: Model, entry: Entry) -> dict[int, Padding]:
             ids[position] = (is_index, _padding_id(found))
     lengths = {graph.inputs[position].shape[-1] for position in masks}
     return masks | {
-        position: Padding(padding_id or 0)
+        position: PaddedValues(padding_id or 0)
         for position, (is_index, padding_id) in ids.items()
         if padding_id is not None or (is_index and graph.inputs[position].shape[-1] in lengths)
     }
 
 
-def _mask(tensor: Tensor, found: _Uses, *, is_named: bool) -> Padding | None:
+def _mask(tensor: Tensor, found: _Uses, *, is_named: bool) -> PaddedValues | None:
     is_whole = tensor.dtype.numpy.kind in "biu" and not tensor.scale
     for flow, node, operand in found:
         is_unchanged = (flow.gain, flow.offsets) == (1, (0, 0))
         if node.op in (Op.SELECT, Op.SELECT_V2) and operand == 0:
             if_true, if_false = (_scalar(flow.subgraph, node.input(n)) for n in (1, 2))
             if if_true is not None and if_true <= MASKED_SCORE:  # As in PyTorch's key_padding_mask.
-                return Padding(after=1, within=0)
+                return PaddedValues(after=1, within=0)
             if if_false is not None and if_false <= MASKED_SCORE:
-                return Padding(after=0, within=1)
+                return PaddedValues(after=0, within=1)
         elif node.op is Op.CAST and node.output.dtype is DType.BOOL and is_whole and is_unchanged:
-            return Padding(after=0, within=1)
+            return PaddedValues(after=0, within=1)
         elif node.op is Op.ADD and _feeds_softmax(flow.subgraph, node):
             if flow.gain >= -MASKED_SCORE:  # (1 - mask) * -10000
-                return Padding(after=0, within=1)
+                return PaddedValues(after=0, within=1)
             if is_unchanged and not is_whole:
-                return Padding(after=MASKED_SCORE, within=0)
+                return PaddedValues(after=MASKED_SCORE, within=0)
     # A mask of measures with more axes is a picture, as for inpainting.
-    return Padding(after=0, within=1) if is_named and (is_whole or tensor.rank <= 2) else None
+    return PaddedValues(after=0, within=1) if is_named and (is_whole or tensor.rank <= 2) else None
 
 
 def _padding_id(found: _Uses) -> float | None:

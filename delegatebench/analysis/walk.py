@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from delegatebench.analysis import op_groups as groups
 from delegatebench.analysis.dynamic import HEAP_TYPES, is_folded, why_dynamic
-from delegatebench.analysis.facts import Facts, NotKnownError
+from delegatebench.analysis.facts import KnownValues, NotKnownError
 from delegatebench.analysis.shapes import RULES, output_shapes
-from delegatebench.analysis.shapes.site import ContradictionError, Site
+from delegatebench.analysis.shapes.site import ContradictionError, ShapeSite
 from delegatebench.model import DType, Model, Node, Shape, Subgraph, Tensor
 
 MAX_PASSES_PER_SUBGRAPH = 32  # Nested calls could otherwise ask for exponentially many input shapes.
@@ -30,7 +30,7 @@ class Pass:
 
     def __init__(self, model: Model, subgraph: Subgraph, inputs: Shapes) -> None:
         self.model, self.subgraph = model, subgraph
-        self.facts = Facts(model, subgraph)
+        self.facts = KnownValues(model, subgraph)
         self.shapes = self.facts.shapes
         self.persistent: set[int] = set()
         self.dynamic: DynamicCause | None = None
@@ -63,7 +63,7 @@ class Pass:
                 self._forget(node)
             return
         try:
-            self._assign(node.outputs, output_shapes(Site(node, self.facts)))
+            self._assign(node.outputs, output_shapes(ShapeSite(node, self.facts)))
             self.facts.note(node)
         except NotKnownError:
             self._forget(node)

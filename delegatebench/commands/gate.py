@@ -8,7 +8,7 @@ from typing import Any
 from delegatebench.commands.request import ComparingKeywords, Request, as_list
 from delegatebench.config.overrides import ConfigSource
 from delegatebench.errors import UsageError
-from delegatebench.gating.baselines import Context
+from delegatebench.gating.baselines import GateContext
 from delegatebench.gating.judge import run_gate
 from delegatebench.gating.limits import DATA_KEYS, GateLimits
 from delegatebench.gating.suite import open_suite
@@ -45,6 +45,6 @@ def gate(
         )
         request.protect(suite.files())
         report = run_gate(
-            suite, Context(request.overrides, request.target, arrays), int(part[1]), int(part[2])
+            suite, GateContext(request.overrides, request.target, arrays), int(part[1]), int(part[2])
         )
         return request.noting_unused(report) if suite.has_only_saved_results else report

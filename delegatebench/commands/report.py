@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from delegatebench.errors import UsageError
 from delegatebench.evaluate.sides import saved_sides
-from delegatebench.gating.conclusion import Judged, conclude
+from delegatebench.gating.conclusion import CheckedResult, conclude
 from delegatebench.results.gate import GateReport, Shard
 from delegatebench.results.hosts import with_hosts
 from delegatebench.results.merged import MergedReport
@@ -49,7 +49,7 @@ def _whole_suite(group: Sequence[GateReport], count: int, has_other_suites: bool
         shard = Shard(suite=first.shard.suite, parts=tuple(present), count=count)
         error = Failure.of(UsageError(f"the suite is incomplete: it lacks shard {listing}.{hint}"))
     judged = [
-        Judged(result, side.host, checks)
+        CheckedResult(result, side.host, checks)
         for report in group
         for side, (result, checks) in zip(saved_sides(report), report.by_result(), strict=True)
     ]

@@ -15,7 +15,7 @@ from delegatebench.model import Node, Op, Subgraph, Tensor
 from delegatebench.notices import Notice
 from delegatebench.results.accuracy import Blame, Layer, LayerCause
 from delegatebench.targets.target import Target
-from delegatebench.verify.fidelity.advice import WEIGHTED_OPS, Advice, Adviser, quantizer_of
+from delegatebench.verify.fidelity.advice import WEIGHTED_OPS, Adviser, Remedy, quantizer_of
 from delegatebench.verify.fidelity.diagnosis import WORTH_FIXING
 from delegatebench.verify.fidelity.input_ranges import range_fit, span_text
 from delegatebench.verify.fidelity.interface import Interface
@@ -32,7 +32,7 @@ _ERASED = 0.99  # The weight that a softmax gives a masked score, against one th
 class _Finding:
     cause: LayerCause
     message: str
-    advice: Advice
+    advice: Remedy
 
 
 class _Ranking:
@@ -50,7 +50,7 @@ class _Ranking:
             source = error.node.present_inputs[0]
             if source in layers and _misreads_scale(error, self._errors[source]):
                 message = f"Its scale is not the one that node {error.node.index} was quantized for."
-                advice = Advice("Quantize the model again, and edit no scale afterwards.")
+                advice = Remedy("Quantize the model again, and edit no scale afterwards.")
                 finding = _Finding(layers[source].cause or "arithmetic", message, advice)
                 layers[source] = _charged(layers[source], error.own_error, finding)
                 layers[tensor] = self._layer(error.without_rest())
@@ -99,7 +99,7 @@ class _Ranking:
         if cause == "weights":
             return self._of_weights(error, original, in_float)
         if cause == "arithmetic" and not (fit.watch or error.weights_error):
-            advice = Advice("`diff` checks the delegate's arithmetic.")
+            advice = Remedy("`diff` checks the delegate's arithmetic.")
             return _Finding(cause, "It is not quantized, yet it computes otherwise.", advice)
         if cause == "arithmetic" or not fit.seen:
             message = "Neither its ranges nor its weights explain it: it computes otherwise."
@@ -127,7 +127,7 @@ class _Ranking:
             advice = adviser.narrow()
         return _Finding(cause, message, advice)
 
-    def _of_weights(self, error: NodeError, original: Node | None, in_float: Advice) -> _Finding:
+    def _of_weights(self, error: NodeError, original: Node | None, in_float: Remedy) -> _Finding:
         node, gap, scheme = error.node, error.weights_error or 0, _scheme(self._graph, error.node)
         tensor = max((each.tensor for each in node_weights(self._graph, node).values()), key=lambda t: t.size)
         message, advice = f"Its {tensor.dtype} weights are {gap:.1%} off the reference's.", in_float
@@ -142,7 +142,7 @@ class _Ranking:
         elif layer and tensor.dtype.bits < 8:
             advice = self._adviser.eight_bit_weights(layer, scheme)
         elif gap > _NOT_THE_SAME_WEIGHTS or tensor.dtype.numpy.kind == "f":
-            advice = Advice("Rounding does not explain that. Check that both files come from one checkpoint.")
+            advice = Remedy("Rounding does not explain that. Check that both files come from one checkpoint.")
         return _Finding("weights", message, advice)
 
     def _range_setter(self, fit: Fit) -> NodeError | None:

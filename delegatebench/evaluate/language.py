@@ -12,7 +12,7 @@ from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, UsageError
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.llm.opening import find_embedders
-from delegatebench.inputs.llm.schedule import Schedule, Step
+from delegatebench.inputs.llm.schedule import Schedule, StageCall
 from delegatebench.measure.generation import Generator, Text, random_tokens, stage_binding
 from delegatebench.measure.observation import Observation, TimedProcess
 from delegatebench.measure.single import add_profile
@@ -24,7 +24,7 @@ from delegatebench.progress import announce
 from delegatebench.results.llm import LlmReport
 from delegatebench.results.report import distinct
 from delegatebench.targets.choice import timing_engine
-from delegatebench.targets.driver import Inference, Samples
+from delegatebench.targets.driver import Inference, Timings
 from delegatebench.targets.target import Target
 from delegatebench.verify.health import has_one_value
 
@@ -105,12 +105,12 @@ def _observed(
     observation.status = status = generator.worker.status()
     observation.first = Inference([], generations.first_ms[stage.key])
     nanoseconds = generations.nanoseconds(stage)
-    samples = Samples(nanoseconds, nanoseconds, generations.other_cores, status.rss_mb)
+    samples = Timings(nanoseconds, nanoseconds, generations.other_cores, status.rss_mb)
     observation.processes.append(TimedProcess(observation.startup_ms, [samples]))
     return observation
 
 
-def _unsound_logits(generator: Generator, step: Step) -> Iterator[Notice]:
+def _unsound_logits(generator: Generator, step: StageCall) -> Iterator[Notice]:
     """The rate of a model that gives nothing of use must not pass without a word."""
     logits = generator.call(step, [LOGITS])[LOGITS]
     if np.isnan(logits).any() or has_one_value(logits) or logits.max() == np.inf:

@@ -19,7 +19,7 @@ from delegatebench.evaluate.sides import Side, live_sides, saved_sides
 from delegatebench.files import expanded, read_text
 from delegatebench.gating.git import PREFIX, Revision
 from delegatebench.gating.renames import renamed_from
-from delegatebench.gating.suite import Case, Suite, baseline_files
+from delegatebench.gating.suite import Suite, SuiteCase, baseline_files
 from delegatebench.inputs.data.dataset import DataSource
 from delegatebench.model import Model
 from delegatebench.model.external import weight_files
@@ -32,7 +32,7 @@ from delegatebench.verify.changes import config_changes
 
 
 @dataclass(frozen=True)
-class Context:
+class GateContext:
     """The command line's flags, which go over both sides alike."""
 
     overrides: Overrides
@@ -44,7 +44,7 @@ class Context:
             self.target, model, signature_configs(model, config, self.overrides, all_by_default=True)
         )
 
-    def config_of(self, case: Case) -> Config:
+    def config_of(self, case: SuiteCase) -> Config:
         """To run a baseline model under. A saved result knows its own, or at least its backend."""
         if not case.saved or case.source:
             return case.config
@@ -56,16 +56,16 @@ class Former:
     sides: Sequence[Side]  # One for each signature.
     notices: tuple[Notice, ...] = ()
 
-    def renamed(self, old: str, case: Case) -> "Former":
+    def renamed(self, old: str, case: SuiteCase) -> "Former":
         message = f"The baseline has no {case.model_path}, so it is compared with {old}, which is gone."
         return Former(self.sides, (Notice(codes.RENAMED, message), *self.notices))
 
 
-Finder = Callable[[Case], Former | None]
+Finder = Callable[[SuiteCase], Former | None]
 
 
 @contextmanager
-def open_baseline(name: str, suite: Suite, context: Context) -> Iterator[Finder]:
+def open_baseline(name: str, suite: Suite, context: GateContext) -> Iterator[Finder]:
     """A baseline that is missing as a whole is raised here. One that lacks a case finds None."""
     if model := suite.baseline_model:
         yield lambda case: Former(context.sides(model, context.config_of(case)))
@@ -81,7 +81,7 @@ def open_baseline(name: str, suite: Suite, context: Context) -> Iterator[Finder]
 class _Files:
     name: str
     suite: Suite
-    context: Context
+    context: GateContext
     models: list[str] = field(default_factory=list)
     sides: list[Side] = field(default_factory=list)
 
@@ -105,7 +105,7 @@ class _Files:
         if not self.models and not self.sides:
             raise UsageError(f"the baseline {self.name} holds no other .tflite model and no saved result.")
 
-    def find(self, case: Case) -> Former | None:
+    def find(self, case: SuiteCase) -> Former | None:
         """A model comes before a saved result of it, since it can be timed side by side."""
         is_only_model = not self.is_folder and len(self.suite.model_paths) == 1
         models = self.models if is_only_model else _same_model(case, self.models, self.suite)
@@ -118,10 +118,10 @@ class _Files:
         former = _among_saved(case, self.sides, self.suite, self.name, any_name=is_only_model)
         return former if former or self.suite.is_single else self._renamed(case)
 
-    def _live(self, case: Case, path: str) -> Former:
+    def _live(self, case: SuiteCase, path: str) -> Former:
         return Former(self.context.sides(load_model(path), self.context.config_of(case)))
 
-    def _renamed(self, case: Case) -> Former | None:
+    def _renamed(self, case: SuiteCase) -> Former | None:
         if _same_model(case, self._paths, self.suite) or not self._vanished:
             return None
         model = case.saved.result.model if case.saved else ModelInfo.of(case.open())
@@ -155,7 +155,7 @@ class _Files:
         }
 
 
-def _same_model(case: Case, paths: Sequence[str], suite: Suite) -> list[str]:
+def _same_model(case: SuiteCase, paths: Sequence[str], suite: Suite) -> list[str]:
     """The paths with the case's file name and most of its directories, unless they fit another better."""
 
     def likeness(one: str, other: str) -> int:
@@ -174,7 +174,7 @@ def _same_model(case: Case, paths: Sequence[str], suite: Suite) -> list[str]:
 
 
 def _among_saved(
-    case: Case, sides: Sequence[Side], suite: Suite, label: str, *, any_name: bool
+    case: SuiteCase, sides: Sequence[Side], suite: Suite, label: str, *, any_name: bool
 ) -> Former | None:
     paths = list(dict.fromkeys(side.result.model.path for side in sides))
     if not (any_name and len(paths) == 1):
@@ -189,7 +189,7 @@ def _among_saved(
     return Former([_best_fit(case, group, label) for group in groups]) if found else None
 
 
-def _best_fit(case: Case, found: list[Side], label: str) -> Side:
+def _best_fit(case: SuiteCase, found: list[Side], label: str) -> Side:
     config = case.saved.result.config if case.saved else case.config.to_dict()
     config = config | {"signature": found[0].result.config.get("signature")}
     preferences: list[Callable[[Side], bool]] = [
@@ -211,7 +211,7 @@ def _best_fit(case: Case, found: list[Side], label: str) -> Side:
 class _History:
     ref: str
     suite: Suite
-    context: Context
+    context: GateContext
     scratch: Path
     copies: dict[str, Path | None] = field(default_factory=dict)
 
@@ -219,7 +219,7 @@ class _History:
         folders = {_folder(case.path) for case in self.suite.cases}
         self.revisions = {folder: Revision.resolve(self.ref, folder) for folder in sorted(folders)}
 
-    def find(self, case: Case) -> Former | None:
+    def find(self, case: SuiteCase) -> Former | None:
         revision = self.revisions[_folder(case.path)]
         path, member = split_member(case.path)
         if former := self._at(case, revision, path, member):
@@ -231,7 +231,7 @@ class _History:
         former = self._at(case, revision, old, member)
         return former and former.renamed(old, case)
 
-    def _twin(self, case: Case, revision: Revision) -> str | None:
+    def _twin(self, case: SuiteCase, revision: Revision) -> str | None:
         """For a move that git does not see, because the model changed too much or is not yet added."""
         if case.saved:
             return None
@@ -243,7 +243,7 @@ class _History:
                     vanished[old] = ModelInfo.of(map_model(str(copy), old, member))
         return renamed_from(ModelInfo.of(case.open()), vanished) if vanished else None
 
-    def _at(self, case: Case, revision: Revision, path: str, member: str | None) -> Former | None:
+    def _at(self, case: SuiteCase, revision: Revision, path: str, member: str | None) -> Former | None:
         if not (copy := self._copy(revision, path)):
             return None
         label = f"{self.ref}:{path}" if member is None else f"{self.ref}:{path}{MEMBER_MARK}{member}"

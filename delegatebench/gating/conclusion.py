@@ -31,14 +31,14 @@ _ESTIMATED = {
 _UNMADE = ("error", "new", "skipped")
 
 
-class Judged(NamedTuple):
+class CheckedResult(NamedTuple):
     result: GateResult
     host: str | None
     checks: Sequence[Check]
 
 
 def conclude(
-    judged: Sequence[Judged],
+    judged: Sequence[CheckedResult],
     warnings: Sequence[Notice],
     *,
     baseline: str | None,
@@ -72,7 +72,7 @@ def conclude(
     )
 
 
-def _extent(judged: Sequence[Judged]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _extent(judged: Sequence[CheckedResult]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """What was checked, and what was not. A model's interface is checked once for all of its signatures."""
     dead = [each for each in judged if any(check.name == "signature" for check in each.checks)]
     checked: list[str] = []

@@ -8,13 +8,13 @@ from delegatebench.errors import DelegateBenchError, InputError, UsageError
 from delegatebench.evaluate.sides import Side, counterpart, with_data
 from delegatebench.gating import placement_checks
 from delegatebench.gating.accuracy_checks import accuracy_checks
-from delegatebench.gating.baselines import Context, Finder, Former, open_baseline
+from delegatebench.gating.baselines import Finder, Former, GateContext, open_baseline
 from delegatebench.gating.budget_checks import budget_checks
-from delegatebench.gating.conclusion import Judged, conclude
+from delegatebench.gating.conclusion import CheckedResult, conclude
 from delegatebench.gating.estimate_checks import estimate_checks
 from delegatebench.gating.limits import ACCEPTABLE, DATA_KEYS, GateLimits
 from delegatebench.gating.output_checks import output_checks
-from delegatebench.gating.suite import Case, Suite
+from delegatebench.gating.suite import Suite, SuiteCase
 from delegatebench.gating.timing_checks import timing_checks
 from delegatebench.gating.trial import Trial
 from delegatebench.gating.upper_bounds import allowing_for_bound
@@ -28,7 +28,7 @@ from delegatebench.verify.changes import changes_between
 from delegatebench.verify.interface_changes import lacks_metadata_record
 
 
-def run_gate(suite: Suite, context: Context, part: int = 1, count: int = 1) -> GateReport:
+def run_gate(suite: Suite, context: GateContext, part: int = 1, count: int = 1) -> GateReport:
     """Shard `part` of `count`."""
     named_engine(context.target)
     with open_baseline(suite.baseline, suite, context) if suite.baseline else nullcontext() as find:
@@ -61,17 +61,17 @@ def alpha_per_timing(suite: Suite, engines: tuple[str, ...] = ()) -> float:
 
 
 class _Judge:
-    def __init__(self, suite: Suite, context: Context, find: Finder | None) -> None:
+    def __init__(self, suite: Suite, context: GateContext, find: Finder | None) -> None:
         self.suite, self.context, self.find = suite, context, find
         self.alpha = alpha_per_timing(suite, context.target.engines)
 
-    def case(self, position: int) -> Iterator[Judged]:
+    def case(self, position: int) -> Iterator[CheckedResult]:
         case = self.suite.cases[position]
         announce(f"Checking {case.model_path} on {case.config_name}")
         with ExitStack() as files:
             yield from self._judged(position, case, files)
 
-    def _judged(self, position: int, case: Case, files: ExitStack) -> Iterator[Judged]:
+    def _judged(self, position: int, case: SuiteCase, files: ExitStack) -> Iterator[CheckedResult]:
         sides = self._open(case, files)
         is_open = not all(side.result.error for side in sides)
         former = self._former(case) if is_open else None
@@ -104,9 +104,11 @@ class _Judge:
                 closeness=trial.closeness,
                 warnings=distinct([*trial.notices, *trial.side.warnings]),
             )
-            yield Judged(result, trial.side.host, [_unless_accepted(check, case.limits) for check in own])
+            yield CheckedResult(
+                result, trial.side.host, [_unless_accepted(check, case.limits) for check in own]
+            )
 
-    def _open(self, case: Case, files: ExitStack) -> list[Side]:
+    def _open(self, case: SuiteCase, files: ExitStack) -> list[Side]:
         """The first signature gets the data."""
         if case.saved:
             return [case.saved]
@@ -121,7 +123,7 @@ class _Judge:
         except DelegateBenchError as error:
             return [Side(Result.failed(info, case.config, error), self.context.target.environment()["host"])]
 
-    def _saved_with(self, case: Case) -> list[Side]:
+    def _saved_with(self, case: SuiteCase) -> list[Side]:
         """Each signature of a saved result is a case of its own."""
         alike = (
             each
@@ -130,7 +132,7 @@ class _Judge:
         )
         return [each.saved for each in alike if each.saved]
 
-    def _former(self, case: Case) -> Former | Check | None:
+    def _former(self, case: SuiteCase) -> Former | Check | None:
         """The case's former self, or the check that says why there is none. None without a baseline."""
         if not self.find:
             return None
@@ -150,7 +152,7 @@ class _Judge:
             name="baseline", status="new", message=f"{lacking}, so only absolute limits apply"
         )
 
-    def _trial(self, case: Case, side: Side, former: Former | Check | None, *, is_first: bool) -> Trial:
+    def _trial(self, case: SuiteCase, side: Side, former: Former | Check | None, *, is_first: bool) -> Trial:
         trial = Trial(side, case.limits, self.context.target, has_the_data=is_first)
         trial.notices += case.notices
         if not isinstance(former, Former):

@@ -26,7 +26,7 @@ MAX_CASES = 10_000
 
 
 @dataclass(frozen=True)
-class Case:
+class SuiteCase:
     """One line of a suite: a file that is not yet opened, the config for it, and the limits."""
 
     path: str
@@ -63,7 +63,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Suite:
-    cases: tuple[Case, ...]
+    cases: tuple[SuiteCase, ...]
     baseline: str | None
     strict: bool
     is_file: bool
@@ -140,7 +140,7 @@ def open_suite(
     file, folder = document.validate(GateFile), os.path.dirname(os.path.expanduser(path))
     if not baseline and file.baseline:
         baseline = file.baseline if file.baseline.startswith(PREFIX) else _beside(folder, file.baseline)
-    cases: list[Case] = []
+    cases: list[SuiteCase] = []
     for number, gate in enumerate(file.gates or [Gate()]):
         at = ("gates", number) if file.gates else ()
         in_force = limits.over(gate.over(file))
@@ -210,7 +210,7 @@ def _cases(
     overrides: Overrides,
     limits: GateLimits,
     model: Model | None = None,
-) -> Iterator[Case]:
+) -> Iterator[SuiteCase]:
     """Configs pick among a saved file's results by backend."""
     configs: list[tuple[str | None, Config]] = []
     for given in sources or [None]:
@@ -221,7 +221,7 @@ def _cases(
         configs += [] if (source, config) in configs else [(source, config)]
     for path in paths:
         if model or not is_saved_result(path):
-            yield from (Case(path, source, config, limits, model=model) for source, config in configs)
+            yield from (SuiteCase(path, source, config, limits, model=model) for source, config in configs)
             continue
         report = load_report(path)
         sides = saved_sides(report)
@@ -231,4 +231,4 @@ def _cases(
             if not chosen:
                 wanted = f"result for {config.backend}" if source else "result"
                 raise UsageError(f"{path} has no {wanted} to check.")
-            yield from (Case(path, source, config, limits, side, notices) for side in chosen)
+            yield from (SuiteCase(path, source, config, limits, side, notices) for side in chosen)

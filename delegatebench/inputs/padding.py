@@ -3,7 +3,7 @@
 import numpy as np
 
 from delegatebench.analysis.input_domains import input_domain
-from delegatebench.analysis.sequence_inputs import Padding, paddings
+from delegatebench.analysis.sequence_inputs import PaddedValues, paddings
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.real_values import is_quantized, is_real, to_stored
 from delegatebench.model import Array, Shape
@@ -35,7 +35,9 @@ def mask_positions(binding: Binding) -> set[int]:
     return {position for position, padding in found.items() if padding.within is not None}
 
 
-def _padded_sequence(binding: Binding, position: int, value: Array, padding: Padding, sample: int) -> Array:
+def _padded_sequence(
+    binding: Binding, position: int, value: Array, padding: PaddedValues, sample: int
+) -> Array:
     # Seeded without the position, so that a mask and its ids end at the same place.
     rng, length = np.random.default_rng([binding.config.benchmark.seed, sample]), value.shape[-1]
     shares = rng.uniform(*_FILLED, value.shape[0] if value.ndim > 1 else 1)

@@ -12,7 +12,7 @@ from delegatebench.config.schema import Config
 from delegatebench.errors import EngineUnavailableError
 from delegatebench.inputs.llm.feeding import padded, placing_inputs
 from delegatebench.inputs.llm.opening import Embedder
-from delegatebench.inputs.llm.schedule import Step
+from delegatebench.inputs.llm.schedule import StageCall
 from delegatebench.inputs.real_values import to_real, to_stored
 from delegatebench.model import Array
 from delegatebench.progress import advance
@@ -53,7 +53,7 @@ class Text:
             nanoseconds += float(np.median(times)) * 1e6
         return cls(tokens, embeddings, nanoseconds)
 
-    def fed(self, step: Step) -> dict[int, Array]:
+    def fed(self, step: StageCall) -> dict[int, Array]:
         """By position, every input but the cache. One that the convention does not name is zeros."""
         stage, values = step.stage, placing_inputs(step)
         rows = np.arange(step.start, step.end) % len(self.tokens)
@@ -67,7 +67,7 @@ class Text:
                 values[position] = padded(to_stored(self.embeddings[role][rows], tensor), tensor)
         return dict(sorted(values.items()))
 
-    def all_inputs(self, step: Step, cache: Mapping[int, Array]) -> list[Array]:
+    def all_inputs(self, step: StageCall, cache: Mapping[int, Array]) -> list[Array]:
         """`cache` is by position. What it lacks is empty."""
         known = {**self.fed(step), **cache}
         inputs = enumerate(step.stage.entry.subgraph.inputs)
@@ -99,7 +99,7 @@ class Generator:
         self.worker, self.text = worker, text
         self.init_ms = worker.open(engine, stage_binding(binding, llm.decode), ())
 
-    def call(self, step: Step, wanted: Sequence[str], *, is_first: bool = False) -> dict[str, Array]:
+    def call(self, step: StageCall, wanted: Sequence[str], *, is_first: bool = False) -> dict[str, Array]:
         """Those of the `wanted` outputs that the step has. `is_first` empties the cache."""
         names = step.stage.entry.output_names
         known = [name for name in wanted if name in names]
@@ -109,7 +109,7 @@ class Generator:
         ).outputs
         return dict(zip(known, outputs, strict=True))
 
-    def timed(self, steps: Sequence[Step], activity: str, *, goes_on: bool = False) -> "Timed":
+    def timed(self, steps: Sequence[StageCall], activity: str, *, goes_on: bool = False) -> "Timed":
         """From an empty cache, unless it `goes_on`."""
         played, done = [], 0
         for batch in _batches(steps):
@@ -126,7 +126,7 @@ class Generator:
         )
 
 
-def _batches(steps: Sequence[Step]) -> Iterator[list[Step]]:
+def _batches(steps: Sequence[StageCall]) -> Iterator[list[StageCall]]:
     """Each is of one signature."""
     for _, run in groupby(steps, lambda step: step.stage.key):
         alike = list(run)

@@ -20,14 +20,14 @@ from delegatebench.partitioning.plan import Plan
 from delegatebench.results.compare import Statistic
 from delegatebench.results.device import Device, Thermal
 from delegatebench.results.report import Agreement, Failure, Measurement, OutputHealth
-from delegatebench.targets.driver import Inference, Samples, Status
+from delegatebench.targets.driver import Inference, Status, Timings
 from delegatebench.targets.worker import Worker
 
 
 @dataclass
 class TimedProcess:
     startup_ms: float  # Init and the first inference.
-    turns: list[Samples] = field(default_factory=list)
+    turns: list[Timings] = field(default_factory=list)
 
     @property
     def peak_rss_mb(self) -> float | None:

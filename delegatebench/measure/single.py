@@ -14,7 +14,7 @@ from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.runtime.timing import Budget
-from delegatebench.targets.driver import Samples
+from delegatebench.targets.driver import Timings
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
 
@@ -29,7 +29,7 @@ def time_briefly(worker: Worker, observation: Observation, calls: Calls) -> list
     assert observation.status
     if first.ms > BRIEF.max_secs * 1e3:
         only = np.array([round(first.ms * 1e6)])
-        samples = Samples(only, only, None, observation.status.rss_mb)
+        samples = Timings(only, only, None, observation.status.rss_mb)
     else:
         samples = worker.sample(BRIEF)
     observation.processes.append(TimedProcess(observation.startup_ms, [samples]))

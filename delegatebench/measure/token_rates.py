@@ -8,7 +8,7 @@ import numpy as np
 
 from delegatebench.analysis.llm.convention import LanguageModel, Stage
 from delegatebench.config.schema import Sampling
-from delegatebench.inputs.llm.schedule import Schedule, Step
+from delegatebench.inputs.llm.schedule import Schedule, StageCall
 from delegatebench.measure.generation import Generator, Timed
 from delegatebench.model import Array
 from delegatebench.results.llm import ContextRate, PrefillCall, TokenRates
@@ -85,7 +85,7 @@ def _by_context(generator: Generator, llm: LanguageModel) -> tuple[ContextRate, 
     The places take turns, so that a machine that slows down does not pass for a fuller context.
     """
     places = sorted({round(place) for place in np.linspace(0, llm.context - 1, _PLACES)})
-    steps = [Step(llm.decode, place, 1) for place in places] * _CALLS_PER_PLACE
+    steps = [StageCall(llm.decode, place, 1) for place in places] * _CALLS_PER_PLACE
     nanoseconds = generator.timed(steps, "Timing across the context", goes_on=True).total
     medians = np.median(nanoseconds.reshape(-1, len(places)), axis=0)
     return tuple(

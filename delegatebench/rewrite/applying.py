@@ -13,7 +13,7 @@ from delegatebench.partitioning.placer import NodeId
 from delegatebench.rewrite.aliasing import add_copies
 from delegatebench.rewrite.catalogue import rewrites_for
 from delegatebench.rewrite.declaration import EXACTNESS, Exactness, Rewrite, Trigger
-from delegatebench.rewrite.draft import Draft, Workspace, same_type, written
+from delegatebench.rewrite.draft import Draft, Workbench, same_type, written
 from delegatebench.rewrite.judging import broken_rules
 from delegatebench.rewrite.preconditions import (
     NotApplicableError,
@@ -58,7 +58,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Subject:
+class Rewritable:
     """A model that is ready for rewrites: its tensors have the shapes that they run at."""
 
     model: Model
@@ -118,7 +118,7 @@ class _Step(NamedTuple):
     rewrite: Rewrite
 
 
-def apply_rewrites(subject: Subject, triggers: Sequence[Trigger], choice: Choice = EVERYTHING) -> Applied:
+def apply_rewrites(subject: Rewritable, triggers: Sequence[Trigger], choice: Choice = EVERYTHING) -> Applied:
     model, sites, origins, misses = subject.model, list[Site](), {}, {}
     called = {index for graph in model.subgraphs for node in graph.nodes for index in node.called_subgraphs}
     # Callees first, so that a composite is inlined in its final form.
@@ -135,7 +135,7 @@ def apply_rewrites(subject: Subject, triggers: Sequence[Trigger], choice: Choice
 
 
 def _rewritten(
-    subject: Subject, model: Model, subgraph: int, triggers: Sequence[Trigger], choice: Choice
+    subject: Rewritable, model: Model, subgraph: int, triggers: Sequence[Trigger], choice: Choice
 ) -> "Rewriter":
     """Where no guard can keep a length that rewrites relied on, they start again without it."""
     if subgraph in subject.untouched:
@@ -154,11 +154,11 @@ def _rewritten(
 
 class Rewriter:
     def __init__(
-        self, subject: Subject, model: Model, subgraph: int, doubted: frozenset[Axis] = frozenset()
+        self, subject: Rewritable, model: Model, subgraph: int, doubted: frozenset[Axis] = frozenset()
     ) -> None:
         self.subject, self.graph, self.editor = subject, model.subgraphs[subgraph], Editor(model, subgraph)
         sizes = subject.sizes.before(subgraph, doubted)
-        self.workspace = Workspace(model, self.graph, self.editor, sizes, subject.peaks.get(subgraph, {}))
+        self.workspace = Workbench(model, self.graph, self.editor, sizes, subject.peaks.get(subgraph, {}))
         self.refused = {index for graph, index in subject.refused if graph == subgraph}
         self.sites: list[Site] = []
         self.origins: dict[int, int] = {}

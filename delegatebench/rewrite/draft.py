@@ -44,7 +44,7 @@ _AT_RUN_TIME = "an operand that must be a constant is computed at run time"
 
 
 @dataclass
-class Workspace:
+class Workbench:
     """One subgraph while it is edited."""
 
     model: Model
@@ -59,7 +59,7 @@ class Workspace:
 class Draft:
     """The nodes that would replace one node. They write new tensors, so a draft can be thrown away."""
 
-    def __init__(self, workspace: Workspace, node: Node, most_nodes: int, outer: Sequence[Node] = ()) -> None:
+    def __init__(self, workspace: Workbench, node: Node, most_nodes: int, outer: Sequence[Node] = ()) -> None:
         self.workspace, self.node, self._editor = workspace, node, workspace.editor
         self.outer = outer  # The nodes in whose unfinished drafts this node is.
         self.nodes: list[Node] = []

@@ -7,12 +7,12 @@ from delegatebench.backends.rules import Scope
 from delegatebench.config.schema import Config
 from delegatebench.model import Node
 from delegatebench.model.editor import Editor
-from delegatebench.rewrite.draft import Workspace
+from delegatebench.rewrite.draft import Workbench
 
 _NEIGHBOURS = 4  # Of a node's readers, that a rule is shown.
 
 
-def broken_rules(workspace: Workspace, configs: Iterable[Config], node: Node) -> set[str]:
+def broken_rules(workspace: Workbench, configs: Iterable[Config], node: Node) -> set[str]:
     """The rules see the node among its neighbours only. The search then checks the whole model."""
     editor = workspace.editor
     readers = [reader for tensor in node.outputs for reader in editor.consumers(tensor)[:_NEIGHBOURS]]

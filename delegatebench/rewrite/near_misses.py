@@ -2,7 +2,7 @@
 
 from delegatebench.config.binding import Binding
 from delegatebench.partitioning.placer import NodeId, Placer
-from delegatebench.rewrite.applying import Applied, NearMiss, Subject, apply_rewrites
+from delegatebench.rewrite.applying import Applied, NearMiss, Rewritable, apply_rewrites
 from delegatebench.rewrite.declaration import Trigger
 from delegatebench.rewrite.preconditions import OPEN_SIZE
 from delegatebench.rewrite.shaping import with_running_shapes
@@ -36,7 +36,7 @@ def near_misses(binding: Binding) -> dict[NodeId, NearMiss]:
 def _with_every_rewrite(binding: Binding, frozen: set[int]) -> tuple[set[NodeId], Applied]:
     model = with_running_shapes(binding.model, {index: {} for index in frozen})
     refused = refused_nodes(Binding(model, binding.config))
-    subject = Subject(model, binding.config, frozen, refused)
+    subject = Rewritable(model, binding.config, frozen, refused)
     return refused, apply_rewrites(subject, [Trigger.ALWAYS, Trigger.PATTERN, Trigger.REFUSAL])
 
 

@@ -32,11 +32,11 @@ class OpaqueDelegateParams(Structure):
     _fields_ = (("delegate", c_void_p), ("data", c_void_p), ("nodes", c_void_p))
 
 
-class Quantization(Structure):
+class CQuantization(Structure):
     _fields_ = (("type", c_int), ("parameters", c_void_p))
 
 
-class Tensor(Structure):
+class CTensor(Structure):
     """All of it, since a context holds an array of them."""
 
     _fields_ = (
@@ -49,12 +49,12 @@ class Tensor(Structure):
         ("owner_name_and_delegate", c_void_p * 3),
         ("buffer_handle", c_int),
         ("flags", c_bool * 2),
-        ("quantization", Quantization),
+        ("quantization", CQuantization),
         ("sparsity_and_signature", c_void_p * 2),
     )
 
 
-class Node(Structure):
+class CNode(Structure):
     _fields_ = (
         ("tensor_lists", c_void_p * 4),
         ("user_data", c_void_p),
@@ -80,14 +80,14 @@ class Registration(Structure):
 
 
 GetExecutionPlan = CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))
-GetNode = CFUNCTYPE(c_int, c_void_p, c_int, POINTER(POINTER(Node)), POINTER(POINTER(Registration)))
+GetNode = CFUNCTYPE(c_int, c_void_p, c_int, POINTER(POINTER(CNode)), POINTER(POINTER(Registration)))
 
 
-class Context(Structure):
+class CContext(Structure):
     _fields_ = (
         ("tensors_size", c_size_t),
         ("get_execution_plan", c_void_p),
-        ("tensors", POINTER(Tensor)),
+        ("tensors", POINTER(CTensor)),
         ("tensor_functions", c_void_p * 4),
         ("get_node", c_void_p),
         ("replace_nodes", c_void_p),

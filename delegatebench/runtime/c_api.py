@@ -28,7 +28,7 @@ _INFO, _ERRORS_ONLY = 1, 3
 _NAME = ctypes.create_string_buffer(b"delegatebench")
 
 
-class Hardware(IntFlag):
+class Accelerators(IntFlag):
     NONE = 0
     CPU = 1
     GPU = 2
@@ -94,7 +94,7 @@ class Handles(ExitStack):
         self.callback(function(f"Destroy{kind}"), handle)
         return handle
 
-    def environment(self, accelerators: Hardware, *, verbose: bool = False) -> c_void_p:
+    def environment(self, accelerators: Accelerators, *, verbose: bool = False) -> c_void_p:
         values = {
             _LOG_SEVERITY: _Any(_INT, _Value(integer=_INFO if verbose else _ERRORS_ONLY)),
             _AUTO_REGISTER: _Any(_INT, _Value(integer=accelerators)),
@@ -107,7 +107,7 @@ class Handles(ExitStack):
         arguments = (environment, self.lend(content), c_size_t(len(content)))
         return self.create("Model", *arguments, constructor="CreateModelFromBuffer")
 
-    def options(self, hardware: Hardware, sections: Mapping[str, Settings]) -> c_void_p:
+    def options(self, hardware: Accelerators, sections: Mapping[str, Settings]) -> c_void_p:
         """The runtime ignores a section or a key that it does not know, so each needs a test."""
         options = self.create("Options")
         call("SetOptionsHardwareAccelerators", options, int(hardware))
@@ -128,11 +128,13 @@ class Handles(ExitStack):
         return accelerator
 
 
-def _directory_of(accelerators: Hardware) -> bytes:
+def _directory_of(accelerators: Accelerators) -> bytes:
     """On Windows LiteRT would read it in the ANSI code page. A loaded library is found by its name alone."""
     if sys.platform != "win32" or str(PACKAGE_DIRECTORY).isascii():
         return bytes(PACKAGE_DIRECTORY)
-    for file in PACKAGE_DIRECTORY.glob("libLiteRt*Accelerator.dll") if Hardware.GPU in accelerators else ():
+    for file in (
+        PACKAGE_DIRECTORY.glob("libLiteRt*Accelerator.dll") if Accelerators.GPU in accelerators else ()
+    ):
         with suppress(OSError):  # LiteRT then says that it has no accelerator.
             ctypes.CDLL(str(file))
     return b""
@@ -152,4 +154,6 @@ def _getter(result_type: Any, result: object) -> Any:
 
 _get_name = _getter(c_void_p, ctypes.addressof(_NAME))
 _get_version = _getter(c_int * 3, (1, 0, 0))
-_get_hardware = _getter(c_int, int(Hardware.CPU | Hardware.GPU))  # It is applied if either is asked for.
+_get_hardware = _getter(
+    c_int, int(Accelerators.CPU | Accelerators.GPU)
+)  # It is applied if either is asked for.

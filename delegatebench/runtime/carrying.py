@@ -19,7 +19,7 @@ class SharedBuffers:
     def __init__(self, observer: Observer) -> None:
         self._observer = observer
         self._buffers: dict[tuple[str, int], list[Array]] = {}  # By name and size: one, or two in turn.
-        self._outputs: dict[int, tuple[abi.Tensor, Array]] = {}  # By position, for the call that is bound.
+        self._outputs: dict[int, tuple[abi.CTensor, Array]] = {}  # By position, for the call that is bound.
 
     def bind(self, call: Call, inputs: Sequence[Array]) -> set[int]:
         """Returns the positions of the inputs that are in place already, being views from `view`."""
@@ -51,7 +51,7 @@ class SharedBuffers:
         tensor, buffer = self._outputs.get(position, (None, None))
         return buffer if tensor and buffer is not None and tensor.data == buffer.ctypes.data else None
 
-    def _tensor(self, call: Call, index: int) -> abi.Tensor:
+    def _tensor(self, call: Call, index: int) -> abi.CTensor:
         return self._observer.tensor(call["subgraph"], index)
 
     def _buffer(self, name: str, size: int, other_than: Array | None = None) -> Array:
@@ -62,7 +62,7 @@ class SharedBuffers:
         return next(each for each in known if each is not other_than)
 
 
-def _point(tensor: abi.Tensor, buffer: Array) -> bool:
+def _point(tensor: abi.CTensor, buffer: Array) -> bool:
     """A tensor that its kernel allocates on each run stays the kernel's."""
     if tensor.allocation not in (abi.IN_ARENA, abi.CUSTOM_ALLOCATION):
         return False

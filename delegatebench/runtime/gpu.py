@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from delegatebench.runtime import c_api
-from delegatebench.runtime.c_api import Handles, Hardware, StatusError
+from delegatebench.runtime.c_api import Accelerators, Handles, StatusError
 from delegatebench.runtime.gpu_buffers import Allocator, Buffer
 from delegatebench.runtime.jobs import Array, Call, GpuJob
 from delegatebench.runtime.runner import RealRunner
 
-_HARDWARE = Hardware.GPU | Hardware.CPU
+_HARDWARE = Accelerators.GPU | Accelerators.CPU
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class GpuRunner(RealRunner):
         try:
             with self.chatter.captured(), Handles() as afterwards:
                 # The log level is the process's, and each new environment sets it.
-                afterwards.callback(afterwards.environment, Hardware.NONE)
+                afterwards.callback(afterwards.environment, Accelerators.NONE)
                 start = time.perf_counter_ns()
                 self._compile(content)
                 return (time.perf_counter_ns() - start) / 1e6
@@ -105,7 +105,7 @@ class GpuRunner(RealRunner):
         handles.accelerator(environment, self._wrap_observer)
         model = handles.model(environment, content)
         options = handles.options(
-            _HARDWARE if self._job["cpu_fallback"] else Hardware.GPU, self._job["sections"]
+            _HARDWARE if self._job["cpu_fallback"] else Accelerators.GPU, self._job["sections"]
         )
         try:
             compiled = handles.create("CompiledModel", environment, model, options)

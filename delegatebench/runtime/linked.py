@@ -11,7 +11,7 @@ from functools import cache
 from delegatebench.errors import EngineError
 from delegatebench.runtime import c_api
 from delegatebench.runtime.abi import NativeDelegate
-from delegatebench.runtime.c_api import Handles, Hardware
+from delegatebench.runtime.c_api import Accelerators, Handles
 from delegatebench.runtime.jobs import Settings
 from delegatebench.runtime.symbols import accelerator_symbol
 
@@ -53,7 +53,7 @@ def is_linked(backend: str) -> bool:
 
 def linked_delegate(backend: str, settings: Settings) -> NativeDelegate:
     host, handles, wrapper = _host(), Handles(), c_void_p()
-    options = handles.options(Hardware.CPU, {"cpu_options": settings})
+    options = handles.options(Accelerators.CPU, {"cpu_options": settings})
     create = _Definition.from_address(_definition_address(backend)).create_delegate
     status = create(host.runtime_context, host.environment, host.accelerator, options, byref(wrapper))
     if status or not wrapper:
@@ -86,9 +86,9 @@ def _host() -> _Host:
         return 0
 
     handles = Handles()
-    environment = handles.environment(Hardware.NONE)
+    environment = handles.environment(Accelerators.NONE)
     accelerator = handles.accelerator(environment, note_context)
     with Handles() as passing:
-        model, options = passing.model(environment, SMALLEST_MODEL), passing.options(Hardware.CPU, {})
+        model, options = passing.model(environment, SMALLEST_MODEL), passing.options(Accelerators.CPU, {})
         passing.create("CompiledModel", environment, model, options)
     return _Host(handles, contexts[0], environment, accelerator)

@@ -51,20 +51,20 @@ class Observer:
         """The runtime's own record, valid until the plan changes."""
         return self._node(subgraph, number)[1]
 
-    def tensor(self, subgraph: int, index: int) -> abi.Tensor:
+    def tensor(self, subgraph: int, index: int) -> abi.CTensor:
         """The runtime's own record, valid until the subgraph is prepared again."""
-        tensor: abi.Tensor = abi.Context.from_address(self._contexts[subgraph].value or 0).tensors[index]
+        tensor: abi.CTensor = abi.CContext.from_address(self._contexts[subgraph].value or 0).tensors[index]
         return tensor
 
-    def _node(self, subgraph: int, number: int) -> tuple[abi.Node, abi.Registration]:
-        node, registration = POINTER(abi.Node)(), POINTER(abi.Registration)()
+    def _node(self, subgraph: int, number: int) -> tuple[abi.CNode, abi.Registration]:
+        node, registration = POINTER(abi.CNode)(), POINTER(abi.Registration)()
         self._get_node(self._contexts[subgraph], number, byref(node), byref(registration))
         return node.contents, registration.contents
 
     def _prepare(self, address: int, delegate: int) -> int:
         if self._contexts:
             return 0
-        context = abi.Context.from_address(address)
+        context = abi.CContext.from_address(address)
         # The context withdraws these two outside a delegate's Prepare, but they keep working.
         self._get_plan = abi.GetExecutionPlan(context.get_execution_plan)
         self._get_node = abi.GetNode(context.get_node)
@@ -74,7 +74,7 @@ class Observer:
                 return 1
             self._contexts.append(other)
             if self._profiler:
-                abi.Context.from_address(other.value).profiler = self._profiler
+                abi.CContext.from_address(other.value).profiler = self._profiler
             if other.value != address:
                 context.release_subgraph(address, index)
         return 0
@@ -106,7 +106,7 @@ def _described(step: LiveStep) -> dict[str, Any]:
     }
 
 
-def _replaced_nodes(node: abi.Node) -> tuple[int, ...]:
+def _replaced_nodes(node: abi.CNode) -> tuple[int, ...]:
     delegate = abi.Delegate.from_address(node.delegate)
     is_opaque = not delegate.prepare and delegate.opaque_builder
     params = abi.OpaqueDelegateParams if is_opaque else abi.DelegateParams

@@ -18,7 +18,7 @@ from delegatebench.model.entry import Entry
 from delegatebench.partitioning.placer import NodeId, Placer
 from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.planner import predict
-from delegatebench.rewrite.applying import Applied, Choice, Kind, Site, Subject, apply_rewrites
+from delegatebench.rewrite.applying import Applied, Choice, Kind, Rewritable, Site, apply_rewrites
 from delegatebench.rewrite.declaration import EXACTNESS, Trigger
 from delegatebench.rewrite.ordering import MOVE_FIRST, movable_nodes, moved_first
 from delegatebench.rewrite.shaping import with_declared_outputs, with_running_shapes
@@ -86,7 +86,7 @@ class Search:
     def base(self) -> Applied:
         """The model at the shapes that it runs at, with the arithmetic on shapes worked out."""
         model = with_running_shapes(self.goal.model, self.goal.frozen)
-        subject = Subject(
+        subject = Rewritable(
             model,
             self.goal.configs[0],
             self.goal.frozen.keys(),
@@ -171,7 +171,7 @@ class Search:
         return [*self.base.sites, *moved]
 
     @cached_property
-    def _subject(self) -> Subject:
+    def _subject(self) -> Rewritable:
         model, configs = self.base.model, [each[0] for each in (self.goal.configs, *self.goal.other_configs)]
         counted = {
             graph.index
@@ -188,7 +188,7 @@ class Search:
             for index, each in enumerate(verdicts)
             if each.refusals or each.cautions
         }
-        return Subject(
+        return Rewritable(
             model,
             configs[0],
             self.goal.frozen.keys(),

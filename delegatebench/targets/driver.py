@@ -41,7 +41,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Samples:
+class Timings:
     nanoseconds: Array
     own_nanoseconds: Array  # The same, less the time that other processes held the core, where that is known.
     other_cores: float | None  # Kept busy by other processes meanwhile.
@@ -55,7 +55,7 @@ class Samples:
 
 @dataclass(frozen=True)
 class Played:
-    samples: Samples  # One for each call.
+    samples: Timings  # One for each call.
     outputs: list[list[Array]]  # Those that were asked for, of each call.
 
 
@@ -99,7 +99,7 @@ class Driver(ABC):
     def status(self) -> Status: ...
 
     @abstractmethod
-    def sample(self, budget: Budget, in_one_thread: bool) -> Samples: ...
+    def sample(self, budget: Budget, in_one_thread: bool) -> Timings: ...
 
     @abstractmethod
     def profile(self, runs: int, expected_secs: float) -> list[ProfileRow]: ...

@@ -14,7 +14,7 @@ from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
 from delegatebench.runtime.protocol import Message
 from delegatebench.runtime.timing import Budget
-from delegatebench.targets.driver import Driver, Inference, Played, Replay, Samples, Status
+from delegatebench.targets.driver import Driver, Inference, Played, Replay, Status, Timings
 
 
 class ServiceDriver(Driver):
@@ -34,12 +34,12 @@ class ServiceDriver(Driver):
         fields, outputs = self.ask("invoke")
         return Inference(list(outputs), float(fields["ms"]))
 
-    def sample(self, budget: Budget, in_one_thread: bool) -> Samples:
+    def sample(self, budget: Budget, in_one_thread: bool) -> Timings:
         secs = budget.max_secs + max(budget.pause_secs, budget.period_secs)
         fields, (nanoseconds, own) = self.ask(
             "sample", secs, budget=asdict(budget), in_one_thread=in_one_thread
         )
-        return Samples(nanoseconds, own, fields["other_cores"], fields["peak_rss_mb"])
+        return Timings(nanoseconds, own, fields["other_cores"], fields["peak_rss_mb"])
 
     def play(
         self,
@@ -56,7 +56,7 @@ class ServiceDriver(Driver):
             "play", secs, arrays, calls=len(fed), carried=as_carried(carried), read=read, is_first=is_first
         )
         return Played(
-            Samples(nanoseconds, nanoseconds, fields["other_cores"], fields["peak_rss_mb"]),
+            Timings(nanoseconds, nanoseconds, fields["other_cores"], fields["peak_rss_mb"]),
             [outputs[call * len(read) : (call + 1) * len(read)] for call in range(len(fed))],
         )
 

@@ -14,7 +14,7 @@ from delegatebench.model import Array
 from delegatebench.partitioning.suspects import suspect
 from delegatebench.results.device import Device
 from delegatebench.runtime.timing import Budget
-from delegatebench.targets.driver import Driver, Inference, Played, Replay, Samples, Status
+from delegatebench.targets.driver import Driver, Inference, Played, Replay, Status, Timings
 from delegatebench.targets.service_drivers import NumpyDriver, ServiceDriver
 
 
@@ -101,7 +101,7 @@ class Worker:
     def status(self) -> Status:
         return self.driver.status()
 
-    def sample(self, budget: Budget, *, in_one_thread: bool = False) -> Samples:
+    def sample(self, budget: Budget, *, in_one_thread: bool = False) -> Timings:
         """`in_one_thread` says that the calling thread does all of an inference's work."""
         return self.driver.sample(budget, in_one_thread)
 

@@ -25,7 +25,7 @@ class Support(StrEnum):
 
 
 @dataclass(frozen=True)
-class Flag:
+class BenchmarkFlag:
     name: str
     default: Value
     support: Support
@@ -33,20 +33,20 @@ class Flag:
     note: str = ""
 
 
-def _works(name: str, default: Value, label: str, note: str = "") -> Flag:
-    return Flag(name, default, Support.WORKS, label, note)
+def _works(name: str, default: Value, label: str, note: str = "") -> BenchmarkFlag:
+    return BenchmarkFlag(name, default, Support.WORKS, label, note)
 
 
-def _alike(support: Support, note: str, **defaults: Value) -> list[Flag]:
-    return [Flag(name, default, support, note=note) for name, default in defaults.items()]
+def _alike(support: Support, note: str, **defaults: Value) -> list[BenchmarkFlag]:
+    return [BenchmarkFlag(name, default, support, note=note) for name, default in defaults.items()]
 
 
-def _refused(why: str, **defaults: Value) -> list[Flag]:
+def _refused(why: str, **defaults: Value) -> list[BenchmarkFlag]:
     return _alike(Support.REFUSED, why, **defaults)
 
 
-def _device_only(name: str, label: str) -> Flag:
-    return Flag(name, False, Support.NO_DELEGATE, label, "The delegate needs its own device")
+def _device_only(name: str, label: str) -> BenchmarkFlag:
+    return BenchmarkFlag(name, False, Support.NO_DELEGATE, label, "The delegate needs its own device")
 
 
 _NO_API = "LiteRT's Python package cannot set it"
@@ -179,7 +179,7 @@ for _backend in ranked_backends():
         if _name in _backend.upstream.switches:
             FLAGS[_name], SWITCHES[_name] = _device_only(_name, f"Use {_backend.title}"), _backend.title
         else:
-            FLAGS[_name] = Flag(_name, _default, Support.REFUSED, note=f"It is for {_backend.title}")
+            FLAGS[_name] = BenchmarkFlag(_name, _default, Support.REFUSED, note=f"It is for {_backend.title}")
 
 
 @dataclass(frozen=True)
@@ -220,7 +220,7 @@ def spell(name: str, value: Value) -> str:
     return f"--{name}={text.removesuffix('.0') if isinstance(value, float) else text}"
 
 
-def _value(flag: Flag, text: str) -> Value:
+def _value(flag: BenchmarkFlag, text: str) -> Value:
     if isinstance(flag.default, str):
         return text
     word = text.strip()  # A script saved with CRLF leaves a CR on its last flag.

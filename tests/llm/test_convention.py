@@ -7,7 +7,7 @@ import delegatebench as db
 from delegatebench.analysis.llm.convention import LanguageModel
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.llm.feeding import MASKED, placing_inputs
-from delegatebench.inputs.llm.schedule import Schedule, Step
+from delegatebench.inputs.llm.schedule import Schedule, StageCall
 from delegatebench.inputs.values import input_values
 from delegatebench.model import Op
 from tests.support.llm import Llama
@@ -107,7 +107,7 @@ def test_counts_that_do_not_fit_are_refused(asked, message):
 
 def test_a_padded_call_has_a_causal_mask():
     (prefill,) = language_model(prefills=(3,), context=5).prefills
-    positions, mask = placing_inputs(Step(prefill, 1, 2)).values()
+    positions, mask = placing_inputs(StageCall(prefill, 1, 2)).values()
     assert positions.tolist() == [1, 2, 0]
     assert (mask[0, 0] / MASKED).tolist() == [[0, 0, 1, 1, 1], [0, 0, 0, 1, 1], [1, 1, 1, 1, 1]]
 

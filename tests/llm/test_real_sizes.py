@@ -10,7 +10,7 @@ import delegatebench as db
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ModelError, UsageError
 from delegatebench.inputs.llm.feeding import placing_inputs
-from delegatebench.inputs.llm.schedule import Schedule, Step
+from delegatebench.inputs.llm.schedule import Schedule, StageCall
 from delegatebench.measure.generation import Generator, Text, random_tokens
 from delegatebench.model import DType, Op
 from delegatebench.model.builder import GraphBuilder
@@ -186,7 +186,7 @@ def test_a_rings_mask_has_its_slots_and_then_the_new_tokens():
 
     def seen(stage, start):
         position = stage.entry.input_names.index("local_mask")
-        return placing_inputs(Step(stage, start, stage.tokens))[position][0, 0].astype(int).tolist()
+        return placing_inputs(StageCall(stage, start, stage.tokens))[position][0, 0].astype(int).tolist()
 
     assert seen(llm.prefills[0], 0) == [[0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 1, 1]]
     assert seen(llm.prefills[0], 5) == [[1, 0, 0, 1, 1, 0], [1, 0, 0, 0, 1, 1]]  # The slots hold 4, 1, 2, 3.

@@ -13,7 +13,7 @@ from delegatebench.errors import ModelError
 from delegatebench.model import DType, Model, Op, Tensor
 from delegatebench.model.editing import without_uncalled
 from delegatebench.model.writer import rebuilt
-from delegatebench.rewrite.applying import Subject, apply_rewrites
+from delegatebench.rewrite.applying import Rewritable, apply_rewrites
 from delegatebench.rewrite.catalogue import all_rewrites
 from delegatebench.rewrite.declaration import EXACTNESS, Rewrite, Trigger
 from delegatebench.rewrite.near_misses import refused_nodes
@@ -71,7 +71,7 @@ def trial_for(label, original, config, *, is_frozen=False, peaks=None):
     model, sites = with_running_shapes(original, frozen), []
     for triggers in ([Trigger.ALWAYS], [Trigger.OVERFLOW, Trigger.PATTERN, Trigger.REFUSAL]):
         refused = refused_nodes(Binding(model, config))
-        subject = Subject(model, config, set(frozen), refused, peaks(model) if peaks else {})
+        subject = Rewritable(model, config, set(frozen), refused, peaks(model) if peaks else {})
         applied = apply_rewrites(subject, triggers)
         model, sites = applied.model, [*sites, *applied.sites]
     rewrites = frozenset(each for site in sites for each in site.rewrites)

@@ -11,7 +11,7 @@ from delegatebench.model import Op, Tensor
 from delegatebench.model.builder import assemble
 from delegatebench.model.editing import without_uncalled
 from delegatebench.model.writer import rebuilt
-from delegatebench.rewrite.applying import EVERYTHING, Rewriter, Subject
+from delegatebench.rewrite.applying import EVERYTHING, Rewritable, Rewriter
 from delegatebench.rewrite.declaration import Trigger
 from delegatebench.rewrite.shaping import with_running_shapes
 from tests.rewrite.cases import Graph
@@ -57,7 +57,7 @@ class _Forced(Rewriter):
 
 def forced(model, node, rewrite, *, is_frozen):
     """None if the rewrite declines."""
-    subject = Subject(model, CPU, {0} if is_frozen else set())
+    subject = Rewritable(model, CPU, {0} if is_frozen else set())
     if rewrite.trigger is Trigger.OVERFLOW:
         subject = replace(subject, peaks=peaks_of(model))
     rewriter = _Forced(subject, model, 0)

@@ -9,7 +9,7 @@ import delegatebench as db
 from delegatebench.config.binding import Binding
 from delegatebench.model import DType, Op
 from delegatebench.rewrite import catalogue, families
-from delegatebench.rewrite.applying import NearMiss, Subject, apply_rewrites
+from delegatebench.rewrite.applying import NearMiss, Rewritable, apply_rewrites
 from delegatebench.rewrite.declaration import DECLARED, Trigger
 from delegatebench.rewrite.near_misses import near_misses, refused_nodes
 from tests.rewrite import cases
@@ -87,7 +87,7 @@ def test_other_refused_nodes_have_no_near_miss(build, backend):
 
 def sites(build, backend, *others, **fields):
     configs = [db.load_config(each) for each in others]
-    subject = Subject(
+    subject = Rewritable(
         model_of(build), db.load_config(backend), {0}, {(0, 0)}, other_configs=configs, **fields
     )
     return [site.kind.id for site in apply_rewrites(subject, [Trigger.REFUSAL]).sites]

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from delegatebench.runtime.c_api import Handles, Hardware, StatusError
+from delegatebench.runtime.c_api import Accelerators, Handles, StatusError
 
 INVALID = "the runtime refuses the model"
-_BOTH = Hardware.GPU | Hardware.CPU
+_BOTH = Accelerators.GPU | Accelerators.CPU
 # Upstream's debugging switch. The accelerator logs each listed node that it claims, and then leaves it.
 _LEAVE_OUT = "LITERT_GPU_DEBUG_EXCLUDE_NODES"
 _CLAIM = re.compile(r"Excluding node (\d+) \((\d+) in ops_to_replace\)")

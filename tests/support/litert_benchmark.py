@@ -8,7 +8,7 @@ from ctypes import Structure, byref, c_char_p, c_int, c_size_t, c_uint32, c_void
 import numpy as np
 
 from delegatebench.runtime import c_api
-from delegatebench.runtime.c_api import Handles, Hardware, StatusError
+from delegatebench.runtime.c_api import Accelerators, Handles, StatusError
 
 _DTYPES = {1: np.float32, 2: np.int32, 3: np.uint8, 4: np.int64, 9: np.int8}
 _WRITE = 1
@@ -35,8 +35,8 @@ def say(text, level="INFO"):
 class Benchmark:
     def __init__(self, flags):
         self.flags, self.handles, self.profiler = flags, Handles(), None
-        hardware = Hardware.GPU if "use_gpu" in flags else Hardware.NONE
-        hardware |= Hardware.NONE if "require_full_delegation" in flags else Hardware.CPU
+        hardware = Accelerators.GPU if "use_gpu" in flags else Accelerators.NONE
+        hardware |= Accelerators.NONE if "require_full_delegation" in flags else Accelerators.CPU
         self.environment = self.handles.environment(hardware, verbose=True)
         say(f"[benchmark_litert_model.cc:1] Loading model from: {flags['graph']}")
         model = get("CreateModelFromFile", self.environment, flags["graph"].encode())

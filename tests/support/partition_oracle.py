@@ -14,7 +14,7 @@ def preview_partitions(model, node_sets):
     answers = []
 
     def prepare(context, delegate):
-        preview = Preview(abi.Context.from_address(context).preview_partitioning)
+        preview = Preview(abi.CContext.from_address(context).preview_partitioning)
         for nodes in node_sets[len(answers) :]:  # Only the first call, for subgraph 0, finds any.
             claimed = (c_int * (len(nodes) + 1))(len(nodes), *sorted(nodes))
             partitions, count = POINTER(abi.DelegateParams)(), c_int()

@@ -2,13 +2,13 @@
 
 from delegatebench.analysis.facts import MALFORMED
 from delegatebench.analysis.shapes import elementwise, layers, movement, sized, stablehlo
-from delegatebench.analysis.shapes.site import ContradictionError, Rule, Site, listed
+from delegatebench.analysis.shapes.site import ContradictionError, Rule, ShapeSite, listed
 from delegatebench.model import OpKind, Shape
 
 RULES: dict[OpKind, Rule] = elementwise.RULES | layers.RULES | movement.RULES | sized.RULES | stablehlo.RULES
 
 
-def output_shapes(site: Site) -> list[Shape | None]:
+def output_shapes(site: ShapeSite) -> list[Shape | None]:
     """For a node that has a rule. Raises ContradictionError or NotKnownError."""
     node = site.node
     try:

@@ -6,7 +6,7 @@ from delegatebench.analysis.op_groups import COMPARISONS, REDUCERS
 from delegatebench.analysis.shapes.site import (
     ContradictionError,
     Rule,
-    Site,
+    ShapeSite,
     axis_of,
     broadcast,
     each,
@@ -31,18 +31,18 @@ BROADCASTING = (
 )
 
 
-def first_shape(site: Site) -> Shape:
+def first_shape(site: ShapeSite) -> Shape:
     return site.shape(0)
 
 
-def common_shape(site: Site) -> Shape:
+def common_shape(site: ShapeSite) -> Shape:
     shapes = list(dict.fromkeys(site.shapes()))
     if len(shapes) > 1:
         raise ContradictionError(f"needs operands of one shape, but gets {listed(shapes)}")
     return shapes[0]
 
 
-def _select(site: Site) -> Shape:
+def _select(site: ShapeSite) -> Shape:
     shapes = site.shapes()
     if all(prod(shape) == 1 for shape in (*shapes, site.node.output.shape)):
         return site.node.output.shape
@@ -54,7 +54,7 @@ def _select(site: Site) -> Shape:
     return chosen
 
 
-def _reduce(site: Site) -> Shape:
+def _reduce(site: ShapeSite) -> Shape:
     shape = site.shape(0)
     axes = {axis_of(axis, len(shape)) for axis in site.integers(1)} if shape else set()
     if site.options.keep_dims:
@@ -62,7 +62,7 @@ def _reduce(site: Site) -> Shape:
     return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
 
 
-def _bitcast(site: Site) -> Shape:
+def _bitcast(site: ShapeSite) -> Shape:
     shape, source, target = site.shape(0), site.node.input(0).dtype.bits, site.node.output.dtype.bits
     if source >= target:
         return shape if source == target else (*shape, source // target)

@@ -5,7 +5,7 @@ from math import prod
 from delegatebench.analysis.shapes.site import (
     ContradictionError,
     Rule,
-    Site,
+    ShapeSite,
     broadcast,
     divided,
     each,
@@ -21,7 +21,7 @@ def _slide(axis: Axis) -> int:
     return axis.count
 
 
-def _slid(site: Site, image: Shape, windows: Shape) -> Shape:
+def _slid(site: ShapeSite, image: Shape, windows: Shape) -> Shape:
     """How often the window fits along each spatial axis of a channels-last image."""
     fields, padding = site.options.fields, site.options.padding
     return tuple(
@@ -32,7 +32,7 @@ def _slid(site: Site, image: Shape, windows: Shape) -> Shape:
     )
 
 
-def _convolved(site: Site, windows: Shape, channels: int) -> Shape:
+def _convolved(site: ShapeSite, windows: Shape, channels: int) -> Shape:
     return (site.shape(0)[0], *_slid(site, site.shape(0), windows), channels)
 
 
@@ -41,25 +41,25 @@ def _require_channels(fits: bool, found: int, weights: Shape) -> None:
         raise ContradictionError(f"gets {found} channels, which do not fit weights of shape {list(weights)}")
 
 
-def _conv_2d(site: Site) -> Shape:
+def _conv_2d(site: ShapeSite) -> Shape:
     channels, weights = site.shape(0)[-1], site.shape(1)
     _require_channels(channels % weights[3] == 0 == weights[0] % (channels // weights[3]), channels, weights)
     return _convolved(site, weights[1:3], weights[0])
 
 
-def _depthwise_conv_2d(site: Site) -> Shape:
+def _depthwise_conv_2d(site: ShapeSite) -> Shape:
     channels, weights = site.shape(0)[-1], site.shape(1)
     _require_channels(weights[3] % channels == 0, channels, weights)
     return _convolved(site, weights[1:3], weights[3])
 
 
-def _conv_3d(site: Site) -> Shape:
+def _conv_3d(site: ShapeSite) -> Shape:
     channels, weights = site.shape(0)[-1], site.shape(1)
     _require_channels(channels == weights[3], channels, weights)
     return _convolved(site, weights[:3], weights[4])
 
 
-def _transpose_conv(site: Site) -> Shape:
+def _transpose_conv(site: ShapeSite) -> Shape:
     target, weights, source = site.integers(0), site.shape(1), site.shape(2)
     _require_channels(source[-1] == weights[-1], source[-1], weights)
     if source[0] != target[0]:
@@ -73,11 +73,11 @@ def _transpose_conv(site: Site) -> Shape:
     return target
 
 
-def _pool(site: Site) -> Shape:
+def _pool(site: ShapeSite) -> Shape:
     return _convolved(site, (site.options.filter_height, site.options.filter_width), site.shape(0)[-1])
 
 
-def _fully_connected(site: Site) -> list[Shape | None]:
+def _fully_connected(site: ShapeSite) -> list[Shape | None]:
     source, (units, depth) = site.shape(0), site.shape(1)
     if site.options.keep_num_dims:
         _require_channels(source[-1] == depth, source[-1], (units, depth))
@@ -87,7 +87,7 @@ def _fully_connected(site: Site) -> list[Shape | None]:
     return [(prod(source) // depth, units)]
 
 
-def _batch_matmul(site: Site) -> Shape:
+def _batch_matmul(site: ShapeSite) -> Shape:
     left, right = site.shape(0), site.shape(1)
     rows, depth = left[-2:][:: -1 if site.options.adj_x else 1]
     right_depth, columns = right[-2:][:: -1 if site.options.adj_y else 1]
@@ -96,7 +96,7 @@ def _batch_matmul(site: Site) -> Shape:
     return (*broadcast(left[:-2], right[:-2]), rows, columns)
 
 
-def _steps(site: Site, weights_position: int, *widths: int) -> list[Shape | None]:
+def _steps(site: ShapeSite, weights_position: int, *widths: int) -> list[Shape | None]:
     """One output per direction, or one for both. Every state variable has a row per sequence."""
     source, weights, fields = site.shape(0), site.shape(weights_position), site.options.fields
     _require_channels(source[-1] == weights[-1], source[-1], weights)
@@ -107,14 +107,14 @@ def _steps(site: Site, weights_position: int, *widths: int) -> list[Shape | None
     return [(*source[:-1], width) for width in ([sum(widths)] if fields.get("merge_outputs") else widths)]
 
 
-def _lstm(site: Site) -> list[Shape | None]:
+def _lstm(site: ShapeSite) -> list[Shape | None]:
     if not site.options.kernel_type:
         return _steps(site, 2, site.shape(8)[-1])
     batch, (gates, depth) = site.shape(0)[0], site.shape(2)
     return [site.shape(1), site.shape(4), (batch, depth), (batch, gates)]
 
 
-def _detections(site: Site) -> list[Shape | None]:
+def _detections(site: ShapeSite) -> list[Shape | None]:
     attributes = site.node.attributes()
     boxes, scores, anchors = site.shapes()
     if not boxes[1] == scores[1] == anchors[0]:
@@ -125,14 +125,14 @@ def _detections(site: Site) -> list[Shape | None]:
     return [(1, count, 4), (1, count), (1, count), (1,)]
 
 
-def _mediapipe_options(site: Site) -> custom_ops.MediaPipeOptions:
+def _mediapipe_options(site: ShapeSite) -> custom_ops.MediaPipeOptions:
     options = custom_ops.MediaPipeOptions.of(site.node)
     if min(options.stride_h, options.stride_w) < 1:
         raise ContradictionError(f"has strides of {options.stride_h}x{options.stride_w} in its options")
     return options
 
 
-def _transpose_conv_bias(site: Site) -> Shape:
+def _transpose_conv_bias(site: ShapeSite) -> Shape:
     options = _mediapipe_options(site)
     (batch, height, width, _), (channels, window_h, window_w, _) = site.shape(0), site.shape(1)
     return (
@@ -143,7 +143,7 @@ def _transpose_conv_bias(site: Site) -> Shape:
     )
 
 
-def _max_pool_with_argmax(site: Site) -> Shape:
+def _max_pool_with_argmax(site: ShapeSite) -> Shape:
     options = _mediapipe_options(site)
     (batch, height, width, channels), padding = site.shape(0), options.padding
     rows = Axis(height, options.filter_height, options.stride_h, padding=padding)
@@ -151,7 +151,7 @@ def _max_pool_with_argmax(site: Site) -> Shape:
     return (batch, _slide(rows), _slide(columns), channels)
 
 
-def _max_unpool(site: Site) -> Shape:
+def _max_unpool(site: ShapeSite) -> Shape:
     options = _mediapipe_options(site)
     batch, height, width, channels = site.shape(0)
     return (batch, height * options.filter_height, width * options.filter_width, channels)

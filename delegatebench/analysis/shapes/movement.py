@@ -9,7 +9,7 @@ from delegatebench.analysis.shapes.elementwise import common_shape
 from delegatebench.analysis.shapes.site import (
     ContradictionError,
     Rule,
-    Site,
+    ShapeSite,
     axis_of,
     divided,
     each,
@@ -20,7 +20,7 @@ from delegatebench.analysis.shapes.site import (
 from delegatebench.model import DType, Op, OpKind, Shape
 
 
-def _reshape(site: Site) -> Shape:
+def _reshape(site: ShapeSite) -> Shape:
     operand = site.node.optional_input(1)
     if operand and operand.dtype is DType.INT32 and len(site.shape(1)) == 1:
         target = site.integers(1)
@@ -44,7 +44,7 @@ def _reshape(site: Site) -> Shape:
     return target
 
 
-def _squeeze(site: Site) -> Shape:
+def _squeeze(site: ShapeSite) -> Shape:
     shape = site.shape(0)
     if not site.options.squeeze_dims:
         return tuple(extent for extent in shape if extent != 1)
@@ -69,19 +69,19 @@ def _joined(shapes: list[Shape], axis: int) -> Shape:
     return spliced(shapes[0], axis, sum(shape[axis] for shape in shapes))
 
 
-def _unpack(site: Site) -> Shape:
+def _unpack(site: ShapeSite) -> Shape:
     shape, axis = site.shape(0), site.options.axis
     if shape[axis] != len(site.node.outputs):
         raise ContradictionError(f"has {len(site.node.outputs)} outputs for a dimension of {shape[axis]}")
     return spliced(shape, axis)
 
 
-def _split(site: Site) -> Shape:
+def _split(site: ShapeSite) -> Shape:
     shape, axis = site.shape(1), site.integer(0)
     return spliced(shape, axis, divided(shape[axis], len(site.node.outputs)))
 
 
-def _split_v(site: Site) -> list[Shape | None]:
+def _split_v(site: ShapeSite) -> list[Shape | None]:
     shape, sizes, axis = site.shape(0), site.integers(1), site.integer(2)
     rest = shape[axis] - sum(size for size in sizes if size != -1)
     if rest < 0 or (rest and -1 not in sizes):
@@ -89,7 +89,7 @@ def _split_v(site: Site) -> list[Shape | None]:
     return [spliced(shape, axis, rest if size == -1 else size) for size in sizes]
 
 
-def _slice(site: Site) -> Shape:
+def _slice(site: ShapeSite) -> Shape:
     """The kernel keeps an output shape that the file gives in full, whatever the operands say."""
     output = site.node.output
     is_fixed = output.shape and not has_open_dimension(output)
@@ -108,7 +108,7 @@ def _slice(site: Site) -> Shape:
     return output.shape if is_fixed else result
 
 
-def _strided_slice(site: Site) -> Shape:
+def _strided_slice(site: ShapeSite) -> Shape:
     options, remaining = site.options, list(site.shape(0))
     ends, strides = site.integers(2), site.integers(3)
     begins = ends if options.offset else site.integers(1)
@@ -131,7 +131,7 @@ def _strided_slice(site: Site) -> Shape:
     return (*result, *remaining)
 
 
-def _update_slice(site: Site) -> Shape:
+def _update_slice(site: ShapeSite) -> Shape:
     shape, update = site.shape(0), site.shape(1)
     if any(part > whole for part, whole in zip(update, shape, strict=True)):
         raise ContradictionError(f"cannot write {list(update)} into {list(shape)}")
@@ -142,37 +142,37 @@ def _padded(shape: Shape, paddings: Shape) -> Shape:
     return tuple(map(sum, zip(shape, paddings[::2], paddings[1::2], strict=True)))
 
 
-def _gather(site: Site) -> Shape:
+def _gather(site: ShapeSite) -> Shape:
     table, indices, batch_dims = site.shape(0), site.shape(1), site.options.batch_dims
     if table[: len(indices[:batch_dims])] != indices[:batch_dims]:
         raise ContradictionError(f"needs equal batch dimensions in {listed([table, indices])}")
     return spliced(table, site.options.axis, *indices[batch_dims:])
 
 
-def _gather_nd(site: Site) -> Shape:
+def _gather_nd(site: ShapeSite) -> Shape:
     table, (*batch, depth) = site.shape(0), site.shape(1)
     if depth > len(table):
         raise ContradictionError(f"has indices of {depth} coordinates into {list(table)}")
     return (*batch, *table[depth:])
 
 
-def _space_to_depth(site: Site) -> Shape:
+def _space_to_depth(site: ShapeSite) -> Shape:
     (batch, height, width, depth), block = site.shape(0), site.options.block_size
     return (batch, divided(height, block), divided(width, block), depth * block * block)
 
 
-def _depth_to_space(site: Site) -> Shape:
+def _depth_to_space(site: ShapeSite) -> Shape:
     (batch, height, width, depth), block = site.shape(0), site.options.block_size
     return (batch, height * block, width * block, divided(depth, block * block))
 
 
-def _space_to_batch(site: Site) -> Shape:
+def _space_to_batch(site: ShapeSite) -> Shape:
     (batch, *extents, depth), blocks = site.shape(0), site.integers(1)
     padded = zip(_padded(tuple(extents), site.integers(2)), blocks, strict=True)
     return (batch * prod(blocks), *(divided(extent, block) for extent, block in padded), depth)
 
 
-def _batch_to_space(site: Site) -> Shape:
+def _batch_to_space(site: ShapeSite) -> Shape:
     (batch, *extents, depth), blocks = site.shape(0), site.integers(1)
     crops = tuple(-crop for crop in site.integers(2))
     return (divided(batch, prod(blocks)), *_padded(_scaled(tuple(extents), blocks), crops), depth)
@@ -182,7 +182,7 @@ def _scaled(shape: Shape, factors: Shape) -> Shape:
     return tuple(map(prod, zip(shape, factors, strict=True)))
 
 
-def _rows(site: Site, table: int) -> Shape:
+def _rows(site: ShapeSite, table: int) -> Shape:
     return (site.shape(0)[0], *site.shape(table)[1:])
 
 

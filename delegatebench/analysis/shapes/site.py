@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from delegatebench.analysis.facts import Facts, NotKnownError
+from delegatebench.analysis.facts import KnownValues, NotKnownError
 from delegatebench.model import Array, Node, OpKind, Shape
 
 
@@ -11,12 +11,12 @@ class ContradictionError(Exception):
     """The operands do not fit the op. The text completes 'node 1 (RESHAPE "x") ...'."""
 
 
-class Site:
+class ShapeSite:
     """A node's operands. Asking for what only a run can tell raises NotKnownError."""
 
     __slots__ = ("facts", "node", "options")
 
-    def __init__(self, node: Node, facts: Facts) -> None:
+    def __init__(self, node: Node, facts: KnownValues) -> None:
         self.node, self.options, self.facts = node, node.options, facts
 
     def shape(self, position: int) -> Shape:
@@ -39,7 +39,7 @@ class Site:
 
 
 # One shape for all outputs, or a list by output. None is unknown; outputs past its end keep the file's.
-Rule: TypeAlias = Callable[[Site], Shape | list[Shape | None]]
+Rule: TypeAlias = Callable[[ShapeSite], Shape | list[Shape | None]]
 
 
 def each(kinds: Iterable[OpKind], rule: Rule) -> dict[OpKind, Rule]:

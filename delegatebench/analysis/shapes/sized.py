@@ -8,7 +8,7 @@ from delegatebench.analysis.op_groups import FILLS, RESIZES, SUPPRESSIONS, UNSOR
 from delegatebench.analysis.shapes.site import (
     ContradictionError,
     Rule,
-    Site,
+    ShapeSite,
     broadcast,
     each,
     inserted,
@@ -19,19 +19,19 @@ from delegatebench.model import Op, OpKind, Shape
 _DENSE_PROJECTION = 2
 
 
-def _shape(site: Site) -> list[Shape | None]:
+def _shape(site: ShapeSite) -> list[Shape | None]:
     source = site.facts.shapes[site.node.input(0).index]
     return [] if source is None else [(len(source),)]  # The file's rank holds even where extents are open.
 
 
-def _broadcast_to(site: Site) -> Shape:
+def _broadcast_to(site: ShapeSite) -> Shape:
     target, source = site.integers(1), site.facts.shapes[site.node.input(0).index]
     if source is not None and broadcast(source, target) != target:
         raise ContradictionError(f"cannot broadcast {list(source)} to {list(target)}")
     return target
 
 
-def _range(site: Site) -> Shape:
+def _range(site: ShapeSite) -> Shape:
     start, limit, delta = (site.value(position).reshape(())[()] for position in range(3))
     if delta == 0 or (limit != start and (limit > start) != (delta > 0)):
         raise ContradictionError(f"cannot count from {start} to {limit} in steps of {delta}")
@@ -40,35 +40,35 @@ def _range(site: Site) -> Shape:
     return (math.ceil((limit - start) / delta),)
 
 
-def _top_k(site: Site) -> Shape:
+def _top_k(site: ShapeSite) -> Shape:
     shape, count = site.shape(0), site.integer(1)
     if count > shape[-1]:
         raise ContradictionError(f"cannot pick the top {count} of {shape[-1]}")
     return spliced(shape, -1, count)
 
 
-def _resize(site: Site) -> Shape:
+def _resize(site: ShapeSite) -> Shape:
     (batch, _, _, depth), (height, width) = site.shape(0), site.integers(1)
     return (batch, height, width, depth)
 
 
-def _segments(site: Site, count: int) -> Shape:
+def _segments(site: ShapeSite, count: int) -> Shape:
     data, ids = site.shape(0), site.shape(1)
     if data[: len(ids)] != ids:
         raise ContradictionError(f"has segment ids of shape {list(ids)} for data of shape {list(data)}")
     return (count, *data[len(ids) :])
 
 
-def _suppression(site: Site) -> list[Shape | None]:
+def _suppression(site: ShapeSite) -> list[Shape | None]:
     return [*[(site.integer(2),)] * (len(site.node.outputs) - 1), ()]
 
 
-def _projection(site: Site) -> Shape:
+def _projection(site: ShapeSite) -> Shape:
     functions, bits = site.shape(0)
     return (functions * bits if site.options.type == _DENSE_PROJECTION else functions,)
 
 
-def _variable(site: Site) -> list[Shape | None]:
+def _variable(site: ShapeSite) -> list[Shape | None]:
     output = site.node.output
     return [output.shape if output.shape or output.has_rank else None]
 

@@ -1,7 +1,7 @@
 """The StableHLO ops that the runtime has kernels for, and their two builtin relatives."""
 
 from delegatebench.analysis.shapes.elementwise import common_shape, first_shape
-from delegatebench.analysis.shapes.site import Rule, Site, each
+from delegatebench.analysis.shapes.site import Rule, ShapeSite, each
 from delegatebench.model import Op, OpKind, Shape
 
 _ELEMENTWISE = (
@@ -24,13 +24,13 @@ def _edged(shape: Shape, low: Shape, high: Shape) -> Shape:
     return tuple(max(sum(parts), 0) for parts in zip(shape, low, high, strict=True))
 
 
-def _pad(site: Site) -> Shape:
+def _pad(site: ShapeSite) -> Shape:
     options = site.options
     spread = _dilated(site.shape(0), tuple(gap + 1 for gap in options.interior_padding or ()))
     return _edged(spread, options.edge_padding_low or (), options.edge_padding_high or ())
 
 
-def _reduce_window(site: Site) -> Shape:
+def _reduce_window(site: ShapeSite) -> Shape:
     options, shape = site.options, site.shape(0)
     padding = options.padding or (0, 0) * len(shape)
     padded = _edged(_dilated(shape, options.base_dilations), padding[::2], padding[1::2])
@@ -39,7 +39,7 @@ def _reduce_window(site: Site) -> Shape:
     )
 
 
-def _gather(site: Site) -> Shape:
+def _gather(site: ShapeSite) -> Shape:
     options = site.options
     result = [extent for axis, extent in enumerate(site.shape(1)) if axis != options.index_vector_dim]
     collapsed = options.collapsed_slice_dims or ()

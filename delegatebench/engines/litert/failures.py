@@ -7,7 +7,7 @@ from delegatebench.backends.backend import Attachment
 from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Scope
 from delegatebench.config.binding import Binding
-from delegatebench.engines.litert.steps import Plans, Step
+from delegatebench.engines.litert.steps import ObservedStep, Plans
 from delegatebench.errors import EngineError, MemoryLimitError, UnsupportedOpError
 from delegatebench.model import DType, Node, Op, Subgraph
 from delegatebench.model.compiled import compiled_for
@@ -104,7 +104,7 @@ def _unresolved_ops(binding: Binding, plans: Plans) -> list[str]:
     return [str(node) for node in first.values()]
 
 
-def _failed_step(binding: Binding, message: str, plans: Plans) -> Step | None:
+def _failed_step(binding: Binding, message: str, plans: Plans) -> ObservedStep | None:
     """The runtime reports the innermost node first, then each control-flow node around it."""
     failed = None
     candidates: Sequence[int] = [binding.entry.subgraph.index]
@@ -118,15 +118,15 @@ def _failed_step(binding: Binding, message: str, plans: Plans) -> Step | None:
     return failed
 
 
-def _plan(plans: Plans, subgraph: int) -> Sequence[Step]:
+def _plan(plans: Plans, subgraph: int) -> Sequence[ObservedStep]:
     return plans[subgraph] if subgraph < len(plans) else ()
 
 
-def _node(binding: Binding, step: Step) -> Node:
+def _node(binding: Binding, step: ObservedStep) -> Node:
     return binding.model.subgraphs[step.subgraph].nodes[step.number]
 
 
-def _caution(binding: Binding, step: Step) -> str | None:
+def _caution(binding: Binding, step: ObservedStep) -> str | None:
     """What the rules know about a node that the delegate accepts and cannot run."""
     backend, config = get_backend(step.backend), binding.config
     if backend.rules is None:

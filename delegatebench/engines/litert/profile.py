@@ -9,7 +9,7 @@ from delegatebench.analysis.node_labels import NodeLabels, shared_label
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.engines.litert.attribution import attribute, operator_kind
-from delegatebench.engines.litert.steps import Plans, Step
+from delegatebench.engines.litert.steps import ObservedStep, Plans
 from delegatebench.model import Array, Model
 from delegatebench.partitioning.plan import Plan
 from delegatebench.runtime.step_timer import OWN, Slot
@@ -38,7 +38,7 @@ class Profiler:
             rows.insert(0, self._untimed_row(float(np.median(elsewhere)) / 1e6))
         return [row for row in rows if row.nodes] + _unattributed([row for row in rows if not row.nodes])
 
-    def _step_rows(self, step: Step, slots: Sequence[Slot]) -> Iterator[ProfileRow]:
+    def _step_rows(self, step: ObservedStep, slots: Sequence[Slot]) -> Iterator[ProfileRow]:
         subgraph, nodes = self._model.subgraphs[step.subgraph], self._counted(step)
         operators = [slot for slot in slots if slot[1] != OWN]
         if not operators:
@@ -60,14 +60,14 @@ class Profiler:
         row = self._row(first, nodes, ms, "partitions")
         return row if nodes else row.model_copy(update={"part": None})
 
-    def _counted(self, step: Step) -> list[int]:
+    def _counted(self, step: ObservedStep) -> list[int]:
         known = (self._facts.get((step.subgraph, index)) for index in step.nodes)
         return [node.index for node in known if node and node.counted]
 
     def _ms(self, slots: Sequence[Slot]) -> float:
         return float(np.median(sum(self._times[slot] for slot in slots))) / 1e6
 
-    def _row(self, step: Step, nodes: Sequence[int], ms: float, otherwise: str) -> ProfileRow:
+    def _row(self, step: ObservedStep, nodes: Sequence[int], ms: float, otherwise: str) -> ProfileRow:
         """`otherwise` says what a row without nodes is."""
         facts = [self._facts[step.subgraph, index] for index in nodes]
         ops = list(dict.fromkeys(node.op for node in facts))
@@ -88,7 +88,7 @@ class Profiler:
         )
 
 
-def _can_time(step: Step, asynchronous: bool) -> bool:
+def _can_time(step: ObservedStep, asynchronous: bool) -> bool:
     if step.backend in ("cpu", DEFAULT_DELEGATE):
         return step.has_invoke
     return not (asynchronous or step.is_opaque)

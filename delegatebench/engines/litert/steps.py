@@ -8,7 +8,7 @@ from delegatebench.notices import Notice
 from delegatebench.records import Record
 
 
-class Step(Record):
+class ObservedStep(Record):
     subgraph: int
     number: int  # The runtime's own: a file node's index, or past those for a partition.
     backend: str
@@ -18,12 +18,12 @@ class Step(Record):
     is_opaque: bool  # A stable delegate's, whose kernel is behind a private struct.
 
 
-Plans: TypeAlias = Sequence[Sequence[Step]]  # By subgraph; empty if the interpreter was never built.
+Plans: TypeAlias = Sequence[Sequence[ObservedStep]]  # By subgraph; empty if the interpreter was never built.
 
 
 class Observed(Record):
     init_ms: float
-    plans: list[list[Step]]
+    plans: list[list[ObservedStep]]
     log: str
     adapter: str | None = None
     cache: CacheReport | None = None
@@ -33,5 +33,5 @@ class Observed(Record):
 class Failed(Record):
     doing: str  # It completes "cannot ... the model".
     said: str
-    plans: list[list[Step]]
+    plans: list[list[ObservedStep]]
     tensor: int | None  # The output that could not be read.

@@ -12,7 +12,7 @@ from delegatebench.backends.registry import get_backend
 from delegatebench.config.binding import Binding
 from delegatebench.engines.numpy.failures import lacking_ops, node_failure, place_of
 from delegatebench.engines.numpy.program import Program, named_results
-from delegatebench.engines.numpy.unheld import Allowance, UnheldWeights
+from delegatebench.engines.numpy.unheld import UnheldWeights, WeightBudget
 from delegatebench.errors import DelegateBenchError, ModelError, UnsupportedOpError
 from delegatebench.kernels.context import Context, Keep
 from delegatebench.kernels.registry import Invoke, as_results, is_foldable
@@ -29,7 +29,7 @@ class State:
 
 
 def compile_programs(
-    binding: Binding, plan: Plan, state: State, keep: Keep, allowance: Allowance
+    binding: Binding, plan: Plan, state: State, keep: Keep, allowance: WeightBudget
 ) -> dict[int, Program]:
     """The entry subgraph and those that its kernels call, by index."""
     compiler = _Compiler(binding, plan, state, keep, allowance)
@@ -43,7 +43,9 @@ def compile_programs(
 
 
 class _Compiler:
-    def __init__(self, binding: Binding, plan: Plan, state: State, keep: Keep, allowance: Allowance) -> None:
+    def __init__(
+        self, binding: Binding, plan: Plan, state: State, keep: Keep, allowance: WeightBudget
+    ) -> None:
         self.programs: dict[int, Program] = {}
         self.lacking: defaultdict[str, list[str]] = defaultdict(list)
         self.failures: list[DelegateBenchError] = []

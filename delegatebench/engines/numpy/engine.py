@@ -20,7 +20,7 @@ from delegatebench.engines.numpy.memory import refuse_if_too_large, reuse_freed_
 from delegatebench.engines.numpy.profiler import profile_rows
 from delegatebench.engines.numpy.program import Program
 from delegatebench.engines.numpy.threads import BlasThreads
-from delegatebench.engines.numpy.unheld import Allowance
+from delegatebench.engines.numpy.unheld import WeightBudget
 from delegatebench.engines.numpy.weight_cache import cache_path, load_through_cache
 from delegatebench.errors import EngineError
 from delegatebench.kernels.context import Keep, keep_nothing
@@ -108,7 +108,7 @@ class NumpyEngine(Engine):
 
     def _compile(self, binding: Binding, plan: Plan, keep: Keep) -> None:
         self._compiled.pop(self._entry, None)
-        allowance = Allowance()
+        allowance = WeightBudget()
         allowance.left -= sum(each.held_bytes for each in self._compiled.values())
         before = allowance.left
         with self._threads, np.errstate(all="ignore"):

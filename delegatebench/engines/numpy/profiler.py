@@ -7,7 +7,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.engines.numpy.program import Program, Step
+from delegatebench.engines.numpy.program import KernelStep, Program
 from delegatebench.model import Node
 from delegatebench.partitioning.plan import Plan
 
@@ -27,7 +27,7 @@ class _Stopwatch:
     tallies: dict[tuple[int, Node], _Tally] = field(default_factory=dict)  # In order of first use.
     attributed: int = 0
 
-    def timed(self, subgraph: int, step: Step) -> Step:
+    def timed(self, subgraph: int, step: KernelStep) -> KernelStep:
         tally, invoke = _Tally([0] * self.runs), step.invoke
 
         def timed_invoke(*operands: Any) -> Any:

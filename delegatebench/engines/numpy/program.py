@@ -13,7 +13,7 @@ from delegatebench.model import Array, DType, Node, Subgraph
 _OMITTED = -1  # The table's last slot, which always holds None.
 
 
-class Step(NamedTuple):
+class KernelStep(NamedTuple):
     invoke: Invoke
     operands: Callable[[list[Any]], Sequence[Any]]
     target: int | None  # The output's slot, if there is exactly one.
@@ -29,12 +29,12 @@ def _fetcher(node: Node) -> Callable[[list[Any]], Sequence[Any]]:
     return itemgetter(slice(slots[0], slots[0] + 1 or None) if slots else slice(0))
 
 
-def _steps(calls: Sequence[tuple[Node, Invoke]], kept: Iterable[int]) -> list[Step]:
+def _steps(calls: Sequence[tuple[Node, Invoke]], kept: Iterable[int]) -> list[KernelStep]:
     needed_later, steps = set(kept), []
     for node, invoke in reversed(calls):
         touched = {tensor.index for tensor in (*node.present_inputs, *node.outputs)}
         target = node.outputs[0].index if len(node.outputs) == 1 else None
-        steps.append(Step(invoke, _fetcher(node), target, tuple(touched - needed_later), node))
+        steps.append(KernelStep(invoke, _fetcher(node), target, tuple(touched - needed_later), node))
         needed_later |= touched
     return steps[::-1]
 

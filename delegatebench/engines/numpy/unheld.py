@@ -15,7 +15,7 @@ _LEAST_ELEMENTS = 1 << 14  # Smaller constants are always held.
 
 
 @dataclass
-class Allowance:
+class WeightBudget:
     """Bytes of unpacked weights that the engine may still hold."""
 
     left: int = field(default_factory=lambda: memory.HELD_WEIGHT_BYTES)
@@ -31,7 +31,7 @@ class _Recipe(NamedTuple):
 class UnheldWeights:
     """For one subgraph. The kernels are the usual ones, prepared again each time."""
 
-    def __init__(self, context: Context, allowance: Allowance) -> None:
+    def __init__(self, context: Context, allowance: WeightBudget) -> None:
         self._context, self._allowance = context, allowance
         self._deferred: dict[Tensor, _Recipe] = {}  # Constants that would be folded, by what makes them.
         self._tried: set[Hashable] = set()

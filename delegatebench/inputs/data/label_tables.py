@@ -19,7 +19,7 @@ DELIMITERS = "\t;,|"
 
 
 @dataclass(frozen=True)
-class Row:
+class LabelRow:
     line: int
     sample: str | None  # The file's name or the sample's number, where the table has such a column.
     label: str
@@ -51,16 +51,16 @@ def is_title(cell: str) -> bool:
     return _title(cell) in (*LABEL_TITLES, "classes", "name", "names")
 
 
-def table_rows(path: Path, text: Sequence[str], count: int) -> list[Row]:
+def table_rows(path: Path, text: Sequence[str], count: int) -> list[LabelRow]:
     """`count` is the number of samples, which tells a class called # or target from a remark or a header."""
     filled = [(number, line) for number, line in enumerate(text, 1) if line.strip()]
     if len(filled) == count and _are_names([line for _, line in filled]):
-        return [Row(number, None, line.strip('"')) for number, line in filled]
+        return [LabelRow(number, None, line.strip('"')) for number, line in filled]
     lines = _cells([(number, line) for number, line in filled if not is_comment(line)])
     if not lines:
         raise InputError(f"{path}: it has no labels.")
     if len(lines) == 1 and all(whole_number(cell) is not None for cell in lines[0][1]):
-        return [Row(lines[0][0], None, cell) for cell in lines[0][1]]
+        return [LabelRow(lines[0][0], None, cell) for cell in lines[0][1]]
     start, sample_at, label_at = _layout(path, [cells for _, cells in lines])
     rows = []
     for line, cells in lines[start:]:
@@ -68,7 +68,7 @@ def table_rows(path: Path, text: Sequence[str], count: int) -> list[Row]:
             continue
         if len(cells) <= max(label_at, sample_at or 0) or not cells[label_at]:
             raise InputError(f'{path}:{line}: "{" ".join(cells)[:80]}" lacks a label.')
-        rows.append(Row(line, None if sample_at is None else cells[sample_at], cells[label_at]))
+        rows.append(LabelRow(line, None if sample_at is None else cells[sample_at], cells[label_at]))
     return rows
 
 

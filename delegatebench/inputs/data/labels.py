@@ -12,7 +12,13 @@ import numpy as np
 from delegatebench.errors import InputError
 from delegatebench.inputs.data.class_lists import ClassList, ModelClasses
 from delegatebench.inputs.data.folders import by_number
-from delegatebench.inputs.data.label_tables import LABEL_TITLES, Row, read_lines, table_rows, whole_number
+from delegatebench.inputs.data.label_tables import (
+    LABEL_TITLES,
+    LabelRow,
+    read_lines,
+    table_rows,
+    whole_number,
+)
 from delegatebench.inputs.files import blaming, pick_array, read_arrays
 from delegatebench.model import Array
 
@@ -52,7 +58,9 @@ def read_labels(source: Path | Array, count: int, files: Sequence[str] | None, m
         if folders and (listed := _as_class_list(path, lines, folders, model)):
             return listed
     rows = (
-        table_rows(path, lines, count) if is_text else [Row(n, None, text) for n, text in enumerate(lines, 1)]
+        table_rows(path, lines, count)
+        if is_text
+        else [LabelRow(n, None, text) for n, text in enumerate(lines, 1)]
     )
     with blaming(path):
         ordered = _in_sample_order(rows, count, files)
@@ -76,7 +84,7 @@ def _subfolders(files: Sequence[str]) -> list[str]:
     return folders if all(folders) else []
 
 
-def _is_fraction(row: Row) -> bool:
+def _is_fraction(row: LabelRow) -> bool:
     return row.label.lstrip("-").replace(".", "", 1).replace("e-", "", 1).isdecimal()
 
 
@@ -86,9 +94,9 @@ def _checked(numbers: list[int]) -> Array:
     return np.array(numbers)
 
 
-def _refuse_respellings(rows: Sequence[Row]) -> None:
+def _refuse_respellings(rows: Sequence[LabelRow]) -> None:
     """A slip would sort as a class of its own, and move those after it. Single letters differ by case."""
-    first: dict[str, Row] = {}
+    first: dict[str, LabelRow] = {}
     for row in rows:
         plain = unicodedata.normalize("NFKC", row.label).casefold().rstrip(".")
         if len(plain) > 1 and (other := first.setdefault(plain, row)).label != row.label:
@@ -159,7 +167,7 @@ def _key(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
 
 
-def _in_sample_order(rows: Sequence[Row], count: int, files: Sequence[str] | None) -> Sequence[Row]:
+def _in_sample_order(rows: Sequence[LabelRow], count: int, files: Sequence[str] | None) -> Sequence[LabelRow]:
     numbers = [whole_number(row.sample or "") for row in rows]
     if files is not None and rows and rows[0].sample is not None:
         return _by_name(rows, files)
@@ -183,7 +191,7 @@ def _in_sample_order(rows: Sequence[Row], count: int, files: Sequence[str] | Non
     return rows
 
 
-def _by_name(rows: Sequence[Row], files: Sequence[str]) -> list[Row]:
+def _by_name(rows: Sequence[LabelRow], files: Sequence[str]) -> list[LabelRow]:
     """A row names a file by any end of its path, with or without the suffix."""
     by_end = defaultdict(list)
     for row in rows:
@@ -191,7 +199,7 @@ def _by_name(rows: Sequence[Row], files: Sequence[str]) -> list[Row]:
         for start in range(len(parts)):
             by_end["/".join(parts[start:])].append(row)
 
-    def row_of(name: str) -> Row:
+    def row_of(name: str) -> LabelRow:
         base = name.rpartition("/")[2]
         for key in (name, os.path.splitext(name)[0], base, os.path.splitext(base)[0]):
             # A row that puts a file of this name in another of the subfolders is about that file.

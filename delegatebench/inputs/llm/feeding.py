@@ -3,14 +3,14 @@
 import numpy as np
 
 from delegatebench.analysis.llm.convention import Role, Stage
-from delegatebench.inputs.llm.schedule import Step
+from delegatebench.inputs.llm.schedule import StageCall
 from delegatebench.model import Array, Tensor
 
 # LiteRT-LM's value for fp16. It hides a token in fp32 just as well, and no sum with it overflows.
 MASKED = -45824.0
 
 
-def placing_inputs(step: Step) -> dict[int, Array]:
+def placing_inputs(step: StageCall) -> dict[int, Array]:
     """By position, the inputs that say where in the sequence the call is."""
     values = {}
     for position, role in step.stage.roles.items():
@@ -27,10 +27,10 @@ def placing_inputs(step: Step) -> dict[int, Array]:
     return values
 
 
-def somewhere(stage: Stage, rng: np.random.Generator) -> Step:
+def somewhere(stage: Stage, rng: np.random.Generator) -> StageCall:
     """A full call, at any place that the context has room for."""
     last = max(0, (stage.context or 0) - stage.tokens)
-    return Step(stage, int(rng.integers(last // 2, last, endpoint=True)), stage.tokens)
+    return StageCall(stage, int(rng.integers(last // 2, last, endpoint=True)), stage.tokens)
 
 
 def padded(values: Array, tensor: Tensor) -> Array:
@@ -40,7 +40,7 @@ def padded(values: Array, tensor: Tensor) -> Array:
     return whole.reshape(tensor.shape)
 
 
-def _ring_positions(step: Step, columns: int) -> Array:
+def _ring_positions(step: StageCall, columns: int) -> Array:
     """The position of the token behind each column of a local mask; negative for a slot that is empty.
 
     A prefill could overwrite what its first tokens must see. So its columns may be the ring as it was before
@@ -57,7 +57,7 @@ def _held(slots: int, written: int) -> Array:
     return written - 1 - (written - 1 - np.arange(slots)) % slots
 
 
-def _mask(step: Step, tensor: Tensor, positions: Array, window: int | None) -> Array:
+def _mask(step: StageCall, tensor: Tensor, positions: Array, window: int | None) -> Array:
     """Each token sees itself and those before it, within the window. Padding sees nothing."""
     rows = np.arange(step.stage.tokens)[:, None]
     oldest = np.maximum(0, step.start + rows - window + 1) if window else 0

@@ -11,7 +11,7 @@ USUAL_TOKENS = 256  # In the prompt and in the answer, as `litert-lm benchmark` 
 
 
 @dataclass(frozen=True)
-class Step:
+class StageCall:
     """One call. A prefill signature may have room for more than `count` tokens."""
 
     stage: Stage
@@ -26,8 +26,8 @@ class Step:
 @dataclass(frozen=True)
 class Schedule:
     prompt_tokens: int
-    prefill: tuple[Step, ...]
-    decode: tuple[Step, ...]
+    prefill: tuple[StageCall, ...]
+    decode: tuple[StageCall, ...]
 
     @classmethod
     def of(cls, llm: LanguageModel, prompt: int | None = None, answer: int | None = None) -> "Schedule":
@@ -48,12 +48,12 @@ class Schedule:
         for stage, count in _chunks(llm, prompt):
             start, given = max(0, given - 1), given + count
             if given - 1 > start:
-                prefill.append(Step(stage, start, given - 1 - start))
-        decode = (Step(llm.decode, position, 1) for position in range(prompt - 1, prompt - 1 + answer))
+                prefill.append(StageCall(stage, start, given - 1 - start))
+        decode = (StageCall(llm.decode, position, 1) for position in range(prompt - 1, prompt - 1 + answer))
         return cls(prompt, tuple(prefill), tuple(decode))
 
     @property
-    def steps(self) -> tuple[Step, ...]:
+    def steps(self) -> tuple[StageCall, ...]:
         return self.prefill + self.decode
 
 

@@ -19,7 +19,7 @@ from delegatebench.kernels.fixed_point.requantize import (
 )
 from delegatebench.kernels.fused_activation import float_bounds, quantized_bounds
 from delegatebench.kernels.linear.scratch import Scratch, aligned_bytes
-from delegatebench.kernels.linear.tiles import Layer, Run
+from delegatebench.kernels.linear.tiles import Run, TiledLayer
 from delegatebench.kernels.passes import Apply, Pass, clamp
 from delegatebench.kernels.quantization import scale_of
 from delegatebench.kernels.registry import Invoke
@@ -123,7 +123,7 @@ class Weighted:
     def _is_hybrid(self) -> bool:
         return self.source.dtype is DType.FLOAT32 and self.filters.dtype is not DType.FLOAT32
 
-    def _layer_builder(self, context: Context) -> Callable[[Array, Array | None], Layer]:
+    def _layer_builder(self, context: Context) -> Callable[[Array, Array | None], TiledLayer]:
         needs_only_sums = self.node.op is Op.FULLY_CONNECTED and self.source.dtype is DType.FLOAT32
         scratch = Scratch.of(context, self.node.output.nbytes) if needs_only_sums else Scratch.of(context)
         weights_of = self._weights(context)
@@ -131,11 +131,11 @@ class Weighted:
             totals = context.packed(self.filters, lambda stored: _signed_totals(weights_of(stored)))
             return lambda stored, bias: self._integer_layer(weights_of(stored), totals(stored), bias, scratch)
 
-        def build(stored: Array, bias: Array | None) -> Layer:
+        def build(stored: Array, bias: Array | None) -> TiledLayer:
             weights = weights_of(stored)
             _check_bias(bias, weights)
             passes = [] if self._is_hybrid else _float_passes(bias, self.activation)
-            return Layer(weights, passes, FLOAT32, 0, scratch)
+            return TiledLayer(weights, passes, FLOAT32, 0, scratch)
 
         return build
 
@@ -168,7 +168,9 @@ class Weighted:
     def _is_blockwise(self) -> bool:
         return self.filters.block_quantization is not None
 
-    def _integer_layer(self, weights: Array, totals: Array, bias: Array | None, scratch: Scratch) -> Layer:
+    def _integer_layer(
+        self, weights: Array, totals: Array, bias: Array | None, scratch: Scratch
+    ) -> TiledLayer:
         _check_bias(bias, weights)
         source, output, (positive, negative) = self.source, self.node.output, totals
         limits = np.iinfo(source.dtype.numpy)
@@ -189,13 +191,13 @@ class Weighted:
         )
         passes = (self.rounding or fixed_point_rounding(self.node, source))(requantization)
         exact = weights if reach.max() <= FLOAT32_EXACT_UP_TO else weights.astype(np.float64)
-        return Layer(exact, passes, output.dtype.numpy, source.zero_point, scratch)
+        return TiledLayer(exact, passes, output.dtype.numpy, source.zero_point, scratch)
 
     def _planner(self, planner: Planner) -> Callable[..., Run]:
         if not self._is_hybrid:
             return lambda layer, bias, *rest: planner(layer, *rest)
 
-        def plan(layer: Layer, bias: Array | None, *rest: object) -> Run:
+        def plan(layer: TiledLayer, bias: Array | None, *rest: object) -> Run:
             sums_of, passes = planner(layer, *rest), _float_passes(bias, self.activation)
             scales = np.float32(1) if self._is_blockwise else channel_scales(self.filters, layer.channels)
 

@@ -16,7 +16,7 @@ from delegatebench.kernels.linear.arithmetic import (
     fixed_point_rounding,
 )
 from delegatebench.kernels.linear.scratch import Scratch
-from delegatebench.kernels.linear.tiles import Layer, finish_whole
+from delegatebench.kernels.linear.tiles import TiledLayer, finish_whole
 from delegatebench.kernels.quantization import scale_of
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Activation, Array, DType, Node, Op, Tensor
@@ -73,18 +73,18 @@ def batch_matmul_integer(node: Node, context: Context) -> Invoke:
     largest_product, scratch = _largest(left, left_zero) * _largest(right, right_zero), Scratch.of(context)
 
     @lru_cache(maxsize=1)
-    def layer_for(depth: int) -> Layer:
+    def layer_for(depth: int) -> TiledLayer:
         """Every column is scaled alike, so the sums count as one channel."""
         reach, dtype = depth * largest_product, output.dtype.numpy
         work = np.empty(1, FLOAT32 if reach <= FLOAT32_EXACT_UP_TO else np.float64)
         if is_raw:
-            return Layer(work, [], dtype, 0, scratch)
+            return TiledLayer(work, [], dtype, 0, scratch)
         factor = np.array([left.scale * right.scale / scale_of(output)])
         bounds = quantized_bounds(Activation.NONE, output)
         sums = Requantization(
             factor, np.zeros(1), np.full(1, float(reach)), output.zero_point, bounds, dtype, 1
         )
-        return Layer(work, fixed_point_rounding(node, left)(sums), dtype, 0, scratch)
+        return TiledLayer(work, fixed_point_rounding(node, left)(sums), dtype, 0, scratch)
 
     def multiply(x: Array, y: Array) -> Array:
         layer = layer_for(x.shape[-1])

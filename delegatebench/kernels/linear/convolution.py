@@ -12,12 +12,12 @@ from delegatebench.kernels.linear.arithmetic import INPUT_TYPES, Weighted
 from delegatebench.kernels.linear.depthwise import plan_depthwise
 from delegatebench.kernels.linear.geometry import Window
 from delegatebench.kernels.linear.products import plan_patches, plan_pointwise
-from delegatebench.kernels.linear.tiles import Layer, Run
+from delegatebench.kernels.linear.tiles import Run, TiledLayer
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op
 
 
-def plan_convolution(window: Window, layer: Layer, like: Array) -> Run:
+def plan_convolution(window: Window, layer: TiledLayer, like: Array) -> Run:
     *taps, group_depth, channels = layer.weights.shape
     axes, depth = window.axes(like.shape, taps), like.shape[-1]
     if not 0 < group_depth <= depth or depth % group_depth or channels % (depth // group_depth):

@@ -10,7 +10,7 @@ from delegatebench.kernels.fixed_point.requantize import Rounding, round_once, r
 from delegatebench.kernels.fused_activation import quantized_bounds
 from delegatebench.kernels.linear.arithmetic import INPUT_TYPES, Weighted
 from delegatebench.kernels.linear.products import plan_pointwise
-from delegatebench.kernels.linear.tiles import Layer, Run
+from delegatebench.kernels.linear.tiles import Run, TiledLayer
 from delegatebench.kernels.quantization import rescaler, scale_of
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Activation, Array, DType, Node, Op, Tensor
@@ -22,7 +22,7 @@ _NOT_CLAMPS: dict[Activation, Callable[[Array], Array]] = {
 }
 
 
-def plan_dense(layer: Layer, rows: Array) -> Run:
+def plan_dense(layer: TiledLayer, rows: Array) -> Run:
     if not rows.size or not layer.channels:  # With no inputs to sum, the runtime leaves out the bias too.
         return lambda x: np.zeros((len(x), layer.channels), layer.dtype)
     return plan_pointwise(layer, rows.shape, not rows.flags.c_contiguous)

@@ -14,10 +14,10 @@ from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
     VECTOR,
     Block,
-    Layer,
     Run,
     Sums,
     Tile,
+    TiledLayer,
     copier,
     extents,
     gather_step,
@@ -33,7 +33,7 @@ _BAND_IF_REPACKED = 4  # The rows that the general kernels compute at once.
 _GATHERED_BELOW = 64  # Channels.
 
 
-def plan_depthwise(layer: Layer, axes: Sequence[Axis]) -> Run:
+def plan_depthwise(layer: TiledLayer, axes: Sequence[Axis]) -> Run:
     if not is_wide((*(axis.extent for axis in axes), layer.channels)):
         return _plan_interleaved(layer, axes)
     as_groups, bands = cache(partial(plan_patches, layer, axes, layer.channels)), _Banded(layer, axes)
@@ -51,7 +51,7 @@ def plan_depthwise(layer: Layer, axes: Sequence[Axis]) -> Run:
     return run
 
 
-def _plan_interleaved(layer: Layer, axes: Sequence[Axis]) -> Run:
+def _plan_interleaved(layer: TiledLayer, axes: Sequence[Axis]) -> Run:
     """Multiplies and adds along the channels, or along whole rows of pixels where channels are few."""
     channels, work, (_, rows, columns) = layer.channels, layer.weights.dtype, axes
     counts = tuple(axis.count for axis in axes)
@@ -92,7 +92,7 @@ class _Banded:
     rows of one band are every d-th, and the d phases are kept apart.
     """
 
-    def __init__(self, layer: Layer, axes: Sequence[Axis]) -> None:
+    def __init__(self, layer: TiledLayer, axes: Sequence[Axis]) -> None:
         self._layer, self._axes = layer, axes
         _, self._rows, self._columns = axes
         self._budget = budget_of(layer, axes, layer.channels)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from delegatebench.model import Options, Padding, Shape
 
 
-class Span(NamedTuple):
+class WindowSpan(NamedTuple):
     """The stretch of padded input under some windows: `source` of the input lies at `inside` of it."""
 
     length: int
@@ -44,11 +44,11 @@ class Axis:
         """The padding ahead of the input. An odd total puts the larger part behind."""
         return max(0, (self.count - 1) * self.stride + self.width - self.extent) // 2
 
-    def span(self, start: int, stop: int) -> Span:
+    def span(self, start: int, stop: int) -> WindowSpan:
         """What the outputs from `start` to `stop` read."""
         first, length = start * self.stride - self.before, (stop - start - 1) * self.stride + self.width
         low, high = max(first, 0), min(first + length, self.extent)
-        return Span(length, slice(low - first, high - first), slice(low, high))
+        return WindowSpan(length, slice(low - first, high - first), slice(low, high))
 
     def tap(self, tap: int) -> tuple[slice, slice]:
         """The outputs for which this tap lies on the input, and the input elements under it."""

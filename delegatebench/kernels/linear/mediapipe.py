@@ -9,7 +9,7 @@ from delegatebench.errors import UnsupportedOpError
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.fused_activation import float_bounds
 from delegatebench.kernels.linear.geometry import Axis, Window, spread_extent
-from delegatebench.kernels.linear.tiles import Block, Layer, Run
+from delegatebench.kernels.linear.tiles import Block, Run, TiledLayer
 from delegatebench.kernels.linear.transposed import plan_transposed, transposed_weights
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Activation, Array, DType, Node
@@ -32,7 +32,7 @@ def transpose_conv_bias(node: Node, context: Context) -> Invoke:
     window = _window(MediaPipeOptions.of(node))
     spread = partial(spread_extent, padding=window.padding)
 
-    def plan(layer: Layer, like: Array) -> Run:
+    def plan(layer: TiledLayer, like: Array) -> Run:
         spatial = map(spread, like.shape[1:-1], layer.weights.shape, window.strides)
         return plan_transposed(window, layer, like, (len(like), *spatial, layer.channels))
 

@@ -13,11 +13,11 @@ from delegatebench.kernels.linear.scratch import Frame
 from delegatebench.kernels.linear.tiles import (
     VECTOR,
     Block,
-    Layer,
     Run,
     Step,
     Sums,
     Tile,
+    TiledLayer,
     blocks,
     copier,
     extents,
@@ -33,7 +33,7 @@ def _keep_staged(rows: Array) -> None:
     """The tile before this one has loaded the same pixels."""
 
 
-def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
+def plan_pointwise(layer: TiledLayer, shape: Shape, is_input_planar: bool) -> Run:
     """Each pixel's channels times one matrix. The product changes the layout for free."""
     depth, work = shape[-1], layer.weights.dtype
     pixels, planar = math.prod(shape[:-1]), is_wide(shape)
@@ -69,7 +69,7 @@ def plan_pointwise(layer: Layer, shape: Shape, is_input_planar: bool) -> Run:
     return run_on_rows
 
 
-def _pointwise_at_once(layer: Layer, weights: Array, shape: Shape, planar: bool) -> Run:
+def _pointwise_at_once(layer: TiledLayer, weights: Array, shape: Shape, planar: bool) -> Run:
     """The commonest small layer, with no Python operation to spare."""
     pixels, dtype, empty = math.prod(shape[:-1]), layer.dtype, np.empty
     matrix, flat = (pixels, len(weights)), (pixels, layer.channels)
@@ -94,7 +94,7 @@ class Staging:
     """A tile's part of the input, padded and converted, in the scratch."""
 
     def __init__(
-        self, layer: Layer, axes: Sequence[Axis], depth: int, block: Block, frame: Frame, planar: bool
+        self, layer: TiledLayer, axes: Sequence[Axis], depth: int, block: Block, frame: Frame, planar: bool
     ) -> None:
         spans = [axis.span(part.start, part.stop) for axis, part in zip(axes, block, strict=True)]
         shape = self.shape(axes, depth, extents(block))
@@ -135,12 +135,12 @@ def filler(staged: Array, value: int) -> Step:
     return partial(flat.fill, value) if value else partial(flat.view(np.uint8).fill, 0)
 
 
-def budget_of(layer: Layer, axes: Sequence[Axis], depth: int) -> int:
+def budget_of(layer: TiledLayer, axes: Sequence[Axis], depth: int) -> int:
     read = math.prod(axis.extent for axis in axes) * depth
     return layer.budget(read + math.prod(axis.count for axis in axes) * layer.channels)
 
 
-def plan_patches(layer: Layer, axes: Sequence[Axis], depth: int) -> Run:
+def plan_patches(layer: TiledLayer, axes: Sequence[Axis], depth: int) -> Run:
     """Copies each window's patch into a row, and multiplies the rows by the filters, group by group."""
     *taps, group_depth, channels = layer.weights.shape
     groups, work, rank = depth // group_depth, layer.weights.dtype, len(axes)

@@ -24,7 +24,7 @@ _LONG_RUN_BYTES = 2048
 
 
 @dataclass(frozen=True)
-class Layer:
+class TiledLayer:
     """`weights` is [*taps, inputs per group, outputs], in the type that the sums are computed in."""
 
     weights: Array
@@ -136,7 +136,7 @@ def _as_runs(target: Array, source: Array) -> tuple[Array, Array]:
 class Sums:
     """One tile's sums in the scratch, and their way to the output."""
 
-    def __init__(self, layer: Layer, frame: Frame, shape: Shape, planar: bool) -> None:
+    def __init__(self, layer: TiledLayer, frame: Frame, shape: Shape, planar: bool) -> None:
         self._layer, self._start, self._planar = layer, frame.fork(), planar
         self.values = frame.take(shape, layer.weights.dtype, memory_order(len(shape), planar))
         self.spare = frame.fork  # What follows the sums: first the product's operands, later a cast.
@@ -217,7 +217,7 @@ def _untiled(tile: Tile, stored: Shape, dtype: np.dtype[Any], axes: Shape | None
     return run
 
 
-def finish_whole(layer: Layer, sums: Array) -> Array:
+def finish_whole(layer: TiledLayer, sums: Array) -> Array:
     """The layer's passes on sums that a kernel computed by itself."""
     rows = sums.reshape(-1, layer.channels)
     tiles = []

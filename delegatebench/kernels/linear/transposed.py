@@ -9,12 +9,12 @@ from delegatebench.kernels.allocation import require_room
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.linear.arithmetic import INPUT_TYPES, Weighted
 from delegatebench.kernels.linear.geometry import Window
-from delegatebench.kernels.linear.tiles import Layer, Run, finish_whole
+from delegatebench.kernels.linear.tiles import Run, TiledLayer, finish_whole
 from delegatebench.kernels.registry import Invoke, kernel
 from delegatebench.model import Array, Node, Op, Shape, Tensor
 
 
-def plan_transposed(window: Window, layer: Layer, like: Array, shape: Shape) -> Run:
+def plan_transposed(window: Window, layer: TiledLayer, like: Array, shape: Shape) -> Run:
     """The geometry is that of the convolution from the output, of `shape`, back to the input."""
     *taps, depth, channels = layer.weights.shape
     axes, work = window.axes(shape, taps), layer.weights.dtype

@@ -6,7 +6,14 @@ from functools import partial
 import numpy as np
 
 from delegatebench.kernels.recurrent.activations import activation_function, sigmoid
-from delegatebench.kernels.recurrent.lstm_weights import CANDIDATE, FORGET, INPUT, OUTPUT, Gate, LstmWeights
+from delegatebench.kernels.recurrent.lstm_weights import (
+    CANDIDATE,
+    FORGET,
+    INPUT,
+    OUTPUT,
+    LstmGate,
+    LstmWeights,
+)
 from delegatebench.kernels.recurrent.operands import Transform, float_product
 from delegatebench.kernels.recurrent.sequence import Cell
 from delegatebench.model import Activation, Array, Node
@@ -14,7 +21,7 @@ from delegatebench.model import Activation, Array, Node
 _NORM_EPSILON = np.float32(1e-8)
 
 
-def _gate(gate: Gate, columns: slice, activate: Transform) -> Callable[[Array, Array], Array]:
+def _gate(gate: LstmGate, columns: slice, activate: Transform) -> Callable[[Array, Array], Array]:
     peephole = gate.peephole.real if gate.peephole else None
 
     def finish(sums: Array, cell: Array) -> Array:

@@ -10,7 +10,14 @@ from delegatebench.kernels.fixed_point.recurrent import INT8, layer_norm, update
 from delegatebench.kernels.fixed_point.rescale import quantize_multiplier, rescale
 from delegatebench.kernels.fixed_point.transcendental import INT16, logistic_int16, tanh_int16
 from delegatebench.kernels.quantization import rescaler, scale_of
-from delegatebench.kernels.recurrent.lstm_weights import CANDIDATE, FORGET, INPUT, OUTPUT, Gate, LstmWeights
+from delegatebench.kernels.recurrent.lstm_weights import (
+    CANDIDATE,
+    FORGET,
+    INPUT,
+    OUTPUT,
+    LstmGate,
+    LstmWeights,
+)
 from delegatebench.kernels.recurrent.operands import Operand, Transform, integer_product
 from delegatebench.kernels.recurrent.sequence import Cell
 from delegatebench.model import Array, Node, Tensor
@@ -42,7 +49,7 @@ def _scaled_product(
 
 
 def _gate(
-    node: Node, gate: Gate, columns: slice, scale: np.float32, cell_bits: int, activate: Transform
+    node: Node, gate: LstmGate, columns: slice, scale: np.float32, cell_bits: int, activate: Transform
 ) -> Callable[[Array, Array], Array]:
     normalize = gate.norm_weights and layer_norm(
         gate.norm_weights.value, gate.bias.value, gate.norm_weights.scale

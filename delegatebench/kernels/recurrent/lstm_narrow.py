@@ -15,7 +15,7 @@ from delegatebench.kernels.fixed_point.rescale import (
 from delegatebench.kernels.fixed_point.transcendental import INT16
 from delegatebench.kernels.quantization import rescaler, scale_of
 from delegatebench.kernels.recurrent.lstm_integer import CELL_STATE, OUTPUT_STATE, cell_integer_bits, clipper
-from delegatebench.kernels.recurrent.lstm_weights import CANDIDATE, FORGET, OUTPUT, Gate, LstmWeights
+from delegatebench.kernels.recurrent.lstm_weights import CANDIDATE, FORGET, OUTPUT, LstmGate, LstmWeights
 from delegatebench.kernels.recurrent.operands import Operand, Transform, integer_product, required
 from delegatebench.kernels.recurrent.sequence import Cell
 from delegatebench.model import Array, Node, Tensor
@@ -55,7 +55,7 @@ def _term(matrix: Operand, source: Tensor, stored: Tensor, total: Tensor) -> Tra
     )
 
 
-def _gate(node: Node, index: int, gate: Gate) -> Callable[[Array, Array], Array]:
+def _gate(node: Node, index: int, gate: LstmGate) -> Callable[[Array, Array], Array]:
     total, stored_input, stored_state = node.intermediates[3 * index : 3 * index + 3]
     from_input = _term(gate.weights, node.input(0), stored_input, total)
     from_state = _term(gate.recurrent_weights, node.input(OUTPUT_STATE), stored_state, total)

@@ -8,7 +8,7 @@ INPUT, FORGET, CANDIDATE, OUTPUT = range(4)
 
 
 @dataclass(frozen=True)
-class Gate:
+class LstmGate:
     weights: Operand
     recurrent_weights: Operand
     bias: Operand
@@ -19,7 +19,7 @@ class Gate:
 
 @dataclass(frozen=True)
 class LstmWeights:
-    gates: dict[int, Gate]  # Without INPUT when that gate is coupled to FORGET.
+    gates: dict[int, LstmGate]  # Without INPUT when that gate is coupled to FORGET.
     projection: Operand | None
     projection_bias: Operand | None
 
@@ -28,7 +28,7 @@ class LstmWeights:
         """From the seventeen common operands, then one extra per gate: layer-norm or auxiliary weights."""
         peepholes = [operands[8], operands[9], None, operands[10]]
         gates = {
-            gate: Gate(
+            gate: LstmGate(
                 weights=required(operands[gate]),
                 recurrent_weights=required(operands[4 + gate]),
                 bias=required(operands[11 + gate]),

@@ -18,7 +18,7 @@ from delegatebench.text import printable
 
 
 @dataclass(frozen=True)
-class Entry:
+class PageEntry:
     position: int
     result: Result
     part: Report  # The whole report, unless that merges several.
@@ -27,7 +27,7 @@ class Entry:
     is_notable: bool  # A gate's failure, a comparison's B or a sweep's best: the graph opens on the first.
 
 
-def entries_of(report: Report) -> list[Entry]:
+def entries_of(report: Report) -> list[PageEntry]:
     wholes = report.parts if isinstance(report, MergedReport) else (report,)
     parts = [page for whole in wholes for page in whole.pages if isinstance(page, Report)]
     listed = [(part, *named) for part in parts for named in _named(part)]
@@ -42,7 +42,7 @@ def entries_of(report: Report) -> list[Entry]:
         label = side + config if len(listed) > 1 else ""
         if len(paths) > 1:
             label = f"{side}{os.path.basename(path) if are_files_distinct else path} · {config}"
-        entries.append(Entry(position, result, part, printable(config), printable(label), is_notable))
+        entries.append(PageEntry(position, result, part, printable(config), printable(label), is_notable))
     return entries
 
 

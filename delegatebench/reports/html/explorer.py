@@ -8,7 +8,7 @@ from typing import Any
 from delegatebench.model.names import readable
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
-from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.html.entries import PageEntry
 from delegatebench.reports.html.marks import marks_of
 from delegatebench.reports.html.profile import profiled
 from delegatebench.reports.units import count, first_few, ranges, scaled
@@ -21,7 +21,7 @@ from delegatebench.text import printable
 NodeId = tuple[int, int]
 
 
-def explorer_data(entries: Sequence[Entry]) -> dict[str, Any] | None:
+def explorer_data(entries: Sequence[PageEntry]) -> dict[str, Any] | None:
     """None if there is no graph to draw: a device's log, for one, has counts but no nodes."""
     encoder = _Encoder()
     results = [encoder.result(entry) for entry in entries]
@@ -48,7 +48,7 @@ class _Encoder:
         self.shared: list[object] = []
         self._positions: dict[object, int] = {}
 
-    def result(self, entry: Entry) -> dict[str, object]:
+    def result(self, entry: PageEntry) -> dict[str, object]:
         marks = marks_of(entry)
         marked = {(mark.subgraph, mark.node) for mark in marks}
         return {

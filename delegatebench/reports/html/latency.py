@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.html.entries import PageEntry
 from delegatebench.reports.units import count, number
 from delegatebench.reports.views.measurement import origin, real_first
 from delegatebench.results.compare import CompareReport
@@ -38,7 +38,7 @@ class Chart:
     course_note: str
 
 
-def latency_charts(entries: Sequence[Entry], *, has_graph: bool) -> list[Chart]:
+def latency_charts(entries: Sequence[PageEntry], *, has_graph: bool) -> list[Chart]:
     series = [
         (entry, measurement)
         for entry in entries
@@ -56,7 +56,7 @@ def latency_charts(entries: Sequence[Entry], *, has_graph: bool) -> list[Chart]:
     ]
 
 
-def _axis(entry: Entry, measurement: Measurement) -> tuple[int, str]:
+def _axis(entry: PageEntry, measurement: Measurement) -> tuple[int, str]:
     """Charts share an axis only where the command itself compared their times, and never across engines."""
     part = entry.part
     is_compared = isinstance(part, SweepReport) or (isinstance(part, CompareReport) and part.ratio)

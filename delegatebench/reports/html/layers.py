@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from delegatebench.reports.blocks import Facts, Line
-from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.html.entries import PageEntry
 from delegatebench.reports.views.accuracy import LAYER_TITLES, layer_row, method_text
 from delegatebench.reports.views.scores import error_text
 from delegatebench.results.accuracy import AccuracyReport, Layer
@@ -58,7 +58,7 @@ class LayerChart:
     titles: Sequence[str] = LAYER_TITLES
 
 
-def layer_charts(entries: Sequence[Entry]) -> list[LayerChart]:
+def layer_charts(entries: Sequence[PageEntry]) -> list[LayerChart]:
     return [
         _chart(entry, entry.part)
         for entry in entries
@@ -66,7 +66,7 @@ def layer_charts(entries: Sequence[Entry]) -> list[LayerChart]:
     ]
 
 
-def _chart(entry: Entry, report: AccuracyReport) -> LayerChart:
+def _chart(entry: PageEntry, report: AccuracyReport) -> LayerChart:
     ordered, listed = sorted(report.layers, key=lambda layer: layer.node), report.layers[:MOST_LAYERS]
     top = min(2, max(max(layer.own_error, layer.total_error or 0) for layer in ordered)) or 1
     width, nodes = 100 / len(ordered), {layer.node for layer in listed}

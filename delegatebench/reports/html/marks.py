@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.html.entries import PageEntry
 from delegatebench.results.changes import Changes
 from delegatebench.results.compare import CompareReport
 from delegatebench.results.diff import DiffReport
@@ -17,7 +17,7 @@ class Mark(NamedTuple):
     text: str  # For the panel.
 
 
-def marks_of(entry: Entry) -> list[Mark]:
+def marks_of(entry: PageEntry) -> list[Mark]:
     """The most telling comes first, and is the one that the graph opens on."""
     match entry.part:
         case DiffReport(first_divergence=first) if first:
@@ -30,7 +30,7 @@ def marks_of(entry: Entry) -> list[Mark]:
     return []
 
 
-def _gated(report: GateReport, entry: Entry) -> Iterator[Mark]:
+def _gated(report: GateReport, entry: PageEntry) -> Iterator[Mark]:
     for result, checks in report.by_result():
         if result is entry.result and (failed := [check for check in checks if check.status == "fail"]):
             yield from _changed(result.changes or Changes(), "the baseline")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.model.names import shortened
 from delegatebench.reports.blocks import Block, Line, Span, Table
-from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.html.entries import PageEntry
 from delegatebench.reports.views.measurement import real_first
 from delegatebench.reports.views.profile import figures, is_fallback, profile_blocks, row_nodes, row_op
 from delegatebench.results.device import DEVICE_ENGINE
@@ -17,7 +17,7 @@ NAME_WIDTH = 48
 
 
 @dataclass(frozen=True)
-class Row:
+class ProfileLine:
     runs: list[list[int]]  # Its nodes, as the graph's highlight takes them.
     nodes: str
     op: Line
@@ -33,7 +33,7 @@ class Profile:
     label: str
     heading: Block
     totals: list[Block]
-    rows: list[Row]
+    rows: list[ProfileLine]
     row_count: int
     grouped: list[Table]
 
@@ -42,7 +42,7 @@ def profiled(result: Result) -> list[Measurement]:
     return [m for m in real_first(result.measurements) if any(row.ms for row in m.profile or ())]
 
 
-def profiles(entries: Sequence[Entry]) -> list[Profile]:
+def profiles(entries: Sequence[PageEntry]) -> list[Profile]:
     """Those that we took. A device's is in the summary, under the names that its log gives."""
     return [
         _profile(entry, measurement)
@@ -52,7 +52,7 @@ def profiles(entries: Sequence[Entry]) -> list[Profile]:
     ]
 
 
-def _profile(entry: Entry, measurement: Measurement) -> Profile:
+def _profile(entry: PageEntry, measurement: Measurement) -> Profile:
     predicted = entry.result.placement
     heading, *blocks = profile_blocks(measurement, predicted)
     _by_node, *grouped = (block for block in blocks if isinstance(block, Table))
@@ -61,8 +61,8 @@ def _profile(entry: Entry, measurement: Measurement) -> Profile:
     graphs = plan.subgraphs if plan else ()
     names = {(graph.index, node.index): node.name for graph in graphs for node in graph.nodes}
 
-    def listed(row: ProfileRow) -> Row:
-        return Row(
+    def listed(row: ProfileRow) -> ProfileLine:
+        return ProfileLine(
             runs=[[row.subgraph, index, index] for index in row.nodes if (row.subgraph, index) in names],
             nodes=row_nodes(row, plan),
             op=[row_op(row, plan), Span(f" on {row.backend}" if is_fallback(row, plan) else "", "warn")],

@@ -6,13 +6,13 @@ from itertools import groupby
 
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Line
-from delegatebench.reports.html.entries import Entry
+from delegatebench.reports.html.entries import PageEntry
 from delegatebench.reports.views import placement
 from delegatebench.reports.views.coverage import side_by_side_row
 
 
 @dataclass(frozen=True)
-class Row:
+class BackendRow:
     result: int
     label: str
     error: str = ""
@@ -29,10 +29,10 @@ class Row:
 class ModelRows:
     path: str
     detail: str
-    rows: list[Row]
+    rows: list[BackendRow]
 
 
-def side_by_side(entries: Sequence[Entry]) -> list[ModelRows]:
+def side_by_side(entries: Sequence[PageEntry]) -> list[ModelRows]:
     models = []
     covered = (entry for entry in entries if entry.part.command == "coverage")
     for (_, path), group in groupby(covered, key=lambda entry: (id(entry.part), entry.result.model.path)):
@@ -46,11 +46,11 @@ def side_by_side(entries: Sequence[Entry]) -> list[ModelRows]:
     return models
 
 
-def _row(entry: Entry) -> Row:
+def _row(entry: PageEntry) -> BackendRow:
     position, label, result = entry.position, entry.config, entry.result
     if not (plan := result.placement):
-        return Row(position, label, error=result.error.message if result.error else "no placement")
-    return Row(
+        return BackendRow(position, label, error=result.error.message if result.error else "no placement")
+    return BackendRow(
         position,
         label,
         figures=side_by_side_row(label, plan)[1:],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from delegatebench.analysis.facts import Facts, NotKnownError, with_tensor_table
+from delegatebench.analysis.facts import KnownValues, NotKnownError, with_tensor_table
 from delegatebench.analysis.loops import trip_count
 from delegatebench.analysis.op_groups import FILLS
 from delegatebench.analysis.walk import Pass, Passes, walk
@@ -120,7 +120,7 @@ class _Unroller:
             copies.update(zip((tensor.index for tensor in node.outputs), results, strict=True))
         return [self._copy_of(tensor, copies) for tensor in self.body.outputs]
 
-    def _facts(self, arguments: Sequence[Tensor]) -> Facts:
+    def _facts(self, arguments: Sequence[Tensor]) -> KnownValues:
         tensors = list(self.body.tensors)
         for tensor, argument in zip(self.body.inputs, arguments, strict=True):
             tensors[tensor.index] = replace(tensor, shape=argument.shape, data=argument.data)
@@ -129,14 +129,14 @@ class _Unroller:
         require(None not in inference.shapes, "a size in its body depends on the data")
         return inference.facts
 
-    def _counted(self, node: Node, facts: Facts) -> list[Tensor] | None:
+    def _counted(self, node: Node, facts: KnownValues) -> list[Tensor] | None:
         """Integers that follow from the counters and the shapes, as constants."""
         if all(tensor.dtype.numpy.kind in "bi" and not tensor.quantization for tensor in node.outputs):
             with suppress(NotKnownError):
                 return [self.draft.constant(facts.value(tensor), tensor) for tensor in node.outputs]
         return None
 
-    def _copied(self, node: Node, facts: Facts, copies: dict[int, Tensor]) -> list[Tensor]:
+    def _copied(self, node: Node, facts: KnownValues, copies: dict[int, Tensor]) -> list[Tensor]:
         operands = node.inputs
         if node.op is Op.CONCATENATION:  # The first and the last trip join an empty slice to the results.
             operands = tuple(t for t in node.present_inputs if 0 not in (facts.shapes[t.index] or ()))

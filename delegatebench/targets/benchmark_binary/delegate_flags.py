@@ -11,7 +11,7 @@ from delegatebench.config.schema import Config
 from delegatebench.config.settings_conversion import to_settings
 from delegatebench.engines.litert.libraries import library_unavailable, resolved_library, uses_library
 from delegatebench.errors import EngineUnavailableError, OptionNotAppliedError
-from delegatebench.targets.benchmark_binary.program import Program
+from delegatebench.targets.benchmark_binary.program import BenchmarkBinary
 from delegatebench.targets.devices.workspace import Workspace, payload_of
 from delegatebench.upstream.adb_command import export_command
 from delegatebench.upstream.benchmark_flags import SETTINGS_FLAG, Value
@@ -23,7 +23,9 @@ _NPU_FOLDERS = ("dispatch_library_path", "compiler_plugin_library_path")
 _OURS_TO_SET = ("benchmark", "inputs", "signature", "threads")
 
 
-def why_unavailable(program: Program, config: Config, allow_library: bool) -> EngineUnavailableError | None:
+def why_unavailable(
+    program: BenchmarkBinary, config: Config, allow_library: bool
+) -> EngineUnavailableError | None:
     if problem := _why_not_in(program, config):
         return EngineUnavailableError(problem, fix="Name a benchmark_model that has it with --device-binary.")
     if reason := library_unavailable(config, allow_library):
@@ -34,7 +36,7 @@ def why_unavailable(program: Program, config: Config, allow_library: bool) -> En
     return None
 
 
-def unapplied(program: Program, config: Config) -> list[str]:
+def unapplied(program: BenchmarkBinary, config: Config) -> list[str]:
     """The config's keys that no flag holds. An option without effects is ignored upstream too."""
     backend, plain = config.delegate, _without_run_settings(config)
     if program.is_litert:
@@ -48,7 +50,7 @@ def unapplied(program: Program, config: Config) -> list[str]:
     return [key for key in lost if key not in harmless]
 
 
-def delegate_flags(program: Program, binding: Binding, workspace: Workspace) -> dict[str, Value]:
+def delegate_flags(program: BenchmarkBinary, binding: Binding, workspace: Workspace) -> dict[str, Value]:
     """The files that they name are put on the device."""
     config = _without_run_settings(binding.config)
     config = config.model_copy(
@@ -65,7 +67,7 @@ def delegate_flags(program: Program, binding: Binding, workspace: Workspace) -> 
     return flags | {"num_threads": binding.config.threads}
 
 
-def _why_not_in(program: Program, config: Config) -> str | None:
+def _why_not_in(program: BenchmarkBinary, config: Config) -> str | None:
     backend, switch = config.delegate, switch_of(config.delegate)
     if backend.name == DEFAULT_DELEGATE or (backend.name == CPU and not program.is_litert):
         return None
@@ -84,7 +86,7 @@ def _without_run_settings(config: Config) -> Config:
     return config.model_copy(update={key: getattr(defaults, key) for key in _OURS_TO_SET})
 
 
-def _device_paths(program: Program, binding: Binding, workspace: Workspace) -> dict[str, str]:
+def _device_paths(program: BenchmarkBinary, binding: Binding, workspace: Workspace) -> dict[str, str]:
     """Upstream would take any cache for this model's, so each model and config gets a place of its own."""
     config, paths = binding.config, {}
     for option in config.delegate.changed_options(config.options):
@@ -99,7 +101,7 @@ def _device_paths(program: Program, binding: Binding, workspace: Workspace) -> d
     return paths
 
 
-def _litert_flags(program: Program, config: Config) -> dict[str, Value]:
+def _litert_flags(program: BenchmarkBinary, config: Config) -> dict[str, Value]:
     """It always has XNNPACK, and no switch for that."""
     upstream, changed = config.delegate.upstream, flattened(config.changed_values())
     flags: dict[str, Value] = (

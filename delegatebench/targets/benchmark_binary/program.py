@@ -29,7 +29,7 @@ _ONLY_IN_LITERT = "use_profiler"
 
 
 @dataclass(frozen=True)
-class Program:
+class BenchmarkBinary:
     path: str
     sha256: str
     flags: frozenset[str]  # Those that its usage lists.
@@ -58,7 +58,7 @@ class Program:
         return f"export LD_LIBRARY_PATH={libraries}; {running}"
 
 
-def find_program(board: Board, given: str) -> Program:
+def find_program(board: Board, given: str) -> BenchmarkBinary:
     """`given` is a file on this host, which is sent, or else a path or a command on the device."""
     here = expanded(given).absolute()
     word = shlex.quote(board.workspace.place_if_here(here)) if here.is_file() else path_word(given)
@@ -69,14 +69,14 @@ def find_program(board: Board, given: str) -> Program:
     if status or not re.match("[0-9a-f]{64}", digest):
         raise DeviceError(f"{given} is neither a file here nor on the device. {where_to_get(board.hardware)}")
     # Each prints its usage when a flag does not parse. Only the classic one does so for --help.
-    status, text = board.shell.run(Program(path, digest, frozenset()).script("--help --num_runs=x"))
+    status, text = board.shell.run(BenchmarkBinary(path, digest, frozenset()).script("--help --num_runs=x"))
     flags = frozenset(_LISTED_FLAG.findall(text))
     if "graph" not in flags:
         raise DeviceError(
             f"{given} does not run as benchmark_model on this {board.hardware.machine} device"
             f"{quoted(text)}. {where_to_get(board.hardware)}"
         )
-    return Program(path, digest[:64], flags)
+    return BenchmarkBinary(path, digest[:64], flags)
 
 
 def where_to_get(hardware: Hardware) -> str:

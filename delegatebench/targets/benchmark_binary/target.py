@@ -26,13 +26,13 @@ from delegatebench.results.device_log import LoggedRun, LogReport
 from delegatebench.results.report import Latency
 from delegatebench.runtime.timing import Budget
 from delegatebench.targets.benchmark_binary import delegate_flags, tensors
-from delegatebench.targets.benchmark_binary.program import Program
+from delegatebench.targets.benchmark_binary.program import BenchmarkBinary
 from delegatebench.targets.benchmark_binary.verdict import checked_run
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.devices.device import Board, DeviceTarget, mask
 from delegatebench.targets.devices.shell import quoted
 from delegatebench.targets.devices.workspace import model_payload
-from delegatebench.targets.driver import Abilities, Driver, Inference, Samples, Status, Summary
+from delegatebench.targets.driver import Abilities, Driver, Inference, Status, Summary, Timings
 from delegatebench.targets.process import DEFAULT_TIMEOUT_SECS
 from delegatebench.upstream.benchmark_flags import Value, spell
 from delegatebench.upstream.device_log.importer import import_runs
@@ -50,7 +50,7 @@ _KEPT_NOTICES = (
 
 @dataclass(frozen=True, kw_only=True)
 class BinaryTarget(DeviceTarget):
-    program: Program
+    program: BenchmarkBinary
 
     def why_unavailable(self, engine: str, config: Config) -> EngineUnavailableError | None:
         if engine == "numpy":
@@ -74,7 +74,7 @@ class BinaryTarget(DeviceTarget):
 class BinaryDriver(Driver):
     can = Abilities(stay_resident=False)
 
-    def __init__(self, board: Board, program: Program, timeout: float | None) -> None:
+    def __init__(self, board: Board, program: BenchmarkBinary, timeout: float | None) -> None:
         self._board, self._program, self._timeout = board, program, timeout
         self._inference: Inference | None = None  # Of the inputs that were last fed, until it is taken.
 
@@ -112,7 +112,7 @@ class BinaryDriver(Driver):
             notices=tuple(notices),
         )
 
-    def sample(self, budget: Budget, in_one_thread: bool) -> Samples:
+    def sample(self, budget: Budget, in_one_thread: bool) -> Timings:
         sampling = self._binding.config.benchmark
         loop = {
             "warmup_runs": sampling.warmup + 1,  # Its count includes the first inference.
@@ -128,7 +128,7 @@ class BinaryDriver(Driver):
         if latency.min is None or latency.mean is None:
             raise EngineError(f"the log of {self._program.name} lacks its timings. Use a newer build.")
         none = np.empty(0, np.int64)
-        return Samples(none, none, None, None, Summary(run.runs or 1, latency))
+        return Timings(none, none, None, None, Summary(run.runs or 1, latency))
 
     def profile(self, runs: int, expected_secs: float) -> list[ProfileRow]:
         switch = "use_profiler" if self._program.is_litert else "enable_op_profiling"
@@ -218,7 +218,7 @@ class BinaryDriver(Driver):
 
 
 def binary_target(
-    board: Board, program: Program, engines: Sequence[str], timeout: float | None, allow_library: bool
+    board: Board, program: BenchmarkBinary, engines: Sequence[str], timeout: float | None, allow_library: bool
 ) -> BinaryTarget:
     """The program has its runtime built in, so it stands for any real engine that was named."""
     named = dict.fromkeys(engine if engine == "numpy" else DEVICE_ENGINE for engine in engines)

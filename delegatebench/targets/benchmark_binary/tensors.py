@@ -9,13 +9,13 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import InputSpec
 from delegatebench.inputs.calls import is_stateful
 from delegatebench.model import Array, DType, Tensor
-from delegatebench.targets.benchmark_binary.program import Program
+from delegatebench.targets.benchmark_binary.program import BenchmarkBinary
 from delegatebench.targets.devices.shell import Payload
 from delegatebench.targets.devices.workspace import payload_of
 from delegatebench.upstream.input_layers import layer_flags
 
 
-def why_no_inputs(program: Program, binding: Binding) -> str | None:
+def why_no_inputs(program: BenchmarkBinary, binding: Binding) -> str | None:
     tensors = binding.input_tensors
     if program.is_litert:
         return f"{program.name} has no flag for files of inputs or outputs."
@@ -26,7 +26,7 @@ def why_no_inputs(program: Program, binding: Binding) -> str | None:
     return None
 
 
-def why_no_outputs(program: Program, binding: Binding) -> str | None:
+def why_no_outputs(program: BenchmarkBinary, binding: Binding) -> str | None:
     if why := why_no_inputs(program, binding):
         return why
     if is_stateful(binding):

@@ -8,7 +8,7 @@ from delegatebench.errors import EngineCrashError, EngineError, InputError, Opti
 from delegatebench.model.compiled import compiled_for
 from delegatebench.partitioning.planner import predict
 from delegatebench.results.device_log import LoggedRun
-from delegatebench.targets.benchmark_binary.program import Program
+from delegatebench.targets.benchmark_binary.program import BenchmarkBinary
 from delegatebench.targets.devices.remote_worker import AFTER_A_CRASH, as_signal
 from delegatebench.targets.devices.shell import Reply, quoted
 from delegatebench.targets.process import crash_text
@@ -20,7 +20,7 @@ _UNCONSUMED = re.compile(r"Unconsumed cmdline flags: (.*)")
 _COMPLAINT = re.compile(r"^(?:ERROR|WARN\w*): (?!Tensor #)(.+)|^(Could not create .+)", re.MULTILINE)
 
 
-def checked_run(program: Program, binding: Binding, reply: Reply) -> LoggedRun:
+def checked_run(program: BenchmarkBinary, binding: Binding, reply: Reply) -> LoggedRun:
     """Raises unless the time in the log is that of the config's delegate."""
     if (status := as_signal(reply.status)) < 0:
         raise EngineCrashError(
@@ -41,7 +41,7 @@ def checked_run(program: Program, binding: Binding, reply: Reply) -> LoggedRun:
     return run
 
 
-def _why_not_its_time(program: Program, binding: Binding, run: LoggedRun, log: str) -> str | None:
+def _why_not_its_time(program: BenchmarkBinary, binding: Binding, run: LoggedRun, log: str) -> str | None:
     backend = binding.config.backend
     if backend == CPU:
         return f"{run.delegates[0].backend} ran in place of the builtin kernels" if run.delegates else None

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from delegatebench.errors import DeviceError
 from delegatebench.model.streaming import streamed
 from delegatebench.progress import advance
-from delegatebench.targets.devices.session import Session
+from delegatebench.targets.devices.session import RemoteScript
 from delegatebench.targets.devices.shell import COMMAND_SECS, Payload, Reply, Shell, quoted
 
 _SETTLING = ("authorizing", "connecting")
@@ -48,12 +48,12 @@ class Adb(Shell):
                 file = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "file")
                 with open(file, "wb") as stream:
                     stream.writelines(streamed([payload.content]))
-            session = stack.enter_context(Session(["adb", "-s", self._serial, "push", file, path]))
+            session = stack.enter_context(RemoteScript(["adb", "-s", self._serial, "push", file, path]))
             stack.callback(session.process.terminate)  # It does not watch its input.
             said = self._follow(session, payload, path)
             return Reply(session.process.wait(), "\n".join([*said, session.errors.text()]))
 
-    def _follow(self, session: Session, payload: Payload, path: str) -> list[str]:
+    def _follow(self, session: RemoteScript, payload: Payload, path: str) -> list[str]:
         """adb shows progress only on a terminal, so we watch the file grow."""
         said: list[str] = []
         sent, total, last_change = 0, max(1, len(payload.content) // 1000), time.monotonic()
@@ -75,7 +75,7 @@ class Adb(Shell):
 
 def _phones() -> list[tuple[str, str]]:
     """Each one's serial and state."""
-    with Session(["adb", "devices"]) as session:
+    with RemoteScript(["adb", "devices"]) as session:
         try:
             lines = list(session.lines(COMMAND_SECS))
         except TimeoutError:

@@ -34,7 +34,7 @@ class Tail:
                 self._kept = (self._kept + piece)[-_TAIL_BYTES:]
 
 
-class Session:
+class RemoteScript:
     """Its input stays open until `close`. That is how a script on the device knows that we are still here."""
 
     def __init__(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from delegatebench.errors import DeviceError
-from delegatebench.targets.devices.session import MAX_OUTPUT_BYTES, Session
+from delegatebench.targets.devices.session import MAX_OUTPUT_BYTES, RemoteScript
 
 COMMAND_SECS = 120.0
 # Neither client tells a script's status from its own, and login scripts may print anything.
@@ -33,7 +33,9 @@ class Shell(ABC):
     kind: Literal["ssh", "adb"]
     folder: str  # Where we work there, as a word for its shell.
     reconnect: str  # The next step after a dropped connection.
-    turn: Session | None = None  # It holds the device for us. Once it has ended, another may be using it.
+    turn: RemoteScript | None = (
+        None  # It holds the device for us. Once it has ended, another may be using it.
+    )
 
     @abstractmethod
     def _command(self, script: str) -> list[str]: ...
@@ -50,10 +52,10 @@ class Shell(ABC):
             raise self.dropped(self.turn.errors.text())
         return self._command(f"umask 077; export LC_ALL=C; {script}")
 
-    def start(self, script: str, max_bytes: int = MAX_OUTPUT_BYTES) -> Session:
-        return Session(self.command(f"echo; echo {BEGIN}; ({script}) 2>&1; {REPORT_STATUS}"), max_bytes)
+    def start(self, script: str, max_bytes: int = MAX_OUTPUT_BYTES) -> RemoteScript:
+        return RemoteScript(self.command(f"echo; echo {BEGIN}; ({script}) 2>&1; {REPORT_STATUS}"), max_bytes)
 
-    def finish(self, session: Session, timeout: float) -> Reply:
+    def finish(self, session: RemoteScript, timeout: float) -> Reply:
         """Raises TimeoutError."""
         lines: list[str] = []
         for line in session.lines(timeout):

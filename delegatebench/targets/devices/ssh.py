@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from delegatebench.errors import DeviceError
 from delegatebench.model.streaming import streamed
 from delegatebench.progress import advance
-from delegatebench.targets.devices.session import Session
+from delegatebench.targets.devices.session import RemoteScript
 from delegatebench.targets.devices.shell import BEGIN, COMMAND_SECS, Payload, Reply, Shell, quoted
 
 _LOGIN_SECS = 300.0  # Somebody may be typing a password.
@@ -45,7 +45,7 @@ class Ssh(Shell):
                 self._options.append(f'ControlPath="{socket.replace("%", "%%")}"')
                 sharing = ["ControlMaster=yes"]
             first = self._ssh(f"echo; echo {BEGIN}; read -r line", *sharing)
-            self._await_login(stack.enter_context(Session(first, may_ask=True)))
+            self._await_login(stack.enter_context(RemoteScript(first, may_ask=True)))
             self._stack = stack.pop_all()
 
     def close(self) -> None:
@@ -73,7 +73,7 @@ class Ssh(Shell):
         flags = [word for option in (*self._options, *options) for word in ("-o", option)]
         return ["ssh", *flags, "--", self._host, shlex.join(["sh", "-c", script])]
 
-    def _await_login(self, session: Session) -> None:
+    def _await_login(self, session: RemoteScript) -> None:
         try:
             if BEGIN in session.lines(_LOGIN_SECS):
                 return

@@ -40,12 +40,12 @@ _WEIGHT_ONLY = Scheme(kind="weight-only", activations="float32", weights="int8")
 
 
 @dataclass(frozen=True)
-class Advice:
+class Remedy:
     words: str
     commands: tuple[str, ...] = ()  # Python statements. `qt` is the user's Quantizer.
 
-    def after(self, words: str) -> "Advice":
-        return Advice(f"{words} {self.words}", self.commands)
+    def after(self, words: str) -> "Remedy":
+        return Remedy(f"{words} {self.words}", self.commands)
 
     def __str__(self) -> str:
         return f"{self.words} {'; '.join(self.commands)}".rstrip()
@@ -78,22 +78,22 @@ class Adviser:
         self.quantizer, self._graph, self._scopes = quantizer, graph, Scopes(reference.subgraphs)
         self._data = _CALIBRATION_DATA[quantizer]
 
-    def recalibrate(self) -> Advice:
-        return Advice(
+    def recalibrate(self) -> Remedy:
+        return Remedy(
             f"Calibrate again. Prepare {self._data} exactly as the model's real inputs are. "
             "If they were, it is these samples that are scaled wrongly."
         )
 
-    def widen(self) -> Advice:
+    def widen(self) -> Remedy:
         words = f"If {self._data} lacks samples like these, add some."
         if self.quantizer == "ai-edge-quantizer":
             words += " It averages its samples' ranges, so it clips even some of those."
-        return Advice(words)
+        return Remedy(words)
 
-    def narrow(self) -> Advice:
-        return Advice(f"Look for outliers, or samples at another scale, in {self._data}.")
+    def narrow(self) -> Remedy:
+        return Remedy(f"Look for outliers, or samples at another scale, in {self._data}.")
 
-    def float_tensor(self, tensor: Tensor, scheme: Scheme, makers: Sequence[Node] = ()) -> Advice:
+    def float_tensor(self, tensor: Tensor, scheme: Scheme, makers: Sequence[Node] = ()) -> Remedy:
         """More bits for one node would not do: its readers would round the tensor again."""
         nodes = list(dict.fromkeys([*makers, *holders(self._graph, tensor)]))
         ends = ["INPUT"] if tensor in self._graph.inputs else []
@@ -103,29 +103,29 @@ class Adviser:
             words += f" The model's {' and '.join(ends).lower()} may become float."
         return self._in_float(words, nodes, scheme, ends, keeps_weights=True)
 
-    def float_mask(self, tensor: Tensor, scheme: Scheme) -> Advice:
+    def float_mask(self, tensor: Tensor, scheme: Scheme) -> Remedy:
         """From wherever it is first a mask, since a range that holds one cannot hold the scores."""
         producer = self._graph.producer(tensor)
         nodes = [*([producer] if producer else []), *to_softmax(self._graph, tensor)]
         ends = ["INPUT"] if tensor in self._graph.inputs else []
         return self._in_float("Keep the mask in float, up to each softmax.", nodes, scheme, ends)
 
-    def float_node(self, node: Node, scheme: Scheme) -> Advice:
+    def float_node(self, node: Node, scheme: Scheme) -> Remedy:
         return self._in_float("Keep it in float.", [node], scheme)
 
-    def float_inputs(self, node: Node) -> Advice:
+    def float_inputs(self, node: Node) -> Remedy:
         words = "Keep its inputs in float, and quantize only its weights."
         if self.quantizer == "tensorflow":
-            return Advice(
+            return Remedy(
                 "The converter cannot do that for one layer. Store the weights as float16 instead:",
                 ("converter.target_spec.supported_types = [tf.float16]",),
             )
         return self._for_qt(words, self._weights(node, _WEIGHT_ONLY))
 
-    def per_channel(self, node: Node, scheme: Scheme) -> Advice:
+    def per_channel(self, node: Node, scheme: Scheme) -> Remedy:
         words = "Quantize the weights per channel, each with its own scale."
         if self.quantizer == "tensorflow":
-            return Advice(
+            return Remedy(
                 f"{words} A current TFLiteConverter does, unless this is turned on:",
                 ("converter._experimental_disable_per_channel = False",),
             )
@@ -133,11 +133,11 @@ class Adviser:
             return _pt2e(words, is_dynamic=scheme.kind != "full-integer")
         return self._for_qt(words, self._weights(node, scheme))
 
-    def eight_bit_weights(self, node: Node, scheme: Scheme) -> Advice:
+    def eight_bit_weights(self, node: Node, scheme: Scheme) -> Remedy:
         words = "Give its weights 8 bits."
         return self._for_qt(words, self._weights(node, scheme))
 
-    def dynamic_range(self) -> Advice:
+    def dynamic_range(self) -> Remedy:
         words = (
             "Use dynamic-range quantization, unless your hardware needs integer activations. Its layers "
             "still multiply in int8, but the tensors between them stay in float, and it needs no calibration."
@@ -145,7 +145,7 @@ class Adviser:
         if self.quantizer == "litert-torch":
             return _pt2e(words, is_dynamic=True)
         if self.quantizer == "tensorflow":
-            return Advice(
+            return Remedy(
                 words,
                 (
                     "converter.representative_dataset = None",
@@ -155,14 +155,14 @@ class Adviser:
             )
         return self._recipe(words, _DYNAMIC)
 
-    def eight_bit_recipe(self, scheme: Scheme) -> Advice:
+    def eight_bit_recipe(self, scheme: Scheme) -> Remedy:
         return self._recipe("Use 8-bit weights throughout, if the larger file is acceptable.", scheme)
 
-    def _recipe(self, words: str, scheme: Scheme) -> Advice:
+    def _recipe(self, words: str, scheme: Scheme) -> Remedy:
         if self.quantizer != "ai-edge-quantizer":
-            return Advice(words)
+            return Remedy(words)
         name = _RECIPES.get(scheme.kind) or _RECIPES.get(scheme.activations, _RECIPES["int8"])
-        return Advice(f"{words} On your Quantizer:", (f"qt.load_quantization_recipe(recipe.{name}())",))
+        return Remedy(f"{words} On your Quantizer:", (f"qt.load_quantization_recipe(recipe.{name}())",))
 
     def _in_float(
         self,
@@ -172,10 +172,10 @@ class Adviser:
         ends: Sequence[str] = (),
         *,
         keeps_weights: bool = False,
-    ) -> Advice:
+    ) -> Remedy:
         if self.quantizer == "tensorflow":
             # The debugger needs calibration, and writes only int8 activations.
-            return _denylist(words, nodes) if scheme.activations == "int8" else Advice(words)
+            return _denylist(words, nodes) if scheme.activations == "int8" else Remedy(words)
         layers = [n for n in nodes if keeps_weights and n.op in WEIGHTED_OPS and layer_scheme(self._graph, n)]
         commands = [command for node in layers for command in self._weights(node, _DYNAMIC)]
         others = [node for node in nodes if node not in layers]
@@ -199,20 +199,20 @@ class Adviser:
         bits = 16 if scheme.activations == "int16" else 8
         return [f"qt.add_static_config({target}, activation_num_bits={bits}, weight_num_bits=8)"]
 
-    def _for_qt(self, words: str, commands: Sequence[str]) -> Advice:
+    def _for_qt(self, words: str, commands: Sequence[str]) -> Remedy:
         how = {"ai-edge-quantizer": _ON_QT, "litert-torch": _NOT_PT2E}.get(self.quantizer or "")
-        return Advice(f"{words} {how}", tuple(commands)) if how and commands else Advice(words)
+        return Remedy(f"{words} {how}", tuple(commands)) if how and commands else Remedy(words)
 
 
-def _pt2e(words: str, *, is_dynamic: bool) -> Advice:
+def _pt2e(words: str, *, is_dynamic: bool) -> Remedy:
     config = f"get_symmetric_quantization_config(is_per_channel=True, is_dynamic={is_dynamic})"
-    return Advice(f"{words} With PT2E:", (f"quantizer = PT2EQuantizer().set_global({config})",))
+    return Remedy(f"{words} With PT2E:", (f"quantizer = PT2EQuantizer().set_global({config})",))
 
 
-def _denylist(words: str, nodes: Sequence[Node]) -> Advice:
+def _denylist(words: str, nodes: Sequence[Node]) -> Remedy:
     names = json.dumps([node.name for node in nodes])
     debugger = "tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)"
-    return Advice(
+    return Remedy(
         f"{words} In place of converter.convert():",
         (
             f"options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes={names})",

@@ -6,7 +6,7 @@ from typing import Literal
 from delegatebench.analysis.schemes import schemes
 from delegatebench.model import Model
 from delegatebench.results.accuracy import Diagnosis, InputRange, Layer
-from delegatebench.verify.fidelity.advice import Advice, Adviser
+from delegatebench.verify.fidelity.advice import Adviser, Remedy
 from delegatebench.verify.fidelity.input_ranges import misfit_text, range_fit
 
 WORTH_FIXING = 0.03  # A sound int8 layer's own error is about 0.01.
@@ -73,5 +73,5 @@ def _recipe(model: Model, layers: Sequence[Layer], adviser: Adviser, is_generate
     return None
 
 
-def _diagnosis(kind: Literal["calibration", "recipe"], message: str, advice: Advice) -> Diagnosis:
+def _diagnosis(kind: Literal["calibration", "recipe"], message: str, advice: Remedy) -> Diagnosis:
     return Diagnosis(kind=kind, message=message, fix=str(advice), commands=advice.commands)

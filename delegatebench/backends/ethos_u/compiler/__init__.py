@@ -12,9 +12,9 @@ from delegatebench.model import Model, Subgraph
 from delegatebench.model.compiled import is_compiled
 
 from ..rules import removed, rule_for, verdict_from
-from .schedule import Schedule, read_schedule
+from .schedule import NpuSchedule, read_schedule
 from .tags import log_name, producer_named, tagged, untagged
-from .vela import Output, Row, installed_revision, run_vela
+from .vela import NpuOperation, Output, installed_revision, run_vela
 
 _OTHER_MEMORIES = {"dram": "DRAM", "on_chip_flash": "on-chip flash", "off_chip_flash": "off-chip flash"}
 
@@ -39,7 +39,9 @@ def compile_model(model: Model, options: OptionValues) -> Compilation:
     return Compilation(revision, steps, refusals, _estimate(output.summary, options, tuple(nodes)))
 
 
-def _refusals(scope: Scope, schedule: Schedule, reasons: Mapping[str, str]) -> dict[tuple[int, int], Verdict]:
+def _refusals(
+    scope: Scope, schedule: NpuSchedule, reasons: Mapping[str, str]
+) -> dict[tuple[int, int], Verdict]:
     graph, refusals = scope.subgraph, {}
     for node in (graph.nodes[step.nodes[0]] for step in schedule.steps if not step.is_accelerated):
         reason = reasons.get(log_name(graph, node), "")
@@ -48,7 +50,7 @@ def _refusals(scope: Scope, schedule: Schedule, reasons: Mapping[str, str]) -> d
     return refusals
 
 
-def _rows_of(subgraph: int, model: Model, options: OptionValues, first: Output) -> Sequence[Row]:
+def _rows_of(subgraph: int, model: Model, options: OptionValues, first: Output) -> Sequence[NpuOperation]:
     """Vela keeps the rows of the last subgraph only, so each other one is compiled again in that place."""
     if not any(map(is_compiled, first.model.subgraphs[subgraph].nodes)):
         return []
@@ -56,7 +58,7 @@ def _rows_of(subgraph: int, model: Model, options: OptionValues, first: Output) 
     return (first if is_last else run_vela(_with_last(model, subgraph), options)).rows
 
 
-def _with_sources(rows: Sequence[Row], graph: Subgraph) -> list[Row]:
+def _with_sources(rows: Sequence[NpuOperation], graph: Subgraph) -> list[NpuOperation]:
     """An operation without a source belongs to the node whose output it leads up to."""
     traced, following = [], None
     for row in reversed(rows):
@@ -66,7 +68,9 @@ def _with_sources(rows: Sequence[Row], graph: Subgraph) -> list[Row]:
     return traced[::-1]
 
 
-def _node_estimates(graph: Subgraph, schedule: Schedule, rows: Sequence[Row]) -> Iterator[NodeEstimate]:
+def _node_estimates(
+    graph: Subgraph, schedule: NpuSchedule, rows: Sequence[NpuOperation]
+) -> Iterator[NodeEstimate]:
     by_node = defaultdict(list)
     for row in rows:
         by_node[row.node].append(row)

@@ -10,16 +10,16 @@ from delegatebench.model import Node, Op, Subgraph
 from delegatebench.model.compiled import is_compiled
 
 from .tags import producer_named, tensor_named
-from .vela import Row
+from .vela import NpuOperation
 
 
 @dataclass(frozen=True)
-class Schedule:
+class NpuSchedule:
     steps: list[CompiledStep]
     removed: set[int]  # Nodes that Vela folds away, and that fit in no partition. Each is a step alone.
 
 
-def read_schedule(graph: Subgraph, compiled: Subgraph, rows: Sequence[Row]) -> Schedule:
+def read_schedule(graph: Subgraph, compiled: Subgraph, rows: Sequence[NpuOperation]) -> NpuSchedule:
     """Vela may spread one node over several partitions. It is listed in the first that has its inputs."""
     on_cpu, partitions = _match(graph, compiled)
     working = _working_on(rows, on_cpu, partitions)
@@ -46,7 +46,7 @@ def read_schedule(graph: Subgraph, compiled: Subgraph, rows: Sequence[Row]) -> S
         CompiledStep(tuple(nodes), nodes[0] not in on_cpu and nodes[0] not in removed)
         for _, nodes in sorted(members.items())
     ]
-    return Schedule(steps, removed)
+    return NpuSchedule(steps, removed)
 
 
 def _match(graph: Subgraph, compiled: Subgraph) -> tuple[dict[int, int], list[int]]:
@@ -73,7 +73,7 @@ def _candidates(op: Node, graph: Subgraph) -> list[Node]:
 
 
 def _working_on(
-    rows: Sequence[Row], on_cpu: Mapping[int, int], partitions: Sequence[int]
+    rows: Sequence[NpuOperation], on_cpu: Mapping[int, int], partitions: Sequence[int]
 ) -> dict[int, list[int]]:
     """The partition of each of a node's operations: the first after the CPU node that precedes it."""
     working: dict[int, list[int]] = {}

@@ -37,7 +37,7 @@ _NOT_A_REASON = re.compile(r"\n(Warning|Info|Network summary|TfLiteReader).*", r
 _EXCEPTION = re.compile(r"^([\w.]*Error): (.*)", re.M | re.S)
 
 
-class Row(NamedTuple):
+class NpuOperation(NamedTuple):
     """One operation of the NPU. A node may become several, or none."""
 
     node: int | None  # Vela forgets the source of a few, such as those of ARG_MAX.
@@ -51,7 +51,7 @@ class Output:
     model: Model
     reasons: Mapping[str, str]  # By the name of the node's first output.
     summary: Mapping[str, str]
-    rows: list[Row]  # Of the last subgraph.
+    rows: list[NpuOperation]  # Of the last subgraph.
 
 
 def installed_revision() -> str:
@@ -142,13 +142,15 @@ def _reasons(log: str) -> dict[str, str]:
     return {name.removesuffix("_act"): _NOT_A_REASON.sub("", reason) for name, reason in found}
 
 
-def _rows(database: str) -> list[Row]:
+def _rows(database: str) -> list[NpuOperation]:
     def table(name: str) -> Iterator[dict[str, str]]:
         found = re.search(rf'<table name="{name}">\s*<!\[CDATA\[(.*?)\]\]>', database, re.S)
         return csv.DictReader(found[1].strip().splitlines() if found else [])
 
     nodes = {row["id"]: int(row["ext_key"]) for row in table("source") if row["ext_key"]}
     return [
-        Row(nodes.get(row["source_id"]), row["name"], int(row["op_cycles"]), int(row["staging_usage"]))
+        NpuOperation(
+            nodes.get(row["source_id"]), row["name"], int(row["op_cycles"]), int(row["staging_usage"])
+        )
         for row in table("perf")
     ]
