@@ -16,6 +16,7 @@ _HEAD_BYTES = 1 << 16
 class FileKind(StrEnum):
     MODEL = "a model"
     BUNDLE = "a bundle of models"
+    LLM_BUNDLE = "a LiteRT-LM bundle"
     ARRAYS = "an .npz of arrays"
     BINARY = "a binary file"
     RESULT = "a JSON result"
@@ -30,7 +31,13 @@ class FileKind(StrEnum):
 
     @property
     def is_binary(self) -> bool:
-        return self in (FileKind.MODEL, FileKind.BUNDLE, FileKind.ARRAYS, FileKind.BINARY)
+        return self in (
+            FileKind.MODEL,
+            FileKind.BUNDLE,
+            FileKind.LLM_BUNDLE,
+            FileKind.ARRAYS,
+            FileKind.BINARY,
+        )
 
 
 _TEXT_PATTERNS = {
@@ -78,7 +85,7 @@ def kind_of_file(path: Path) -> FileKind | None:
     text = head.decode(json.detect_encoding(head), "replace")
     # The head may end inside a character.
     if re.search("[\0-\x08\ufffd]", text[:-1] if len(head) == _HEAD_BYTES else text):
-        return FileKind.BUNDLE if head.startswith(b"LITERTLM") else _kind_of_archive(path)
+        return FileKind.LLM_BUNDLE if head.startswith(b"LITERTLM") else _kind_of_archive(path)
     other = FileKind.YAML if path.suffix.lower() in (".yaml", ".yml") else FileKind.TEXT
     return next((kind for kind, pattern in _TEXT_PATTERNS.items() if re.search(pattern, text)), other)
 

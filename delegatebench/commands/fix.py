@@ -15,7 +15,7 @@ from delegatebench.config.schema import Config
 from delegatebench.config.signatures import signature_configs
 from delegatebench.errors import UsageError, suggest
 from delegatebench.evaluate.subject import Subject
-from delegatebench.file_kinds import FileKind, refuse_another_kind
+from delegatebench.file_kinds import FileKind, kind_of_file, refuse_another_kind
 from delegatebench.files import expanded, refuse_to_overwrite
 from delegatebench.inputs.values import refuse_placeholders
 from delegatebench.model import Model, Shape
@@ -85,12 +85,12 @@ def fix(
                     "the configs of one fix must have the same signature and inputs. Give those as flags."
                 )
         Subject.of(request.target, original, configs[0], request.dataset)  # Refuses data that does not fit.
-        has_shapes = any(spec.shape for each in configs for spec in each.inputs.values())
-        frozen = dict(_frozen(original, configs)) if freeze or has_shapes else {}
+        shaped = [each for each in configs if any(spec.shape for spec in each.inputs.values())]
+        frozen = dict(_frozen(original, configs if freeze else shaped))
         goal = Goal(
             original, configs, frozen, lossy, other_configs=others, skipped=skipped, most_growth=growth
         )
-        findings = improve(goal, request.target, request.dataset, must_change=has_shapes)
+        findings = improve(goal, request.target, request.dataset, must_change=bool(shaped))
         changed = findings.search.model_of(findings.chosen) if findings.chosen else original
         if path:
             changed = replace(changed, source=replace(changed.source, label=os.fspath(path)))
@@ -138,6 +138,8 @@ def _check_config(config: Config) -> None:
         raise UsageError(
             f"{config.backend} has no rules for fix to follow. Name a predicted backend with --config."
         )
+    if config.context:  # At the stored size, the check would miss a rewrite that writes it in.
+        raise UsageError("a fixed model must keep every context, so fix takes none. Remove that setting.")
     if config.partitioning.exclude_nodes:
         raise UsageError(
             "fix numbers the nodes anew, so it cannot follow exclude_nodes. Remove that setting."
@@ -154,5 +156,8 @@ def _refuse_to_lose(path: Path, original: Model) -> None:
     source = original.source
     files = [source.file, *(source.bundled_as or ())[:1], *(each.file for each in source.made_from)]
     refuse_to_overwrite([path], filter(None, files))
-    is_bundle = source.bundled_as and path.suffix.lower() != ".tflite"
-    refuse_another_kind(path, FileKind.BUNDLE if is_bundle else FileKind.MODEL)
+    bundle = source.bundled_as[0] if source.bundled_as and path.suffix.lower() != ".tflite" else None
+    is_llm = bundle and kind_of_file(expanded(bundle)) is FileKind.LLM_BUNDLE
+    refuse_another_kind(
+        path, FileKind.LLM_BUNDLE if is_llm else FileKind.BUNDLE if bundle else FileKind.MODEL
+    )

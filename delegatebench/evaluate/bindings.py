@@ -8,9 +8,8 @@ from delegatebench.config.schema import Config
 
 
 def reference_binding(binding: Binding) -> Binding:
-    config = binding.config
-    plain = Config(backend="cpu", threads=config.threads, signature=config.signature, inputs=config.inputs)
-    return replace(binding, config=plain)
+    kept = {name: getattr(binding.config, name) for name in ("threads", "signature", "inputs", "context")}
+    return replace(binding, config=Config(backend="cpu", **kept))
 
 
 def without_caches(config: Config) -> Config:

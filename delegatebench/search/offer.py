@@ -80,6 +80,10 @@ def _may_be_fixed(binding: Binding) -> bool:
         node.op is not Op.CUSTOM or node.kind in declared_kernels() for node in binding.reachable_nodes
     )
     loads = all(notice.code not in codes.LEADING for notice in binding.prepared.notices)
+    if (
+        binding.model.resized_from or config.context
+    ):  # A rewrite may write in a size that is only a placeholder.
+        return False
     return bool(
         has_a_path and config.delegate.rules and not config.partitioning.exclude_nodes and runs and loads
     )

@@ -85,11 +85,15 @@ class OriginalRuns:
             n: shape for n, shape in open_inputs(binding.entry.subgraph).items() if n not in binding.given
         }
         stated = {n: binding.input_shapes[n] for n in resizable}
-        errors, ran = [], list[dict[int, Shape]]()
+        errors, ran = list[DelegateBenchError](), list[dict[int, Shape]]()
         for shapes in [stated] if is_frozen or not resizable else [stated, resizable]:
-            calls = _generated(
-                at_shapes(binding, shapes), 2 if ran else STEP_CALLS if has_steps else GENERATED_CALLS
-            )
+            try:
+                calls = _generated(
+                    at_shapes(binding, shapes), 2 if ran else STEP_CALLS if has_steps else GENERATED_CALLS
+                )
+            except ModelError as refusal:  # It declares a -1, and has a shape written in all the same.
+                errors.append(refusal)
+                continue
             series = Series(
                 reference_binding(at_shapes(binding, shapes)), calls, ["generated inputs"] * len(calls)
             )

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import delegatebench as db
-from delegatebench.model import DType, Op, Quantization
+from delegatebench.model import DType, Op, Quantization, Signature
+from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.rewrite.families import masks, precision
 from tests.cli.test_fix import SQUEEZED, machine, model_of, shape_chain  # noqa: F401
 from tests.rewrite import cases
 from tests.support.bundles import zipped
 from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.llm import Llama
 
 
 def used(report):
@@ -125,3 +127,45 @@ def test_the_offer_says_what_it_wins_and_needs_a_model_that_runs(tmp_path):
 
 def test_a_near_miss_is_reported():
     assert "would apply, but" in unwrapped(str(db.fix(model_of(shape_chain), "metal")))
+
+
+def test_a_zip_does_not_replace_a_language_model_s_bundle(tmp_path):
+    bundle, kept = tmp_path / "b.task", tmp_path / "kept.litertlm"
+    bundle.write_bytes(zipped({"m.tflite": model_of(SQUEEZED).source.as_bytes()}))
+    kept.write_bytes(b"LITERTLM\1\0\0\0")
+    assert "is a LiteRT-LM bundle" in cli("fix", f"{bundle}#m", "--save", kept, status=2).stderr
+
+
+def test_a_sum_of_two_inputs_does_not_come_to_broadcast():
+    def total(g):
+        x, y = g.input((2, 4)), g.input((2, 4))
+        return g.op(Op.TANH, [g.op(Op.ADD_N, [g.op(Op.TANH, [x]), y, x])])
+
+    assert "formula.add_n" not in used(db.fix(model_of(total), "metal").report)
+    assert "formula.add_n" in used(db.fix(model_of(total), "metal", freeze=True).report)
+
+
+def test_an_open_batch_that_a_reshape_fixes_is_checked_at_the_size_that_runs():
+    def flattened(g):
+        x = g.op(Op.TANH, [g.input((1, 2, 2, 4), shape_signature=(-1, 2, 2, 4))])
+        return g.op(Op.TANH, [g.op(Op.RESHAPE, [g.op(Op.ADD_N, [x, x, x]), g.ints([1, 16])], shape=[1, 16])])
+
+    assert "formula.add_n" in used(db.fix(model_of(flattened), "metal").report)
+
+
+def test_a_shape_leaves_the_other_signatures_open():
+    def signature(index, key):
+        g = GraphBuilder(key)
+        x = g.input((1, 4), name=key, shape_signature=(-1, 4))
+        y = g.op(Op.TANH, [x], name=f"{key}_y")
+        return g.subgraph(y, index=index), Signature(key, index, {"x": x.index}, {"y": y.index})
+
+    graphs, signatures = zip(signature(0, "a"), signature(1, "b"), strict=True)
+    first, second = db.fix(assemble(graphs, signatures), "metal", shape={"x": [2, 4]}).model.subgraphs
+    assert (first.inputs[0].shape, second.inputs[0].shape_signature) == ((2, 4), (-1, 4))
+
+
+def test_a_placeholder_context_is_neither_set_nor_offered_a_fix(tmp_path):
+    path = saved(Llama(layers=1, context=131).model(), tmp_path)
+    assert "takes none" in cli("fix", path, "-c", "metal", "--set", "context=131", status=2).stderr
+    assert "delegatebench fix" not in cli("coverage", path, "-c", "metal").stdout

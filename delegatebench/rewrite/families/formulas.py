@@ -78,6 +78,8 @@ def _power(x: Tensor, node: Node, draft: Draft) -> Tensor:
 
 
 def _sum(x: Tensor, node: Node, draft: Draft) -> Tensor:
+    if len(draft.workspace.graph.inputs) > 1:  # ADD would broadcast inputs of sizes that ADD_N refuses.
+        draft.require_one_size(node.output)
     return reduce(lambda total, term: draft.math(Op.ADD, total, term), node.present_inputs)
 
 
