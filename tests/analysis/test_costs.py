@@ -104,6 +104,7 @@ def test_overview():
             "shape_signature": None,
             "scale": 0.5,
             "zero_point": 3,
+            "stated": {},
         }
     ]
     assert [(op["name"], op["count"], op["macs"]) for op in summary["ops"]] == [

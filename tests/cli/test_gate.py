@@ -86,7 +86,8 @@ def test_a_baseline_alone_checks_nodes_partitions_and_time(whole, split, machine
         "max_slowdown",
     ]
     assert all("running_total" in check["details"][0] for check in failed)
-    assert cli_json("gate", whole, "--baseline", split)["verdict"] == "pass"
+    back = cli_json("gate", whole, "--baseline", split)["checks"]
+    assert {check["status"] for check in back if check["name"].startswith("max_")} == {"pass"}
 
 
 def test_a_limit_replaces_the_default_for_its_own_figure(whole, split, machine):

@@ -60,9 +60,14 @@ def failures(report):
     return {check["name"]: check["message"] for check in report["checks"] if check["status"] == "fail"}
 
 
-def test_retrained_weights_and_a_faster_model_pass(gate):
-    assert gate(dense(), dense(seed=1))["verdict"] == "pass"
-    assert gate(dense(), dense(seed=1), cost_ms=if_new(0.5, 1.0))["verdict"] == "pass"
+def only_lacks_data(report):
+    doubts = {check["name"] for check in report["checks"] if check["status"] == "inconclusive"}
+    return report["verdict"] == "inconclusive" and doubts == {"outputs_close"}
+
+
+def test_retrained_weights_and_a_faster_model_do_not_fail(gate):
+    assert only_lacks_data(gate(dense(), dense(seed=1)))
+    assert only_lacks_data(gate(dense(), dense(seed=1), cost_ms=if_new(0.5, 1.0)))
 
 
 @pytest.mark.parametrize(
@@ -76,12 +81,12 @@ def test_retrained_weights_and_a_faster_model_pass(gate):
 )
 def test_outputs_that_broke_fail_and_outputs_that_were_mended_pass(gate, broken, fault):
     assert fault in failures(gate(dense(), broken, status=1))["outputs_valid"]
-    assert gate(broken, dense())["verdict"] == "pass"
+    assert checks(gate(broken, dense()))["outputs_valid"]["status"] == "pass"
     assert not failures(gate(dense(), broken, "--accept", "outputs_valid,outputs_agree"))
 
 
 def test_an_output_that_was_always_constant_is_no_regression(gate):
-    assert gate(dense(scale=0, bias=1), dense(scale=0, bias=2))["verdict"] == "pass"
+    assert only_lacks_data(gate(dense(scale=0, bias=1), dense(scale=0, bias=2)))
 
 
 @pytest.mark.parametrize("command", ["run", "coverage"])
@@ -239,7 +244,7 @@ def test_memory_and_start_up_are_gated(gate, machine, name):
 
 def test_a_little_more_memory_and_start_up_pass(gate):
     report = gate(dense(), dense(1), peak_mb=if_new(79.0, 73.0), init_ms=if_new(9.0, 1.0))
-    assert report["verdict"] == "pass"
+    assert only_lacks_data(report)
 
 
 def test_a_baseline_that_holds_only_an_error_is_an_error(tmp_path):

@@ -57,8 +57,10 @@ def test_a_refusal_is_certain(model):
 
 def test_a_baseline_catches_a_new_refusal_and_proves_nothing_else(model, tmp_path):
     same = cli_json("gate", model, *BOUNDED, "--baseline", model)
-    assert (same["verdict"], statuses(same)["max_new_undelegated"]) == ("inconclusive", "inconclusive")
+    assert same["verdict"] == "pass"
     better = saved(islands([5], Op.ABS, Op.ZEROS_LIKE, f32), tmp_path, "better.tflite")
+    changed = cli_json("gate", better, *BOUNDED, "--baseline", model)
+    assert statuses(changed)["max_new_undelegated"] == "inconclusive"
     cli("coverage", better, *BOUNDED, "--output", tmp_path / "old.json")
     cli("coverage", model, *BOUNDED, "--output", tmp_path / "new.json")
     worse = cli_json("gate", tmp_path / "new.json", "--baseline", tmp_path / "old.json", status=1)

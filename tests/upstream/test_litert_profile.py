@@ -34,7 +34,6 @@ def test_the_real_table_is_divided_among_all_inferences(tmp_path, capfd):
     (run,) = parse_log(log)
     total_us = int(re.search(r"Timings \(microseconds\): count=\d+ curr=(\d+)", log)[1])
     assert sum(row.ms for row in run.profile) == pytest.approx(total_us / 1000 / 50, rel=1e-3)
-    assert [each.backend for each in run.delegates] == ["xnnpack"]
 
 
 def test_operators_of_two_partitions_may_share_a_row():

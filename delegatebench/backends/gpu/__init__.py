@@ -4,12 +4,12 @@ from delegatebench.backends import name_of
 from delegatebench.backends.backend import LITERT_REVISION, Attachment, Backend
 
 from . import rules  # noqa: F401  Importing it declares the rules.
-from .host_faults import host_fault
-from .merges import is_merged_away
 from .numerics import numerics
 from .ops import RULES
 from .options import OPTIONS, notices, sweep_axes
 from .policy import AcceleratorPolicy
+from .rules.host_faults import host_fault
+from .rules.merges import is_merged_away
 
 BACKEND = Backend(
     name_of(__name__),

@@ -9,8 +9,8 @@ from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.model import Model
 from delegatebench.notices import Notice
 
-from .host_faults import looks_up_blocks
 from .ops import MIXTURE_OF_EXPERTS, RULES, UNPUBLISHED
+from .rules.host_faults import looks_up_blocks
 
 # Each in the order of upstream's enum, which counts from 0.
 Precision = Literal["default", "fp16", "fp32", "fp16_with_fp32_accum"]

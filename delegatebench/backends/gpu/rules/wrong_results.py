@@ -12,9 +12,9 @@ from delegatebench.backends.tflite_gpu.ops import CONVOLUTIONS, POOLS
 from delegatebench.backends.tflite_gpu.rules.parsing import as_bhwc
 from delegatebench.model import Activation, DType, Node, Op, Padding, Tensor
 
-from ..merges import merged_into
 from ..ops import BINARY, LANES, NEVER_NEGATIVE, PARSERS, WHEEL, rule
 from .elementwise import is_real
+from .merges import merged_into
 
 _SCALE_FREE = (Op.ABS, Op.ADD, Op.MEAN, Op.SUB, Op.SUM, *COMPARISONS)  # Right on steps, if all share a scale.
 _PRODUCTS = (Op.DIV, Op.MUL, Op.REDUCE_PROD, Op.SQUARED_DIFFERENCE)

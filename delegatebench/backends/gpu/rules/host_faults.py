@@ -5,7 +5,7 @@ from delegatebench.backends.checks import integers
 from delegatebench.backends.rules import Scope
 from delegatebench.model import Activation, DType, Node, Op
 
-from .ops import BINARY, LANES, NEVER_NEGATIVE
+from ..ops import BINARY, LANES, NEVER_NEGATIVE
 
 _BUILD = "The accelerator of ai-edge-litert 2.4.1 for Linux"
 _ELSEWHERE = "check the outputs with --engine numpy, or measure elsewhere with --device."

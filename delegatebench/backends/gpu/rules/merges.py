@@ -9,7 +9,7 @@ from delegatebench.backends.tflite_gpu.ops import CONVOLUTIONS, POOLS, as_seen
 from delegatebench.backends.tflite_gpu.rules.parsing import as_bhwc
 from delegatebench.model import Activation, Node, Op, Padding, Tensor
 
-from .ops import LANES, RULES
+from ..ops import LANES, RULES
 
 _WEIGHTED = (*CONVOLUTIONS, Op.FULLY_CONNECTED)
 
