@@ -147,12 +147,23 @@ def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
 def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
     name, before, now = "max_new_undelegated", undelegated_count(old), undelegated_count(new)
     if before is None or now is None:
-        return None
+        return _all_lost(old, new, changes, limit)
     added = _newly_left(old, new, changes) if old.subgraphs and new.subgraphs else max(0, now - before)
     message = f"{added} newly left behind ({new.basis})"
     if added:
         message += f"; {limit} allowed. Undelegated in all: {before} before, {now} now"
     return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
+
+
+def _all_lost(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
+    """A device's log may say that no node was delegated, and not how many there are."""
+    least = old.coverage.delegated_nodes or old.coverage.partitions or int(bool(old.coverage.nodes))
+    if new.coverage.nodes != 0 or least <= limit:
+        return None
+    message = (
+        f"at least {least} newly left behind, since no node is delegated now ({new.basis}); {limit} allowed"
+    )
+    return _judged("max_new_undelegated", False, message, None, limit, changes.config)
 
 
 def _newly_left(old: Plan, new: Plan, changes: Changes) -> int:
