@@ -8,6 +8,8 @@ from delegatebench.records import Record
 from delegatebench.results.report import Report
 
 APP: Final = "app"  # In a tool's place: the log is an app's, and has no timings.
+# The figures that a run which failed does not have.
+TIMED: Final = ("runs", "mean_ms", "min_ms", "max_ms", "std_ms", "median_ms", "p5_ms", "p95_ms")
 
 
 class NodeCounts(Record):

@@ -154,6 +154,19 @@ NO_OPENCL = [
     "Falling back to OpenGL",
 ]
 GPU = replacing("TfLiteGpuDelegateV2")
+XNNPACK = replacing("TfLiteXNNPackDelegate", 12, 12, 1)
+GPU_CREATED = "Created TensorFlow Lite delegate for GPU."
+XNNPACK_CREATED = "Created TensorFlow Lite XNNPACK delegate for CPU."
+ONE_KERNEL, NO_KERNEL = (f"Created {count} GPU delegate kernels." for count in (1, 0))
+DYNAMIC = "Attempting to use a delegate that only supports static-sized tensors with a graph that has others."
+DEFAULT = "the default TensorFlow Lite delegate indexed at 0"
+IGNORED = f"Ignoring failed application of {DEFAULT}."
+REVERTED = f"Error in applying {DEFAULT}, and all previously applied delegates are reverted."
+NO_DISPATCH = "Failed to create a dispatch delegate kernel: No usable Dispatch runtime found"
+
+
+def crash(pid=100, tag="libc", line="Fatal signal 11 (SIGSEGV), code 1 (SEGV_MAPERR)"):
+    return logcat(line, pid=pid).replace("I tflite  ", f"F {tag}")
 
 
 def thrown(*lines, tag="AndroidRuntime"):
@@ -198,6 +211,37 @@ FAILED_LOADS = {
         "Acme no such SoC",
         "vendor's SDK",
     ),
+    "dispatch": (
+        logcat(replacing("DispatchDelegate", 1, 1, 1), NO_DISPATCH),
+        "No usable",
+        "dispatch library",
+    ),
+    "dispatch, then a crash": (
+        logcat(replacing("DispatchDelegate", 1, 1, 1), NO_DISPATCH) + crash(),
+        "No usable",
+        "dispatch library",
+    ),
+    "no kernel": (logcat(GPU, NO_KERNEL), "Created 0", "delegatebench coverage"),
+    "no verdict": (logcat(GPU, *INIT_FAILS[:3]), "MUL: Shapes differ", "delegatebench coverage"),
+    "dynamic": (logcat(GPU_CREATED, DYNAMIC), "static-sized", "whose shape"),
+    "default refused": (benchmark(XNNPACK_CREATED, DYNAMIC), "static-sized", "whose shape"),
+    "default ignored": (logcat(XNNPACK, IGNORED), "Ignoring failed", "delegatebench coverage"),
+    "default ignored, timed": (benchmark(XNNPACK, DYNAMIC, IGNORED), "static-sized", "whose shape"),
+    "reverted": (logcat(GPU, ONE_KERNEL, REVERTED), "are reverted", "delegatebench coverage"),
+    "never loaded": (benchmark(XNNPACK, flags="Use Hexagon: [1]"), "hexagon was asked for", "libraries"),
+    "accelerator never loaded": (
+        "\n".join(
+            [
+                "STARTING!",
+                "Use gpu: [1]",
+                "GPU accelerator could not be loaded and registered",
+                XNNPACK,
+                LITERT_SUMMARY,
+            ]
+        ),
+        "gpu was asked for",
+        "libraries",
+    ),
     "timed anyway": (benchmark(GPU, *INIT_FAILS, RESTORED), "MUL: Shapes differ", "delegatebench coverage"),
 }
 
@@ -236,11 +280,76 @@ def test_an_apps_second_try_is_a_result_of_its_own():
     assert (second.delegates[0].counts_in(0).delegated_nodes, second.failure) == (12, None)
 
 
+FAILED_RUNS = {
+    "signal": (crash(), "SIGSEGV"),
+    "uncaught": (crash(tag="AndroidRuntime", line="FATAL EXCEPTION: main"), "FATAL EXCEPTION"),
+    "shell": (logcat("Segmentation fault (core dumped)"), "Segmentation"),
+    "invoke": (logcat("[a.cc:1] Failed to invoke the compiled model"), "compiled model"),
+    "delegate": (logcat("TfLiteGpuDelegate Invoke: Out of memory"), "Out of memory"),
+    "LiteRT-LM": (crash(tag="App", line="a.LiteRtLmJniException: Failed to decode"), "Failed to decode"),
+}
+
+
+@pytest.mark.parametrize(("ending", "reason"), FAILED_RUNS.values(), ids=FAILED_RUNS)
+def test_an_app_that_fails_after_loading_passes_no_gate(log, tmp_path, ending, reason):
+    cli(
+        "import-log", log(logcat(GPU, ONE_KERNEL) + ending), "--output", file := tmp_path / "r.json", status=3
+    )
+    (result,) = json.loads(file.read_text())["results"]
+    assert reason in result["error"]["message"]
+    cli("gate", file, "--min-node-coverage", "1%", status=3)
+
+
+def test_only_the_crash_of_our_own_process_counts():
+    for text in (logcat(GPU, ONE_KERNEL), logcat(*hexagon_log().splitlines())):
+        assert parse_log(crash(pid=77) + text + crash(pid=78)) == parse_log(text)
+    assert "SIGSEGV" in parse_log(logcat("STARTING!", GPU) + crash())[0].failure
+    assert "SIGSEGV" in parse_log(logcat(GPU_CREATED) + crash())[0].failure
+
+
+@pytest.mark.parametrize(
+    "lines", [[GPU_CREATED, DYNAMIC], [GPU, NO_KERNEL], ["Hexagon Delegate is not supported."]]
+)
+def test_an_apps_fall_back_to_xnnpack_passes_no_gate(log, tmp_path, lines):
+    cli("import-log", log(logcat(GPU, ONE_KERNEL)), "--output", before := tmp_path / "before.json")
+    file = log(logcat(*lines, XNNPACK_CREATED, XNNPACK))
+    cli("import-log", file, "--output", after := tmp_path / "after.json", status=3)
+    assert [bool(each["error"]) for each in json.loads(after.read_text())["results"]] == [True, False]
+    cli("gate", after, "--min-node-coverage", "1%", status=3)
+    cli("gate", after, "--baseline", before, status=3)
+
+
+def test_a_default_delegate_that_is_ignored_leaves_the_chosen_one():
+    (run,) = parse_log(logcat(replacing("TfLiteNnapiDelegate"), XNNPACK_CREATED, DYNAMIC, IGNORED))
+    assert (run.failure, [each.is_undone for each in run.delegates]) == (None, [False, True])
+
+
+def test_no_kernel_for_a_later_model_is_not_the_earlier_ones():
+    runs = parse_log(logcat(GPU, ONE_KERNEL, NO_KERNEL))
+    assert [(run.failure, run.delegates[0].counts_in(0).partitions) for run in runs] == [(None, 1), (None, 0)]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [GPU, applied("GPU"), "Explicitly applied GPU delegate, and the model graph will be completely executed"],
+)
+def test_losing_every_node_fails_without_a_count(log, tmp_path, before):
+    none = "Though GPU delegate is explicitly applied, the model graph will not be executed by the delegate."
+    old, new = tmp_path / "old.json", tmp_path / "new.json"
+    cli("import-log", log(benchmark(before)), "--output", old)
+    cli("import-log", log(benchmark(NO_KERNEL, none, XNNPACK)), "--output", new)
+    checks = cli_json("gate", new, "--baseline", old, status=1)["checks"]
+    assert [check["name"] for check in checks if check["status"] == "fail"] == ["max_new_undelegated"]
+    cli("gate", old, "--baseline", new)
+    cli("gate", new, "--baseline", new)
+
+
 def test_errors_that_stop_nothing_are_no_failure():
     harmless = [
         "Failed to apply compiler plugins: No compiler plugin found",
         "1 compiler plugins were applied successfully: Acme",
         "Plugin errs: Other no such SoC",
+        f"Failed to apply {DEFAULT} because of unresolved ops (which could be resolved by another delegate).",
     ]
     assert [run.failure for run in parse_log(logcat(*harmless, GPU))] == [None]
 

@@ -110,7 +110,7 @@ def test_the_device_beside_the_prediction(tmp_path):
 
 def test_the_time_of_a_delegate_that_did_not_load_never_passes_for_its_own():
     text = f"STARTING!\nUse Hexagon: [1]\nLoaded model m\nInitialized session in 4ms.\n{PHASES}{SUMMARY}"
-    assert "delegate_not_applied" in codes(cli_json("import-log", log(text)))
+    assert "delegate_not_applied" in codes(cli_json("import-log", log(text), status=3))
     assert "the config is for hexagon" in cli("import-log", log(text), "-c", "hexagon", status=2).stderr
     assert "on hexagon" in cli("import-log", log(hexagon_log()), "-c", "metal", status=2).stderr
 

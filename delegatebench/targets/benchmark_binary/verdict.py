@@ -12,6 +12,7 @@ from delegatebench.targets.benchmark_binary.program import BenchmarkBinary
 from delegatebench.targets.devices.remote_worker import AFTER_A_CRASH, as_signal
 from delegatebench.targets.devices.shell import Reply, quoted
 from delegatebench.targets.process import crash_text
+from delegatebench.upstream.device_log.failures import LIBRARIES_STEP
 from delegatebench.upstream.device_log.importer import fits
 from delegatebench.upstream.device_log.names import NPU_SWITCH
 from delegatebench.upstream.device_log.parser import parse_log
@@ -65,4 +66,4 @@ def _why_not_its_time(program: BenchmarkBinary, binding: Binding, run: LoggedRun
 def _next_step(run: LoggedRun, binding: Binding) -> str:
     if run.delegates and fits(run, binding.config.backend):
         return "`delegatebench coverage` says why."
-    return "Check that the device has that hardware, and the libraries that the delegate needs."
+    return LIBRARIES_STEP

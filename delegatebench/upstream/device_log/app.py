@@ -3,8 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from delegatebench.upstream.device_log.delegation import GPU_KERNELS, REPLACING, numbers
-from delegatebench.upstream.device_log.failures import OPENGL_FALLBACK, is_failure
+from delegatebench.upstream.device_log.delegation import GPU_KERNELS, REPLACING, gives_gpu_nodes, numbers
+from delegatebench.upstream.device_log.failures import (
+    DEFAULT_IGNORED,
+    OPENGL_FALLBACK,
+    is_crash,
+    is_failure,
+    is_refusal,
+)
 
 
 def model_loads(messages: Iterable[tuple[str | None, str]]) -> Iterator[list[str]]:
@@ -21,6 +27,7 @@ def _loads(lines: Iterable[str]) -> Iterator[list[str]]:
     pending: list[str] = []
     replaced: dict[int | None, tuple[str, dict[str, int]]] = {}  # The latest in each subgraph.
     has_failed = False  # What is replaced after that is the app's next try.
+    awaits_kernels = has_kernels = False
     for line in lines:
         pending.append(line)
         if found := REPLACING.search(line):
@@ -30,13 +37,25 @@ def _loads(lines: Iterable[str]) -> Iterator[list[str]]:
                 earlier and (earlier[0] == found["name"] or not _is_the_rest(counts, earlier[1]))
             ):
                 yield load
-                load, replaced, has_failed = [], {}, False
+                load, replaced, has_failed, has_kernels = [], {}, False, False
             replaced[counts.get("subgraph")] = found["name"], counts
-        has_failed |= (is_failing := is_failure(line))
-        if found or is_failing or OPENGL_FALLBACK in line or GPU_KERNELS.search(line):
+            awaits_kernels = gives_gpu_nodes(found)
+        if kernels := GPU_KERNELS.search(line):
+            is_none = not int(kernels["partitions"])
+            if is_none and has_kernels and not awaits_kernels:  # One model's count of them only grows.
+                yield load
+                load, replaced, has_failed = [], {}, False
+            has_failed |= is_none and awaits_kernels
+            awaits_kernels, has_kernels = False, not is_none
+        has_failed |= (is_failing := _ends_a_load(line))
+        if found or kernels or is_failing or OPENGL_FALLBACK in line:
             load += pending
             pending = []
     yield from [load + pending] if has_failed else [load, pending]
+
+
+def _ends_a_load(line: str) -> bool:
+    return is_failure(line) or is_refusal(line) or is_crash(line) or bool(DEFAULT_IGNORED.search(line))
 
 
 def _is_the_rest(counts: dict[str, int], earlier: dict[str, int]) -> bool:

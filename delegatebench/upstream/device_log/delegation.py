@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.backends.registry import ranked_backends
 from delegatebench.results.device_log import LoggedDelegate, LoggedRefusal, NodeCounts
 from delegatebench.upstream.claims import ANY_LIBRARY
+from delegatebench.upstream.device_log.failures import DEFAULT_IGNORED, NEEDS_STATIC_SHAPES
 from delegatebench.upstream.device_log.names import (
     ACCELERATOR,
     ANY_NPU,
@@ -64,6 +66,7 @@ class _Delegate:
     counts: dict[int | None, dict[str, int]] = field(default_factory=dict)  # By subgraph, if a line names it.
     refusals: dict[LoggedRefusal, None] = field(default_factory=dict)
     is_announced: bool = False
+    is_undone: bool = False
 
     def count(self, counts: dict[str, int], subgraph: int | None = None) -> None:
         """Of two figures for one thing the first counts: later ones are another subgraph's."""
@@ -79,6 +82,26 @@ class Delegation:
         self._registered: set[str] = set()  # The kinds of hardware that LiteRT has an accelerator for.
         self.leaves_gpu_nodes = False
         self._refusals = Refusals()
+        self._awaits_gpu_kernels = False  # The GPU delegate has replaced nodes, and not yet built them.
+        self._is_defaults_turn = False
+
+    def has_failed_at(self, line: str) -> bool:
+        """Whether the line, after those read, shows that the delegate that was chosen runs nothing."""
+        if found := GPU_KERNELS.search(line):
+            return self._awaits_gpu_kernels and not int(found["partitions"])
+        is_refused = NEEDS_STATIC_SHAPES in line
+        if not (DEFAULT_IGNORED.search(line) or (is_refused and self._is_defaults_turn)):
+            return is_refused
+        if not self._delegates.keys() - {DEFAULT_DELEGATE}:
+            return True
+        self._delegates.setdefault(DEFAULT_DELEGATE, _Delegate()).is_undone = True  # It had only the rest.
+        return False
+
+    def assume_applied(self) -> bool:
+        """One that fails early has logged only its creation. Whether any delegate is known."""
+        for backend in () if self._delegates else [*self._hints, *sorted(self._created)][:1]:
+            self._delegates[backend] = _Delegate()
+        return bool(self._delegates)
 
     def read(self, line: str) -> bool:
         """Whether the line is one of these."""
@@ -99,10 +122,13 @@ class Delegation:
             self._named(_SOME_GPU).count({"delegated_nodes": taken, "total_nodes": taken + int(found["cpu"])})
         elif found := GPU_KERNELS.search(line):
             self._named(_SOME_GPU).count(numbers(found))
+            self._awaits_gpu_kernels = False
         elif created := [each.name for each in _ANNOUNCING if each.upstream.announcement in line]:
             self._created.add(created[0])
+            self._is_defaults_turn = created[0] == DEFAULT_DELEGATE
         elif hinted := [name for text, name in _HINTS.items() if text in line]:
             self._hints[identify(hinted[0]).backend] = hinted[0]
+            self._is_defaults_turn = False
         elif found := _APPLIED.search(line):
             self._applied(found)
         elif _ACCELERATOR_LOADED.search(line):
@@ -149,11 +175,13 @@ class Delegation:
             counts=counts.get(None, NodeCounts()),
             subgraphs={index: own for index, own in counts.items() if index is not None},
             refusals=tuple(delegate.refusals),
+            is_undone=delegate.is_undone,
         )
 
     def _replaced(self, found: re.Match[str]) -> None:
         counts = numbers(found)
         subgraph = counts.pop("subgraph", None)
+        self._awaits_gpu_kernels = gives_gpu_nodes(found)
         if identify(found["name"]) == ANY_NPU:  # The plugin has already folded each partition into one op.
             folded = {"partitions": counts["delegated_nodes"]}
             if "total_nodes" in counts:
@@ -184,6 +212,11 @@ class Delegation:
         delegate = self._delegates.setdefault(identify(name).backend, _Delegate())
         delegate.name = delegate.name or name
         return delegate
+
+
+def gives_gpu_nodes(replacing: re.Match[str]) -> bool:
+    is_gpu = family(identify(replacing["name"]).backend) == family(CLASSIC_GPU.backend)
+    return is_gpu and int(replacing["delegated_nodes"]) > 0
 
 
 def numbers(found: re.Match[str]) -> dict[str, int]:

@@ -7,20 +7,39 @@ from collections import deque
 EXCEPTION = re.compile(
     r"Internal error: (?:Failed to apply delegate|Error applying delegate|Cannot create interpreter|"
     r"Unexpected failure when preparing tensor allocations|Failed to run on the given Interpreter)[:.] ?|"
-    r"\bLiteRtException: "
+    r"\bLiteRt\w{0,20}Exception: "
+)
+CRASH = re.compile(r"^Fatal signal \d|^FATAL EXCEPTION\b")  # The process that dies logs these itself.
+NEEDS_STATIC_SHAPES = "delegate that only supports static-sized tensors"
+# The runtime goes on without its default delegate, and keeps those that were applied before.
+DEFAULT_IGNORED = re.compile(
+    r"Ignoring failed application of the default|"
+    r"Failed to apply the default TensorFlow Lite delegate indexed at \d{1,9} because of incompatibility"
 )
 OPENGL_FALLBACK = "Falling back to OpenGL"
 MANIFEST_STEP = (
     "An app that targets Android 12 or later finds OpenCL only if its manifest has "
     '<uses-native-library android:name="libOpenCL.so" android:required="false"/> inside <application>.'
 )
+LIBRARIES_STEP = "Check that the device has that hardware, and the libraries that the delegate needs."
 
 _NOT_PREPARED = re.compile(
     r"failed to prepare|Restored original execution plan|Failed to (?:create compiled|compile) model|"
     r"Failed to apply (?:[\w-]{1,30} )?delegate[.:]|Error applying delegate|Cannot create interpreter|"
-    r"Failed to allocate tensors|when preparing tensor allocations|Some ops are not accelerated"
+    r"Failed to allocate tensors|when preparing tensor allocations|Some ops are not accelerated|"
+    r"Failed to create a dispatch delegate kernel|all previously applied delegates are reverted|"
+    r"(?:Failed to apply|after applying) the default TensorFlow Lite delegate indexed at \d{1,9}\."
 )
-_NOT_RUN = re.compile(r"Benchmarking failed|failed to invoke|Run failed: |Disallowed CPU fallback")
+_NOT_RUN = re.compile(
+    r"Benchmarking failed|failed to invoke|Run failed: |Disallowed CPU fallback|"
+    r"Failed to invoke the compiled model|Failed to run model"
+)
+_DELEGATE_FAILED = re.compile(r"TfLite\w{1,40} (?P<stage>Init|Prepare|Invoke): ")
+# benchmark_model's log has timings to show whether it got through. An app's has only these.
+_ENDS_AN_APP = re.compile(
+    rf"{CRASH.pattern}|Segmentation fault|Illegal instruction|Bus error|^Aborted\b|^Killed\b"
+)
+NO_HEXAGON = "Hexagon Delegate is not supported"
 _PLUGINS_APPLIED = re.compile(r"\b(\d{1,9}) compiler plugins were applied")
 _PLUGIN_FAILED = "Plugin errs: "
 _DELEGATES_REASON = re.compile(
@@ -53,14 +72,29 @@ _STEPS = (
         "`delegatebench inspect` shows the custom ops and the runtime version that the model needs.",
     ),
     (re.compile("No adapters found"), "Install the device's Vulkan driver."),
+    (re.compile("Dispatch"), "Check that the app has the vendor's dispatch library for this SoC."),
+    (re.compile(NO_HEXAGON), LIBRARIES_STEP),
     (re.compile(_PLUGIN_FAILED), "Check that the plugin and the vendor's SDK are those for this SoC."),
 )
 _LAST_STEP = "`delegatebench coverage` with this config names the nodes that are known to fail there."
 
 
 def is_failure(line: str) -> bool:
-    patterns = (EXCEPTION, _NOT_PREPARED, _NOT_RUN)
+    patterns = (EXCEPTION, _NOT_PREPARED, _NOT_RUN, _DELEGATE_FAILED)
     return _PLUGIN_FAILED in line or any(pattern.search(line) for pattern in patterns)
+
+
+def is_refusal(line: str) -> bool:
+    """Whether a delegate would not take on a model, which it says before it replaces any node."""
+    return NEEDS_STATIC_SHAPES in line or NO_HEXAGON in line
+
+
+def is_crash(line: str) -> bool:
+    return bool(_ENDS_AN_APP.search(line))
+
+
+def _said(line: str) -> str:
+    return _PREFIX.sub("", line, 1)[:200].strip()
 
 
 def lacks_opencl(said: str) -> bool:
@@ -76,13 +110,23 @@ class Failures:
         self._exception: str | None = None
         self._verdict: str | None = None
         self._reason: str | None = None
+        self._setback: str | None = None  # A failure by itself, though a verdict may follow and say more.
+        self._crash: str | None = None
         self._last_words: str | None = None
         self._complaints: deque[str] = deque(maxlen=2)
         self._has_plugin = False
 
     @property
     def has_failed(self) -> bool:
-        return bool(self._exception or self._verdict)
+        return bool(self._exception or self._verdict or self._setback)
+
+    @property
+    def has_crashed(self) -> bool:
+        return bool(self._crash)
+
+    def note_unprepared(self, line: str) -> None:
+        """For a line that is a failure only after what the delegates have said."""
+        self.is_unprepared, self._setback = True, self._setback or _said(line)
 
     def note_progress(self) -> None:
         """What was said before has not stopped it."""
@@ -93,7 +137,10 @@ class Failures:
         self.is_unprepared |= bool(_NOT_PREPARED.search(line))
         if thrown := EXCEPTION.search(line):
             self._exception, line = self._exception or thrown[0].strip(": "), line[thrown.end() :]
-        said = _PREFIX.sub("", line, 1)[:200].strip()
+        said = _said(line)
+        if failed := _DELEGATE_FAILED.search(line):
+            self.is_unprepared |= failed["stage"] != "Invoke"
+            self._setback = self._setback or said[max(0, said.find(failed[0])) :]
         if found := _PLUGINS_APPLIED.search(line):
             self._has_plugin = int(found[1]) > 0
         elif _PLUGIN_FAILED in line:
@@ -104,19 +151,23 @@ class Failures:
             self._complaints.clear()
         elif found := _DELEGATES_REASON.search(said):
             self._reason = self._reason or found[0]
-        elif is_failure(line):
+        elif is_crash(line):
+            self._crash = self._crash or said
+        elif is_failure(line) and not failed:
             self._verdict = self._verdict or said
         elif not self._verdict and _COMPLAINT.search(line) and not _FOLLOW_ON.search(line):
             self._complaints.append(said)
         if _LAST_WORDS.search(line):
             self._last_words = said
 
-    def explained(self, *, leaves_gpu_nodes: bool) -> str | None:
+    def explained(self, *, leaves_gpu_nodes: bool, is_app: bool) -> str | None:
         """What the log says went wrong, with the next step."""
         if not self.has_failed:
+            if is_app:
+                return self._crash and f"the app crashed on the device: {self._crash}"
             return self._last_words and f"the benchmark failed on the device: {self._last_words}"
         reasons = [self._reason] if self._reason else list(self._complaints)
-        lines = dict.fromkeys(filter(None, [*reasons, self._verdict or self._exception]))
+        lines = dict.fromkeys(filter(None, [*reasons, self._verdict or self._exception or self._setback]))
         said = " ".join(f"{line.rstrip('.!')}." for line in lines)
         if not self.is_unprepared:
             return f"the model failed to run on the device: {said}"

@@ -21,7 +21,9 @@ from delegatebench.partitioning.planner import predict
 from delegatebench.results.device import DEVICE_ENGINE, Device
 from delegatebench.results.device_log import (
     APP,
+    TIMED,
     Evidence,
+    LoggedDelegate,
     LoggedOp,
     LoggedRun,
     LogReport,
@@ -31,8 +33,8 @@ from delegatebench.results.device_log import (
 from delegatebench.results.report import Failure, Latency, Measurement, ModelInfo, Result, distinct
 from delegatebench.runtime.usage import MB
 from delegatebench.upstream.claims import ANY_LIBRARY
-from delegatebench.upstream.device_log.failures import MANIFEST_STEP, lacks_opencl
-from delegatebench.upstream.device_log.names import ANY_NPU, NPU_SWITCH, family
+from delegatebench.upstream.device_log.failures import LIBRARIES_STEP, MANIFEST_STEP, lacks_opencl
+from delegatebench.upstream.device_log.names import ANY_NPU, NPU_SWITCH, family, title_of
 
 UNKNOWN_BACKEND = "unknown"
 MISSING_ROWS = "missing from the log"
@@ -92,6 +94,9 @@ class _Importer:
     notices: list[Notice] = field(default_factory=list)
 
     def result(self, run: LoggedRun, model: Model | None, named: Config | None) -> tuple[Result, Evidence]:
+        if missing := _never_applied(run):
+            self.notices.extend(_doubts(run, missing[0], named, NodeCounts()))
+            run = _without(missing[0], run)
         backend = named.backend if named else _logged_backend(run)
         binding = self._binding(run, model, named or _config_of(run, backend))
         config = binding.config if binding else named
@@ -134,6 +139,30 @@ class _Importer:
         if run.signature in [signature.key for signature in model.signatures] and not config.signature:
             config = Config(**dict(config) | {"signature": run.signature})
         return Binding(model, self.overrides.for_model(config, model))
+
+
+def _never_applied(run: LoggedRun) -> list[str]:
+    """The backends that were asked for, where the log shows that the run went on without them."""
+    applied = {name for d in run.delegates for name in (d.backend, family(d.backend))}
+    not_loaded = {accelerator.lower() for accelerator in run.not_loaded}
+
+    def is_missing(backend: str) -> bool:
+        is_npu = backend in backend_names() and NPU_SWITCH in get_backend(backend).upstream.switches
+        names = {backend, ANY_NPU.backend} if is_npu else {backend}
+        if names & applied or (backend == ANY_LIBRARY and not applied <= {DEFAULT_DELEGATE}):
+            return False
+        return run.shows_initialization or bool(names & not_loaded)
+
+    return [] if run.failure else list(filter(is_missing, run.requested))
+
+
+def _without(backend: str, run: LoggedRun) -> LoggedRun:
+    """The run as a failure of that backend, so that its fallback's counts and time pass no gate."""
+    absent = LoggedDelegate(backend=backend, title=title_of(backend), is_undone=True)
+    failure = f"{backend} was asked for and never applied on the device, so it ran no node. {LIBRARIES_STEP}"
+    return run.model_copy(
+        update={**dict.fromkeys(TIMED), "delegates": (absent, *run.delegates), "failure": failure}
+    )
 
 
 def _comparable(plan: Plan, logged: NodeCounts) -> NodeCounts:
@@ -267,13 +296,10 @@ def _doubts(run: LoggedRun, backend: str, config: Config | None, counts: NodeCou
         yield Notice(codes.SOFTWARE_ADAPTER, message)
     if (reason := run.opengl_fallback) is not None:
         yield Notice(codes.OPENGL_FALLBACK, _on_opengl(reason, is_app=run.tool == APP))
-    applied = {name for d in run.delegates for name in (d.backend, family(d.backend))}
-    for missing in (name for name in run.requested if name not in applied and run.shows_initialization):
-        if missing != ANY_LIBRARY or applied <= {DEFAULT_DELEGATE}:
-            message = (
-                f"{missing} was asked for, but the log does not show it applied. The time may be the CPU's."
-            )
-            yield Notice(codes.DELEGATE_NOT_APPLIED, message)
+    for missing in _never_applied(run):
+        yield Notice(
+            codes.DELEGATE_NOT_APPLIED, f"{missing} was asked for, but the log does not show it applied."
+        )
     if not (run.delegates or run.requested or run.is_default_delegate_off):
         title = get_backend(DEFAULT_DELEGATE).title
         advice = f"{title} announces itself on stderr, so save the log with 2>&1."

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from delegatebench.errors import InputError
-from delegatebench.upstream.device_log.failures import EXCEPTION
+from delegatebench.upstream.device_log.failures import CRASH, EXCEPTION
 
 MAX_LOG_BYTES = 64 << 20
 MAX_LOG_LINES = 1_000_000
@@ -41,7 +41,7 @@ _TAG_AT_END = re.compile(r"  \((?P<tag>[^()]{1,100})\)$")
 
 
 def messages(text: str) -> Iterator[tuple[str | None, str]]:
-    """Each line with its process id, where the log has one. Lines of other programs' tags are left out."""
+    """Each line with its process id, where the log has one. Other tags are left out, except for a crash."""
     _check_size(text)
     if '"logcatMessages"' in text and text.lstrip("\ufeff \t\r\n").startswith("{"):
         text = _from_studio_export(text)
@@ -68,7 +68,7 @@ def messages(text: str) -> Iterator[tuple[str | None, str]]:
         elif _STACK_FRAME.match(message):
             throwing.discard((pid, tag))
             continue
-        if message and (is_ours or (pid, tag) in throwing):
+        if message and (is_ours or (pid, tag) in throwing or CRASH.match(message)):
             yield pid, message
 
 
@@ -77,7 +77,7 @@ def _check_size(text: str) -> None:
     if len(text) > MAX_LOG_BYTES or lines > MAX_LOG_LINES:
         raise InputError(
             f"the log is past the limit of {MAX_LOG_BYTES >> 20} MiB or {MAX_LOG_LINES:,} lines. "
-            "Save only the benchmark's: adb logcat -d -s tflite litert."
+            "Save only these tags: adb logcat -d -s tflite litert libc AndroidRuntime."
         )
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from delegatebench.engines.litert import gpu_log
 from delegatebench.errors import InputError
-from delegatebench.results.device_log import APP, LoggedDelegate, LoggedRun
+from delegatebench.results.device_log import APP, TIMED, LoggedDelegate, LoggedRun
 from delegatebench.upstream.benchmark_flags import FLAGS, SWITCHES
 from delegatebench.upstream.claims import DEFAULT_SWITCH, backend_of
 from delegatebench.upstream.device_log.app import model_loads
 from delegatebench.upstream.device_log.delegation import REPLACING, Delegation
-from delegatebench.upstream.device_log.failures import Failures, is_failure
+from delegatebench.upstream.device_log.failures import NO_HEXAGON, Failures, is_failure
 from delegatebench.upstream.device_log.logcat import messages
 from delegatebench.upstream.device_log.names import CLASSIC_GPU
 from delegatebench.upstream.device_log.op_profile import OpProfile
@@ -97,7 +97,7 @@ def parse_log(text: str) -> list[LoggedRun]:
         raise InputError(
             'found no run of benchmark_model, whose log has a line like "Inference timings in us", '
             'and no app\'s line like "Replacing 3 out of 5 node(s) with delegate", nor its exception. '
-            "Apps log to logcat: adb logcat -d -s tflite litert."
+            "Apps log to logcat: adb logcat -d -s tflite litert libc AndroidRuntime."
         )
     return found
 
@@ -147,6 +147,9 @@ class _Run:
         if milestone is not None:
             self._reached.append(milestone)
         self.profile.read_heading(line)
+        # benchmark_model names what it was asked for, so only an app's Hexagon needs that line.
+        if self._delegation.has_failed_at(line) or (NO_HEXAGON in line and not self.is_benchmark):
+            self._failures.note_unprepared(line)
         is_delegation = self._delegation.read(line)
         if milestone is not None or REPLACING.search(line):
             self._failures.note_progress()
@@ -177,8 +180,7 @@ class _Run:
     def finished(self) -> LoggedRun:
         facts = self._facts | self._from_phases()
         if not facts.get("runs", 1) or self._failures.has_failed or "mean_ms" not in facts:
-            timed = ("runs", "mean_ms", "min_ms", "max_ms", "std_ms", "median_ms", "p5_ms", "p95_ms")
-            facts = {key: value for key, value in facts.items() if key not in timed}
+            facts = {key: value for key, value in facts.items() if key not in TIMED}
             facts["failure"] = self._failure()
         if not facts.get("warmup_mean_ms"):  # Without a warm-up, the tool prints 0 for a first inference.
             facts = {key: value for key, value in facts.items() if key not in ("first_ms", "warmup_mean_ms")}
@@ -197,18 +199,23 @@ class _Run:
         )
 
     def of_an_app(self) -> LoggedRun:
+        """A crash counts only in a process that has a delegate, since logcat has every process's."""
+        has_failed = self._failures.has_failed
+        if has_failed or self._failures.has_crashed:
+            has_failed |= self._delegation.assume_applied()
         return LoggedRun(
             tool=APP,
             not_loaded=self._not_loaded,
             opengl_fallback=self._failures.opengl_fallback,
             delegates=self._delegates(self._delegation.gpu(is_litert_tool=False), announces_all=False),
-            failure=self._failure() if self._failures.has_failed else None,
+            failure=self._failure(is_app=True) if has_failed else None,
         )
 
     def _delegates(self, gpu: str, *, announces_all: bool) -> tuple[LoggedDelegate, ...]:
         """When one fails, the runtime takes back those before it too."""
         found = self._delegation.delegates(gpu, self._facts.get("library"), announces_all=announces_all)
-        return tuple(each.model_copy(update={"is_undone": self._failures.is_unprepared}) for each in found)
+        undone = {"is_undone": True} if self._failures.is_unprepared else {}
+        return tuple(each.model_copy(update=undone) for each in found)
 
     def _from_phases(self) -> dict[str, float]:
         """They are in microseconds, so finer than the newer tool's summary. A lone one may be either."""
@@ -221,8 +228,10 @@ class _Run:
             facts |= {"first_ms": warmup["first_ms"], "warmup_mean_ms": warmup["mean_ms"]}
         return facts
 
-    def _failure(self) -> str:
-        if logged := self._failures.explained(leaves_gpu_nodes=self._delegation.leaves_gpu_nodes):
+    def _failure(self, *, is_app: bool = False) -> str:
+        if logged := self._failures.explained(
+            leaves_gpu_nodes=self._delegation.leaves_gpu_nodes, is_app=is_app
+        ):
             return logged
         if _SUMMARIZED in self._reached:
             return "the log has no timed inference. Run it again without --dry_run."
