@@ -57,9 +57,8 @@ class Service(Generic[Held]):
 
     def on_close(self, arrays: Sequence[Array] = ()) -> None:
         self._carried = {}
-        if hasattr(self, "runner"):
-            self.runner.close()
-            del self.runner
+        if runner := vars(self).pop("runner", None):  # In one step, since two threads may close it.
+            runner.close()
 
     def on_pin(self, arrays: Sequence[Array], turn: int) -> None:
         """To one of the cores that it may use. Workers that get the same turn get the same core."""
