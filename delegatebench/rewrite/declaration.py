@@ -23,6 +23,7 @@ class Trigger(Enum):
     ALWAYS = auto()
     OVERFLOW = auto()  # The backend computes in fp16, and a value is too large for that.
     PATTERN = auto()  # The node ends a pattern, of which the backend refuses some node.
+    SPEED = auto()  # It may be faster. Only `optimize` tries it, and keeps it by measurement.
     REFUSAL = auto()
 
 

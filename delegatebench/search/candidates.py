@@ -49,6 +49,7 @@ class Goal:
     other_configs: Sequence[Sequence[Config]] = ()  # The same signatures, for each further backend.
     skipped: Set[str] = frozenset()  # The ids of rewrites.
     most_growth: float = DEFAULT_GROWTH
+    triggers: Sequence[Trigger] = (Trigger.OVERFLOW, Trigger.PATTERN, Trigger.REFUSAL)
 
     @property
     def all_configs(self) -> list[Config]:
@@ -202,9 +203,7 @@ class Search:
 
     def _candidate(self, choice: Choice) -> Candidate:
         if choice not in self._candidates:
-            applied = apply_rewrites(
-                self._subject, [Trigger.OVERFLOW, Trigger.PATTERN, Trigger.REFUSAL], choice
-            )
+            applied = apply_rewrites(self._subject, self.goal.triggers, choice)
             plain = self._scored(applied)
             self._candidates[choice] = min(plain, self._reordered(plain), key=lambda each: each.cost)
         return self._candidates[choice]
