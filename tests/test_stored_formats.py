@@ -30,7 +30,7 @@ def assert_kept(stored, loaded):
         assert stored == loaded
 
 
-@pytest.mark.parametrize("command", report_types())
+@pytest.mark.parametrize("command", [*report_types(), "ethos-u"])
 def test_results(command):
     path = V1 / f"{command}.json"
     report = load_report(path)

@@ -50,7 +50,7 @@ class Backend:
     narrowed_by: str | None = (
         None  # Who may refuse more than the rules do, which makes a plan an upper bound.
     )
-    compiler: Compiler | None = None  # The vendor's, which decides the placement in place of rules.
+    compiler: Compiler | None = None  # The vendor's, which decides in place of rules where it is installed.
     policy: Policy = field(default_factory=Policy)
     fallback: str = DEFAULT_DELEGATE
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()
@@ -75,6 +75,11 @@ class Backend:
     @property
     def observed_only(self) -> bool:
         return "numpy" not in self.engines
+
+    @property
+    def asks_compiler(self) -> bool:
+        """Without rules to stand in, a compiler that is missing is an error."""
+        return self.compiler is not None and (self.rules is None or self.compiler.is_installed)
 
     @property
     def runs_on_cpu(self) -> bool:

@@ -3,36 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from delegatebench.backends.estimate import Estimate
 from delegatebench.backends.options import OptionValues
-from delegatebench.backends.rules import Rule, Verdict
+from delegatebench.backends.rules import Reason, Rule, Verdict
+from delegatebench.errors import EngineUnavailableError
 from delegatebench.model import Model
-from delegatebench.records import Record
-
-
-class NodeEstimate(Record):
-    subgraph: int
-    index: int
-    cycles: int
-    sram_bytes: int  # The most that is in use while it runs.
-
-
-class Estimate(Record):
-    """A compiler's own figures for the accelerator. Nothing was measured, and CPU nodes count as free."""
-
-    compiler: str
-    accelerator: str
-    system: str  # The clock and the memories that it assumed.
-    memory_mode: str
-    clock_hz: float
-    cycles: int
-    sram_bytes: int  # For the whole file.
-    other_memory_bytes: dict[str, int] = {}  # noqa: RUF012
-    nodes: tuple[NodeEstimate, ...] = ()  # Each accelerated node's part of `cycles`.
-    has_loop: bool = False  # Some of those nodes run more than once, and are counted once.
-
-    @property
-    def origin(self) -> str:
-        return f"{self.compiler}'s estimate for {self.accelerator} ({self.system}, {self.memory_mode})"
 
 
 @dataclass(frozen=True)
@@ -43,15 +18,27 @@ class CompiledStep:
 
 @dataclass(frozen=True)
 class Compilation:
-    """`steps` holds each node of each subgraph once, in execution order."""
+    """It is cached, so it holds no part of the model."""
 
-    revision: str
-    steps: Sequence[Sequence[CompiledStep]]
-    refusals: Mapping[tuple[int, int], Verdict]  # For each node that is not accelerated, by subgraph too.
-    estimate: Estimate
+    steps: Sequence[Sequence[CompiledStep]]  # Each node of each subgraph once, in execution order.
+    # By subgraph and node. A node that is not accelerated has refusals. Cautions fail the model at a node.
+    verdicts: Mapping[tuple[int, int], Verdict]
+    estimate: Estimate | None = None
+    # Why the model fails, where no node is to blame. Its rule's name is DOES_NOT_COMPILE or DOES_NOT_LOAD.
+    failure: Reason | None = None
 
 
 @dataclass(frozen=True)
 class Compiler:
+    # Its name and version. Where it is missing, an EngineUnavailableError that says how to install it.
+    revision: Callable[[], str]
     compile: Callable[[Model, OptionValues], Compilation]
     rules: tuple[Rule, ...]  # What its reasons are sorted into.
+
+    @property
+    def is_installed(self) -> bool:
+        try:
+            self.revision()
+        except EngineUnavailableError:
+            return False
+        return True

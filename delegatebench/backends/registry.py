@@ -34,9 +34,8 @@ def predicted_backends() -> list[Backend]:
 
 
 def default_backends() -> list[Backend]:
-    """Those that `coverage` puts side by side when it is given no config."""
-    placed = (backend for backend in ranked_backends() if backend.rules or backend.compiler)
-    return [backend for backend in placed if not backend.only_when_named]
+    """Those that `coverage` puts side by side when it is given no config. It then asks no compiler."""
+    return [backend for backend in predicted_backends() if not backend.only_when_named]
 
 
 def setting_text(backend: str, key: str, value: object) -> str:

@@ -13,6 +13,8 @@ Fact = TypeVar("Fact")
 # The names of two kinds of later failure start with these, as in gpu.wrong_result.dense_input.
 WRONG_RESULT = "wrong_result"  # The node runs, and its output is wrong.
 NO_FALLBACK = "no_fallback"  # The delegate leaves the node, and nothing else may run it.
+# And these two, for a failure of the whole model that no node is to blame for.
+DOES_NOT_COMPILE, DOES_NOT_LOAD = "does_not_compile", "does_not_load"
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def _cover(
         model = load_model(source)
     except DelegateBenchError as error:
         return iter([Result.failed(ModelInfo(path=label_of(source)), config, error) for config in configs])
-    by_config = [list(_placed(model, config, request)) for config in configs]
+    by_config = [list(_placed(model, config, request, is_survey=is_survey)) for config in configs]
     placed = list(filter(None, chain.from_iterable(zip_longest(*by_config))))
     offers = offer_fixes(
         [(binding, result.placement) for binding, result in placed if binding], is_survey=is_survey
@@ -60,12 +60,15 @@ def _cover(
     return (result.with_offer(offers.get(binding)) if binding else result for binding, result in placed)
 
 
-def _placed(model: Model, config: Config, request: Request) -> Iterator[tuple[Binding | None, Result]]:
+def _placed(
+    model: Model, config: Config, request: Request, *, is_survey: bool
+) -> Iterator[tuple[Binding | None, Result]]:
     try:
         for binding in (Binding(model, each) for each in request.configs(model, config)):
-            plan = (
-                Subject(request.target, binding).plan() if request.target.allow_library else predict(binding)
-            )
+            if request.target.allow_library and not is_survey:
+                plan = Subject(request.target, binding).plan()
+            else:
+                plan = predict(binding, ask_compiler=not is_survey)
             yield binding, result_of(binding, plan)
     except DelegateBenchError as error:
         yield None, Result.failed(ModelInfo.of(model), config, error)

@@ -94,15 +94,15 @@ def _rewrites() -> tuple[RewriteEntry, ...]:
 
 
 def _rules_of(backend: Backend) -> list[Rule]:
-    rules = (
-        backend.rules.rules.values() if backend.rules else backend.compiler.rules if backend.compiler else ()
-    )
-    return sorted(rules, key=lambda rule: rule.id)
+    static = backend.rules.rules.values() if backend.rules else ()
+    rules = {rule.id: rule for rule in (*static, *(backend.compiler.rules if backend.compiler else ()))}
+    return [rules[id] for id in sorted(rules)]
 
 
 def _placement(backend: Backend) -> str:
     if backend.rules:
-        return "upper bound" if backend.narrowed_by else "predicted"
+        static = "upper bound" if backend.narrowed_by else "predicted"
+        return f"compiled, or {static}" if backend.compiler else static
     return "compiled" if backend.compiler else "none" if backend.name == CPU else "observed"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from delegatebench.errors import UsageError
-from delegatebench.gating.limits import DEFAULT_CHECKS, LIMITS, limits_of
+from delegatebench.gating.limits import DEFAULT_CHECKS, LIMITS
 from delegatebench.notices import Notice
 from delegatebench.results.gate import Check, GateReport, GateResult, GateVerdict, Shard
 from delegatebench.results.hosts import with_hosts
@@ -25,9 +25,8 @@ _FIRST_ASPECTS = (
     "start-up",
     "memory",
 )
-_ESTIMATED = {
-    LIMITS[name].aspect for name in limits_of("estimate")
-}  # Other backends' reports leave them out.
+# A report leaves these out unless they were asked for, or its compiler gives the figure.
+_FIGURE_OF = {limit.aspect: limit.estimated.figure for limit in LIMITS.values() if limit.estimated}
 _UNMADE = ("error", "new", "skipped")
 
 
@@ -90,7 +89,8 @@ def _extent(judged: Sequence[CheckedResult]) -> tuple[tuple[str, ...], tuple[str
                 each.result.placement,
                 {c.status for c in each.checks if c.name in names and not c.is_unmade},
             )
-            if aspect in _ESTIMATED and not statuses and not (plan and plan.estimate):
+            given = plan.estimate.figures if plan and plan.estimate else {}
+            if aspect in _FIGURE_OF and not statuses and _FIGURE_OF[aspect] not in given:
                 continue
             if aspect == "placement" and plan and plan.upper_bound:
                 statuses -= {"inconclusive"}

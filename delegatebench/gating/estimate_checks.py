@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from delegatebench.gating.limits import GateLimits
+from delegatebench.backends.estimate import FIGURES
+from delegatebench.gating.limits import LIMITS, GateLimits
 from delegatebench.gating.placement_checks import MOST_NODES
 from delegatebench.partitioning.plan import Plan
 from delegatebench.results.changes import describe, undelegated_count
 from delegatebench.results.gate import Check
 from delegatebench.verify.changes import reference
-
-KIB = 1024
 
 
 def estimate_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
@@ -18,17 +17,21 @@ def estimate_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
 
 
 def _check(name: str, plan: Plan | None, limit: float) -> Check:
+    on = LIMITS[name].estimated
+    assert on
+    if plan and not plan.estimate and plan.source == "observed" and plan.later_failures():
+        return Check.impossible(name, "the model fails, so its compiler gives no estimate")
     if not plan or not (estimate := plan.estimate):
         why = "only a backend that compiles the model here has an estimate; `delegatebench rules` lists those"
         return Check.impossible(name, why)
     if not plan.coverage.delegated_nodes:
         return Check.impossible(name, f"{estimate.compiler} leaves the whole model on the CPU")
-    if name == "max_npu_cycles":
-        total, unit = float(estimate.cycles), "cycles"
-        parts = {(node.subgraph, node.index): float(node.cycles) for node in estimate.nodes}
-    else:
-        total, unit = estimate.sram_bytes / KIB, "KiB of SRAM"
-        parts = {(node.subgraph, node.index): node.sram_bytes / KIB for node in estimate.nodes}
+    if on.figure not in estimate.figures:
+        return Check.impossible(name, f"{estimate.compiler} gives no figure for {FIGURES[on.figure].title}")
+    total, unit = estimate.figures[on.figure] / on.per_unit, on.unit
+    parts = {
+        (node.subgraph, node.index): getattr(node, on.figure, 0) / on.per_unit for node in estimate.nodes
+    }
     message = f"{estimate.origin} is {_amount(total)} {unit}; the maximum is {_amount(limit)}"
     if total > limit:
         largest = sorted(filter(parts.__getitem__, parts), key=parts.__getitem__, reverse=True)[:MOST_NODES]
@@ -37,7 +40,7 @@ def _check(name: str, plan: Plan | None, limit: float) -> Check:
         return Check(
             name=name, status="fail", message=message, details=details, nodes=nodes, value=total, limit=limit
         )
-    if name == "max_npu_cycles" and estimate.has_loop:
+    if on.figure == "cycles" and estimate.has_loop:
         return Check.impossible(name, f"{estimate.compiler} counts the body of a loop only once")
     if left := undelegated_count(plan):
         message += f". It leaves out what the CPU needs for its nodes, {left} of {plan.coverage.total_nodes}"

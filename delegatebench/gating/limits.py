@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from delegatebench.backends.estimate import FIGURES
 from delegatebench.config.fields import FilePath, Listed, choose
 from delegatebench.config.margins import DEFAULT_RUN_NOISE, FlagValues, Margin, MarginOrOff, Share
 from delegatebench.config.schema import Count
 from delegatebench.model import Op
+from delegatebench.runtime.usage import MB
 from delegatebench.verify.criteria import MIN_SIMILARITY
 
 # The checks that a baseline brings, which are no limits: each one's aspect, and what fails it.
@@ -18,7 +20,8 @@ DEFAULT_CHECKS = {
     "outputs_close": ("closeness", "Outputs that are less like the baseline's than `min_similarity`."),
     "later_failure": (
         "placement",
-        "A node that the delegate claims and then fails on. It needs no baseline.",
+        "A node that the delegate claims and then fails on, or a model that does not compile. "
+        "It needs no baseline.",
     ),
 }
 ACCEPTABLE = (*DEFAULT_CHECKS, "outputs_agree", "max_accuracy_drop")  # What `accept` can waive.
@@ -26,6 +29,7 @@ UPPER_BOUND = (
     "upper_bound"  # In `accept`: a limit that only an upper bound meets is inconclusive, and no error.
 )
 DATA_KEYS = ("data", "labels")
+KIB = 1024
 
 
 def _op_name(name: str) -> str:
@@ -43,6 +47,7 @@ def _one_or_many(value: object) -> object:
 
 Similarity = Annotated[Share, Field(gt=0)]
 Budget = Annotated[float, Field(gt=0)]
+Allowance = Annotated[float, Field(ge=0)]
 Ops = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]
 Accepted = Annotated[
     tuple[Annotated[str, AfterValidator(lambda name: choose(name, (*ACCEPTABLE, UPPER_BOUND)))], ...], Listed
@@ -54,6 +59,15 @@ Family = Literal["placement", "new", "budget", "estimate", "raced", "outputs"]
 
 
 @dataclass(frozen=True)
+class Estimated:
+    """The figure of a compiler's estimate that a limit is on, and the limit's unit."""
+
+    figure: str
+    unit: str
+    per_unit: float = 1
+
+
+@dataclass(frozen=True)
 class Limit:
     """Beside a field of `GateLimits`, it gives the flag, the row in the docs and the place in a report."""
 
@@ -61,6 +75,7 @@ class Limit:
     aspect: str  # What a report says was checked.
     metavar: str | None = "N"  # None: a switch.
     needs_baseline: bool = False
+    estimated: Estimated | None = None
 
 
 def _limit(description: str, default: Any = None) -> Any:
@@ -69,6 +84,12 @@ def _limit(description: str, default: Any = None) -> Any:
 
 _SHARE, _OPS = Limit("placement", "placement", "P%"), Limit("placement", "placement", "OP,...")
 _NEW, _RATE = Limit("new", "placement", needs_baseline=True), Limit("budget", "latency")
+
+
+def _estimated(figure: str, unit: str, per_unit: float = 1) -> Limit:
+    return Limit(
+        "estimate", f"estimated {FIGURES[figure].title}", estimated=Estimated(figure, unit, per_unit)
+    )
 
 
 def _margin(family: Family, aspect: str) -> Limit:
@@ -95,11 +116,14 @@ class GateLimits(FlagValues):
     max_memory_mb: Annotated[Budget | None, Limit("budget", "memory")] = _limit(
         "The peak RSS of the process that runs it."
     )
-    max_npu_cycles: Annotated[Budget | None, Limit("estimate", "estimated NPU cycles")] = _limit(
+    max_npu_cycles: Annotated[Budget | None, _estimated("cycles", "cycles")] = _limit(
         "The compiler's estimate for one inference."
     )
-    max_sram_kib: Annotated[Budget | None, Limit("estimate", "estimated SRAM")] = _limit(
+    max_sram_kib: Annotated[Budget | None, _estimated("sram_bytes", "KiB of SRAM", KIB)] = _limit(
         "The compiler's estimate of the SRAM in use."
+    )
+    max_spill_mb: Annotated[Allowance | None, _estimated("spill_bytes", "MB of spill", MB)] = _limit(
+        "The compiler's estimate of what the NPU spills to DDR. It may be 0."
     )
     outputs_agree: Annotated[bool, Limit("outputs", "agreement", None)] = _limit(
         "The outputs agree with the reference.", False

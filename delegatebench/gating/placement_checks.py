@@ -16,17 +16,7 @@ MOST_NODES = 5  # That one check names.
 
 def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
     if plan and (failing := plan.later_failures()):
-        lines = [
-            f"{describe(reference(graph, node))}{because(node.later_failures[0])}" for graph, node in failing
-        ]
-        message = f"{plan.backend}: {plan.failure_at(failing[0][1]).phrase} {lines[0]}"
-        yield Check(
-            name="later_failure",
-            status="fail",
-            message=message,
-            details=at_most(lines[1:]),
-            nodes=_references(failing),
-        )
+        yield _later_failure(plan, failing)
     for name in limits.of_family("placement"):
         limit = getattr(limits, name)
         if plan is None or (name.startswith("must") and not plan.subgraphs):
@@ -37,6 +27,23 @@ def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
             yield _partitions(plan, limit)
         else:
             yield _mac_coverage(plan, limit) if name == "min_coverage" else _node_coverage(plan, limit)
+
+
+def _later_failure(plan: Plan, failing: Sequence[Located]) -> Check:
+    first = failing[0][1]
+    start = f"{plan.backend}: {plan.failure_at(first).phrase}"
+    if not plan.failure_at(first).blames_a_node:
+        return Check(name="later_failure", status="fail", message=start + because(first.later_failures[0]))
+    lines = [
+        f"{describe(reference(graph, node))}{because(node.later_failures[0])}" for graph, node in failing
+    ]
+    return Check(
+        name="later_failure",
+        status="fail",
+        message=f"{start} {lines[0]}",
+        details=at_most(lines[1:]),
+        nodes=_references(failing),
+    )
 
 
 def relative_checks(before: Result, after: Result, changes: Changes, limits: GateLimits) -> Iterator[Check]:

@@ -86,7 +86,7 @@ class _Advisor:
         }
         # A compiler may make more partitions than our partitioner. No change is credited with those.
         self.extra_partitions = 0
-        if placer.backend.compiler:
+        if plan.source == "observed":
             self.extra_partitions = (
                 plan.coverage.partitions - self._coverage(placer.place(WhatIf())).partitions
             )
@@ -177,7 +177,7 @@ class _Advisor:
     def options(self, causes: Sequence[_Cause]) -> Iterator[Advice]:
         """A change is worth a whole pass only if it wins over one node of some cause."""
         placer, rules = self.placer, self.placer.backend.rules
-        for option in placer.backend.options:
+        for option in placer.backend.options if self.plan.source == "predicted" else ():
             for value in _alternatives(option, placer.options[option.name]):
                 options = {**placer.options, option.name: value}
                 scopes = [

@@ -7,7 +7,7 @@ from delegatebench import codes
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
 from delegatebench.backends.registry import get_backend
-from delegatebench.backends.rules import WRONG_RESULT, Reason, Scope
+from delegatebench.backends.rules import DOES_NOT_COMPILE, DOES_NOT_LOAD, WRONG_RESULT, Reason, Scope
 from delegatebench.config.binding import Binding
 from delegatebench.model.compiled import is_compiled
 from delegatebench.notices import Notice
@@ -26,14 +26,14 @@ def caveats(
         yield Notice(
             codes.HOST_FAULT, f"{placer.backend.title} takes {describe_nodes(ledger, nodes, most=1)}. {fault}"
         )
-    if vendor := placer.backend.narrowed_by:
+    if plan.upper_bound and (vendor := placer.backend.narrowed_by):
         yield Notice(
             codes.UPPER_BOUND,
             f"The coverage of {plan.backend} is an upper bound. The device refuses what is refused here, "
             f"and {vendor} may refuse more, which would also change the partitions.",
         )
     yield from general_caveats(ledger, schedules)
-    yield from _what_ifs(placer)
+    yield from _what_ifs(plan, placer)
     for option in placer.backend.diagnostics(placer.options, Where.PREDICTION):
         yield from _graph_dump(plan, option)
     for subgraph in ledger.calls:
@@ -122,13 +122,15 @@ def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
         failure = f"{get_backend(taker).title} claims {nodes}, then {outcome}"
         if backend.rules and rule in backend.rules.rules and not backend.rules.rules[rule].check:
             failure = f"{backend.title} fails on any model that has {nodes}"  # Whoever would take them.
+        if reason.family in (DOES_NOT_COMPILE, DOES_NOT_LOAD):
+            failure = f"The model {reason.family.replace('_', ' ')} for {backend.name}"
         yield Notice(codes.FAILS_LATER, f"{failure}. {reason.message} {reason.fix}")
 
 
-def _what_ifs(placer: Placer) -> Iterator[Notice]:
+def _what_ifs(plan: Plan, placer: Placer) -> Iterator[Notice]:
     policy, title = placer.backend.policy, placer.backend.title
     requested = placer.binding.config.partitioning.max_delegated_partitions
-    if placer.exclusions and not placer.backend.compiler:
+    if placer.exclusions and plan.source == "predicted":
         yield Notice(codes.WHAT_IF, f"Exclusions are a what-if: {title} has no option for them.")
     adds_minimum = placer.limits.min_nodes and not policy.default_limits.min_nodes
     if adds_minimum or (not policy.has_limit_options and placer.limits != policy.default_limits):

@@ -1,74 +1,104 @@
 """Placement that a vendor's compiler decides."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from delegatebench.backends.compiler import Compilation, Estimate
+from delegatebench.backends.compiler import Compilation, Compiler
+from delegatebench.backends.estimate import Estimate
 from delegatebench.backends.policy import Claim, Limits
-from delegatebench.backends.rules import Verdict
+from delegatebench.backends.rules import Reason, Verdict
 from delegatebench.errors import ConfigError
 from delegatebench.model import Model, Node, Op
 from delegatebench.model.compiled import compiled_for
 from delegatebench.model.options import default_options
-from delegatebench.partitioning.placer import Outcome, Placer, WhatIf
+from delegatebench.model.streaming import streamed
+from delegatebench.model.writer import serialized_parts
+from delegatebench.partitioning.placer import NodeId, Outcome, Placer, WhatIf
 from delegatebench.partitioning.subsets import Step
 
 _WITHHELD = "delegatebench-excluded"
-# A compiler takes seconds, and a model's signatures all ask it the same question.
-_KNOWN: WeakKeyDictionary[Model, dict[str, Compilation]] = WeakKeyDictionary()
+_MOST_KEPT = 256
+# A compiler takes seconds. A model's signatures all ask it the same, and a search meets a model again.
+_BY_CONTENT: dict[tuple[str, str], Compilation] = {}
+_DIGESTS: WeakKeyDictionary[Model, dict[str, str]] = WeakKeyDictionary()
 
 
 class CompiledPlacer(Placer):
     """Asks the compiler once. For a what-if, the runtime's partitioner stands in for its scheduler."""
 
+    @property
+    def _compiler(self) -> Compiler:
+        assert self.backend.compiler
+        return self.backend.compiler
+
+    @cached_property
+    def revision(self) -> str:
+        return self._compiler.revision()
+
     @cached_property
     def compilation(self) -> Compilation:
-        compiler, binding = self.backend.compiler, self.binding
-        assert compiler
         if self.limits != Limits():
             raise ConfigError(
                 f"the compiler of {self.backend.name} has no limits on partitions. "
                 "Remove max_delegated_partitions and min_nodes_per_partition."
             )
+        key = self._setting(), self._digest()
+        if key not in _BY_CONTENT:
+            if len(_BY_CONTENT) >= _MOST_KEPT:
+                del _BY_CONTENT[next(iter(_BY_CONTENT))]
+            _BY_CONTENT[key] = self._compiler.compile(self._offered(), self.options)
+        return _BY_CONTENT[key]
+
+    def _setting(self) -> str:
+        """All that the answer depends on, besides the model. A file that an option names may be edited."""
+        named = (self.options[option.name] for option in self.backend.options if option.type is Path)
+        written = [Path(name).stat().st_mtime_ns for name in named if name and Path(name).is_file()]
+        return json.dumps([self.backend.name, self.revision, self.options, written])
+
+    def _digest(self) -> str:
+        binding = self.binding
         resized = binding.resized_inputs and [binding.entry.subgraph.index, binding.resized_inputs]
-        question = json.dumps([self.backend.name, self.options, sorted(self.exclusions), resized])
-        known = _KNOWN.setdefault(binding.model, {})
-        if question not in known:
-            known[question] = compiler.compile(self._offered(), self.options)
-        return known[question]
+        changes, known = (
+            json.dumps([sorted(self.exclusions), resized]),
+            _DIGESTS.setdefault(binding.model, {}),
+        )
+        if changes not in known:
+            digest = hashlib.sha256()
+            for piece in streamed(serialized_parts(self._offered())):
+                digest.update(piece)
+            known[changes] = digest.hexdigest()
+        return known[changes]
 
     @cached_property
     def verdicts(self) -> list[list[Verdict]]:
-        refusals = {
-            node: verdict
-            for node, verdict in self.compilation.refusals.items()
-            if node not in self.exclusions
+        given = {
+            node: each for node, each in self.compilation.verdicts.items() if node not in self.exclusions
         }
         return [
-            [refusals.get((graph.index, node.index), Verdict()) for node in graph.nodes]
+            [given.get((graph.index, node.index), Verdict()) for node in graph.nodes]
             for graph in self.binding.model.subgraphs
         ]
 
     def place(self, what_if: WhatIf | None = None) -> list[Outcome]:
         return super().place(what_if) if what_if else list(map(self._as_compiled, range(len(self._steps))))
 
+    def failures(self) -> dict[NodeId, tuple[Reason, ...]]:
+        """Why the model fails although it was placed. The first nodes carry a failure of the whole."""
+        found = {node: each.cautions for node, each in self.compilation.verdicts.items() if each.cautions}
+        if whole := self.compilation.failure:
+            for first in ((graph.index, 0) for graph in self.binding.model.subgraphs if graph.nodes):
+                found[first] = (whole, *found.get(first, ()))
+        return found
+
     def estimate(self, calls: Mapping[int, int | None]) -> Estimate | None:
         """Of the subgraphs that an inference calls. Code that was compiled before has no figures."""
-        if compiled_for(self.binding.model):
-            return None
         whole = self.compilation.estimate
-        own = tuple(node for node in whole.nodes if node.subgraph in calls)
-        return whole.model_copy(
-            update={
-                "nodes": own,
-                "cycles": whole.cycles
-                - sum(node.cycles for node in whole.nodes if node.subgraph not in calls),
-                "has_loop": any(node.cycles and calls[node.subgraph] not in (0, 1) for node in own),
-            }
-        )
+        return whole.of_calls(calls) if whole and not compiled_for(self.binding.model) else None
 
     def _offered(self) -> Model:
         """At the config's shapes, and with each excluded node as an op that no compiler knows."""

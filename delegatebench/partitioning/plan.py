@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 from pydantic import FieldSerializationInfo, field_serializer, model_validator
 
 from delegatebench.backends.backend import DEFAULT_DELEGATE
-from delegatebench.backends.compiler import Estimate
-from delegatebench.backends.rules import NO_FALLBACK, WRONG_RESULT, Reason
+from delegatebench.backends.estimate import Estimate
+from delegatebench.backends.rules import DOES_NOT_COMPILE, DOES_NOT_LOAD, NO_FALLBACK, WRONG_RESULT, Reason
 from delegatebench.notices import Notice
 from delegatebench.records import Record
 
@@ -23,9 +23,24 @@ class LaterFailure(Enum):
     FALLBACK = "fallback fails", "its XNNPACK fallback fails to prepare"
     NO_FALLBACK = "fails", "fails to load, with no CPU for"
     WRONG_RESULT = "wrong", "gives a wrong result at"
+    # Of the whole model. The first node of each subgraph carries the reason, and is never named.
+    COMPILE = "fails", "does not compile"
+    LOAD = "fails", "does not load"
 
     def __init__(self, word: str, phrase: str) -> None:
         self.word, self.phrase = word, phrase
+
+    @property
+    def blames_a_node(self) -> bool:
+        return self not in (LaterFailure.COMPILE, LaterFailure.LOAD)
+
+
+_FAILURE_OF_FAMILY = {
+    WRONG_RESULT: LaterFailure.WRONG_RESULT,
+    NO_FALLBACK: LaterFailure.NO_FALLBACK,
+    DOES_NOT_COMPILE: LaterFailure.COMPILE,
+    DOES_NOT_LOAD: LaterFailure.LOAD,
+}
 
 
 class NamedOp(Record):
@@ -153,5 +168,4 @@ class Plan(Record):
         reason = node.later_failures[0]
         if reason.backend == DEFAULT_DELEGATE != self.backend:
             return LaterFailure.FALLBACK
-        kinds = {WRONG_RESULT: LaterFailure.WRONG_RESULT, NO_FALLBACK: LaterFailure.NO_FALLBACK}
-        return kinds.get(reason.family, LaterFailure.PREPARE)
+        return _FAILURE_OF_FAMILY.get(reason.family, LaterFailure.PREPARE)

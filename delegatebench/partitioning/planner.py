@@ -25,14 +25,22 @@ def partition(model: Model, config: Config) -> Plan:
     return predict(Binding(model, config))
 
 
-def predict(binding: Binding, *, advise: bool = True) -> Plan:
-    """With nothing run. Where the backend has a compiler, that is asked, and the plan is an observed one."""
+def placer_for(binding: Binding, *, ask_compiler: bool = True) -> Placer:
+    """Without `ask_compiler`, a backend's rules are used even where its compiler is installed."""
+    backend = binding.config.delegate
+    is_compiled = (ask_compiler or not backend.rules) and backend.asks_compiler
+    return (CompiledPlacer if is_compiled else Placer)(binding, backend, binding.config.options)
+
+
+def predict(binding: Binding, *, advise: bool = True, ask_compiler: bool = True) -> Plan:
+    """With nothing run. Where the backend's compiler is asked, the plan is an observed one."""
     backend = binding.config.delegate
     if backend.observed_only:
         raise UsageError(
             f"{backend.name} has no rules to predict from. With --allow-library, its placement is observed."
         )
-    placer = (CompiledPlacer if backend.compiler else Placer)(binding, backend, binding.config.options)
+    placer = placer_for(binding, ask_compiler=ask_compiler)
+    compiled = placer if isinstance(placer, CompiledPlacer) else None
     ledger = Ledger(binding)
     outcomes = placer.place()
     schedules, verdicts = _with_fallback(placer, outcomes)
@@ -40,10 +48,10 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
         ledger,
         schedules,
         lambda subgraph, index: placer.standing(outcomes[subgraph], subgraph, index),
-        "observed" if backend.compiler else "predicted",
+        "observed" if compiled else "predicted",
         _later_failures(ledger, schedules, verdicts)
         | _without_fallback(ledger, schedules)
-        | _fatal(binding)
+        | (compiled.failures() if compiled else _fatal(binding))
         | _load_failures(binding),
     )
     if not (backend.rules or backend.compiler) or any(
@@ -51,11 +59,11 @@ def predict(binding: Binding, *, advise: bool = True) -> Plan:
     ):
         advise = False  # No change to a node would help.
     origin: dict[str, object] = {"revision": backend.revision, "upper_bound": bool(backend.narrowed_by)}
-    if isinstance(placer, CompiledPlacer):
-        origin = {"revision": placer.compilation.revision, "estimate": placer.estimate(ledger.calls)}
+    if compiled:
+        origin = {"revision": compiled.revision, "estimate": compiled.estimate(ledger.calls)}
+    plan = plan.model_copy(update=origin)
     return plan.model_copy(
         update={
-            **origin,
             "max_partitions": placer.limits.max_partitions,
             "min_nodes": placer.limits.min_nodes,
             "advice": advise_on(plan, placer, ledger, schedules) if advise else (),

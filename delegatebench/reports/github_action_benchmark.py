@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
+from delegatebench.backends.estimate import FIGURES
 from delegatebench.reports.views.measurement import origin
 from delegatebench.results.changes import partition_count, undelegated_count
 from delegatebench.results.report import Report, Result
@@ -40,8 +41,8 @@ def _figures(result: Result) -> Iterator[tuple[str, str, float | None, str]]:
             yield "undelegated MACs", "%", 100 * (1 - plan.coverage.macs), origin_of_plan
         yield "partitions", "partitions", partition_count(plan), origin_of_plan
         if (estimate := plan.estimate) and plan.coverage.delegated_nodes:
-            yield "estimated NPU cycles", "cycles", estimate.cycles, estimate.origin
-            yield "estimated SRAM", "bytes", estimate.sram_bytes, estimate.origin
+            for name, value in estimate.figures.items():
+                yield f"estimated {FIGURES[name].title}", FIGURES[name].unit, value, estimate.origin
     for measurement in result.measurements:
         if measurement.emulated:  # On a chart, nothing would say that it is not the delegate's time.
             continue

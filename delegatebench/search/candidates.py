@@ -50,6 +50,7 @@ class Goal:
     skipped: Set[str] = frozenset()  # The ids of rewrites.
     most_growth: float = DEFAULT_GROWTH
     triggers: Sequence[Trigger] = (Trigger.OVERFLOW, Trigger.PATTERN, Trigger.REFUSAL)
+    ask_compiler: bool = True  # False: a backend's rules are followed even where its compiler is installed.
 
     @property
     def all_configs(self) -> list[Config]:
@@ -238,7 +239,8 @@ class Search:
         return Candidate(applied, plans, cost - OVERFLOW_GAIN * scaled)
 
     def _plans(self, model: Model) -> list[Plan]:
-        return [predict(Binding(model, config), advise=False) for config in self.goal.all_configs]
+        bindings = (Binding(model, config) for config in self.goal.all_configs)
+        return [predict(each, advise=False, ask_compiler=self.goal.ask_compiler) for each in bindings]
 
 
 def _constant_bytes(model: Model) -> int:

@@ -45,10 +45,10 @@ def offer_fixes(placed: Sequence[tuple[Binding, Plan | None]], *, is_survey: boo
 
 
 def offer_fix(binding: Binding, plan: Plan | None) -> Offer | None:
-    if not (plan and _may_be_fixed(binding) and _has_refused_node(plan)):
+    if not (plan and plan.source == "predicted" and _may_be_fixed(binding) and _has_refused_node(plan)):
         return None
     frozen = {plan.subgraph: binding.resized_inputs} if binding.resized_inputs else {}
-    goal = Goal(binding.model, [binding.config], frozen)
+    goal = Goal(binding.model, [binding.config], frozen, ask_compiler=False)
     with suppress(ModelError):  # It cannot be edited.
         search = Search(goal, [plan])
         if found := search.any_gain():

@@ -5,6 +5,7 @@ from delegatebench.backends.backend import CPU, Backend
 from delegatebench.backends.compiler import Compiler
 
 from .compiler import compile_model
+from .compiler.vela import installed_revision
 from .options import OPTIONS
 from .rules import RULES
 
@@ -13,7 +14,7 @@ BACKEND = Backend(
     "Arm Ethos-U",
     engines=("numpy",),
     options=OPTIONS,
-    compiler=Compiler(compile_model, RULES),
+    compiler=Compiler(installed_revision, compile_model, RULES),
     fallback=CPU,  # TensorFlow Lite Micro has no XNNPACK.
     only_when_named=True,
 )

@@ -90,6 +90,8 @@ def later_failure_text(plan: Plan) -> str:
     if not (failing := plan.later_failures()):
         return ""
     subgraph, node = failing[0]
+    if not plan.failure_at(node).blames_a_node:
+        return plan.failure_at(node).phrase
     where = "" if subgraph == plan.subgraph else f" of subgraph {subgraph}"
     others = f" and {len(failing) - 1} more" if len(failing) > 1 else ""
     return f"{plan.failure_at(node).phrase} node {node.index} ({node.label}){where}{others}"

@@ -4,23 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from delegatebench.backends.compiler import Compilation, CompiledStep, Estimate, NodeEstimate
+from delegatebench.backends.compiler import Compilation, CompiledStep
+from delegatebench.backends.estimate import Estimate, NodeEstimate
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.rules import Scope, Verdict
+from delegatebench.backends.tags import producer_named, tag_of, tagged, untagged
 from delegatebench.errors import EngineError
-from delegatebench.model import Model, Subgraph
+from delegatebench.model import Model, Node, Subgraph
 from delegatebench.model.compiled import is_compiled
 
 from ..rules import removed, rule_for, verdict_from
 from .schedule import NpuSchedule, read_schedule
-from .tags import log_name, producer_named, tagged, untagged
-from .vela import NpuOperation, Output, installed_revision, run_vela
+from .vela import NpuOperation, Output, run_vela
 
 _OTHER_MEMORIES = {"dram": "DRAM", "on_chip_flash": "on-chip flash", "off_chip_flash": "off-chip flash"}
 
 
 def compile_model(model: Model, options: OptionValues) -> Compilation:
-    revision, offered = installed_revision(), tagged(model)
+    offered = tagged(model)
     try:
         output = run_vela(offered, options)
     except EngineError as error:
@@ -36,7 +37,7 @@ def compile_model(model: Model, options: OptionValues) -> Compilation:
         steps.append(schedule.steps)
         refusals |= _refusals(Scope(model, graph, options), schedule, output.reasons)
         nodes += _node_estimates(graph, schedule, rows)
-    return Compilation(revision, steps, refusals, _estimate(output.summary, options, tuple(nodes)))
+    return Compilation(steps, refusals, _estimate(output.summary, options, tuple(nodes)))
 
 
 def _refusals(
@@ -44,10 +45,14 @@ def _refusals(
 ) -> dict[tuple[int, int], Verdict]:
     graph, refusals = scope.subgraph, {}
     for node in (graph.nodes[step.nodes[0]] for step in schedule.steps if not step.is_accelerated):
-        reason = reasons.get(log_name(graph, node), "")
+        reason = reasons.get(_log_name(graph, node), "")
         verdict = verdict_from(rule_for(reason), untagged(reason, scope.model), node, scope)
         refusals[graph.index, node.index] = removed() if node.index in schedule.removed else verdict
     return refusals
+
+
+def _log_name(graph: Subgraph, node: Node) -> str:
+    return tag_of(graph, node.output) if node.outputs else f"placeholder-for-{node.index}-OFM"
 
 
 def _rows_of(subgraph: int, model: Model, options: OptionValues, first: Output) -> Sequence[NpuOperation]:

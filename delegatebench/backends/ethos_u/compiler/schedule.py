@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from delegatebench.backends.compiler import CompiledStep
+from delegatebench.backends.tags import producer_named, tensor_named
 from delegatebench.errors import EngineError
 from delegatebench.model import Node, Op, Subgraph
 from delegatebench.model.compiled import is_compiled
 
-from .tags import producer_named, tensor_named
 from .vela import NpuOperation
 
 

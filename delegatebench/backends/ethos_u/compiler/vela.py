@@ -1,35 +1,33 @@
-"""Running Vela, and reading the files that it writes. It is native code, so it gets a process of its own."""
+"""Running Vela, and reading the files that it writes."""
 
 import csv
 import re
-import signal
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from delegatebench.backends.compiler_process import (
+    MODEL_FILE,
+    Finished,
+    folder_with,
+    package_revision,
+    run_compiler,
+)
 from delegatebench.backends.options import OptionValues
 from delegatebench.errors import (
     ConfigError,
     EngineCrashError,
     EngineError,
-    EngineTimeoutError,
-    EngineUnavailableError,
 )
 from delegatebench.files import read_text
 from delegatebench.model import Model
 from delegatebench.model.reader import read_bytes
-from delegatebench.model.writer import save_model
-from delegatebench.termination import cleaning_up_if_terminated
 
 from ..options import OPTIONS, VELAS_INI
 
 PACKAGE = "ethos-u-vela"
-TIMEOUT_SECS = 900
 MAX_INI_BYTES = 1_000_000
 _INI = "system.ini"
 _REASON = re.compile(r"^Warning \(supported operators\) .*ofm: '(.*)'\nReason: (.*(?:\n(?:  |\S).*)*)", re.M)
@@ -55,24 +53,16 @@ class Output:
 
 
 def installed_revision() -> str:
-    try:
-        return f"{PACKAGE} {metadata.version(PACKAGE)}"
-    except metadata.PackageNotFoundError as cause:
-        raise EngineUnavailableError(
-            "Arm's compiler for the Ethos-U, Vela, is not installed.",
-            fix="Install it with: pip install 'delegatebench[ethos-u]'",
-        ) from cause
+    return package_revision(PACKAGE, "Arm's compiler for the Ethos-U, Vela,", "ethos-u")
 
 
 def run_vela(model: Model, options: OptionValues) -> Output:
     if options["config"] == VELAS_INI:
         options = {**options, "config": None}
-    with cleaning_up_if_terminated(), TemporaryDirectory(prefix="delegatebench-") as name:
-        folder = Path(name)
-        save_model(model, folder / "model.tflite")
+    with folder_with(model) as folder:
         if options["config"]:
             _copy_ini(options, folder / _INI)
-        log = _call(folder, ["model.tflite", "--output-dir=.", "--enable-debug-db", *_flags(options)])
+        log = _call(folder, [MODEL_FILE, "--output-dir=.", "--enable-debug-db", *_flags(options)])
         (summary_file,) = folder.glob("model_summary_*.csv")
         (summary,) = csv.DictReader(summary_file.read_text("utf-8").splitlines())
         return Output(
@@ -99,32 +89,20 @@ def _flags(options: OptionValues) -> Iterator[str]:
 
 def _call(folder: Path, arguments: list[str]) -> str:
     command = [sys.executable, "-X", "utf8", "-m", "ethosu.vela", *arguments]
-    try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=TIMEOUT_SECS,
-        )
-    except subprocess.TimeoutExpired as cause:
-        raise EngineTimeoutError(f"Vela did not finish in {TIMEOUT_SECS} s.") from cause
-    if done.returncode:
+    done = run_compiler("Vela", command, folder)
+    if done.status:
         raise _failure(done)
     return done.stdout
 
 
-def _failure(done: subprocess.CompletedProcess[str]) -> ConfigError | EngineError:
-    if done.returncode < 0:
+def _failure(done: Finished) -> ConfigError | EngineError:
+    if done.crash:
         return EngineCrashError(
-            f"Vela crashed on this model: {signal.strsignal(-done.returncode)}.",
+            f"Vela crashed on this model: {done.crash}.",
             fix="Leave out the ops that it may not know, with partitioning.exclude_ops.",
         )
     if not (raised := _EXCEPTION.search(done.stderr)):
-        last_words = " ".join((done.stderr or done.stdout).splitlines()[-1:])
-        return EngineError(f"Vela ended with status {done.returncode}. {last_words}".strip())
+        return EngineError(f"Vela ended with status {done.status}. {done.last_line}".strip())
     words = (
         " ".join(raised[2].split()).removeprefix("Compilation failed: ").replace("Error: ", "").rstrip(".")
     )

@@ -1,6 +1,6 @@
-"""Vela's log and output know a node only by its tensors' names, which a file may repeat or leave empty.
+"""A compiler's log and output know a node only by its tensors' names, which a file may repeat or leave empty.
 
-So Vela gets a copy in which each name is a tag that holds the tensor's place.
+So it gets a copy in which each name is a tag that holds the tensor's place.
 """
 
 import re
@@ -14,7 +14,7 @@ _TAG = re.compile(r"@(\d+)\.(\d+)@")
 
 def tagged(model: Model) -> Model:
     graphs = (
-        replace(graph, tensors=tuple(replace(tensor, name=_tag(graph, tensor)) for tensor in graph.tensors))
+        replace(graph, tensors=tuple(replace(tensor, name=tag_of(graph, tensor)) for tensor in graph.tensors))
         for graph in model.subgraphs
     )
     return replace(model, subgraphs=tuple(graphs))
@@ -29,7 +29,7 @@ def untagged(text: str, model: Model) -> str:
 
 
 def tensor_named(name: str, graph: Subgraph) -> Tensor | None:
-    """The tensor that Vela means by a name. None for one that Vela made."""
+    """The tensor that the compiler means by a name. None for one that it made."""
     tag = _TAG.fullmatch(name)
     return graph.tensors[int(tag[2])] if tag and int(tag[1]) == graph.index else None
 
@@ -39,9 +39,5 @@ def producer_named(name: str, graph: Subgraph) -> Node | None:
     return graph.producer(tensor) if tensor else None
 
 
-def log_name(graph: Subgraph, node: Node) -> str:
-    return _tag(graph, node.output) if node.outputs else f"placeholder-for-{node.index}-OFM"
-
-
-def _tag(graph: Subgraph, tensor: Tensor) -> str:
+def tag_of(graph: Subgraph, tensor: Tensor) -> str:
     return f"@{graph.index}.{tensor.index}@"
