@@ -51,6 +51,8 @@ class Backend:
         None  # Who may refuse more than the rules do, which makes a plan an upper bound.
     )
     compiler: Compiler | None = None  # The vendor's, which decides in place of rules where it is installed.
+    integer_only: bool = False  # `optimize` gives it a model that is all int8.
+    float_only: bool = False  # It computes in float whatever the file stores, so int8 wins it no time.
     policy: Policy = field(default_factory=Policy)
     fallback: str = DEFAULT_DELEGATE
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()

@@ -12,6 +12,7 @@ BACKEND = Backend(
     name_of(__name__),
     "Android GPU delegate",
     engines=("numpy",),
+    float_only=True,
     revision=LITERT_REVISION,
     options=OPTIONS,
     rules=RULES,

@@ -13,6 +13,7 @@ BACKEND = Backend(
     name_of(__name__),
     "Arm Ethos-U",
     engines=("numpy",),
+    integer_only=True,
     options=OPTIONS,
     compiler=Compiler(installed_revision, compile_model, RULES),
     fallback=CPU,  # TensorFlow Lite Micro has no XNNPACK.

@@ -15,6 +15,7 @@ BACKEND = Backend(
     name_of(__name__),
     "LiteRT's GPU accelerator",
     engines=("numpy", "litert"),
+    float_only=True,
     revision=LITERT_REVISION,
     options=OPTIONS,
     rules=RULES,

@@ -13,6 +13,7 @@ BACKEND = Backend(
     name_of(__name__),
     "Hexagon",
     engines=("numpy",),
+    integer_only=True,
     revision=LITERT_REVISION,
     lifecycle=Lifecycle.DEPRECATED,
     options=OPTIONS,

@@ -14,6 +14,7 @@ BACKEND = Backend(
     name_of(__name__),
     "Metal",
     engines=("numpy",),
+    float_only=True,
     revision=LITERT_REVISION,
     options=OPTIONS,
     rules=RULES,
