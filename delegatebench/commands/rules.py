@@ -13,6 +13,7 @@ from delegatebench.partitioning.core_rules import CORE_RULES
 from delegatebench.records import Record
 from delegatebench.results.report import Envelope
 from delegatebench.rewrite.catalogue import all_rewrites
+from delegatebench.rewrite.declaration import Trigger
 from delegatebench.rewrite.ordering import MOVE_FIRST
 from delegatebench.rewrite.shaping import FREEZE
 
@@ -55,6 +56,7 @@ class RewriteEntry(Record):
     pattern: str
     replacement: str
     exactness: str
+    optimize_only: bool = False  # It cures no refusal, and is kept where it is measured to be faster.
 
 
 class Catalog(Envelope):
@@ -88,8 +90,16 @@ def catalog(subject: str | None = None) -> Catalog:
 
 def _rewrites() -> tuple[RewriteEntry, ...]:
     every = sorted((FREEZE, MOVE_FIRST, *all_rewrites()), key=lambda each: each.id)
+    for_speed = {each.id for each in all_rewrites() if each.trigger is Trigger.SPEED}
     return tuple(
-        RewriteEntry(**{name: getattr(each, name) for name in RewriteEntry.model_fields}) for each in every
+        RewriteEntry(
+            id=each.id,
+            pattern=each.pattern,
+            replacement=each.replacement,
+            exactness=each.exactness,
+            optimize_only=each.id in for_speed,
+        )
+        for each in every
     )
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from delegatebench.analysis.facts import NotKnownError, evaluate
 from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.analysis.walk import Passes, walk
 from delegatebench.model import Array, DType, Model, Node, Op, OpKind, Quantization, Subgraph, Tensor
-from delegatebench.model.editor import Editor
+from delegatebench.model.editor import Editor, may_change_state
 from delegatebench.rewrite.preconditions import (
     NotApplicableError,
     OpenSizeError,
@@ -40,6 +41,7 @@ from delegatebench.rewrite.versions import needed_version
 
 WHOLE = slice(None, None, 1)
 _TRIAL_SIZE = 64
+_LONGEST_DEAD_CHAIN = 8
 _AT_RUN_TIME = "an operand that must be a constant is computed at run time"
 
 
@@ -54,6 +56,21 @@ class Workbench:
     peaks: Mapping[int, float] = field(default_factory=dict)  # The largest magnitudes that were seen.
     shared: dict[object, Tensor] = field(default_factory=dict)
     new_shapes: dict[int, Extents] = field(default_factory=dict)  # Of the tensors that drafts made.
+    static_values: dict[int, Array] = field(default_factory=dict)  # Those that were asked for.
+
+    @cached_property
+    def static(self) -> set[int]:
+        """The tensors that the graph computes from constants alone."""
+        found = set[int]()
+        for node in self.graph.nodes:
+            operands = node.present_inputs
+            if operands and all(t.is_constant or t.index in found for t in operands):
+                found.update(() if may_change_state(node) else (tensor.index for tensor in node.outputs))
+        return found
+
+    @cached_property
+    def outputs(self) -> set[int]:
+        return {tensor.index for tensor in self.graph.outputs}
 
 
 class Draft:
@@ -97,6 +114,29 @@ class Draft:
 
     def readers(self, tensor: Tensor) -> list[Node]:
         return self._editor.consumers(tensor)
+
+    def live_readers(self, tensor: Tensor) -> list[Node]:
+        """Without the nodes that earlier rewrites absorbed, which stay until the pass ends."""
+        return [node for node in self.readers(tensor) if self._is_live(node, _LONGEST_DEAD_CHAIN)]
+
+    def _is_live(self, node: Node, depth: int) -> bool:
+        if not depth or may_change_state(node) or node.index == self.node.index:
+            return True
+        readers = (reader for tensor in node.outputs for reader in self._editor.consumers(tensor))
+        is_output = any(tensor.index in self.workspace.outputs for tensor in node.outputs)
+        return is_output or any(self._is_live(reader, depth - 1) for reader in readers)
+
+    def is_private(self, tensor: Tensor, nodes: Container[int]) -> bool:
+        """Whether only the nodes with these indices need it."""
+        is_output = tensor.index in self.workspace.outputs
+        return not is_output and all(reader.index in nodes for reader in self.live_readers(tensor))
+
+    def absorb_private(self, tensor: Tensor, *ops: OpKind) -> Node:
+        """As `absorb`, where the producer will then be dead, so that its work is not done twice."""
+        node = self.absorb(tensor, *ops)
+        pattern = {each.index for each in (self.node, *self.absorbed)}
+        require(self.is_private(tensor, pattern), f"the result of its {node.label} is read elsewhere too")
+        return node
 
     def value(self, tensor: Tensor) -> Array:
         """Of a constant, or of one that the model stores as float16, integers or a sparse tensor."""
@@ -208,13 +248,16 @@ class Draft:
         self.add(kind, inputs, [output], **options)
         return output
 
+    def copy(self, node: Node, inputs: Sequence[Tensor | None], output: Tensor, **options: Any) -> Tensor:
+        """That node's op and options, on other operands."""
+        self.add(node.kind, inputs, [output], like=node, **options)
+        return output
+
     def again(
         self, inputs: Sequence[Tensor | None], shape: Sequence[Extent] | None = None, **options: Any
     ) -> Tensor:
         """The node's own op and options, on other operands."""
-        output = self.tensor(self.node.output, shape)
-        self.add(self.node.kind, inputs, [output], like=self.node, **options)
-        return output
+        return self.copy(self.node, inputs, self.tensor(self.node.output, shape), **options)
 
     def math(self, kind: Op, *operands: Tensor | float) -> Tensor:
         """An elementwise op, on numbers too."""

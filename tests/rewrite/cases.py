@@ -5,6 +5,7 @@ A case builds a graph from `rng`. The rewrite is tried on the node that makes th
 
 import struct
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -16,6 +17,8 @@ from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
 F32, I32, I64, I8, U8, BOOL = DType.FLOAT32, DType.INT32, DType.INT64, DType.INT8, DType.UINT8, DType.BOOL
 UNIT = {"stride_h": 1, "stride_w": 1}
 MATCHES, MISSES = {}, {}
+# An infinity that reaches the convolution spoils its neighbouring columns too, through the weights of 0.
+SPREADS_INFINITIES = {"conv.lanes_16", "conv.lanes_32"}
 
 
 class Graph(GraphBuilder):
@@ -886,3 +889,160 @@ def scaled_sum(g, gain=9000.0, factor=1e-3):
 
 case("fp16.variance", variance, lambda g: variance(g, gain=1.0))
 case("fp16.sum", scaled_sum, lambda g: scaled_sum(g, gain=1.0), lambda g: scaled_sum(g, factor=2.0))
+
+
+def static_table(g, repeats=1):
+    """Its nodes pass through a result that is larger than their constants."""
+    rows = g.do(Op.GATHER, g.weights(40, 8), g.ints(g.rng.integers(0, 40, 90)))
+    mean = g.do(Op.MEAN, g.do(Op.TANH, rows), g.ints([0]), keep_dims=True)
+    return g.do(Op.TILE, mean, g.ints([repeats, 1]))
+
+
+case(
+    "fold.static",
+    static_table,
+    lambda g: static_table(g, repeats=500),
+    lambda g: half(g, 1, 8),
+    lambda g: g.do(Op.TRANSPOSE, half(g, 8, 300), g.ints([1, 0])),
+    lambda g: g.do(Op.RANDOM_UNIFORM, g.ints([1, 8]), dtype=F32, seed=1),
+)
+
+
+def layer_operands(g, kind, image, shape):
+    """An input of a fixed size, weights and a bias, and the fields of the node that reads them."""
+    if kind in (F32, DType.FLOAT16):
+        stored = g.weights if kind is F32 else lambda *extents: half(g, *extents)
+        return g.reshape(g.input(image), *image), stored(*shape), stored(shape[0]), {}
+    x = g.reshape(g.input(image, kind, g.scale()), *image)
+    if kind is I8:
+        weights = int8_weights(g, shape)
+    else:
+        weights = g.constant(g.rng.integers(0, 256, shape), U8, Quantization.of(0.003, 120))
+    scales = Quantization.of(weights.quantization.scales * x.quantization.scales)
+    bias = g.constant(g.rng.integers(-99, 99, shape[0]), I32, scales)
+    return x, weights, bias, {"dtype": kind, "quantization": g.scale(), "version": 3}
+
+
+def narrow_convolution(g, kind=F32, channels=None, window=None, **options):
+    shape = (channels or g.n(1, 4), g.n(1, 3), window or g.n(5, 7), g.n(1, 3))
+    x, weights, bias, fields = layer_operands(g, kind, (g.n(1, 2), 7, g.n(40, 48), shape[3]), shape)
+    options = {
+        "stride_h": g.n(1, 2),
+        "stride_w": g.n(1, 2),
+        "padding": g.pick(Padding.SAME, Padding.VALID),
+        "fused_activation_function": g.pick(Activation.NONE, Activation.RELU),
+    } | options
+    return g.do(Op.CONV_2D, x, weights, bias, **fields, **options)
+
+
+for _kind in (F32, DType.FLOAT16, I8, U8):
+    matches("conv.lanes_16", "conv.lanes_32")(partial(narrow_convolution, kind=_kind))
+matches("conv.lanes_32")(partial(narrow_convolution, channels=16, window=15, stride_w=1))
+misses("conv.lanes_16")(partial(narrow_convolution, channels=16))
+for _options in ({"channels": 17}, {"window": 1}, {"dilation_w_factor": 2}):
+    misses("conv.lanes_16", "conv.lanes_32")(partial(narrow_convolution, **_options))
+misses("conv.lanes_16", "conv.lanes_32")(
+    lambda g: g.do(
+        Op.CONV_2D,
+        g.input((1, 4, 32, 1), shape_signature=(1, 4, -1, 1)),
+        g.weights(1, 1, 5, 1),
+        g.weights(1),
+        **UNIT,
+    )
+)
+
+
+def spreading_convolution(g, kind=F32, overlap=0, crop=0):
+    (height, width, depth, channels), block = g.dims(4), g.n(2, 3)
+    shape = (channels, block + overlap, block + overlap, depth)
+    x, weights, bias, fields = layer_operands(g, kind, (1, height, width, depth), shape)
+    result = g.ints([1, height * block - crop, width * block, channels])
+    operands = result, weights, x, *g.pick([bias], [])
+    return g.do(
+        Op.TRANSPOSE_CONV, *operands, stride_h=block, stride_w=block, **{"dtype": F32, "version": 3} | fields
+    )
+
+
+def mediapipe_spreading(g, height=2, padding=None):
+    operands = g.input((1, height, 4, 2)), half(g, 3, 2, 2, 2), half(g, 3)
+    return g.do(TRANSPOSE_CONV_BIAS, *operands, custom_options=struct.pack("<3i", padding or g.n(1, 2), 2, 2))
+
+
+case(
+    "transpose_conv.depth_to_space",
+    mediapipe_spreading,
+    partial(mediapipe_spreading, height=3, padding=1),
+    partial(spreading_convolution, overlap=1),
+    partial(spreading_convolution, crop=1),
+)
+
+
+def mediapipe_open(g, is_upsampled):
+    x = g.input((1, 2, 2, 8), shape_signature=(1, -1, -1, 8))
+    x = g.do(Op.DEPTH_TO_SPACE, x, block_size=2) if is_upsampled else x
+    operands = g.do(Op.MUL, x, x), g.weights(3, 2, 2, 2 if is_upsampled else 8), g.weights(3)
+    return g.do(TRANSPOSE_CONV_BIAS, *operands, custom_options=struct.pack("<3i", 1, 2, 2))
+
+
+case(
+    "transpose_conv.depth_to_space",
+    partial(mediapipe_open, is_upsampled=True),
+    partial(mediapipe_open, is_upsampled=False),
+)
+for _kind in (F32, DType.FLOAT16, I8, U8):
+    matches("transpose_conv.depth_to_space")(partial(spreading_convolution, kind=_kind))
+
+
+def attention_block(g, tokens):
+    """As PyTorch exports it."""
+
+    def linear(x, **options):
+        weights = g.constant(np.float32(g.rng.normal(size=(6, 6)) / 6))
+        return g.do(Op.FULLY_CONNECTED, x, weights, g.weights(6), version=5, **options)
+
+    def heads(*order):
+        split = g.reshape(linear(x, keep_num_dims=True), 1, tokens, 2, 3)
+        return g.do(Op.TRANSPOSE, split, g.ints(order))
+
+    x = g.do(Op.TANH, g.input((1, tokens, 6)))
+    scores = g.do(Op.BATCH_MATMUL, g.reshape(heads(0, 2, 1, 3), 2, tokens, 3), heads(0, 2, 3, 1))
+    shares = g.do(Op.SOFTMAX, g.do(Op.ADD, scores, g.weights(1, 1, tokens, tokens)), beta=1.0)
+    mixed = g.do(Op.TRANSPOSE, g.do(Op.BATCH_MATMUL, shares, heads(0, 2, 1, 3)), g.ints([0, 2, 1, 3]))
+    total = g.do(Op.ADD, linear(g.reshape(mixed, tokens, 6)), x)
+    mean = g.reshape(g.do(Op.MEAN, total, g.ints([0, 2])), 1, tokens, 1)
+    return linear(g.do(Op.SUB, total, mean), keep_num_dims=True)
+
+
+def some_rows(g, x, tokens):
+    row = g.n(0, tokens - 2)
+    strided = map(g.ints, ([0, -1, 0], [0, 0, 0], [1, 1, 1]))
+    return g.pick(
+        lambda: g.do(Op.SLICE, x, g.ints([0, row, 0]), g.ints([1, g.n(1, 2), 6])),
+        lambda: g.do(Op.STRIDED_SLICE, x, *strided, begin_mask=5, end_mask=5, shrink_axis_mask=2),
+        lambda: g.do(Op.GATHER, x, g.ints(row), axis=1),
+    )()
+
+
+def rows_of_dense(g, kind=F32, after=lambda x: x):
+    x, weights, bias, fields = layer_operands(g, kind, (1, 6, 4), (6, 4))
+    fields["version"] = 5
+    return some_rows(g, after(g.do(Op.FULLY_CONNECTED, x, weights, bias, keep_num_dims=True, **fields)), 6)
+
+
+def rows_of_an_output(g):
+    whole = attention_block(g, 4)
+    return [whole, some_rows(g, whole, 4)]
+
+
+case(
+    "slice.early",
+    lambda g: some_rows(g, attention_block(g, tokens := g.n(4, 6)), tokens),
+    rows_of_an_output,
+    lambda g: rows_of_dense(
+        g, after=lambda x: g.do(Op.SUB, x, g.do(Op.MEAN, x, g.ints([1]), keep_dims=True))
+    ),
+    lambda g: rows_of_dense(g, after=lambda x: g.do(Op.TRANSPOSE, x, g.ints([0, 2, 1]))),
+    lambda g: rows_of_dense(g, after=lambda x: g.do(Op.CUMSUM, x, g.ints(1))),
+)
+for _kind in (DType.FLOAT16, U8):
+    matches("slice.early")(partial(rows_of_dense, kind=_kind))

@@ -19,7 +19,7 @@ from delegatebench.rewrite.declaration import EXACTNESS, Rewrite, Trigger
 from delegatebench.rewrite.near_misses import refused_nodes
 from delegatebench.rewrite.shaping import open_inputs, with_running_shapes
 from delegatebench.rewrite.strides import strided_items
-from tests.rewrite.cases import MATCHES
+from tests.rewrite.cases import MATCHES, SPREADS_INFINITIES
 from tests.rewrite.forcing import built, forced
 from tests.rewrite.random_graphs import Surrounded, random_chain
 from tests.rewrite.runner import Runner
@@ -237,7 +237,8 @@ class Differential:
         # Along a chain or in an LSTM, an infinity becomes NaN, and which clamp drops that is chance.
         engines = ("reference",) if trial.label.startswith(("chain", "lstm")) else ENGINES
         faults, refused = self._compare(trial, ENGINES, feeds, "{}")
-        faults += self._compare(trial, engines, masked, "{}")[0]
+        if SPREADS_INFINITIES.isdisjoint(each.id for each in trial.rewrites):
+            faults += self._compare(trial, engines, masked, "{}")[0]
         return [*faults, *(["the original never runs"] if len(refused) == len(feeds) else [])]
 
     def _at_other_sizes(self, trial, rng):
@@ -251,6 +252,9 @@ class Differential:
         if not trial.is_frozen:
             faults, refused = self._compare(trial, ("reference", "xnnpack"), feeds, "{}, resized")
         ids = set() if trial.is_frozen else {each.id for each in trial.rewrites}
+        if "transpose_conv.depth_to_space" in ids:  # Its convolution makes groups of more channels.
+            shapes = {name: [value.shape for value in feeds[name]] for name in refused}
+            refused = [name for name in refused if not _only_happens_to_run(trial.result, shapes[name])]
         graph = trial.result.subgraphs[0]
         has_idle_guard = any(
             not graph.consumers(n.output) and n.output not in graph.outputs

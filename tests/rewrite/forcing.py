@@ -31,7 +31,9 @@ def built(build, seed, graph_type=Graph):
     results = build(graph)
     results = [results] if isinstance(results, Tensor) else results
     last = graph.nodes[-1]
-    if seed % 2 or all(tensor.is_constant for tensor in last.present_inputs) or last.op is Op.SHAPE:
+    if not graph.inputs:  # As in a model, what follows from constants alone then meets an input.
+        results = [graph.do(Op.ADD, each, graph.input((1,), each.dtype)) for each in results]
+    elif seed % 2 or all(tensor.is_constant for tensor in last.present_inputs) or last.op is Op.SHAPE:
         results = [graph.do(Op.EXPAND_DIMS, each, graph.ints(0)) for each in results]
     model = finished(graph, *results)
     return model, model.subgraphs[0].nodes[last.index]

@@ -1,10 +1,10 @@
 """The report of `rules`. The pages under docs/backends/ are drawn from the same blocks."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from delegatebench.backends.rules import WRONG_RESULT
-from delegatebench.commands.rules import BackendEntry, Catalog, OptionEntry, RuleEntry
+from delegatebench.commands.rules import BackendEntry, Catalog, OptionEntry, RewriteEntry, RuleEntry
 from delegatebench.reports.blocks import Block, Facts, Heading, Item, Items, Paragraph, Span, Table
 
 
@@ -15,8 +15,9 @@ def blocks(report: Catalog) -> Iterator[Block]:
         yield from _overview(report)
     elif report.rewrites:
         yield Heading("Rewrites of fix", level=1)
-        rows = [[each.id, each.exactness, each.pattern, each.replacement] for each in report.rewrites]
-        yield Table(["Rewrite", "Exactness", "Pattern", "Becomes"], rows)
+        yield _rewrites(each for each in report.rewrites if not each.optimize_only)
+        yield Heading("Rewrites that only optimize uses")
+        yield _rewrites(each for each in report.rewrites if each.optimize_only)
     else:
         for rule in report.rules:
             yield Heading(rule.id, level=1)
@@ -49,6 +50,11 @@ def _overview(report: Catalog) -> Iterator[Block]:
     yield Paragraph(", ".join(each.id for each in report.rewrites))
     more = "`delegatebench rules BACKEND` lists its options and rules. `rules rewrites` explains these."
     yield Paragraph(Span(more, "dim"))
+
+
+def _rewrites(entries: Iterable[RewriteEntry]) -> Table:
+    rows = [[each.id, each.exactness, each.pattern, each.replacement] for each in entries]
+    return Table(["Rewrite", "Exactness", "Pattern", "Becomes"], rows)
 
 
 def _backend(backend: BackendEntry) -> Iterator[Block]:

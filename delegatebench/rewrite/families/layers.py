@@ -46,7 +46,12 @@ def flat_dense(node: Node, draft: Draft) -> Tensor:
 def zero_bias(node: Node, draft: Draft) -> Tensor:
     source, weights = node.input(0), node.input(1)
     fixed_shape(draft.shape(weights))
-    recognise(not node.optional_input(2) and source.dtype in (DType.FLOAT32, DType.INT8, DType.UINT8))
+    recognise(not node.optional_input(2))
+    return draft.again([source, weights, zeros_for_bias(source, weights, node.output.shape[-1], draft)])
+
+
+def zeros_for_bias(source: Tensor, weights: Tensor, channels: int, draft: Draft) -> Tensor:
+    recognise(source.dtype in (DType.FLOAT32, DType.INT8, DType.UINT8))
     like = source
     if source.dtype is not DType.FLOAT32 and weights.quantization:
         like = replace(
@@ -54,7 +59,7 @@ def zero_bias(node: Node, draft: Draft) -> Tensor:
             dtype=DType.INT32,
             quantization=Quantization.of(weights.quantization.scales * source.scale),
         )
-    return draft.again([source, weights, draft.constant(np.zeros(node.output.shape[-1]), like)])
+    return draft.constant(np.zeros(channels), like)
 
 
 @rewrite(

@@ -116,7 +116,7 @@ def dilated_convolution(node: Node, draft: Draft) -> Tensor:
     output = draft.tensor(convolution.output, shape)
     draft.add(
         convolution.op,
-        [image if is_same else _padded(image, pads, draft), *convolution.inputs[1:]],
+        [image if is_same else zero_padded(image, pads, draft), *convolution.inputs[1:]],
         [output],
         like=convolution,
         padding=Padding.SAME if is_same else Padding.VALID,
@@ -126,7 +126,7 @@ def dilated_convolution(node: Node, draft: Draft) -> Tensor:
     return draft.reshape(output, draft.shape(node.output)) if is_line else output
 
 
-def _padded(image: Tensor, pads: list[list[int]], draft: Draft) -> Tensor:
+def zero_padded(image: Tensor, pads: list[list[int]], draft: Draft) -> Tensor:
     if not np.any(pads):
         return image
     table = [[0, 0], *pads, [0, 0]]
@@ -195,7 +195,7 @@ def pool_padding(node: Node, draft: Draft) -> Tensor:
     if is_same:
         return draft.again([image], padding=Padding.SAME)
     if is_not_negative(image, draft):
-        return draft.again([_padded(image, pads, draft)])
+        return draft.again([zero_padded(image, pads, draft)])
     for axis, (before, after) in enumerate(pads, 1):
         first = [draft.take(image, axis, 0, 1)] if before else []
         last = [draft.take(image, axis, -1, 1)] if after else []

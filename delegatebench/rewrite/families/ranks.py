@@ -12,7 +12,7 @@ from delegatebench.rewrite.preconditions import recognise, require
 from delegatebench.rewrite.sizes.extents import Extents, aligned, around, product, with_extent
 
 RANK = 4
-_ELEMENTWISE = (
+ELEMENTWISE = (
     *(Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MAXIMUM, Op.MINIMUM, Op.POW, Op.SQUARED_DIFFERENCE, *COMPARISONS),
     *(Op.ABS, Op.NEG, Op.EXP, Op.LOG, Op.SQRT, Op.RSQRT, Op.SQUARE, Op.SIN, Op.COS, Op.FLOOR, Op.SELECT_V2),
     *(Op.RELU, Op.RELU6, Op.LEAKY_RELU, Op.ELU, Op.GELU, Op.HARD_SWISH, Op.LOGISTIC, Op.TANH),
@@ -83,7 +83,7 @@ def permuted(source: Tensor, shape: Extents, order: Sequence[int], draft: Draft)
 
 @rewrite(
     "rank.elementwise",
-    ops=_ELEMENTWISE,
+    ops=ELEMENTWISE,
     pattern="An elementwise op at another rank than 4",
     replacement="The op at rank 4, between reshapes",
     any_size=True,

@@ -1,18 +1,19 @@
 """The lengths of every tensor of a subgraph, at all the sizes that it runs at."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeAlias
 
 from delegatebench.analysis.facts import MALFORMED
 from delegatebench.analysis.op_groups import LOOPS, SHAPE_READERS, VIEWS
 from delegatebench.analysis.prepare import prepare
-from delegatebench.model import Model, Node, Subgraph, Tensor
+from delegatebench.model import Model, Node, Op, Subgraph, Tensor
 from delegatebench.model.entry import Entry
 from delegatebench.rewrite.preconditions import NotApplicableError
 from delegatebench.rewrite.sizes.extents import Extent, Extents, Open, count_open, stored_shape
 from delegatebench.rewrite.sizes.pins import Pins
-from delegatebench.rewrite.sizes.rules import RULES, Operands
+from delegatebench.rewrite.sizes.rules import RULES, Operands, lengths_in
 
 Axis: TypeAlias = tuple[int, int]  # A tensor's index, and one of its axes.
 
@@ -34,6 +35,7 @@ class Sizes:
         self.pins, self.unknown, self._free = Pins(), set(unknown), free
         self._shapes: dict[int, Extents] = {}
         self._measured: dict[int, Extents] = {}  # The lengths that a tensor's values follow from.
+        self._lengths: dict[int, Extents] = {}  # A tensor's values, where each is a length or a constant.
         for index, shape in inputs.items():
             self._assign(index, shape)
         for node in nodes:
@@ -73,10 +75,17 @@ class Sizes:
                 shape = tuple(map(Open.new, tensor.shape))
                 self.pins.leave_free(shape)
             self._assign(tensor.index, shape)
+        if is_known or node.op is Op.SHAPE:
+            with suppress(NotApplicableError, *MALFORMED):
+                if values := lengths_in(self._operands(node)):
+                    self._lengths[node.output.index] = values
+
+    def _operands(self, node: Node) -> Operands:
+        return Operands(node, self._shape, self.pins, self._lengths)
 
     def _by_rule(self, node: Node) -> list[Extents] | None:
         try:
-            found = RULES[node.kind](Operands(node, self._shape, self.pins))
+            found = RULES[node.kind](self._operands(node))
         except (NotApplicableError, *MALFORMED):
             return None
         shapes = found if isinstance(found, list) else [found] * len(node.outputs)

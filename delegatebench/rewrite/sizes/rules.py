@@ -3,7 +3,7 @@
 A rule may be missing, or fail on an operand that is no constant. Every axis is then taken to change.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -31,6 +31,7 @@ class Operands:
     node: Node
     extents: Callable[[Tensor], Extents]
     pins: Pins
+    lengths: Mapping[int, Extents]  # The values of the tensors that were put together from shapes.
 
     def shape(self, position: int) -> Extents:
         return self.extents(self.node.input(position))
@@ -40,6 +41,10 @@ class Operands:
 
     def integers(self, position: int) -> list[int]:
         return [int(value) for value in self.node.input(position).value().flat]
+
+    def values(self, position: int) -> Extents:
+        """Of a constant, or of lengths that the model read from a shape."""
+        return self.lengths.get(self.node.input(position).index) or tuple(self.integers(position))
 
     def axis(self, position: int, rank: int) -> int:
         return self.integers(position)[0] % rank
@@ -102,7 +107,7 @@ def _between_batches(operands: Operands) -> Extents:
 
 
 def _written_in(position: int) -> Rule:
-    return lambda operands: tuple(operands.integers(position))
+    return lambda operands: operands.values(position)
 
 
 def _dense(operands: Operands) -> Extents:
@@ -127,13 +132,28 @@ def _reshape(operands: Operands) -> Extents:
     """A written-in shape pins every length. Others with the same product would only scramble the values."""
     node, size = operands.node, product(operands.shape(0))
     operand = node.optional_input(1)
-    target = operands.integers(1) if operand and operand.rank == 1 else list(node.options.new_shape or ())
+    target = operands.values(1) if operand and operand.rank == 1 else tuple(node.options.new_shape or ())
     if -1 in target:
         rest = -fixed(product(target))
         return tuple(size // rest if extent == -1 else extent for extent in target)
     if stored(size) == node.output.size:
-        operands.pins.pin([size])
-    return tuple(target)
+        operands.pins.imply(target, [size])
+    return target
+
+
+def lengths_in(operands: Operands) -> Extents | None:
+    """The values of the node's result, where it reads a shape or moves such values about."""
+    node = operands.node
+    if node.op is Op.SHAPE:
+        return operands.shape(0)
+    if not any(tensor.index in operands.lengths for tensor in node.present_inputs) or node.output.rank > 1:
+        return None
+    if node.op in (Op.PACK, Op.CONCATENATION):
+        return tuple(value for position in range(len(node.inputs)) for value in operands.values(position))
+    if node.op is Op.STRIDED_SLICE:
+        (item,), values = strided_items(node, Tensor.value), operands.values(0)
+        return values[item] if isinstance(item, slice) else None if item is NEW_AXIS else (values[item],)
+    return None
 
 
 def _squeeze(operands: Operands) -> Extents:
