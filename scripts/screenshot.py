@@ -30,7 +30,7 @@ def screenshot() -> bytes:
         # The most fragmented placement shows the most.
         plans = [result.placement for result in report.results]
         chosen = plans.index(max(plans, key=lambda plan: plan.coverage.partitions if plan else 0))
-        browser.find(f'[data-choose="{chosen}"] button').click()
+        browser.find(f'[data-choose="{chosen}"]').click()
         browser.find(".node.left").click()
         explorer = browser.find("#explorer").rect
         picture = Image.open(io.BytesIO(browser.driver.get_screenshot_as_png()))

@@ -3,34 +3,43 @@
 Every string is plain text: a renderer escapes it, and never reads markup in it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import wraps
-from typing import Literal, ParamSpec, Self, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 from delegatebench.text import printable
 
+if TYPE_CHECKING:
+    from delegatebench.partitioning.plan import Plan
+
 Tone: TypeAlias = Literal["plain", "strong", "dim", "good", "warn", "bad"]
+NodeId: TypeAlias = tuple[int, int]  # A subgraph's index, and a node's.
+
+
+@dataclass(frozen=True)
+class Link:
+    """What a click shows in the HTML page's graph: a result's own plan, and some of its nodes."""
+
+    plan: "Plan"
+    nodes: Sequence[NodeId] = ()
 
 
 @dataclass(frozen=True)
 class Span:
     text: str
     tone: Tone = "plain"
+    link: Link | None = None
+    bar: Sequence[tuple[str, float]] = ()  # Drawn in HTML only: each stretch's role, and its share of 1.
 
 
 Line: TypeAlias = str | Span | Sequence[str | Span]
 
 
 @dataclass(frozen=True)
-class _Block:
-    is_excerpt: bool = field(default=False, kw_only=True)
-
-
-@dataclass(frozen=True)
-class Heading(_Block):
+class Heading:
     text: Line
     level: Literal[1, 2] = 2
+    is_apart: bool = False  # What follows is about the whole report, and not the title above it.
 
     @classmethod
     def of(cls, name: str, detail: str, level: Literal[1, 2] = 2) -> Self:
@@ -39,26 +48,27 @@ class Heading(_Block):
 
 
 @dataclass(frozen=True)
-class Paragraph(_Block):
+class Paragraph:
     text: Line
     is_command: bool = False  # It stays on one line, to be pasted.
 
 
 @dataclass(frozen=True)
-class Facts(_Block):
+class Facts:
     rows: Sequence[tuple[str, Line]]
 
 
 @dataclass(frozen=True)
-class Table(_Block):
-    """A title that starts with ">" marks a right-aligned column."""
+class Table:
+    """A title that starts with ">" marks a right-aligned column, and with "+" one that only HTML shows."""
 
     titles: Sequence[str]
     rows: Sequence[Sequence[Line]]
+    most: int | None = None  # The rows that text shows. HTML scrolls to the rest.
 
     @property
     def columns(self) -> list[tuple[str, bool]]:
-        return [(title.removeprefix(">"), title.startswith(">")) for title in self.titles]
+        return [(title.lstrip("+>"), title.startswith(">")) for title in self.titles]
 
 
 @dataclass(frozen=True)
@@ -68,22 +78,48 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Items(_Block):
+class Items:
     items: Sequence[Item]
 
 
-Block: TypeAlias = Heading | Paragraph | Facts | Table | Items
-_P = ParamSpec("_P")
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    label: str
+    is_chosen: bool = False
 
 
-def excerpt(view: Callable[_P, Iterator[Block]]) -> Callable[_P, Iterator[Block]]:
-    """Marks blocks that the HTML page leaves out, since it draws the same facts in full from the results."""
+@dataclass(frozen=True)
+class Scatter:
+    """Only HTML draws it, so a table beside it should have the numbers."""
 
-    @wraps(view)
-    def marked(*args: _P.args, **kwargs: _P.kwargs) -> Iterator[Block]:
-        return (replace(block, is_excerpt=True) for block in view(*args, **kwargs))
+    x_title: str
+    y_title: str
+    points: Sequence[Point]
 
-    return marked
+
+@dataclass(frozen=True)
+class Folded:
+    """Detail that HTML shows on a click, and that text has no room for."""
+
+    title: Line
+    blocks: Sequence["Block"]
+
+
+TextBlock: TypeAlias = Heading | Paragraph | Facts | Table | Items
+Block: TypeAlias = TextBlock | Scatter | Folded
+
+
+def for_text(blocks: Iterable[Block]) -> Iterator[TextBlock]:
+    """Without what only HTML can draw, or has room for."""
+    for block in blocks:
+        if isinstance(block, Table):
+            kept = [at for at, title in enumerate(block.titles) if not title.startswith("+")]
+            rows = [[row[at] for at in kept if at < len(row)] for row in block.rows[: block.most]]
+            yield Table([block.titles[at] for at in kept], rows)
+        elif not isinstance(block, Scatter | Folded):
+            yield block
 
 
 @dataclass(frozen=True)
@@ -99,7 +135,7 @@ class Case:
 def spans(line: Line) -> list[Span]:
     parts = [line] if isinstance(line, str | Span) else line
     typed = (Span(part) if isinstance(part, str) else part for part in parts)
-    return [Span(printable(span.text), span.tone) for span in typed if span.text]
+    return [replace(span, text=printable(span.text)) for span in typed if span.text or span.bar]
 
 
 def plain(line: Line) -> str:

@@ -14,6 +14,8 @@ from delegatebench.reports.blocks import (
     Paragraph,
     Span,
     Table,
+    TextBlock,
+    for_text,
     plain,
     spans,
 )
@@ -52,7 +54,7 @@ def _cut(text: str, report: Envelope) -> str:
 
 
 def render_blocks(blocks: Iterable[Block], top_level: int = 3) -> str:
-    return "\n\n".join("\n".join(_lines(block, top_level)) for block in blocks) + "\n"
+    return "\n\n".join("\n".join(_lines(block, top_level)) for block in for_text(blocks)) + "\n"
 
 
 def _text(line: Line) -> str:
@@ -68,7 +70,7 @@ def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _lines(block: Block, top_level: int) -> list[str]:
+def _lines(block: TextBlock, top_level: int) -> list[str]:
     match block:
         case Heading():
             return [f"{'#' * (top_level + block.level - 1)} {_text(block.text)}"]

@@ -9,7 +9,17 @@ from rich.padding import Padding
 from rich.text import Text
 
 from delegatebench.reports import views
-from delegatebench.reports.blocks import Block, Facts, Heading, Items, Line, Paragraph, Table, spans
+from delegatebench.reports.blocks import (
+    Facts,
+    Heading,
+    Items,
+    Line,
+    Paragraph,
+    Table,
+    TextBlock,
+    for_text,
+    spans,
+)
 from delegatebench.results.report import Envelope
 
 FILE_WIDTH = 100
@@ -26,8 +36,8 @@ def render(report: Envelope) -> str:
 
 
 def show(report: Envelope, console: Console) -> None:
-    previous: Block | None = None
-    for block in views.blocks(report):
+    previous: TextBlock | None = None
+    for block in for_text(views.blocks(report)):
         follows_on = isinstance(previous, Heading) or (
             isinstance(previous, Table) and isinstance(block, Facts)
         )
@@ -49,7 +59,7 @@ def _text(line: Line, style: str = "") -> Text:
     )
 
 
-def _draw(block: Block, width: int) -> Iterator[RenderableType]:
+def _draw(block: TextBlock, width: int) -> Iterator[RenderableType]:
     match block:
         case Heading():
             yield _text(block.text, "bold")

@@ -22,7 +22,6 @@ class PageEntry:
     position: int
     result: Result
     part: Report  # The whole report, unless that merges several.
-    config: str  # Tells it from the other results of its model.
     label: str  # Tells it from all others; empty if there are none.
     is_notable: bool  # A gate's failure, a comparison's B or a sweep's best: the graph opens on the first.
 
@@ -42,7 +41,7 @@ def entries_of(report: Report) -> list[PageEntry]:
         label = side + config if len(listed) > 1 else ""
         if len(paths) > 1:
             label = f"{side}{os.path.basename(path) if are_files_distinct else path} · {config}"
-        entries.append(PageEntry(position, result, part, printable(config), printable(label), is_notable))
+        entries.append(PageEntry(position, result, part, printable(label), is_notable))
     return entries
 
 

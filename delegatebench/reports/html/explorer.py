@@ -8,17 +8,15 @@ from typing import Any
 from delegatebench.model.names import readable
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
+from delegatebench.reports.blocks import NodeId
 from delegatebench.reports.html.entries import PageEntry
 from delegatebench.reports.html.marks import marks_of
-from delegatebench.reports.html.profile import profiled
 from delegatebench.reports.units import count, first_few, ranges, scaled
-from delegatebench.reports.views.measurement import origin
+from delegatebench.reports.views.measurement import origin, real_first
 from delegatebench.reports.views.placement import ReasonGroup, reason_groups
 from delegatebench.reports.views.profile import time_share
 from delegatebench.results.report import Measurement, Result
 from delegatebench.text import printable
-
-NodeId = tuple[int, int]
 
 
 def explorer_data(entries: Sequence[PageEntry]) -> dict[str, Any] | None:
@@ -32,7 +30,7 @@ def explorer_data(entries: Sequence[PageEntry]) -> dict[str, Any] | None:
     return {"results": results, "start": start, "shared": encoder.shared}
 
 
-def _runs(nodes: Iterable[NodeId]) -> list[list[int]]:
+def node_runs(nodes: Iterable[NodeId]) -> list[list[int]]:
     """Each run of consecutive nodes as its subgraph, first index and last index."""
     runs: list[list[int]] = []
     for subgraph, index in sorted(set(nodes)):
@@ -55,7 +53,11 @@ class _Encoder:
             "plans": [
                 self._plan(plan, note, marked) for plan, note in _plans(entry.result) if plan.subgraphs
             ],
-            "profiles": [self._profile(measurement) for measurement in profiled(entry.result)],
+            "profiles": [
+                self._profile(measurement)
+                for measurement in real_first(entry.result.measurements)
+                if any(row.ms for row in measurement.profile or ())
+            ],
             "marks": [[*mark[:2], self._text(mark.flag), self._text(mark.text)] for mark in marks],
         }
 
@@ -74,7 +76,7 @@ class _Encoder:
                 "title": self._text(entry.summary),
                 "fix": self._text(entry.fix),
                 "setting": entry.setting and printable(entry.setting),
-                "nodes": _runs((node.subgraph, node.index) for node in entry.nodes),
+                "nodes": node_runs((node.subgraph, node.index) for node in entry.nodes),
             }
             for entry in plan.advice
         ]
@@ -100,7 +102,7 @@ class _Encoder:
             "rule": self._text(group.reason.rule),
             "message": self._text(example + group.reason.message),
             "fix": self._text(group.reason.fix),
-            "nodes": _runs((subgraph, node.index) for subgraph, node in group.nodes),
+            "nodes": node_runs((subgraph, node.index) for subgraph, node in group.nodes),
         }
 
     def _subgraph(self, graph: SubgraphPlan, marked: set[NodeId]) -> dict[str, object]:
@@ -167,7 +169,7 @@ def _partition(subgraph: int, partition: Partition, members: set[int]) -> dict[s
         "runner": printable(partition.backend),
         "range": ranges(partition.nodes, most=3),
         "figures": ", ".join(figures),
-        "nodes": _runs((subgraph, index) for index in members),
+        "nodes": node_runs((subgraph, index) for index in members),
     }
 
 

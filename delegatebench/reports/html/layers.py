@@ -4,14 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from delegatebench.reports.blocks import Facts, Line
+from delegatebench.reports.blocks import Facts
 from delegatebench.reports.html.entries import PageEntry
-from delegatebench.reports.views.accuracy import LAYER_TITLES, layer_row, method_text
+from delegatebench.reports.views.accuracy import MOST_PAGE_LAYERS
 from delegatebench.reports.views.scores import error_text
 from delegatebench.results.accuracy import AccuracyReport, Layer
 
-MOST_LAYERS = 300  # That can be chosen. The chart shows them all.
-NAME_WIDTH = 48
 _MOST_STEPS = 64  # More would merge into one shade.
 
 
@@ -41,7 +39,6 @@ class Histogram:
 @dataclass(frozen=True)
 class Panel:
     layer: Layer
-    row: list[Line]
     facts: Facts
     histogram: Histogram | None
 
@@ -49,13 +46,11 @@ class Panel:
 @dataclass(frozen=True)
 class LayerChart:
     label: str
-    method: str
     top: str
     bar_width: float
     bars: list[Bar]
     total: str  # The points of a line.
     panels: list[Panel]
-    titles: Sequence[str] = LAYER_TITLES
 
 
 def layer_charts(entries: Sequence[PageEntry]) -> list[LayerChart]:
@@ -67,7 +62,7 @@ def layer_charts(entries: Sequence[PageEntry]) -> list[LayerChart]:
 
 
 def _chart(entry: PageEntry, report: AccuracyReport) -> LayerChart:
-    ordered, listed = sorted(report.layers, key=lambda layer: layer.node), report.layers[:MOST_LAYERS]
+    ordered, listed = sorted(report.layers, key=lambda layer: layer.node), report.layers[:MOST_PAGE_LAYERS]
     top = min(2, max(max(layer.own_error, layer.total_error or 0) for layer in ordered)) or 1
     width, nodes = 100 / len(ordered), {layer.node for layer in listed}
 
@@ -90,10 +85,8 @@ def _chart(entry: PageEntry, report: AccuracyReport) -> LayerChart:
         for at, layer in enumerate(ordered)
         if layer.total_error is not None
     )
-    panels = [
-        Panel(layer, layer_row(layer, NAME_WIDTH), _facts(layer), _histogram(layer)) for layer in listed
-    ]
-    return LayerChart(entry.label, method_text(report), error_text(top), round(width, 3), bars, total, panels)
+    panels = [Panel(layer, _facts(layer), _histogram(layer)) for layer in listed]
+    return LayerChart(entry.label, error_text(top), round(width, 3), bars, total, panels)
 
 
 def _facts(layer: Layer) -> Facts:

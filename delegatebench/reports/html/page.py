@@ -2,19 +2,19 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
 
 import jinja2
 
 from delegatebench.reports import views
-from delegatebench.reports.blocks import Block, Heading, spans
-from delegatebench.reports.html.entries import entries_of
-from delegatebench.reports.html.explorer import explorer_data
+from delegatebench.reports.blocks import Block, Heading, Link, spans
+from delegatebench.reports.html.entries import PageEntry, entries_of
+from delegatebench.reports.html.explorer import explorer_data, node_runs
 from delegatebench.reports.html.latency import latency_charts
 from delegatebench.reports.html.layers import layer_charts
-from delegatebench.reports.html.profile import profiles
-from delegatebench.reports.html.side_by_side import side_by_side
+from delegatebench.reports.html.scatter import plot
+from delegatebench.reports.html.tables import bar_paths, is_wide
 from delegatebench.reports.units import count
 from delegatebench.results.report import Report
 from delegatebench.text import printable
@@ -27,7 +27,8 @@ _SCRIPTS = ("dom.js", "model.js", "layout.js", "drawing.js", "viewport.js", "pan
 def render(report: Report) -> str:
     style, script = _joined("styles", _STYLES), _joined("scripts", _SCRIPTS)
     layers_script = _joined("scripts", ["layers.js"])
-    parts = _result_parts(report)
+    entries = entries_of(report)
+    parts = _result_parts(report, entries)
     scripts = [script, layers_script] if parts["layer_charts"] else [script]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -37,10 +38,17 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters.update(spans=spans, kind=lambda block: type(block).__name__)
+    environment.filters.update(
+        spans=spans,
+        kind=lambda block: type(block).__name__,
+        plot=plot,
+        bar_paths=bar_paths,
+        is_wide=is_wide,
+        target=_targets(entries),
+    )
     return environment.get_template("page.html").render(
         command=report.command,
-        cards=_cards(block for block in views.blocks(report) if not block.is_excerpt),
+        cards=_cards(views.blocks(report)),
         style=style,
         script=script,
         layers_script=layers_script,
@@ -51,29 +59,39 @@ def render(report: Report) -> str:
     )
 
 
-def _result_parts(report: Report) -> dict[str, object]:
-    entries = entries_of(report)
+def _result_parts(report: Report, entries: Sequence[PageEntry]) -> dict[str, object]:
     explorer = explorer_data(entries)
     plans = filter(None, (result.placement for result in report.results))
     paths = list(dict.fromkeys(printable(result.model.path) for result in report.results))
     return {
         "subject": ", ".join(paths) if len(paths) <= 2 else count(len(paths), "model"),
         "labels": [entry.label for entry in entries],
-        "models": side_by_side(entries),
         "explorer": explorer,
         "is_small": all(plan.coverage.total_nodes <= _SMALL_GRAPH for plan in plans),
         "charts": latency_charts(entries, has_graph=bool(explorer)),
-        "profiles": profiles(entries),
         "layer_charts": layer_charts(entries),
         "environment": {key: str(value) for key, value in report.environment.items() if value is not None},
     }
+
+
+def _targets(entries: Sequence[PageEntry]) -> Callable[[Link | None], tuple[int, list[list[int]]] | None]:
+    """Gives a link's result and nodes as the graph takes them, if the graph has them."""
+    positions = {
+        id(plan): entry.position
+        for entry in entries
+        for plan in (entry.result.placement, *(each.placement for each in entry.result.measurements))
+        if plan and plan.subgraphs
+    }
+    return lambda link: (
+        (positions[id(link.plan)], node_runs(link.nodes)) if link and id(link.plan) in positions else None
+    )
 
 
 def _cards(blocks: Iterable[Block]) -> list[list[Block]]:
     """Each title starts a card."""
     cards: list[list[Block]] = []
     for block in blocks:
-        if not cards or (isinstance(block, Heading) and block.level == 1):
+        if not cards or (isinstance(block, Heading) and (block.level == 1 or block.is_apart)):
             cards.append([])
         cards[-1].append(block)
     return cards

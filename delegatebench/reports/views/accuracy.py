@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from delegatebench.model.names import shortened
+from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import (
     Block,
     Case,
@@ -11,10 +12,10 @@ from delegatebench.reports.blocks import (
     Item,
     Items,
     Line,
+    Link,
     Paragraph,
     Span,
     Table,
-    excerpt,
     plain,
 )
 from delegatebench.reports.units import count, ranges
@@ -25,7 +26,7 @@ from delegatebench.results.accuracy import AccuracyOutput, AccuracyReport, Layer
 from delegatebench.results.scores import least_alike
 
 SHOWN_LAYERS, EXPLAINED_LAYERS, SHOWN_SAMPLES = 8, 3, 5
-LAYER_TITLES = (">Node", "Op", ">Own", ">Total", "Cause", "Name")
+MOST_PAGE_LAYERS = 300
 _CAUSES = {"coarse_scale": "coarse scale", None: "-"}
 _DIAGNOSES = {  # The heading, and the test case that fails.
     "calibration": ("Calibration is to blame", "the calibration fits the data"),
@@ -82,22 +83,22 @@ def cases(report: AccuracyReport) -> Iterator[Case]:
         yield Case(path, name, "failure" if output.collapse or output.mismatch else "pass", message)
 
 
-def layer_row(layer: Layer, name_width: int) -> list[Line]:
+def _layer_row(layer: Layer, plan: Plan | None) -> list[Line]:
     cause = _CAUSES.get(layer.cause, str(layer.cause))
     if layer.cause == "clipping" and layer.clipped:
         cause = f"{error_text(layer.clipped)} clipped"
     own = Span(error_text(layer.own_error), "warn" if layer.fix else "plain")
     return [
-        str(layer.node),
+        Span(str(layer.node), link=Link(plan, [(plan.subgraph, layer.node)]) if plan else None),
         layer.op,
         own,
         error_text(layer.total_error),
         cause,
-        shortened(layer.name, name_width),
+        shortened(layer.name, 24),
     ]
 
 
-def method_text(report: AccuracyReport) -> str:
+def _method_text(report: AccuracyReport) -> str:
     assert report.blame
     unpaired = report.blame.unpaired_nodes
     rest = f" The reference has no counterpart for {count(unpaired, 'node')}." if unpaired else ""
@@ -161,18 +162,18 @@ def _worst_samples(report: AccuracyReport) -> Iterator[Block]:
     )
 
 
-@excerpt
 def _layers(report: AccuracyReport) -> Iterator[Block]:
     if not report.blame:
         return
-    if not (layers := [layer for layer in report.layers[:SHOWN_LAYERS] if layer.cause]):
+    if not (layers := [layer for layer in report.layers[:MOST_PAGE_LAYERS] if layer.cause]):
         yield Paragraph(
             "No layer adds an error of its own." if report.layers else "No layer could be paired."
         )
         return
     yield Heading("Layers, worst first")
-    yield Table(LAYER_TITLES, [layer_row(layer, 24) for layer in layers])
-    yield Paragraph(Span(method_text(report), "dim"))
+    rows = [_layer_row(layer, report.results[0].placement) for layer in layers]
+    yield Table([">Node", "Op", ">Own", ">Total", "Cause", "Name"], rows, SHOWN_LAYERS)
+    yield Paragraph(Span(_method_text(report), "dim"))
     blamed = [layer for layer in report.layers if layer.fix]
     for layer in blamed[:EXPLAINED_LAYERS]:
         details = [] if report.diagnosis else [_words(layer.fix or "", layer.commands)]

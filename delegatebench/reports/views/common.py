@@ -1,6 +1,7 @@
 """Parts that several commands' reports share."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from delegatebench import codes
 from delegatebench.backends.registry import backend_names, get_backend
@@ -25,7 +26,7 @@ def failure(error: Failure) -> Paragraph:
 
 def warnings(notices: Sequence[Notice]) -> Iterator[Block]:
     if rest := [notice for notice in notices if notice.code not in codes.LEADING]:
-        yield Heading(Span("Warnings", "warn"))
+        yield Heading(Span("Warnings", "warn"), is_apart=True)
         yield Items([Item(notice.message) for notice in rest])
 
 
@@ -33,7 +34,7 @@ def fix_hint(results: Sequence[Result]) -> Iterator[Block]:
     """For each model, the first command stands for those of its other backends."""
     curable = [result for result in results if result.fix_command]
     if curable:
-        yield Heading.of("A rewrite applies", "predicted")
+        yield replace(Heading.of("A rewrite applies", "predicted"), is_apart=True)
     for path in dict.fromkeys(result.model.path for result in curable):
         own = [result for result in curable if result.model.path == path]
         if gains := [(result.backend, _gain(result, result.offer)) for result in own if result.offer]:

@@ -14,9 +14,9 @@ from delegatebench.reports.blocks import (
     Item,
     Items,
     Line,
+    Link,
     Span,
     Table,
-    excerpt,
     plain,
 )
 from delegatebench.reports.units import percent, scaled
@@ -58,7 +58,6 @@ def _in_depth(result: Result) -> Iterator[Block]:
     yield from placement.advice(plan, most=MOST_ADVICE)
 
 
-@excerpt
 def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     model = results[0].model
     plans = [result.placement for result in results]
@@ -78,8 +77,9 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
             ">Weights",
             ">Partitions",
             ">Crossing",
+            "+Execution order (delegate tall)",
         ]
-        yield Table(titles, [side_by_side_row(label, plan) for label, plan in placed])
+        yield Table(titles, [_side_by_side_row(label, plan) for label, plan in placed])
         yield Facts(list(_lifecycles(backends)))
     if any(plan.coverage.macs is None and plan.coverage.known_macs is not None for _, plan in placed):
         yield Facts([("?", Span("a share of the MACs that are known", "dim"))])
@@ -94,7 +94,14 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     ]:
         yield Facts(failing)
     if best := [
-        Item([Span(f"{label}: ", "strong"), plan.advice[0].summary]) for label, plan in placed if plan.advice
+        Item(
+            [
+                Span(label, "strong", placement.advice_link(plan, plan.advice[0])),
+                f": {plan.advice[0].summary}",
+            ]
+        )
+        for label, plan in placed
+        if plan.advice
     ]:
         yield Heading(["Best fix for each", Span("  --config BACKEND gives the reasons", "dim")])
         yield Items(best)
@@ -112,17 +119,29 @@ def _lifecycles(backends: Sequence[str]) -> Iterator[tuple[str, Line]]:
             yield lifecycle.capitalize(), ", ".join(names)
 
 
-def side_by_side_row(label: str, plan: Plan) -> list[Line]:
+def _side_by_side_row(label: str, plan: Plan) -> list[Line]:
     coverage = plan.coverage
     return [
-        label,
+        Span(label, link=Link(plan)),
         f"{coverage.delegated_nodes}/{coverage.total_nodes}",
         percent(coverage.nodes),
         placement.mac_share(plan),
         "-" if coverage.weight_bytes is None else percent(coverage.weight_bytes),
         str(coverage.partitions),
         scaled(coverage.boundary_bytes, "B"),
+        Span("", bar=list(_execution_order(plan))),
     ]
+
+
+def _execution_order(plan: Plan) -> Iterator[tuple[str, float]]:
+    """The partitions that coverage counts, a subgraph at a time, each as wide as its share of the nodes."""
+    counted = {(subgraph, node.index) for subgraph, node in plan.counted_nodes()}
+    for graph in plan.subgraphs:
+        for partition in graph.partitions:
+            if members := sum((graph.index, index) in counted for index in partition.nodes):
+                role = {plan.backend: "delegate", "cpu": "cpu"}.get(partition.backend, "fallback")
+                fails = any(graph.nodes[index].later_failures for index in partition.nodes)
+                yield "fails" if fails else role, members / len(counted)
 
 
 def rows(report: Report) -> Iterator[dict[str, object]]:

@@ -8,7 +8,7 @@ from delegatebench.reports.units import count, number
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.reports.views.measurement import device_line, measurement_row, origin
 from delegatebench.reports.views.memory import memory_blocks
-from delegatebench.reports.views.profile import part_table, profile_blocks
+from delegatebench.reports.views.profile import folded_profile, part_table, profile_blocks
 from delegatebench.results.llm import LlmReport, TokenRates
 from delegatebench.results.report import Result
 
@@ -40,6 +40,7 @@ def blocks(report: LlmReport) -> Iterator[Block]:
         if result.headline and (table := part_table(result.headline.profile or ())):
             yield Heading(f"Profile of {result.signature}")
             yield table
+            yield from folded_profile(result.headline, result.placement, "By node, op and partition")
     yield from common.warnings(report.warnings)
 
 

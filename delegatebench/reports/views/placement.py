@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from delegatebench.backends.rules import Reason
 from delegatebench.model.names import shortened
-from delegatebench.partitioning.plan import NodePlacement, Partition, Plan
+from delegatebench.partitioning.plan import Advice, NodePlacement, Partition, Plan
 from delegatebench.reports.blocks import (
     Block,
     Case,
@@ -14,10 +14,10 @@ from delegatebench.reports.blocks import (
     Item,
     Items,
     Line,
+    Link,
     Span,
     Table,
     Tone,
-    excerpt,
     plain,
 )
 from delegatebench.reports.units import count, first_few, known_macs, percent, ranges, scaled
@@ -175,7 +175,6 @@ def partitions_line(plan: Plan, most: int = 5) -> Line:
     return line
 
 
-@excerpt
 def partition_table(plan: Plan) -> Iterator[Block]:
     counted = [graph for graph in plan.subgraphs if graph.counted]
     titles = [">Subgraph", "Runs on", "Nodes", ">Count", ">MACs", ">In", ">Out"]
@@ -183,7 +182,9 @@ def partition_table(plan: Plan) -> Iterator[Block]:
         [
             str(graph.index),
             Span(partition.backend, _runner_tone(plan, partition)),
-            ranges(partition.nodes, most=3),
+            Span(
+                ranges(partition.nodes, most=3), link=Link(plan, [(graph.index, n) for n in partition.nodes])
+            ),
             str(len(partition.nodes)),
             scaled(partition.macs),
             scaled(partition.input_bytes, "B"),
@@ -194,12 +195,11 @@ def partition_table(plan: Plan) -> Iterator[Block]:
     ]
     if len(counted) <= 1:  # The subgraph's column would say nothing.
         titles, rows = titles[1:], [row[1:] for row in rows]
-    cut = f"; the first {MOST_PARTITION_ROWS} of {len(rows)}" if len(rows) > MOST_PARTITION_ROWS else ""
-    yield Heading.of("Partitions", f"in execution order{cut}")
-    yield Table(titles, rows[:MOST_PARTITION_ROWS])
+    many = f"{len(rows):,} " if len(rows) > MOST_PARTITION_ROWS else ""
+    yield Heading.of("Partitions", f"{many}in execution order{', from the first' * bool(many)}")
+    yield Table(titles, rows, MOST_PARTITION_ROWS)
 
 
-@excerpt
 def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int = 3) -> Iterator[Block]:
     groups = reason_groups(plan)
     if not groups or plan.backend == "cpu":
@@ -207,8 +207,9 @@ def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int =
     items = []
     for group in groups[:most_groups]:
         ops = Counter(node.label for _, node in group.nodes).most_common()
+        link = Link(plan, [(subgraph, node.index) for subgraph, node in group.nodes])
         head: list[str | Span] = [
-            Span(first_few([f"{amount} {op}" for op, amount in ops], 3), "strong"),
+            Span(first_few([f"{amount} {op}" for op, amount in ops], 3), "strong", link),
             f" {group.status}",
             Span(f" [{group.reason.rule}]", "dim"),
         ]
@@ -222,7 +223,6 @@ def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int =
     yield Items(items)
 
 
-@excerpt
 def advice(plan: Plan, *, most: int) -> Iterator[Block]:
     if plan.advice:
         yield Heading.of("Advice", "predicted by partitioning again")
@@ -231,6 +231,10 @@ def advice(plan: Plan, *, most: int) -> Iterator[Block]:
             nodes = [(ref.subgraph, plan.subgraphs[ref.subgraph].nodes[ref.index]) for ref in entry.nodes]
             items.append(Item(entry.summary, [*(_node_lines(plan, nodes, 2) if most > 1 else ()), entry.fix]))
         yield Items(items)
+
+
+def advice_link(plan: Plan, entry: Advice) -> Link:
+    return Link(plan, [(node.subgraph, node.index) for node in entry.nodes])
 
 
 def _node_lines(plan: Plan, nodes: Sequence[tuple[int, NodePlacement]], most: int) -> Iterator[Line]:
@@ -242,4 +246,4 @@ def _node_lines(plan: Plan, nodes: Sequence[tuple[int, NodePlacement]], most: in
         text = f'node {node.index}{of_subgraph(plan, subgraph)} "{shortened(node.name, NAME_WIDTH)}"'
         if others and position == most:
             text += f", and {first_few(others, 2, '; ')}"
-        yield Span(text, "dim")
+        yield Span(text, "dim", Link(plan, [(subgraph, node.index)]))

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.model.names import shortened
 from delegatebench.partitioning.plan import Plan
-from delegatebench.reports.blocks import Block, Facts, Heading, Line, Span, Table, excerpt
+from delegatebench.reports.blocks import Block, Facts, Folded, Heading, Line, Link, Span, Table
 from delegatebench.reports.units import number, percent, ranges, scaled
 from delegatebench.reports.views.measurement import origin
 from delegatebench.reports.views.placement import of_subgraph
 from delegatebench.results.report import Measurement
 
-MOST_ROWS = 12
+MOST_ROWS, MOST_PAGE_ROWS = 12, 100
+NAME_WIDTH = 48
 UNATTRIBUTED = "unattributed"
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST")
 
 
-@excerpt
 def profile_blocks(
     measurement: Measurement, predicted: Plan | None, subject: str | None = None
 ) -> Iterator[Block]:
@@ -29,25 +29,38 @@ def profile_blocks(
     yield Facts(list(_totals(rows, plan, total)))
     if table := part_table(rows):
         yield table
-    slowest = sorted(rows, key=lambda row: row.ms, reverse=True)[:MOST_ROWS]
-    yield Table(
-        ["Nodes", "Op", "Output", ">ms", ">Share", ">MACs", ">GFLOP/s"],
-        [
-            [
-                row_nodes(row, plan),
-                Span(shortened(row_op(row, plan), 20), "warn" if is_fallback(row, plan) else "plain"),
-                shortened((row.output or "").partition("[")[2].rstrip("]"), 14),
-                *figures([row], total),
-            ]
-            for row in slowest
-        ],
-    )
+    yield _by_node(rows, plan, total)
     yield _grouped("Op", rows, lambda row: row_op(row, plan) if row.nodes else _without_nodes(row))
     if plan:
         owners = _partition_labels(plan)
         yield _grouped(
             "Partition", rows, lambda row: owners.get((row.subgraph, *row.nodes[:1]), _without_nodes(row))
         )
+
+
+def folded_profile(measurement: Measurement, predicted: Plan | None, title: str) -> Iterator[Block]:
+    if blocks := list(profile_blocks(measurement, predicted)):
+        yield Folded([title, Span(f"  {origin(measurement)}", "dim")], blocks[1:])
+
+
+def _by_node(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Table:
+    slowest = sorted(rows, key=lambda row: row.ms, reverse=True)[:MOST_PAGE_ROWS]
+    graphs = plan.subgraphs if plan else ()
+    names = {(graph.index, node.index): node.name for graph in graphs for node in graph.nodes}
+
+    def cells(row: ProfileRow) -> list[Line]:
+        nodes = [(row.subgraph, index) for index in row.nodes if (row.subgraph, index) in names]
+        return [
+            Span(_row_nodes(row, plan), link=Link(plan, nodes) if plan and nodes else None),
+            Span(shortened(row_op(row, plan), 20), "warn" if _is_fallback(row, plan) else "plain"),
+            shortened((row.output or "").partition("[")[2].rstrip("]"), 14),
+            *_figures([row], total),
+            Span("", bar=[("time", row.ms / slowest[0].ms)]),
+            Span(shortened(names[max(nodes)], NAME_WIDTH) if nodes else "", "dim"),
+        ]
+
+    titles = ["Nodes", "Op", "Output", ">ms", ">Share", ">MACs", ">GFLOP/s", "+", "+Name"]
+    return Table(titles, list(map(cells, slowest)), MOST_ROWS)
 
 
 def part_table(rows: Sequence[ProfileRow]) -> Table | None:
@@ -72,14 +85,14 @@ def _partition_labels(plan: Plan) -> dict[tuple[int, ...], str]:
     return labels
 
 
-def is_fallback(row: ProfileRow, plan: Plan | None) -> bool:
+def _is_fallback(row: ProfileRow, plan: Plan | None) -> bool:
     return bool(plan and plan.backend != "cpu" and row.nodes and row.backend not in (None, plan.backend))
 
 
 def _totals(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Iterator[tuple[str, Line]]:
     yield "Total", f"{number(total)} ms, in a pass of its own that includes the profiler's cost"
     parts = {
-        "Fallback": [row for row in rows if is_fallback(row, plan)],
+        "Fallback": [row for row in rows if _is_fallback(row, plan)],
         "Conversions": [row for row in rows if row.op.upper().startswith((*_CONVERSIONS, "CONVERT"))],
         "Unattributed": [row for row in rows if not (row.nodes or row.part)],
     }
@@ -100,12 +113,12 @@ def row_op(row: ProfileRow, plan: Plan | None) -> str:
     return (nodes[row.nodes[0]].composite if is_one_node else None) or row.op
 
 
-def row_nodes(row: ProfileRow, plan: Plan | None) -> str:
+def _row_nodes(row: ProfileRow, plan: Plan | None) -> str:
     subgraph = f"{row.subgraph}:" if plan and row.subgraph != plan.subgraph else ""
     return subgraph + ranges(row.nodes, most=2) if row.nodes else "-"
 
 
-def figures(rows: Sequence[ProfileRow], total: float) -> list[str]:
+def _figures(rows: Sequence[ProfileRow], total: float) -> list[str]:
     """A multiply-accumulate is two operations."""
     ms = sum(row.ms for row in rows)
     macs = None if any(row.macs is None for row in rows) else sum(row.macs or 0 for row in rows)
@@ -121,5 +134,5 @@ def _grouped(title: str, rows: Sequence[ProfileRow], key: Callable[[ProfileRow],
     ranked = sorted(groups.items(), key=lambda group: sum(row.ms for row in group[1]), reverse=True)
     return Table(
         [title, ">Rows", ">ms", ">Share", ">MACs", ">GFLOP/s"],
-        [[name, str(len(members)), *figures(members, total)] for name, members in ranked[:MOST_ROWS]],
+        [[name, str(len(members)), *_figures(members, total)] for name, members in ranked[:MOST_ROWS]],
     )

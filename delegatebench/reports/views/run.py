@@ -7,8 +7,14 @@ from delegatebench.partitioning.plan import Advice, Plan
 from delegatebench.reports.blocks import Block, Case, Facts, Line, Span, plain
 from delegatebench.reports.units import count, number
 from delegatebench.reports.views import common, placement
-from delegatebench.reports.views.measurement import agreement_line, latency_blocks, measurement_row, origin
-from delegatebench.reports.views.profile import profile_blocks
+from delegatebench.reports.views.measurement import (
+    agreement_line,
+    latency_blocks,
+    measurement_row,
+    origin,
+    real_first,
+)
+from delegatebench.reports.views.profile import folded_profile, profile_blocks
 from delegatebench.results.report import Report, Result
 
 
@@ -33,6 +39,8 @@ def _result_blocks(result: Result) -> Iterator[Block]:
         yield common.failure(result.error)
     if result.headline:
         yield from profile_blocks(result.headline, plan)
+    for other in real_first(result.measurements)[1:]:
+        yield from folded_profile(other, plan, f"Profile of {other.engine}")
 
 
 def _is_worthwhile(advice: Advice) -> bool:

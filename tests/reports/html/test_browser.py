@@ -11,8 +11,11 @@ from selenium.webdriver.support.select import Select
 from delegatebench.model import Op
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.samples import tiny_cnn
+from delegatebench.reports import views
+from delegatebench.reports.blocks import Point, Scatter
 from delegatebench.reports.html import render
 from delegatebench.results.diff import DiffReport, Divergence
+from delegatebench.results.report import Report
 from delegatebench.results.saved import parse_report
 from tests.support.accuracy import write_example
 from tests.support.browser import CHROMIUM, DRIVER, chromium
@@ -23,6 +26,7 @@ from tests.support.field_cases import custom_op, islands, side_branch
 pytestmark = pytest.mark.skipif(
     not (CHROMIUM and DRIVER) and "CI" not in os.environ, reason="needs chromium and chromedriver on PATH"
 )
+WIDTHS = pytest.mark.parametrize("width", [1280, 390])
 
 
 @pytest.fixture(scope="module")
@@ -97,11 +101,7 @@ def test_six_thousand_nodes(show):
 def test_no_nodes_overlap(show):
     page = show(tangle(60, reach=6), "-c", "xnnpack")
     assert indices(page) == list(range(60))
-    script = "return [...document.querySelectorAll('.node rect')].map((box) => box.getBoundingClientRect())"
-    boxes = page.driver.execute_script(script)
-    low, high = (np.array([[box[a], box[b]] for box in boxes]) for a, b in (("x", "y"), ("right", "bottom")))
-    overlaps = ((low[:, None] < high) & (high[:, None] > low)).all(axis=-1)
-    assert (overlaps == np.eye(60)).all()
+    assert not overlaps(boxes(page, ".node rect"))
 
 
 def test_advice_and_reasons_highlight_their_nodes(show):
@@ -117,7 +117,7 @@ def test_a_delegate_s_row_switches_the_graph_and_keeps_the_node(show):
     page = show(side_branch(), "-c", "xnnpack", "-c", "hexagon")
     node(page, 0).click()
     assert "✓ delegated" in page.find("#node").text
-    page.find('[data-choose="1"] button').click()
+    page.find('[data-choose="1"]').click()
     assert "hexagon." in page.find("#node").text
     assert indices(page, ".node.fallback") == [0, 2]
 
@@ -175,7 +175,7 @@ def test_a_profile_row_leads_to_its_node_on_a_dark_phone(show):
     page = show(side_branch(), *flags, command="run", width=390, height=800, scheme="dark")
     assert page.driver.execute_script("return document.documentElement.scrollWidth") == 390
     assert "not the delegate's" in page.find("#latency h3").text
-    next(link for link in page.find_all("#profile .link") if link.text == "2").click()
+    next(link for link in page.find_all("#summary td a") if link.text == "2").click()
     assert page.find("#node h3").text == "#2 NEG"
     assert "numpy: host time of our kernels, not the delegate's" in page.find("#node").text
     Select(page.find("#colouring")).select_by_value("time")
@@ -206,19 +206,19 @@ def test_the_policy_refuses_a_script_that_is_not_ours(show):
     assert "Content Security Policy" in " ".join(page.console())
 
 
-def test_a_layer_s_values_are_shown_when_its_bar_or_row_is_chosen(browser, tmp_path):
+def test_a_layer_s_values_are_shown_when_it_is_chosen(browser, tmp_path):
     example = write_example(tmp_path, count=6)
     files = ("--reference", example / "shapes_f32.tflite", "--data", example / "images.npy")
     cli("accuracy", example / "shapes_badcal.tflite", *files, "--output", tmp_path / "report.html")
     browser.open(tmp_path / "report.html", width=390)
 
     def shown():
-        return [panel.text.split("\n")[0] for panel in browser.find_all(".layer:not([hidden])")]
+        return [panel.get_attribute("data-panel") for panel in browser.find_all(".layer:not([hidden])")]
 
     browser.find('#layers g[data-layer="3"]').click()
-    assert shown() == ["Node 3, CONV_2D"]
-    browser.find('#layers tr[data-layer="1"] button').click()
-    assert shown() == ["Node 1, MAX_POOL_2D"]
+    assert shown() == ["3"]
+    Select(browser.find("#layers select")).select_by_visible_text("Node 1, MAX_POOL_2D")
+    assert shown() == ["1"]
     assert browser.find(".layer:not([hidden]) .band").is_displayed()
     assert browser.driver.execute_script("return document.documentElement.scrollWidth") == 390
     assert browser.console() == []
@@ -259,7 +259,7 @@ def test_a_node_leads_to_its_subgraphs_and_back(show):
 def test_no_model_hides_in_an_inner_box(show, tmp_path):
     others = [saved(islands(size), tmp_path, f"{size}.tflite") for size in (2, 3)]
     page = show(side_branch(), *others, height=700)
-    box = page.find("#side-by-side .scroll")
+    box = page.find("#summary .scroll")
     assert box.get_property("scrollHeight") == box.get_property("clientHeight")
 
 
@@ -313,22 +313,57 @@ def test_keys_work_wherever_the_focus_is(show):
     assert page.find("#search").get_property("value") == "n0"
 
 
-def right_edge(cells):
-    return max(cell.rect["x"] + cell.rect["width"] for cell in cells)
+def boxes(page, selector):
+    """The left, top, right and bottom of each, from the window's corner."""
+    script = "return [...document.querySelectorAll(arguments[0])].map((each) => each.getBoundingClientRect())"
+    page.settle()
+    found = page.driver.execute_script(script, selector)
+    return np.array([[box[side] for side in ("left", "top", "right", "bottom")] for box in found])
 
 
-def test_a_phone_shows_the_profiles_times(show):
-    page = show(
-        tiny_cnn(quantized=False), "--profile", "--engine", "litert", *QUICK, command="run", width=390
-    )
-    assert right_edge(page.find_all(".timed td:is(:nth-child(3), :nth-child(4))")) <= right_edge(
-        page.find_all("#profile .tall")
-    )
+def overlaps(found):
+    low, high = found[:, :2], found[:, 2:]
+    return ((low[:, None] < high) & (high[:, None] > low)).all(axis=-1).sum() - len(found)
 
 
-def test_a_phone_shows_the_sweeps_statuses(show):
-    vary = ("--vary", "options.flags=[qs8,qu8,dynamic_fully_connected]", "--max-secs", "1")
-    page = show(side_branch(), *vary, *QUICK, command="sweep", width=390)
-    statuses = page.find_all("#summary td:last-child")
-    assert "best" in [cell.text for cell in statuses]
-    assert right_edge(statuses) <= right_edge(page.find_all("#summary .scroll")) + 1
+@pytest.mark.parametrize(
+    ("command", "flags", "title"),
+    [
+        ("coverage", (), "MACs"),
+        ("run", ("--profile", "--engine", "litert", *QUICK), "GFLOP/s"),
+        (
+            "sweep",
+            ("--vary", "options.flags=[qs8,qu8,dynamic_fully_connected]", "--max-secs", "1", *QUICK),
+            "Median",
+        ),
+    ],
+)
+def test_a_phone_shows_every_column(show, command, flags, title):
+    page = show(tiny_cnn(quantized=False), *flags, command=command, width=390)
+    assert page.find(f'td[data-title="{title}"]').is_displayed()
+    assert boxes(page, "#summary td")[:, 2].max() <= boxes(page, "#summary .scroll")[:, 2].max() + 1
+
+
+@WIDTHS
+@pytest.mark.parametrize(
+    "places",
+    [
+        [(12.5, 1), (8, 0.9995), (5.2, 0.9912)],
+        [(5 + n / 50, 0.999) for n in range(5)] + [(40, 0.2)],
+        [(3, 1)],
+    ],
+)
+def test_a_scatter_plot_can_be_read(browser, tmp_path, monkeypatch, width, places):
+    points = [Point(x, y, f"<b>recipe {n}", is_chosen=not n) for n, (x, y) in enumerate(places)]
+    monkeypatch.setattr(views, "blocks", lambda _: [Scatter("Median ms", "Similarity", points)])
+    (tmp_path / "plot.html").write_text(render(Report(results=())), "utf-8")
+    browser.open(tmp_path / "plot.html", width=width)
+    text = browser.find(".scatter").text
+    assert all(each in text for each in ["Median ms", "Similarity", *(point.label for point in points)])
+    assert "<b>recipe 0 (chosen)" in text
+    labels, dots = boxes(browser, ".scatter text"), boxes(browser, ".scatter circle")
+    assert not overlaps(labels)
+    assert 0 < labels[:, 0].min() < labels[:, 2].max() < width
+    drawn = np.roll((dots[:, :2] + dots[:, 2:]) / 2, 1, axis=0)  # The chosen one is drawn last.
+    assert (np.sign((drawn - drawn[0]).round(1)) == np.sign((np.array(places) - places[0]) * (1, -1))).all()
+    assert browser.console() == []

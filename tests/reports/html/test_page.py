@@ -5,23 +5,42 @@ import hashlib
 import json
 import re
 from html.parser import HTMLParser
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from delegatebench.backends.registry import default_backends
 from delegatebench.commands.report import merge
+from delegatebench.reports import views
+from delegatebench.reports.blocks import (
+    Facts,
+    Folded,
+    Heading,
+    Items,
+    Paragraph,
+    Point,
+    Scatter,
+    Table,
+    plain,
+)
 from delegatebench.reports.html import render
 from delegatebench.reports.html.entries import entries_of
 from delegatebench.reports.html.latency import latency_charts
+from delegatebench.reports.markdown import render_blocks
 from delegatebench.results.compare import CompareReport, Ratio
+from delegatebench.results.fix import FixReport
 from delegatebench.results.report import Latency, Measurement, Report
 from delegatebench.results.saved import parse_report
 from delegatebench.results.sweep import Standing, SweepReport
-from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
 from tests.support.control_flow import counted_loop
+from tests.support.faults import run_in_process
 from tests.support.field_cases import custom_op, islands, side_branch
+from tests.support.llm import Llama
 
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 SHOWN = len(default_backends())
 
 
@@ -87,19 +106,82 @@ def test_names_and_paths_add_no_markup(tmp_path):
         path = saved(custom_op(text, text), tmp_path, file_name)
         return Page(cli("coverage", path, "--format", "html").stdout)
 
-    plain = page("plain", "plain.tflite")
+    benign = page("plain", "plain.tflite")
     hostile = page("</script><!--<script>\x01\u2028\u202e<b>", "&lt;'{{x}}.tflite")
-    assert [tag for tag, _ in hostile.tags] == [tag for tag, _ in plain.tags]
+    assert [tag for tag, _ in hostile.tags] == [tag for tag, _ in benign.tags]
     assert not re.search("[<\x01\u2028\u202e]", hostile.inside("script")[0])
     assert "</script><!--<script>\\x01\\u2028\\u202e<b>" in hostile.data["shared"]
     assert "&lt;'{{x}}.tflite" in hostile.text
 
 
-def test_what_the_graph_lists_is_not_in_the_summary_too(model, covered):
-    (reason,) = covered.placement.subgraphs[0].nodes[1].reasons
-    source = cli("coverage", model, "-c", "xnnpack", "--format", "html").stdout
-    assert source.count(reason.message) == 1
-    assert "67% of nodes (2/3)" in Page(source).text
+def texts(blocks):
+    """Every string of these blocks, in the order of reading."""
+    for block in blocks:
+        match block:
+            case Heading() | Paragraph():
+                yield block.text
+            case Facts():
+                yield from chain(*block.rows)
+            case Table():
+                yield from chain((title for title, _ in block.columns), *block.rows)
+            case Items():
+                yield from chain(*((item.text, *item.details) for item in block.items))
+            case Folded():
+                yield from (block.title, *texts(block.blocks))
+            case _:
+                yield from (block.y_title, *(point.label for point in block.points), block.x_title)
+
+
+def assert_holds_every_block(report):
+    rest = Page(render(report)).text
+    for text in (unwrapped(plain(line)) for line in texts(views.blocks(report))):
+        assert text in rest
+        rest = rest[rest.index(text) + len(text) :]
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.json")), ids=lambda path: path.stem)
+def test_the_page_holds_every_block_of_every_command_in_order(path):
+    assert_holds_every_block(parse_report(json.loads(path.read_text("utf-8")), path.name))
+
+
+@pytest.mark.parametrize("flags", [("-c", "hexagon"), ("-c", "hexagon", "-c", "xnnpack")])
+def test_the_page_holds_every_block_of_coverage(flags, tmp_path):
+    report = cli_json("coverage", saved(islands(3, 3, 3), tmp_path), *flags)
+    assert_holds_every_block(parse_report(report, "coverage"))
+
+
+@pytest.mark.parametrize(
+    "arguments", [("llm", "--prompt-tokens", 4, "--decode-tokens", 2, "--runs", 1), ("run", *QUICK)]
+)
+def test_a_language_model_s_time_by_part_is_on_the_page(arguments, tmp_path, monkeypatch):
+    run_in_process(monkeypatch)
+    path = saved(Llama(layers=1).model(), tmp_path)
+    report = parse_report(cli_json(arguments[0], path, *arguments[1:], "--profile"), "profile")
+    assert "PartmsShare" in Page(render(report)).text.replace(" ", "")
+    assert_holds_every_block(report)
+
+
+def test_each_signature_has_its_own_labelled_table(tmp_path):
+    arguments = ("coverage", saved(Llama(layers=1).model(), tmp_path), "--signature", "all")
+    arguments += ("-c", "xnnpack", "-c", "cpu")
+    signatures = {result["signature"] for result in cli_json(*arguments)["results"]}
+    page = Page(cli(*arguments, "--format", "html").stdout)
+    assert [tag for tag, _ in page.tags].count("table") == len(signatures) > 1
+    assert all(f"model.tflite ({key})" in page.text.partition("Graph Graph")[0] for key in signatures)
+
+
+def test_a_kind_of_fix_report_has_both_graphs():
+    class Tuned(FixReport):
+        pass
+
+    report = Tuned.model_validate_json((FIXTURES / "v1" / "fix.json").read_text("utf-8"))
+    assert [entry.label.split()[0] for entry in entries_of(report)] == ["Before:", "After:"]
+
+
+def test_text_leaves_out_what_only_the_page_can_draw():
+    table = Table(["a", "+b", ">c"], [["1", "2", "3"], ["4", "5", "6"]], most=1)
+    blocks = [Scatter("x", "y", [Point(1, 2, "p")]), table, Folded("more", [table])]
+    assert render_blocks(blocks) == "| a | c |\n| --- | --: |\n| 1 | 3 |\n"
 
 
 def test_fifty_results_share_one_graph(tmp_path):
@@ -208,7 +290,6 @@ def test_a_merged_report_keeps_each_part_and_opens_on_a_failure(model):
     gate = cli_json("gate", model, "-c", "hexagon", "--min-coverage", "90%", status=1)
     page = Page(render(merge([parse_report(part, "part") for part in (cli_json("coverage", model), gate)])))
     assert "Gate: fail" in page.text
-    assert [given["data-choose"] for _, given in page.tags if "data-choose" in given] == list(
-        map(str, range(SHOWN))
-    )
+    chosen = {given["data-choose"] for _, given in page.tags if "data-choose" in given}
+    assert chosen == set(map(str, range(SHOWN)))
     assert page.data["start"] == SHOWN

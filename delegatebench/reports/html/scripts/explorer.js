@@ -50,7 +50,9 @@ function chooseResult(position) {
   result = data.results[position];
   byId("result").selectedIndex = position;
   for (const part of document.querySelectorAll("[data-result]")) part.hidden = +part.dataset.result !== position;
-  for (const row of document.querySelectorAll("[data-choose]")) row.ariaCurrent = String(+row.dataset.choose === position);
+  for (const link of document.querySelectorAll("[data-choose]:not([data-nodes])")) {
+    link.ariaCurrent = String(+link.dataset.choose === position);
+  }
   document.querySelector(".workspace").hidden = byId("keys").hidden = !result.plans.length;
   // What really happened comes before what was predicted.
   offer("plan", result.plans.map(({ source }) => `${source} placement`), result.plans.length - 1);
@@ -277,6 +279,21 @@ function bringGraphIntoView() {
   if (top > innerHeight || bottom < 0) byId("explorer").scrollIntoView();
 }
 
+/** A link in the summary names a result, and may name some of its nodes. */
+function follow(event) {
+  const link = event.target.closest("[data-choose]");
+  if (!link) return;
+  event.preventDefault();
+  if (result !== data.results[link.dataset.choose]) chooseResult(+link.dataset.choose);
+  if (link.dataset.nodes) {
+    select(null);
+    toggle(null, JSON.parse(link.dataset.nodes));
+    step(1);
+  }
+  graph.focus({ preventScroll: true });
+  byId("explorer").scrollIntoView();
+}
+
 function connectControls() {
   const on = (id, event, handler) => byId(id).addEventListener(event, handler);
   const buttons = { previous: "p", next: "n", "zoom-in": "+", "zoom-out": "-", fit: "0" };
@@ -293,18 +310,7 @@ function connectControls() {
   on("search", "keydown", ({ key, shiftKey }) => key === "Enter" && step(shiftKey ? -1 : 1));
   document.addEventListener("keydown", onKey);
   followGestures(graph, camera, (position) => select(camera.nearest(scene.nodes, position)));
-  document.addEventListener("click", ({ target }) => {
-    const [row, link] = [target.closest("[data-choose]"), target.closest("[data-nodes]")];
-    if (row) {
-      chooseResult(+row.dataset.choose);
-      bringGraphIntoView();
-    }
-    if (link) {
-      toggle(null, JSON.parse(link.dataset.nodes));
-      step(1);
-      graph.focus();
-    }
-  });
+  document.addEventListener("click", follow);
   new ResizeObserver(resized).observe(graph);
 }
 

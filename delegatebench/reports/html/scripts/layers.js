@@ -1,7 +1,9 @@
-// A click on a layer's bar or row shows its values.
+// A click on a layer's bar, or its choice in the list, shows its values.
 
 for (const card of document.querySelectorAll(".layers")) {
+  const list = card.querySelector("select");
   const choose = (node) => {
+    list.value = node;
     for (const panel of card.querySelectorAll("[data-panel]")) panel.hidden = panel.dataset.panel !== node;
     for (const each of card.querySelectorAll("[data-layer]")) each.classList.toggle("chosen", each.dataset.layer === node);
   };
@@ -9,5 +11,6 @@ for (const card of document.querySelectorAll(".layers")) {
     const picked = target.closest("[data-layer]");
     if (picked) choose(picked.dataset.layer);
   });
-  choose(card.querySelector("[data-panel]").dataset.panel);
+  list.addEventListener("change", () => choose(list.value));
+  choose(list.value);
 }
