@@ -27,6 +27,7 @@ class Claim:
     refused: Mapping[int, Reason] = field(default_factory=dict)  # Because of its neighbours.
     alone: frozenset[int] = frozenset()  # Claimed nodes that each become a partition of their own.
     blocked: Reason | None = None  # Why it takes nothing at all.
+    crashes: Mapping[int, Reason] = field(default_factory=dict)  # Nodes that it does not survive looking at.
 
 
 class Policy:

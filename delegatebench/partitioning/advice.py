@@ -278,4 +278,6 @@ def _alternatives(option: Option, value: object) -> list[int]:
         return []
     if option.type is bool:
         return [not value]
+    if option.minimum is not None and option.maximum == option.minimum + 1:
+        return [option.minimum + option.maximum - value]
     return [value ^ int(flag) for flag in option.type] if option.is_flags else []

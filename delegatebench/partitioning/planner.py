@@ -52,6 +52,7 @@ def predict(binding: Binding, *, advise: bool = True, ask_compiler: bool = True)
         _later_failures(ledger, schedules, verdicts)
         | _without_fallback(ledger, schedules)
         | (compiled.failures() if compiled else _fatal(binding))
+        | {(at, i): (why,) for at, each in enumerate(outcomes) for i, why in each.claim.crashes.items()}
         | _load_failures(binding),
     )
     if not (backend.rules or backend.compiler) or any(

@@ -32,7 +32,7 @@ class LoggedRefusal(Record):
 
 
 class LoggedDelegate(Record):
-    backend: str  # Ours, or nnapi, coreml or npu.
+    backend: str  # Ours, or nnapi or npu.
     title: str | None = None  # What people call it, such as Qualcomm QNN.
     name: str | None = None  # The log's own name for it. None if the log has only the flag that loaded it.
     counts: NodeCounts = NodeCounts()  # Those that name no subgraph.

@@ -481,6 +481,11 @@ case(
     ),
     lambda g: g.do(Op.PADV2, g.input((2,)), g.ints([[1, 1]]), g.input(())),
 )
+case(
+    "pad.channels",
+    lambda g: g.do(Op.PAD, g.input((1, 2, 3, 2)), g.ints([[0, 0]] * 3 + [[g.n(0, 2), g.n(1, 3)]])),
+    lambda g: g.do(Op.PAD, g.input((2, 3)), g.ints([[1, 0], [0, 1]])),
+)
 case("rank.transpose", lambda g: transpose(g, g.pick(2, 3, 5, 6), 6), lambda g: transpose(g, 4))
 matches("rank.transpose")(
     lambda g: g.do(Op.TRANSPOSE, g.any(*g.dims(6, 2, 3)), g.ints(g.rng.permutation(6)), version=6)

@@ -4,6 +4,7 @@ from functools import partial
 
 from delegatebench.analysis.op_groups import COMPARISONS, PADS, REDUCERS, RESIZES
 from delegatebench.backends import name_of
+from delegatebench.backends.fp16.weights import as_seen
 from delegatebench.backends.rules import RuleSet
 from delegatebench.backends.substitutes import substitute_among
 from delegatebench.backends.tflite_gpu import SHARED_RULES
@@ -113,7 +114,7 @@ RULES = RuleSet(
     _OPS,
     upstream=f"{PARSERS}: NewOperationParser",
     substitute=substitute_among(_OPS),
-    as_seen=classic.as_seen,
+    as_seen=as_seen,
 )
 rule = partial(RULES.rule, upstream=f"{PARSERS}: the op's IsSupported")
 adopt = partial(RULES.adopt, SHARED_RULES)

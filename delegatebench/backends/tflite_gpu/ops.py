@@ -1,14 +1,13 @@
 """The ops that have a parser, and the view of a node that the rules check."""
 
-from dataclasses import replace
 from functools import partial
 
 from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends import name_of
-from delegatebench.backends.checks import dequantizes_fp16_constant
-from delegatebench.backends.rules import RuleSet, Scope
+from delegatebench.backends.fp16.weights import as_seen
+from delegatebench.backends.rules import RuleSet
 from delegatebench.backends.substitutes import substitute_among
-from delegatebench.model import Node, Op, OpKind, Tensor
+from delegatebench.model import Op, OpKind
 from delegatebench.model.custom_ops import MAX_POOL_WITH_ARGMAX, MAX_UNPOOL, TRANSPOSE_CONV_BIAS
 
 PARSERS = "tflite/delegates/gpu/common/model_builder.cc"
@@ -49,22 +48,6 @@ _ANY_VERSION: tuple[OpKind, ...] = (
     *(Op.TILE, Op.UNPACK, *REDUCTIONS, TRANSPOSE_CONV_BIAS, MAX_UNPOOL, RESAMPLER),
 )
 _OPS = {*_ANY_VERSION}.union(*VERSION_CEILINGS.values())
-
-
-def as_seen(node: Node, scope: Scope) -> Node | None:
-    """Rules see float16 constants in place of their DEQUANTIZE's output.
-
-    Such a DEQUANTIZE itself passes every rule: the policy decides where it runs.
-    """
-
-    def stored(tensor: Tensor | None) -> Tensor | None:
-        producer = tensor and scope.subgraph.producer(tensor)
-        return producer.input(0) if producer and dequantizes_fp16_constant(producer, scope) else tensor
-
-    if dequantizes_fp16_constant(node, scope):
-        return None
-    return replace(node, inputs=tuple(map(stored, node.inputs)))
-
 
 RULES = RuleSet(
     name_of(__name__),

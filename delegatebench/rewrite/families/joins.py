@@ -125,6 +125,25 @@ def pad_as_concatenation(node: Node, draft: Draft) -> Tensor:
     require(same_type(result, node.input(2)), "its padding value has a scale of its own")
     if fill == result.zero_point:
         return draft.op(Op.PAD, node.inputs[:2], draft.tensor(node.output))
+    return _joined_with(fill, node, draft)
+
+
+@rewrite(
+    "pad.channels",
+    ops=[Op.PAD],
+    pattern="PAD of only the last axis",
+    replacement="CONCATENATION with zeros",
+    any_size=True,
+)
+def channel_pad_as_concatenation(node: Node, draft: Draft) -> Tensor:
+    paddings = draft.value(node.input(1))
+    recognise(paddings[-1:].any() and not paddings[:-1].any())
+    require(same_type(node.input(0), node.output), "its output has a scale of its own")
+    return _joined_with(node.input(0).zero_point, node, draft)
+
+
+def _joined_with(fill: float, node: Node, draft: Draft) -> Tensor:
+    result = node.input(0)
     for axis, pair in enumerate(draft.value(node.input(1)).tolist()):
         blocks = (size and fixed_shape(with_extent(draft.shape(result), axis, size)) for size in pair)
         first, last = ([draft.constant(np.full(shape, fill), result)] if shape else [] for shape in blocks)

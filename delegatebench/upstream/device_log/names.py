@@ -18,7 +18,6 @@ NPU_SWITCH = "use_npu"
 # Delegates that have no backend, by a part of their name or their library's.
 _OTHERS = {
     "nnapi": Identity("nnapi", "NNAPI"),
-    "coreml": Identity("coreml", "Core ML"),
     "dispatch": ANY_NPU,
     "qnn": Identity(ANY_LIBRARY, "Qualcomm QNN"),
     "vxdelegate": Identity(ANY_LIBRARY, "VeriSilicon VX"),

@@ -4,8 +4,9 @@ It does not ask whether anything outside its partition reads that tensor.
 """
 
 from delegatebench.backends.checks import integers
+from delegatebench.backends.fp16.weights import as_seen
 from delegatebench.backends.rules import Scope
-from delegatebench.backends.tflite_gpu.ops import CONVOLUTIONS, POOLS, as_seen
+from delegatebench.backends.tflite_gpu.ops import CONVOLUTIONS, POOLS
 from delegatebench.backends.tflite_gpu.rules.parsing import as_bhwc
 from delegatebench.model import Activation, Node, Op, Padding, Tensor
 
