@@ -12,7 +12,7 @@ from delegatebench.backends.compiler import Compilation, Compiler
 from delegatebench.backends.estimate import Estimate
 from delegatebench.backends.policy import Claim, Limits
 from delegatebench.backends.rules import Reason, Verdict
-from delegatebench.errors import ConfigError
+from delegatebench.errors import ConfigError, EngineError, EngineTimeoutError, EngineUnavailableError
 from delegatebench.model import Model, Node, Op
 from delegatebench.model.compiled import compiled_for
 from delegatebench.model.options import default_options
@@ -24,7 +24,7 @@ from delegatebench.partitioning.subsets import Step
 _WITHHELD = "delegatebench-excluded"
 _MOST_KEPT = 256
 # A compiler takes seconds. A model's signatures all ask it the same, and a search meets a model again.
-_BY_CONTENT: dict[tuple[str, str], Compilation] = {}
+_BY_CONTENT: dict[tuple[str, str], Compilation | EngineError] = {}
 _DIGESTS: WeakKeyDictionary[Model, dict[str, str]] = WeakKeyDictionary()
 
 
@@ -51,8 +51,15 @@ class CompiledPlacer(Placer):
         if key not in _BY_CONTENT:
             if len(_BY_CONTENT) >= _MOST_KEPT:
                 del _BY_CONTENT[next(iter(_BY_CONTENT))]
-            _BY_CONTENT[key] = self._compiler.compile(self._offered(), self.options)
-        return _BY_CONTENT[key]
+            try:
+                _BY_CONTENT[key] = self._compiler.compile(self._offered(), self.options)
+            except EngineUnavailableError:
+                raise
+            except EngineError as error:  # A copy has no traceback to keep the model alive.
+                _BY_CONTENT[key] = type(error)(error.problem, fix=error.fix)
+        if isinstance(known := _BY_CONTENT[key], EngineError):
+            raise type(known)(known.problem, fix=known.fix)
+        return known
 
     def _setting(self) -> str:
         """All that the answer depends on, besides the model. A file that an option names may be edited."""

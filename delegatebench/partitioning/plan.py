@@ -163,6 +163,11 @@ class Plan(Record):
         counted = (subgraph for subgraph in self.subgraphs if subgraph.counted)
         return [(graph.index, node) for graph in counted for node in graph.nodes if node.later_failures]
 
+    @property
+    def fails_whole(self) -> bool:
+        """It does not compile or load, and no node is to blame."""
+        return any(not self.failure_at(node).blames_a_node for _, node in self.later_failures())
+
     def failure_at(self, node: NodePlacement) -> LaterFailure:
         """For one of `later_failures`."""
         reason = node.later_failures[0]

@@ -1,8 +1,9 @@
-"""One pass of rewrites over a model. A draft is kept if the backend's rules accept its nodes."""
+"""One pass of rewrites over a model. A draft is kept if the backend would take its nodes."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 from delegatebench.analysis.facts import MALFORMED
@@ -12,9 +13,10 @@ from delegatebench.model.editor import Editor
 from delegatebench.partitioning.placer import NodeId
 from delegatebench.rewrite.aliasing import add_copies
 from delegatebench.rewrite.catalogue import rewrites_for
+from delegatebench.rewrite.compiler_answers import CompilerAnswers
 from delegatebench.rewrite.declaration import EXACTNESS, Exactness, Rewrite, Trigger
 from delegatebench.rewrite.draft import Draft, Workbench, same_type, written
-from delegatebench.rewrite.judging import broken_rules
+from delegatebench.rewrite.judging import Judge, broken_rules
 from delegatebench.rewrite.preconditions import (
     NotApplicableError,
     OpenSizeError,
@@ -70,6 +72,11 @@ class Rewritable:
     untouched: Set[int] = frozenset()  # Subgraphs.
     other_configs: Sequence[Config] = ()  # The result is for their backends too.
     barred: Set[str] = frozenset()  # The ids of rewrites that are never tried.
+    answers: Sequence[CompilerAnswers | None] = ()  # For each config, where its compiler is asked.
+
+    @cached_property
+    def judges(self) -> list[Judge]:
+        return [Judge(*each) for each in zip_longest((self.config, *self.other_configs), self.answers)]
 
     @cached_property
     def sizes(self) -> ModelSizes:
@@ -163,7 +170,7 @@ class Rewriter:
         self.sites: list[Site] = []
         self.origins: dict[int, int] = {}
         self.near_misses: dict[int, NearMiss] = {}
-        self._configs: Sequence[Config] = (subject.config, *subject.other_configs)  # Those that judge nodes.
+        self._judges = subject.judges
         self._outputs = {tensor.index for tensor in self.graph.outputs}
         self._spreading: dict[int, Site] = {}  # By node, the site whose result it reads.
 
@@ -211,19 +218,19 @@ class Rewriter:
 
     def _cure_for_most(self, node: Node, trigger: Trigger) -> _Outcome | None:
         """For every backend, or else for one that refuses the node and all that take it."""
-        every, outcome = self._configs, self.cure(node, trigger)
+        every, outcome = self._judges, self.cure(node, trigger)
         if outcome or len(every) == 1 or trigger is not Trigger.REFUSAL or self._is_excluded(node):
             return outcome
-        taking = [config for config in every if not broken_rules(self.workspace, [config], node)]
-        for config in (each for each in every if each not in taking) if len(taking) < len(every) - 1 else ():
-            self._configs = [*taking, config]
+        taking = [judge for judge in every if not broken_rules(self.workspace, [judge], node)]
+        for judge in (each for each in every if each not in taking) if len(taking) < len(every) - 1 else ():
+            self._judges = [*taking, judge]
             if outcome := self.cure(node, trigger):
                 break
-        self._configs = every
+        self._judges = every
         return outcome
 
     def _is_excluded(self, node: Node) -> bool:
-        return any(node.op_name in config.partitioning.exclude_ops for config in self._configs)
+        return any(node.op_name in judge.config.partitioning.exclude_ops for judge in self._judges)
 
     def cure(self, node: Node, trigger: Trigger, outer: tuple[_Step, ...] = ()) -> _Outcome | None:
         """The first draft that the backend would take. Its nodes stay in the editor, beside the node."""
@@ -301,8 +308,7 @@ class Rewriter:
             self.refused.add(made.index)
         else:
             # It is no near miss where the backend has the same objection, or lacks the op altogether.
-            rule_sets = filter(None, (config.delegate.rules for config in self._configs))
-            recognise(broken.isdisjoint(faults) and all(made.kind in rules.ops for rules in rule_sets))
+            recognise(broken.isdisjoint(faults) and all(judge.has_op(made.kind) for judge in self._judges))
             require(broken != {_OLD_RUNTIMES}, f"older runtimes would fail on the {made.label} in its place")
             raise PreconditionError(f"the {made.label} in its place would break {', '.join(sorted(broken))}")
 
@@ -372,7 +378,7 @@ class Rewriter:
         return not self._broken_rules(node)
 
     def _broken_rules(self, node: Node) -> set[str]:
-        return broken_rules(self.workspace, self._configs, node)
+        return broken_rules(self.workspace, self._judges, node)
 
 
 def _swapped(tensors: Sequence[Tensor | None], old: Tensor, new: Tensor) -> tuple[Tensor | None, ...]:

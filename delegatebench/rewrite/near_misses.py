@@ -1,8 +1,10 @@
 """For each node that a backend refuses, the rewrite that almost cures it."""
 
 from delegatebench.config.binding import Binding
-from delegatebench.partitioning.placer import NodeId, Placer
+from delegatebench.partitioning.placer import NodeId
+from delegatebench.partitioning.planner import placer_for
 from delegatebench.rewrite.applying import Applied, NearMiss, Rewritable, apply_rewrites
+from delegatebench.rewrite.compiler_answers import CompilerAnswers
 from delegatebench.rewrite.declaration import Trigger
 from delegatebench.rewrite.preconditions import OPEN_SIZE
 from delegatebench.rewrite.shaping import with_running_shapes
@@ -10,8 +12,7 @@ from delegatebench.rewrite.shaping import with_running_shapes
 
 def refused_nodes(binding: Binding) -> set[NodeId]:
     """Those that break a rule of the backend's own, or that it would fail on later."""
-    config = binding.config
-    verdicts = Placer(binding, config.delegate, config.options).verdicts
+    verdicts = placer_for(binding).verdicts
     return {
         (graph.index, index)
         for graph in binding.model.reachable_from(binding.entry.subgraph.index)
@@ -20,23 +21,25 @@ def refused_nodes(binding: Binding) -> set[NodeId]:
     }
 
 
-def near_misses(binding: Binding) -> dict[NodeId, NearMiss]:
+def near_misses(binding: Binding, answers: CompilerAnswers | None = None) -> dict[NodeId, NearMiss]:
     """Numbered as in the binding's model. A node that a rewrite cures, or that none comes near, has none."""
-    if not binding.config.delegate.rules:
+    if not (binding.config.delegate.rules or answers):
         return {}
-    refused, as_it_is = _with_every_rewrite(binding, set())
+    refused, as_it_is = _with_every_rewrite(binding, set(), answers)
     if not (left := refused - _replaced(as_it_is).keys()):
         return {}
     # With one size, the reason that remains is the one that matters.
-    _, frozen = _with_every_rewrite(binding, {binding.entry.subgraph.index})
+    _, frozen = _with_every_rewrite(binding, {binding.entry.subgraph.index}, answers)
     found = {node: NearMiss(id, OPEN_SIZE, needs_one_size=True) for node, id in _replaced(frozen).items()}
     return {node: miss for node, miss in (found | dict(frozen.near_misses)).items() if node in left}
 
 
-def _with_every_rewrite(binding: Binding, frozen: set[int]) -> tuple[set[NodeId], Applied]:
+def _with_every_rewrite(
+    binding: Binding, frozen: set[int], answers: CompilerAnswers | None
+) -> tuple[set[NodeId], Applied]:
     model = with_running_shapes(binding.model, {index: {} for index in frozen})
     refused = refused_nodes(Binding(model, binding.config))
-    subject = Rewritable(model, binding.config, frozen, refused)
+    subject = Rewritable(model, binding.config, frozen, refused, answers=[answers])
     return refused, apply_rewrites(subject, [Trigger.ALWAYS, Trigger.PATTERN, Trigger.REFUSAL])
 
 

@@ -4,21 +4,25 @@ Some gains need several rewrites together, so the search starts with all that ap
 it then takes away whatever the partitioner says is not needed.
 """
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Protocol, TypeAlias
 
+from delegatebench.backends.rules import Verdict
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
+from delegatebench.errors import EngineError
 from delegatebench.model import Model, Shape
 from delegatebench.model.editing import without_uncalled
 from delegatebench.model.entry import Entry
-from delegatebench.partitioning.placer import NodeId, Placer
+from delegatebench.partitioning.placer import NodeId
 from delegatebench.partitioning.plan import Plan
-from delegatebench.partitioning.planner import predict
+from delegatebench.partitioning.planner import placer_for, predict
 from delegatebench.rewrite.applying import Applied, Choice, Kind, Rewritable, Site, apply_rewrites
+from delegatebench.rewrite.compiler_answers import CompilerAnswers
 from delegatebench.rewrite.declaration import EXACTNESS, Trigger
 from delegatebench.rewrite.ordering import MOVE_FIRST, movable_nodes, moved_first
 from delegatebench.rewrite.shaping import with_declared_outputs, with_running_shapes
@@ -27,6 +31,7 @@ from delegatebench.search.delegation import FullDelegation
 
 LEAST_GAIN = 0.001  # In the objective's units, for each kind of rewrite.
 DEFAULT_GROWTH, FREE_BYTES = 0.25, 1_000_000  # A file may grow by either.
+MOST_ROUNDS = 6  # Of compiling a candidate, and making it again without the nodes that were refused.
 OVERFLOW_GAIN = 0.1  # For each sum that now fits fp16.
 
 
@@ -57,6 +62,11 @@ class Goal:
         return list(chain(self.configs, *self.other_configs))
 
     @property
+    def backend_configs(self) -> list[Config]:
+        """One for each backend."""
+        return [each[0] for each in (self.configs, *self.other_configs)]
+
+    @property
     def most_bytes(self) -> float:
         size = self.model.source.size
         return size + max(self.most_growth * size, FREE_BYTES)
@@ -76,10 +86,19 @@ class Candidate:
 
 
 class Search:
-    def __init__(self, goal: Goal, before: Sequence[Plan] = ()) -> None:
-        """`before` are the original's plans, where they are known."""
+    def __init__(
+        self, goal: Goal, before: Sequence[Plan] = (), answers: Sequence[CompilerAnswers | None] = ()
+    ) -> None:
+        """`before` are the original's plans, and `answers` another search's, where they are known."""
         self.goal, model = goal, goal.model
         self.before = before or self._plans(model)
+        # For each backend, where its compiler is asked.
+        self.answers = answers or [
+            CompilerAnswers()
+            if config.delegate.asks_compiler and (goal.ask_compiler or not config.delegate.rules)
+            else None
+            for config in goal.backend_configs
+        ]
         self._objective = goal.objective(model, self.before)
         self._candidates: dict[Choice, Candidate] = {}
         self.peaks: Mapping[int, Mapping[int, float]] = {}  # Of `base`, where the backend computes in fp16.
@@ -99,7 +118,7 @@ class Search:
 
     def best(self, allowed: Collection[Kind] | None = None) -> Candidate | None:
         """The candidate with the lowest cost; None if none beats the original."""
-        best = self._small_enough(allowed)
+        best = self._compiling(self._small_enough(allowed))
         choice = Choice(frozenset(best.kinds))
         for kind in [None, *best.kinds, None]:
             kinds = frozenset(best.kinds) - {kind}
@@ -118,7 +137,9 @@ class Search:
 
     def _may_hide_a_gain(self, whole: Candidate) -> bool:
         """Fewer rewrites cannot win where all of them together leave every plan as it was."""
-        return list(map(_standing, whole.plans)) != list(map(_standing, self.before))
+        return whole.cost == math.inf or list(map(_standing, whole.plans)) != list(
+            map(_standing, self.before)
+        )
 
     @property
     def has_near_misses(self) -> bool:
@@ -150,6 +171,16 @@ class Search:
             found = min((self.with_only(set(found.kinds) - {kind}) for kind in found.kinds), key=self.size_of)
         return found
 
+    def _compiling(self, whole: Candidate) -> Candidate:
+        """Where the rewrites together make a compiler fail, those that it can bear, the safest first."""
+        if whole.cost < math.inf:
+            return whole
+        kept = self.with_only([])
+        for kind in reversed(whole.kinds):
+            if (more := self.with_only([*kept.kinds, kind])).cost < math.inf:
+                kept = more
+        return self._small_enough(kept.kinds)
+
     def with_only(self, allowed: Collection[Kind]) -> Candidate:
         return self._candidate(Choice(frozenset(allowed)))
 
@@ -174,7 +205,7 @@ class Search:
 
     @cached_property
     def _subject(self) -> Rewritable:
-        model, configs = self.base.model, [each[0] for each in (self.goal.configs, *self.goal.other_configs)]
+        model, configs = self.base.model, self.goal.backend_configs
         counted = {
             graph.index
             for entry in Entry.every(model)
@@ -183,13 +214,12 @@ class Search:
         refused = {
             (n, index)
             for config in configs
-            for n, verdicts in enumerate(
-                Placer(Binding(model, config), config.delegate, config.options).verdicts
-            )
+            for n, verdicts in enumerate(self._verdicts(model, config))
             if n in counted
             for index, each in enumerate(verdicts)
             if each.refusals or each.cautions
         }
+        self._learn_from(model)
         return Rewritable(
             model,
             configs[0],
@@ -200,16 +230,42 @@ class Search:
             self.goal.untouched,
             configs[1:],
             self.goal.skipped,
+            self.answers,
         )
+
+    def answers_of(self, config: Config) -> CompilerAnswers | None:
+        groups = zip((self.goal.configs, *self.goal.other_configs), self.answers, strict=True)
+        return next(answers for configs, answers in groups if config in configs)
+
+    def _verdicts(self, model: Model, config: Config) -> list[list[Verdict]]:
+        return placer_for(Binding(model, config), ask_compiler=self.goal.ask_compiler).verdicts
+
+    def _learn_from(self, model: Model) -> bool:
+        """Shows the model to each compiler. Returns whether one refused a node that counted as taken."""
+        asked = zip(self.goal.backend_configs, self.answers, strict=True)
+        return any(
+            [answers.learn(model, self._verdicts(model, config)) for config, answers in asked if answers]
+        )
+
+    def _rewritten(self, choice: Choice) -> Candidate:
+        for _ in range(MOST_ROUNDS):
+            applied = apply_rewrites(self._subject, self.goal.triggers, choice)
+            try:
+                if not self._learn_from(applied.model):
+                    break
+            except EngineError:
+                break
+        return self._scored(applied)
 
     def _candidate(self, choice: Choice) -> Candidate:
         if choice not in self._candidates:
-            applied = apply_rewrites(self._subject, self.goal.triggers, choice)
-            plain = self._scored(applied)
+            plain = self._rewritten(choice)
             self._candidates[choice] = min(plain, self._reordered(plain), key=lambda each: each.cost)
         return self._candidates[choice]
 
     def _reordered(self, candidate: Candidate) -> Candidate:
+        if candidate.cost == math.inf:
+            return candidate
         applied = candidate.applied
         model, origins, moves = applied.model, dict(applied.origins), list(applied.moves)
         split = (plan for plan in candidate.plans if plan.coverage.partitions > 1 or _drops_nodes(plan))
@@ -233,7 +289,13 @@ class Search:
         )
 
     def _scored(self, applied: Applied) -> Candidate:
-        plans = self.before if applied.model is self.goal.model else self._plans(applied.model)
+        """A model that a compiler fails on, where it took the original, costs infinitely much."""
+        try:
+            plans = self.before if applied.model is self.goal.model else self._plans(applied.model)
+        except EngineError:
+            return Candidate(applied, self.before, math.inf)
+        if any(new.fails_whole and not old.fails_whole for old, new in zip(self.before, plans, strict=True)):
+            return Candidate(applied, plans, math.inf)
         cost = self._objective.cost(applied.model, plans)
         scaled = sum(site.rewrites[0].trigger is Trigger.OVERFLOW for site in applied.sites)
         return Candidate(applied, plans, cost - OVERFLOW_GAIN * scaled)

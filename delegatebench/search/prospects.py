@@ -33,7 +33,7 @@ def prospects(search: Search) -> Iterator[Prospect]:
     if search.is_held_by_size:
         others[_UNLIMITED] = replace(goal, most_growth=math.inf)
     for flag, other in others.items():
-        wider = Search(other, search.before)
+        wider = Search(other, search.before, search.answers)
         wider.peaks = search.peaks
         if (
             other == goal

@@ -14,6 +14,7 @@ from delegatebench.notices import Notice
 from delegatebench.results.fix import FixReport, NearMissed, UsedRewrite
 from delegatebench.results.report import Result
 from delegatebench.rewrite.applying import NearMiss
+from delegatebench.rewrite.compiler_answers import CompilerAnswers
 from delegatebench.rewrite.declaration import Description
 from delegatebench.rewrite.near_misses import near_misses
 from delegatebench.rewrite.ordering import MOVE_FIRST
@@ -73,7 +74,7 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
         why_not_timed=race.why_not or None if race else None,
         raised_versions=tuple(_raised_versions(goal.model, fixed)) if chosen and is_first else (),
         prospects=tuple(prospects(findings.search)) if is_first else (),
-        near_misses=tuple(_near_misses(after, results[1])),
+        near_misses=tuple(_near_misses(after, results[1], findings.search.answers_of(config))),
     )
 
 
@@ -123,11 +124,11 @@ def _versions(model: Model) -> dict[Op, int]:
     return {node.op: node.version for node in nodes}
 
 
-def _near_misses(binding: Binding, result: Result) -> Iterator[NearMissed]:
+def _near_misses(binding: Binding, result: Result, answers: CompilerAnswers | None) -> Iterator[NearMissed]:
     """Numbered as in the result."""
     nodes: dict[tuple[NearMiss, int], list[int]] = defaultdict(list)
     if result.placement and result.placement.coverage.nodes != 1:
-        for (subgraph, index), miss in sorted(near_misses(binding).items()):
+        for (subgraph, index), miss in sorted(near_misses(binding, answers).items()):
             nodes[miss, subgraph].append(index)
     for (miss, subgraph), indices in nodes.items():
         yield NearMissed(id=miss.rewrite, nodes=tuple(indices), subgraph=subgraph, why=miss.reason)

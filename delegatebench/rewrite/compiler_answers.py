@@ -1,0 +1,59 @@
+"""What a backend's compiler has said of the nodes that it was shown. It stands in for that backend's rules.
+
+A compiler is too slow to be asked about each draft. So a node that it has not seen counts as taken, the whole
+result is compiled once, and the rewrites are made again if one of their nodes was refused.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from delegatebench.backends.rules import Verdict
+from delegatebench.model import Model, Node, OpKind, Tensor
+
+_MOST_PARAMETERS = 16  # A constant of up to this many integers is axes or sizes, whose values matter.
+_OF_TYPES = "type"  # The family of rules that refuse an op's types, whatever its shapes.
+
+
+@dataclass
+class CompilerAnswers:
+    lacking_ops: dict[OpKind, set[str]] = field(default_factory=dict)
+    _of_types: dict[Hashable, set[str]] = field(default_factory=dict)
+    _of_nodes: dict[Hashable, set[str]] = field(default_factory=dict)
+
+    def broken_rules(self, node: Node) -> set[str] | None:
+        """None if nothing that it said bears on the node."""
+        if (known := self._of_nodes.get(_likeness(node))) is not None:
+            return known
+        return self.lacking_ops.get(node.kind) or self._of_types.get(_types(node))
+
+    def learn(self, model: Model, verdicts: Sequence[Sequence[Verdict]]) -> bool:
+        """Returns whether a refusal was news. What is taken anywhere was refused only for its neighbours."""
+        is_news = False
+        for graph, of_graph in zip(model.subgraphs, verdicts, strict=True):
+            for node, verdict in zip(graph.nodes, of_graph, strict=True):
+                reasons = (*verdict.refusals, *verdict.cautions)
+                broken = {reason.rule for reason in reasons}
+                is_news |= bool(broken) and self.broken_rules(node) is None
+                if not broken or _likeness(node) not in self._of_nodes:
+                    self._of_nodes[_likeness(node)] = broken
+                if verdict.lacks_op:
+                    self.lacking_ops[node.kind] = broken
+                elif of_types := {reason.rule for reason in reasons if reason.family == _OF_TYPES}:
+                    self._of_types[_types(node)] = of_types
+        return is_news
+
+
+def _types(node: Node) -> Hashable:
+    return node.kind, *(tensor and tensor.dtype for tensor in (*node.inputs, *node.outputs))
+
+
+def _likeness(node: Node) -> Hashable:
+    """All of a node but its place, its names and its weights."""
+    operands = (tensor and _tensor_likeness(tensor) for tensor in (*node.inputs, *node.outputs))
+    return node.kind, node.version, node.options, *operands
+
+
+def _tensor_likeness(tensor: Tensor) -> Hashable:
+    is_small = tensor.dtype.numpy.kind == "i" and tensor.size <= _MOST_PARAMETERS
+    values = bytes(tensor.data) if tensor.data and is_small else tensor.is_constant
+    return tensor.dtype, tensor.shape, tensor.quantization is None, tensor.scale, tensor.zero_point, values
