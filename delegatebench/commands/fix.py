@@ -136,7 +136,7 @@ def _inputs_of(model: Model, configs: Sequence[Config]) -> list[object]:
 def _check_config(config: Config) -> None:
     if not (config.delegate.rules or config.delegate.compiler):
         raise UsageError(
-            f"{config.backend} has no rules for fix to follow, and no compiler to ask. Name another with --config."
+            f"{config.backend} has no rules or compiler for fix to ask. Name another backend with --config."
         )
     if config.context:  # At the stored size, the check would miss a rewrite that writes it in.
         raise UsageError("a fixed model must keep every context, so fix takes none. Remove that setting.")

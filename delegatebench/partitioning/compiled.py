@@ -12,7 +12,7 @@ from delegatebench.backends.compiler import Compilation, Compiler
 from delegatebench.backends.estimate import Estimate
 from delegatebench.backends.policy import Claim, Limits
 from delegatebench.backends.rules import Reason, Verdict
-from delegatebench.errors import ConfigError, EngineError, EngineTimeoutError, EngineUnavailableError
+from delegatebench.errors import ConfigError, EngineError, EngineUnavailableError
 from delegatebench.model import Model, Node, Op
 from delegatebench.model.compiled import compiled_for
 from delegatebench.model.options import default_options

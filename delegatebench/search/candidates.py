@@ -243,9 +243,8 @@ class Search:
     def _learn_from(self, model: Model) -> bool:
         """Shows the model to each compiler. Returns whether one refused a node that counted as taken."""
         asked = zip(self.goal.backend_configs, self.answers, strict=True)
-        return any(
-            [answers.learn(model, self._verdicts(model, config)) for config, answers in asked if answers]
-        )
+        news = [answers.learn(model, self._verdicts(model, config)) for config, answers in asked if answers]
+        return any(news)
 
     def _rewritten(self, choice: Choice) -> Candidate:
         for _ in range(MOST_ROUNDS):

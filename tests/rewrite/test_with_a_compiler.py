@@ -93,7 +93,9 @@ def test_fix_with_the_real_vela(tmp_path):
     value = graph.op(Op.LOGISTIC, [graph.input((1, 4, 4, 8), DType.INT8, Quantization.of(1 / 256, -128))])
     flipped = graph.op(Op.REVERSE_V2, [value, graph.constant([1])])
     path = saved(graph.model(graph.op(Op.ADD, [flipped, value])), tmp_path)
-    report = cli_json("fix", path, "--config", "ethos-u", "--save", tmp_path / "fixed.tflite", *QUICK)
+    report = cli_json(
+        "fix", path, "--config", "ethos-u", "--freeze", "--save", tmp_path / "fixed.tflite", *QUICK
+    )
     before, after = (result["placement"] for result in report["results"])
     assert (before["coverage"]["partitions"], after["coverage"]["partitions"]) == (2, 1)
     assert (after["source"], after["coverage"]["nodes"]) == ("observed", 1)
