@@ -11,6 +11,7 @@ from delegatebench.errors import UsageError
 from delegatebench.files import is_stream
 
 _HEAD_BYTES = 1 << 16
+_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino")
 
 
 class FileKind(StrEnum):
@@ -65,6 +66,10 @@ _SUFFIXES = {
 }
 
 
+def is_c_source(path: str | Path) -> bool:
+    return os.fspath(path).lower().endswith(_C_SUFFIXES)
+
+
 def kind_of_format(name: str) -> FileKind:
     return _BY_FORMAT.get(name, FileKind.TEXT)
 
@@ -91,6 +96,10 @@ def kind_of_file(path: Path) -> FileKind | None:
 
 
 def refuse_another_kind(path: Path, kind: FileKind) -> None:
+    if kind is FileKind.MODEL and is_c_source(path):
+        raise UsageError(
+            f"a model is not written as C source. Save {path.stem}.tflite, and run xxd -i on it."
+        )
     found = kind_of_file(path)
     if found not in (None, kind) and not (
         found is FileKind.TEXT and path.suffix.lower() in _SUFFIXES.get(kind, ())

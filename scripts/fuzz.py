@@ -1,7 +1,7 @@
 """Fuzzes one parser with atheris: each outcome must be a result or a typed error, in bounded time and memory.
 
 Usage: python -m scripts.fuzz TARGET CORPUS_DIR [libFuzzer flags, such as -max_total_time=600]
-Targets: model, rewrite, config, gate, log, app, labels, arrays, wav and reply.
+Targets: model, c_array, rewrite, config, gate, log, app, labels, arrays, wav and reply.
 Needs the extra [fuzz]. Files that are already in CORPUS_DIR join the seeds. Keep each finding as a test.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 import atheris
 import numpy as np
 
-from tests.support import device_logs
+from tests.support import c_source, device_logs
 
 with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.backends.registry import predicted_backends
@@ -102,6 +102,11 @@ def with_suffix(path, suffix):
     return shutil.copy(path, path.with_suffix(suffix))
 
 
+def c_array_seeds():
+    content = SMALL.model.source.content
+    return [write(content).encode() for write in c_source.FORMS.values()]
+
+
 def read_label_file(path):
     suffix = ".npy" if path.read_bytes().startswith(b"\x93NUMPY") else ".csv"
     files = ["a/1.png", "a/2.png", "b/3.png"] if path.stat().st_size % 2 else None
@@ -180,6 +185,7 @@ TARGETS = {
             b"Thermal Status: 1\nTemperature{mValue=30.5, mType=0}\n48000\n",
         ],
     ),
+    "c_array": (lambda path: load_model(with_suffix(path, ".cc")), c_array_seeds),
     "log": (read_log, log_seeds),
     "model": (read_model, model_seeds),
     "config": (

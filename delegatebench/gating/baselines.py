@@ -16,6 +16,7 @@ from delegatebench.config.schema import Config
 from delegatebench.config.signatures import signature_configs
 from delegatebench.errors import ConfigError, ModelError, UsageError
 from delegatebench.evaluate.sides import Side, live_sides, saved_sides
+from delegatebench.file_kinds import is_c_source
 from delegatebench.files import expanded, read_text
 from delegatebench.gating.git import PREFIX, Revision
 from delegatebench.gating.renames import renamed_from
@@ -99,7 +100,13 @@ class _Files:
         else:
             own = {os.path.realpath(case.path) for case in self.suite.cases}
             files = [path for path in baseline_files(self.name) if os.path.realpath(path) not in own]
-            self.models = [path for path in files if path.lower().endswith(".tflite")]
+            # Most C files hold no model, so only those count that are named as one of the suite's.
+            names = {PurePath(case.path).name for case in self.suite.cases}
+            self.models = [
+                path
+                for path in files
+                if path.lower().endswith(".tflite") or (is_c_source(path) and PurePath(path).name in names)
+            ]
             results = (load_report(path) for path in files if path.lower().endswith(".json"))
             self.sides = [side for report in results for side in saved_sides(report)]
         if not self.models and not self.sides:

@@ -14,6 +14,7 @@ from delegatebench.config.overrides import ConfigSource, Overrides
 from delegatebench.config.schema import Config
 from delegatebench.errors import ConfigError, DelegateBenchError, UsageError
 from delegatebench.evaluate.sides import Side, saved_sides
+from delegatebench.file_kinds import is_c_source
 from delegatebench.files import expanded
 from delegatebench.gating.git import PREFIX
 from delegatebench.gating.limits import DATA_KEYS, Gate, GateFile, GateLimits
@@ -110,7 +111,7 @@ def _without_folders(limits: GateLimits) -> dict[str, object]:
 
 def baseline_files(folder: str) -> list[str]:
     found = map(str, sorted(expanded(folder).rglob("*"))) if os.path.isdir(expanded(folder)) else ()
-    return [path for path in found if path.lower().endswith((".tflite", ".json"))]
+    return [path for path in found if path.lower().endswith((".tflite", ".json")) or is_c_source(path)]
 
 
 def open_suite(

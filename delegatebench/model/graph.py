@@ -159,7 +159,9 @@ class Source:
     data: memoryview | Callable[[], Sequence[bytes | memoryview]] = field(repr=False)
     file: str | None = None  # Absolute; set when `content` is that whole file, mapped.
     bundled_as: tuple[str, str] | None = None  # Or else the bundle's absolute path, and its name there.
-    made_from: tuple["Source", ...] = ()  # For weights that lie elsewhere: the model's own file, then theirs.
+    # For weights that lie elsewhere: the model's own file, then theirs. For a C array: its source file, which
+    # has both `file` and `bundled_as`.
+    made_from: tuple["Source", ...] = ()
 
     @cached_property
     def parts(self) -> Sequence[bytes | memoryview]:

@@ -8,6 +8,7 @@ from delegatebench.model.graph import Subgraph
 
 MAX_FILE_BYTES = 256 * 10**9
 MAX_UNPACKED_BYTES = 4 * 10**9  # Of a compressed model in a bundle; stored ones are mapped.
+MAX_C_SOURCE_BYTES = 256 * 2**20
 MAX_SUBGRAPHS = 100_000
 MAX_NODES = 500_000
 MAX_TENSORS = 2_000_000

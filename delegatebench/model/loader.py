@@ -1,5 +1,6 @@
 """From a path to a model, or to an error that says what the file is instead."""
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,9 +8,12 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from delegatebench.errors import ModelError, UsageError, suggest
+from delegatebench.file_kinds import is_c_source
 from delegatebench.model.bundles import bundled_models, is_model, llm_settings
+from delegatebench.model.c_arrays import models_in
 from delegatebench.model.editing import with_new_source
 from delegatebench.model.graph import Model, Source
+from delegatebench.model.limits import MAX_C_SOURCE_BYTES, check_limit
 from delegatebench.model.mapping import map_file
 from delegatebench.model.reader import read_bytes, read_model
 
@@ -21,7 +25,7 @@ ModelSource: TypeAlias = Model | str | os.PathLike[str] | bytes | bytearray | me
 
 
 def load_model(source: ModelSource) -> Model:
-    """From a .tflite file, `bundle.task#name` or a model's bytes. A file's weights stay in it, mapped."""
+    """From a .tflite file, `bundle.task#name`, a C array or bytes. A file's weights stay in it, mapped."""
     if isinstance(source, Model):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
@@ -46,10 +50,7 @@ def bundle_members(source: ModelSource) -> dict[str, int]:
     if not isinstance(source, str | os.PathLike) or split_member(path := os.fspath(source))[1] is not None:
         return {}
     with suppress(ModelError):  # Loading it says why.
-        if (
-            not is_model(content := map_file(os.path.expanduser(path)))
-            and len(found := bundled_models(content)) > 1
-        ):
+        if len(found := _members(path, map_file(os.path.expanduser(path)))) > 1:
             return {f"{path}{MEMBER_MARK}{name}": len(data) for name, data in found.items()}
     return {}
 
@@ -65,7 +66,7 @@ def split_member(path: str) -> tuple[str, str | None]:
 def map_model(file: str, label: str, member: str | None = None) -> Model:
     try:
         content = map_file(file)
-        members = {} if is_model(content) else bundled_models(content)
+        members = _members(file, content)
         settings = llm_settings(content)
     except ModelError as cause:
         raise ModelError(f"{label}: {cause}") from cause
@@ -79,7 +80,19 @@ def map_model(file: str, label: str, member: str | None = None) -> Model:
         raise ModelError(
             f'{label}: the file holds no model named "{member}". {suggest(str(member), members)}'
         )
+    if is_c_source(file) and members:
+        return _read(Source(label, members[name], made_from=(Source(label, content, file, (file, name)),)))
     return replace(_read(Source(label, members[name], bundled_as=(file, name))), llm_settings=settings)
+
+
+def _members(file: str, content: memoryview) -> dict[str, memoryview]:
+    if is_model(content):
+        return {}
+    if not is_c_source(file):
+        return bundled_models(content)
+    check_limit(len(content), MAX_C_SOURCE_BYTES, "bytes")
+    data = bytes(content)
+    return models_in(data.decode(json.detect_encoding(data), "replace"))  # Only comments hold other text.
 
 
 def _language_model_among(members: Mapping[str, memoryview], label: str) -> str:

@@ -40,10 +40,10 @@ def export_command(
     notes, device, switch = [], PurePosixPath(directory), switch_of(config.delegate)
     if switch is None and config.backend != CPU:
         raise UsageError(f"benchmark_model has no flag for {config.backend}, so no command can run it.")
-    if model and model.source.bundled_as and not saved_as:
+    if model and not saved_as and any(each.bundled_as for each in (model.source, *model.source.made_from)):
         raise UsageError(
-            f"{model.source.label} is in a bundle, and benchmark_model reads only .tflite files. "
-            "Add --save-model FILE.tflite, and push that file to the device."
+            f"{model.source.label} is in a bundle or a C array, and benchmark_model reads only "
+            ".tflite files. Add --save-model FILE.tflite, and push that file to the device."
         )
     if model and len(model.signatures) > 1 and not config.signature:
         config = _with_signature(config, model)

@@ -15,6 +15,7 @@ BACKEND = Backend(
     engines=("numpy",),
     revision=LITERT_REVISION,
     lifecycle=Lifecycle.EXPERIMENTAL,
+    float_only=True,
     options=OPTIONS,
     rules=RULES,
     policy=CoreMlPolicy(RULES),
