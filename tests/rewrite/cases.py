@@ -3,6 +3,7 @@
 A case builds a graph from `rng`. The rewrite is tried on the node that makes the case's last tensor.
 """
 
+import math
 import struct
 from dataclasses import replace
 from functools import partial
@@ -17,8 +18,11 @@ from delegatebench.model.custom_ops import TRANSPOSE_CONV_BIAS
 F32, I32, I64, I8, U8, BOOL = DType.FLOAT32, DType.INT32, DType.INT64, DType.INT8, DType.UINT8, DType.BOOL
 UNIT = {"stride_h": 1, "stride_w": 1}
 MATCHES, MISSES = {}, {}
-# An infinity that reaches the convolution spoils its neighbouring columns too, through the weights of 0.
-SPREADS_INFINITIES = {"conv.lanes_16", "conv.lanes_32"}
+LANES = ("conv.lanes_8", "conv.lanes_16", "conv.lanes_32")
+# An infinity that reaches the convolution spoils neighbouring results too, through the new weights of 0.
+SPREADS_INFINITIES = {*LANES, "conv.space_to_depth", "conv.fold_columns", "conv.fourth_channel"}
+# GELU is NaN at -inf, as its formula is but for the builtin kernels' clamp to the lowest float.
+FOR_FINITE_VALUES = {*SPREADS_INFINITIES, "activation.gelu"}
 
 
 class Graph(GraphBuilder):
@@ -928,9 +932,11 @@ def layer_operands(g, kind, image, shape):
     return x, weights, bias, {"dtype": kind, "quantization": g.scale(), "version": 3}
 
 
-def narrow_convolution(g, kind=F32, channels=None, window=None, **options):
-    shape = (channels or g.n(1, 4), g.n(1, 3), window or g.n(5, 7), g.n(1, 3))
-    x, weights, bias, fields = layer_operands(g, kind, (g.n(1, 2), 7, g.n(40, 48), shape[3]), shape)
+def narrow_convolution(g, kind=F32, channels=None, window=None, depth=None, **options):
+    shape = (channels or g.n(1, 2), g.n(3, 4), window or g.n(5, 7), depth or g.pick(1, 3, 8))
+    x, weights, bias, fields = layer_operands(g, kind, (g.n(1, 2), g.n(7, 8), g.n(40, 48), shape[3]), shape)
+    if g.n(0, 1):
+        x = g.do(Op.PAD, x, g.ints([[0, 0], g.dims(2, 0, 3), g.dims(2, 0, 3), [0, 0]]))
     options = {
         "stride_h": g.n(1, 2),
         "stride_w": g.n(1, 2),
@@ -941,12 +947,32 @@ def narrow_convolution(g, kind=F32, channels=None, window=None, **options):
 
 
 for _kind in (F32, DType.FLOAT16, I8, U8):
-    matches("conv.lanes_16", "conv.lanes_32")(partial(narrow_convolution, kind=_kind))
+    matches(*LANES)(partial(narrow_convolution, kind=_kind))
+for _kind in (F32, I8):
+    matches("conv.fold_columns")(
+        lambda g, kind=_kind: narrow_convolution(g, kind, depth=g.n(1, 2), stride_w=g.n(2, 4))
+    )
+misses("conv.fold_columns")(partial(narrow_convolution, depth=8, stride_w=2))
+misses("conv.fold_columns")(partial(narrow_convolution, depth=3, stride_w=1))
+for _kind in (F32, DType.FLOAT16):
+    matches("conv.space_to_depth", "conv.fourth_channel")(
+        partial(narrow_convolution, kind=_kind, depth=3, stride_h=2, stride_w=2)
+    )
+matches("conv.fourth_channel")(
+    lambda g: g.do(
+        Op.CONV_2D, g.input((1, 5, 6, 3)), g.weights(2, 3, 3, 3), g.weights(2), stride_h=2, stride_w=2
+    )
+)
+for _options in ({"depth": 4}, {"depth": 3, "kind": I8}):
+    misses("conv.space_to_depth", "conv.fourth_channel")(
+        partial(narrow_convolution, stride_h=2, stride_w=2, **_options)
+    )
+misses("conv.space_to_depth")(partial(narrow_convolution, depth=3, stride_h=1, stride_w=2))
 matches("conv.lanes_32")(partial(narrow_convolution, channels=16, window=15, stride_w=1))
 misses("conv.lanes_16")(partial(narrow_convolution, channels=16))
 for _options in ({"channels": 17}, {"window": 1}, {"dilation_w_factor": 2}):
-    misses("conv.lanes_16", "conv.lanes_32")(partial(narrow_convolution, **_options))
-misses("conv.lanes_16", "conv.lanes_32")(
+    misses(*LANES)(partial(narrow_convolution, **_options))
+misses(*LANES)(
     lambda g: g.do(
         Op.CONV_2D,
         g.input((1, 4, 32, 1), shape_signature=(1, 4, -1, 1)),
@@ -1051,3 +1077,165 @@ case(
 )
 for _kind in (DType.FLOAT16, U8):
     matches("slice.early")(partial(rows_of_dense, kind=_kind))
+
+
+def activated(g, kind=F32, rescales=False, **options):
+    x = narrow_convolution(g, kind, **{"fused_activation_function": Activation.NONE} | options)
+    return g.do(g.pick(Op.RELU, Op.RELU6), x, quantization=g.scale() if rescales else None, version=2)
+
+
+case(
+    "activation.fuse",
+    activated,
+    partial(activated, kind=I8, rescales=True),
+    partial(activated, fused_activation_function=Activation.RELU6),
+    lambda g: [x := dense(g, g.input((2, 4)), 4), g.do(Op.RELU, x)],
+)
+matches("activation.fuse")(partial(activated, kind=I8))
+matches("activation.fuse")(lambda g: g.do(Op.RELU6, g.do(Op.ADD, g.input((2, 3)), g.input((2, 3)))))
+
+
+def masked(g, hidden=0, shape=(1, 1, 3, 3), **options):
+    shown = g.constant(np.arange(math.prod(shape)).reshape(shape) >= hidden)
+    mask = g.do(Op.SELECT_V2, shown, g.constant(0.0), g.constant(-np.inf), dtype=F32)
+    return g.do(Op.ADD, g.reshape(g.input((2, 3, 3)), 2, 3, 3), mask, **options)
+
+
+case(
+    "arithmetic.identity",
+    masked,
+    partial(masked, hidden=1),
+    partial(masked, shape=(2, 1, 3, 3)),
+    partial(masked, fused_activation_function=Activation.RELU),
+    lambda g: g.do(Op.SUB, g.constant(0.0), g.input((3,))),
+)
+matches("arithmetic.identity")(lambda g: g.do(g.pick(Op.MUL, Op.DIV), g.input((2, 3)), g.constant(1.0)))
+
+
+def after_layer(g, op, gain=1.0, shape=(3,), **options):
+    x = g.reshape(g.input((1, 3, 3, 3)), 1, 3, 3, 3)
+    x = g.pick(
+        lambda: g.do(Op.CONV_2D, x, g.weights(3, 2, 2, 3), g.weights(3), **UNIT, **options),
+        lambda: g.do(
+            Op.DEPTHWISE_CONV_2D,
+            x,
+            g.weights(1, 2, 2, 3),
+            g.weights(3),
+            depth_multiplier=1,
+            **UNIT,
+            **options,
+        ),
+        lambda: g.reshape(dense(g, x, 3, bias=g.n(0, 1), **options), 3, 3, 3),
+    )()
+    operand = g.constant(np.float32(gain * g.rng.uniform(0.5, 2, shape) * g.pick(-1, 1)))
+    return g.do(op, x, operand, fused_activation_function=g.pick(Activation.NONE, Activation.RELU))
+
+
+for _op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV):
+    matches("layer.arithmetic")(lambda g, op=_op: after_layer(g, op, shape=g.pick((), (3,), (1, 1, 3))))
+for _options in (
+    {"gain": 1e-5},
+    {"gain": 1e6},
+    {"shape": (3, 1)},
+    {"fused_activation_function": Activation.RELU},
+):
+    misses("layer.arithmetic")(partial(after_layer, op=Op.MUL, **_options))
+misses("layer.arithmetic")(lambda g: g.do(Op.SUB, g.weights(3), dense(g, g.input((2, 4)), 4)))
+misses("layer.arithmetic")(
+    lambda g: g.do(Op.MUL, g.reshape(dense(g, g.input((2, 4)), 4), 3, 2), g.weights(2))
+)
+
+
+def divided_sum(g, count=12, **fields):
+    total = g.do(Op.SUM, g.input((2, 3, 4), **fields), g.ints([1, -1]), keep_dims=g.pick(True, False))
+    return (
+        g.do(Op.DIV, total, g.constant(float(count)))
+        if g.n(0, 1)
+        else g.do(Op.MUL, total, g.constant(1 / count))
+    )
+
+
+case("sum.mean", divided_sum, partial(divided_sum, count=4), partial(divided_sum, shape_signature=(2, -1, 4)))
+
+
+def transposed_twice(g, middle=None):
+    order = g.rng.permutation(4)
+    x = g.do(Op.TRANSPOSE, g.any(1, 2, 3, 4), g.ints(order))
+    x = g.reshape(x, *(middle or g.pick([n + 1 for n in order], [*(n + 1 for n in order if n), 1])))
+    return g.do(Op.TRANSPOSE, x, g.ints(g.pick(np.argsort(order), g.rng.permutation(4))))
+
+
+case("transpose.merge", transposed_twice, partial(transposed_twice, middle=(2, 2, 2, 3)))
+matches("transpose.merge")(lambda g: g.do(Op.TRANSPOSE, transpose(g, 3), g.ints(g.rng.permutation(3))))
+case(
+    "matmul.weights",
+    lambda g: g.do(
+        Op.BATCH_MATMUL, g.input((2, 3, 4)), g.weights(*g.pick((), (1,)), 4, 4), adj_y=g.pick(True, False)
+    ),
+    lambda g: g.do(Op.BATCH_MATMUL, g.input((2, 3, 4)), g.weights(2, 4, 4)),
+    lambda g: g.do(Op.BATCH_MATMUL, g.input((2, 3, 4)), half(g, 4, 4)),
+)
+
+
+def spelled_hard_swish(g, shift=3.0):
+    x, three = g.input((2, 8)), g.constant(shift)
+    gate = g.pick(
+        lambda: g.do(Op.RELU6, g.do(Op.ADD, x, three)),
+        lambda: g.do(Op.ADD, three, x, fused_activation_function=Activation.RELU6),
+    )()
+    return g.pick(
+        lambda: g.do(Op.MUL, x, g.do(Op.MUL, gate, g.constant(1 / 6))),
+        lambda: g.do(Op.DIV, g.do(Op.MUL, gate, x), g.constant(6.0)),
+    )()
+
+
+def spelled_gelu(g, cubic=0.044715):
+    x = g.input((2, 8))
+    cube = g.do(Op.POW, x, g.constant(3.0)) if g.n(0, 1) else g.do(Op.MUL, g.do(Op.SQUARE, x), x)
+    inner = g.do(Op.MUL, g.do(Op.ADD, x, g.do(Op.MUL, cube, g.constant(cubic))), g.constant(0.7978845608))
+    gate = g.do(Op.ADD, g.do(Op.TANH, inner), g.constant(1.0))
+    first, second = g.pick((x, gate), (gate, x))
+    return g.do(Op.MUL, g.do(Op.MUL, first, g.constant(0.5)), second)
+
+
+case("activation.hard_swish", spelled_hard_swish, partial(spelled_hard_swish, shift=2.999), spelled_gelu)
+case("activation.gelu", spelled_gelu, partial(spelled_gelu, cubic=0.0447), spelled_hard_swish)
+
+
+def wide_depthwise(g, window=None, stride=1):
+    window, stored = window or g.pick((7, 7), (31, 1), (2, 14)), g.pick(g.weights, partial(half, g))
+    return g.do(
+        Op.DEPTHWISE_CONV_2D,
+        *(g.input((1, window[0] + 2, window[1] + 1, 2)), stored(1, *window, 2), stored(2)),
+        padding=g.pick(Padding.SAME, Padding.VALID),
+        fused_activation_function=g.pick(Activation.NONE, Activation.RELU),
+        stride_h=stride,
+        stride_w=stride,
+        depth_multiplier=1,
+    )
+
+
+case(
+    "depthwise.split",
+    wide_depthwise,
+    partial(wide_depthwise, window=(5, 5)),
+    partial(wide_depthwise, stride=2),
+)
+
+
+def padded_columns(g, depth=None, last=(0, 0)):
+    return g.do(
+        Op.PAD, g.any(2, 4, 9, depth or g.n(1, 3)), g.ints([[0, 0], g.dims(2, 0, 1), g.dims(2), last])
+    )
+
+
+case("pad.whole_rows", padded_columns, partial(padded_columns, depth=8), partial(padded_columns, last=(0, 1)))
+
+
+def stacked_channels(g, depth=1):
+    x = g.input((2, 4, 8, depth))
+    parts = [g.do(Op.MUL, x, g.constant(n / 4)) for n in range(1, g.n(3, 9))]
+    return g.do(Op.CONCATENATION, *parts, axis=g.pick(3, -1))
+
+
+case("concatenation.planes", stacked_channels, partial(stacked_channels, depth=2))

@@ -19,18 +19,23 @@ from delegatebench.rewrite.declaration import EXACTNESS, Rewrite, Trigger
 from delegatebench.rewrite.near_misses import refused_nodes
 from delegatebench.rewrite.shaping import open_inputs, with_running_shapes
 from delegatebench.rewrite.strides import strided_items
-from tests.rewrite.cases import MATCHES, SPREADS_INFINITIES
+from tests.rewrite.cases import FOR_FINITE_VALUES, MATCHES
 from tests.rewrite.forcing import built, forced
-from tests.rewrite.random_graphs import Surrounded, random_chain
+from tests.rewrite.random_graphs import SPEED_STEPS, Surrounded, random_chain
 from tests.rewrite.runner import Runner
 
 BACKENDS = ("xnnpack", "ynnpack", "neuron", "metal", "gpu", "android-gpu")
+CURING = (Trigger.OVERFLOW, Trigger.PATTERN, Trigger.REFUSAL)
 ENGINES = ("reference", "xnnpack", "fp16")
 # A dilated convolution is right where its blocks did not divide the image. A slice clamps to a short axis.
 MAY_TAKE_MORE_SIZES = {
     "reference": {"dilation.convolution", "mirror_pad.slices"},
     "xnnpack": {"dilation.convolution", "mirror_pad.slices", "gather.slices"},
 }
+ADD_A_CONVOLUTION = {
+    "transpose_conv.depth_to_space",
+    "conv.fourth_channel",
+}  # It takes more channels as groups.
 HUGE = 1e15  # The builtin kernels clamp an infinity to the largest float, and this is below its root.
 FP16_LARGEST = 65504
 # As shares of the largest value. Any node that joins an fp16 delegate is rounded, however exact its rewrite.
@@ -65,14 +70,14 @@ def case_trials(rewrite, seed):
                 break
 
 
-def trial_for(label, original, config, *, is_frozen=False, peaks=None):
+def trial_for(label, original, config, *, is_frozen=False, peaks=None, triggers=CURING):
     """With every rewrite that the backend's rules call for."""
     frozen = {0: {}} if is_frozen else {}
     model, sites = with_running_shapes(original, frozen), []
-    for triggers in ([Trigger.ALWAYS], [Trigger.OVERFLOW, Trigger.PATTERN, Trigger.REFUSAL]):
+    for each_pass in ([Trigger.ALWAYS], triggers):
         refused = refused_nodes(Binding(model, config))
         subject = Rewritable(model, config, set(frozen), refused, peaks(model) if peaks else {})
-        applied = apply_rewrites(subject, triggers)
+        applied = apply_rewrites(subject, each_pass)
         model, sites = applied.model, [*sites, *applied.sites]
     rewrites = frozenset(each for site in sites for each in site.rewrites)
     return Trial(label, original, rebuilt(without_uncalled(model, original)), rewrites, is_frozen)
@@ -84,6 +89,13 @@ def chain_trials(seed):
         f"chain {seed} on {config.backend}", random_chain(seed), config, is_frozen=seed % 4 == 3
     )
     return [trial] if trial.rewrites else []
+
+
+def speed_trials(seed):
+    chain, triggers = random_chain(seed, SPEED_STEPS, 9), (Trigger.PATTERN, Trigger.SPEED, Trigger.REFUSAL)
+    config = db.load_config("xnnpack")
+    trial = trial_for(f"chain {seed} for speed", chain, config, is_frozen=seed % 4 == 3, triggers=triggers)
+    return [trial] if any(each.trigger is Trigger.SPEED for each in trial.rewrites) else []
 
 
 def _floats(kind, shape, rng):
@@ -237,7 +249,9 @@ class Differential:
         # Along a chain or in an LSTM, an infinity becomes NaN, and which clamp drops that is chance.
         engines = ("reference",) if trial.label.startswith(("chain", "lstm")) else ENGINES
         faults, refused = self._compare(trial, ENGINES, feeds, "{}")
-        if SPREADS_INFINITIES.isdisjoint(each.id for each in trial.rewrites):
+        # A builtin ADD or MUL clamps an infinity, which matters along a chain where one was removed.
+        is_unclamped = trial.label.endswith("for speed")
+        if FOR_FINITE_VALUES.isdisjoint(each.id for each in trial.rewrites) and not is_unclamped:
             faults += self._compare(trial, engines, masked, "{}")[0]
         return [*faults, *(["the original never runs"] if len(refused) == len(feeds) else [])]
 
@@ -252,7 +266,7 @@ class Differential:
         if not trial.is_frozen:
             faults, refused = self._compare(trial, ("reference", "xnnpack"), feeds, "{}, resized")
         ids = set() if trial.is_frozen else {each.id for each in trial.rewrites}
-        if "transpose_conv.depth_to_space" in ids:  # Its convolution makes groups of more channels.
+        if ids & ADD_A_CONVOLUTION:
             shapes = {name: [value.shape for value in feeds[name]] for name in refused}
             refused = [name for name in refused if not _only_happens_to_run(trial.result, shapes[name])]
         graph = trial.result.subgraphs[0]
@@ -291,3 +305,4 @@ def trials_of(seed, chains):
         yield from case_trials(rewrite, seed)
     for number in range(chains):
         yield from chain_trials(seed * chains + number)
+        yield from speed_trials(seed * chains + number)

@@ -192,14 +192,48 @@ def gate(g, x, shape):
     return g.do(Op.SUB, g.do(Op.NEG, g.do(Op.NEG, view)), g.do(Op.RELU6, x)) if len(shape) <= 4 else None
 
 
-def random_chain(seed):
+def scale(g, x, shape):
+    return g.do(g.pick(Op.MUL, Op.ADD), x, g.pick(g.weights(shape[-1]), g.constant(1.0), g.constant(0.0)))
+
+
+def one_row(g, x, shape):
+    axis = _axis(g, shape)
+    begin = [g.n(0, extent - 1) if n == axis else 0 for n, extent in enumerate(shape)]
+    sizes = [1 if n == axis else extent for n, extent in enumerate(shape)]
+    return g.do(Op.SLICE, x, g.ints(begin), g.ints(sizes), version=5) if len(shape) <= 5 else None
+
+
+def held(g, x, shape):
+    return g.reshape(x, *shape)
+
+
+def widen(g, x, shape):
+    return g.do(Op.TILE, x, g.ints([1, 1, 7, 1])) if len(shape) == 4 else None
+
+
+def zero_pad(g, x, shape):
+    return (
+        g.do(Op.PAD, x, g.ints([[0, 0], g.dims(2, 0, 2), g.dims(2, 0, 2), [0, 0]]))
+        if len(shape) == 4
+        else None
+    )
+
+
+# What the rewrites for speed look for. The likelier ones are listed twice.
+SPEED_STEPS = [
+    *(convolution, dense, matmul, transpose, one_row, held, scale) * 2,
+    *(widen, zero_pad, activation, arithmetic, reshape, unit_axis, flatten_by_shape, reduction, gate, copies),
+]
+
+
+def random_chain(seed, steps=STEPS, longest=6):
     g = Graph(np.random.default_rng(seed))
     shape = (g.pick(1, 1, 2), *g.dims(g.pick(1, 2, 3, 3, 3), 3, 6))
     x = g.input(shape, shape_signature=g.pick(None, None, (-1, *shape[1:])))
-    model, length = None, g.n(2, 6)
+    model, length = None, g.n(2, longest)
     while length:
         counts = len(g.inputs), len(g.tensors), len(g.nodes)
-        if (y := g.pick(*STEPS)(g, x, shape)) and (longer := _if_valid(g, y)):
+        if (y := g.pick(*steps)(g, x, shape)) and (longer := _if_valid(g, y)):
             model, x, shape, length = longer, y, longer.subgraphs[0].outputs[0].shape, length - 1
         else:
             del g.inputs[counts[0] :], g.tensors[counts[1] :], g.nodes[counts[2] :]

@@ -6,7 +6,7 @@ import pytest
 
 from delegatebench.model import Op
 from delegatebench.rewrite.catalogue import all_rewrites
-from tests.rewrite.differential import Trial, case_trials, chain_trials
+from tests.rewrite.differential import Trial, case_trials, chain_trials, speed_trials
 from tests.rewrite.forcing import built
 
 
@@ -20,6 +20,12 @@ def test_every_rewrite_holds_on_hard_inputs_in_fp16_and_at_other_sizes(different
 @pytest.mark.parametrize("first", range(0, 96, 24))
 def test_random_chains_hold_under_every_backends_rules(differential, first):
     trials = [trial for seed in range(first, first + 24) for trial in chain_trials(seed)]
+    assert trials
+    assert [fault for trial in trials for fault in differential.faults(trial)] == []
+
+
+def test_random_chains_hold_under_the_rewrites_for_speed(differential):
+    trials = [trial for seed in range(32) for trial in speed_trials(seed)]
     assert trials
     assert [fault for trial in trials for fault in differential.faults(trial)] == []
 

@@ -8,7 +8,7 @@ from delegatebench.rewrite.catalogue import all_rewrites
 from delegatebench.rewrite.shaping import open_inputs
 from delegatebench.rewrite.versions import needed_version
 from delegatebench.verify.infinities import without_clamping
-from tests.rewrite.cases import MATCHES, MISSES, SPREADS_INFINITIES, Graph
+from tests.rewrite.cases import FOR_FINITE_VALUES, MATCHES, MISSES, Graph
 from tests.rewrite.forcing import built, forced
 from tests.support.reference import numpy_session, reference_runner
 
@@ -62,7 +62,7 @@ def test_the_outputs_stay_the_same(id):
             fixed = rewritten(model, node, rewrite)
             assert fixed, f"seed {seed}"
             before, after = runner(model), reference_runner(fixed)
-            is_finite_only = id in ORDER_DEPENDENT | SPREADS_INFINITIES or rewrite.exactness == "lossy"
+            is_finite_only = id in ORDER_DEPENDENT | FOR_FINITE_VALUES or rewrite.exactness == "lossy"
             for odd in ((),) if is_finite_only else ((), (np.inf, -np.inf), (np.nan,)):
                 inputs = inputs_for(model, rng, odd)
                 for actual, expected in zip(after(inputs), before(inputs), strict=True):

@@ -114,6 +114,10 @@ def static_nodes(tensor: Tensor, draft: Draft) -> list[Node]:
     return list(ordered.values())
 
 
+def is_static(tensor: Tensor, draft: Draft) -> bool:
+    return tensor.is_constant or tensor.index in draft.workspace.static
+
+
 def static_value(tensor: Tensor, draft: Draft) -> Array:
     """Of a constant, or of what the model computes from constants alone."""
     known = draft.workspace.static_values

@@ -48,6 +48,12 @@ def pack_as_concatenation(node: Node, draft: Draft) -> Tensor:
 def concatenation_tree(node: Node, draft: Draft) -> Tensor:
     parts, axis = list(node.present_inputs), node.options.axis % node.output.rank
     recognise(len(parts) > WIDEST_JOIN)
+    return draft.again(few_parts(parts, axis, draft))
+
+
+def few_parts(parts: list[Tensor], axis: int, draft: Draft) -> list[Tensor]:
+    """Some are joined already, so that one narrow CONCATENATION can take the rest."""
+    parts = list(parts)
     while len(parts) > WIDEST_JOIN:
         # The smallest neighbours go first, since each level copies them once more.
         width = min(WIDEST_JOIN, len(parts) - WIDEST_JOIN + 1)
@@ -55,7 +61,7 @@ def concatenation_tree(node: Node, draft: Draft) -> Tensor:
             range(len(parts) - width + 1), key=lambda n: sum(part.size for part in parts[n : n + width])
         )
         parts[start : start + width] = [draft.concatenate(parts[start : start + width], axis)]
-    return draft.again(parts)
+    return parts
 
 
 @rewrite(

@@ -1,11 +1,12 @@
 """BATCH_MATMUL, as dense layers or products."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from delegatebench.model import DType, Node, Op, Tensor
-from delegatebench.rewrite.declaration import rewrite
+from delegatebench.rewrite.declaration import Trigger, rewrite
 from delegatebench.rewrite.draft import WHOLE, Draft
 from delegatebench.rewrite.families.ranks import permuted
 from delegatebench.rewrite.preconditions import recognise, require
@@ -132,6 +133,22 @@ def dense_layers(node: Node, draft: Draft) -> Tensor:
     lefts, rights = _matrices(left, batch, draft), _matrices(right, batch, draft)
     parts = [draft.reshape(dense(*pair), (1, 1, rows, columns)) for pair in zip(lefts, rights, strict=True)]
     return draft.reshape(draft.concatenate(parts, 1), node.output.shape)
+
+
+@rewrite(
+    "matmul.weights",
+    ops=[Op.BATCH_MATMUL],
+    pattern="Float BATCH_MATMUL with one constant matrix on the right",
+    replacement="FULLY_CONNECTED, which more backends take in int8",
+    exactness="rounding",
+    trigger=Trigger.SPEED,
+    any_size=True,
+)
+def weighted_product(node: Node, draft: Draft) -> Tensor | Sequence[Tensor] | None:
+    weights = node.input(1)
+    recognise(weights.is_constant and math.prod(weights.shape[:-2]) == 1 and not node.options.adj_x)
+    require(draft.is_private(weights, {node.index}), "other nodes share its weights")
+    return dense_layers(node, draft)
 
 
 @rewrite(

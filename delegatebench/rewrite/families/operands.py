@@ -18,7 +18,7 @@ _FUSING = (
     *(Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.CONV_2D, Op.DEPTHWISE_CONV_2D),
     *(Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV, Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D),
 )
-_ACTIVATIONS = {
+ACTIVATIONS = {
     Activation.RELU: Op.RELU,
     Activation.RELU6: Op.RELU6,
     Activation.RELU_N1_TO_1: Op.RELU_N1_TO_1,
@@ -99,7 +99,7 @@ def scalar_as_vector(node: Node, draft: Draft) -> Tensor:
     any_size=True,
 )
 def unfuse(node: Node, draft: Draft) -> Tensor:
-    activation = _ACTIVATIONS.get(node.options.fused_activation_function)
+    activation = ACTIVATIONS.get(node.options.fused_activation_function)
     recognise(activation and node.output.dtype is DType.FLOAT32)
     assert activation
     return draft.math(activation, draft.again(node.inputs, fused_activation_function=Activation.NONE))
