@@ -1,7 +1,7 @@
 """What a rewrite looks at the graph with, and builds its replacement from."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -69,6 +69,11 @@ class Workbench:
         return found
 
     @cached_property
+    def buffer_users(self) -> Counter[int]:
+        """How many tensors of any subgraph have each buffer, by its `id`."""
+        return Counter(id(t.data) for graph in self.model.subgraphs for t in graph.tensors if t.data)
+
+    @cached_property
     def outputs(self) -> set[int]:
         return {tensor.index for tensor in self.graph.outputs}
 
@@ -127,9 +132,10 @@ class Draft:
         return is_output or any(self._is_live(reader, depth - 1) for reader in readers)
 
     def is_private(self, tensor: Tensor, nodes: Container[int]) -> bool:
-        """Whether only the nodes with these indices need it."""
-        is_output = tensor.index in self.workspace.outputs
-        return not is_output and all(reader.index in nodes for reader in self.live_readers(tensor))
+        """Whether only the nodes with these indices need it, or a constant's bytes."""
+        if tensor.index in self.workspace.outputs or self.workspace.buffer_users[id(tensor.data)] > 1:
+            return False
+        return all(reader.index in nodes for reader in self.live_readers(tensor))
 
     def absorb_private(self, tensor: Tensor, *ops: OpKind) -> Node:
         """As `absorb`, where the producer will then be dead, so that its work is not done twice."""

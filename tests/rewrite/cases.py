@@ -1239,3 +1239,27 @@ def stacked_channels(g, depth=1):
 
 
 case("concatenation.planes", stacked_channels, partial(stacked_channels, depth=2))
+
+
+def sharing_a_buffer(g, layer):
+    weights = g.weights(4, 4)
+    twin = g.tensor(weights.shape, data=weights.data)
+    return [g.do(Op.ADD, g.input((4, 4)), twin), layer(g.input((2, 4)), weights)]
+
+
+misses("matmul.weights")(lambda g: sharing_a_buffer(g, partial(g.do, Op.BATCH_MATMUL)))
+misses("layer.arithmetic")(
+    lambda g: sharing_a_buffer(
+        g, lambda x, weights: g.do(Op.MUL, g.do(Op.FULLY_CONNECTED, x, weights, None), g.weights(4))
+    )
+)
+
+
+def spread_then_prelu(g, slopes=(1, 1, 3)):
+    x = g.do(Op.CONV_2D, g.input((1, 2, 3, 2)), g.weights(12, 1, 1, 2), g.weights(12), **UNIT)
+    return g.do(
+        Op.PRELU, g.do(Op.DEPTH_TO_SPACE, x, block_size=2), g.pick(g.weights, partial(half, g))(*slopes)
+    )
+
+
+case("prelu.early", spread_then_prelu, partial(spread_then_prelu, slopes=(1, 6, 3)))

@@ -30,7 +30,7 @@ ENGINES = ("reference", "xnnpack", "fp16")
 # A dilated convolution is right where its blocks did not divide the image. A slice clamps to a short axis.
 MAY_TAKE_MORE_SIZES = {
     "reference": {"dilation.convolution", "mirror_pad.slices"},
-    "xnnpack": {"dilation.convolution", "mirror_pad.slices", "gather.slices"},
+    "xnnpack": {"dilation.convolution", "mirror_pad.slices", "gather.slices", "slice.early"},
 }
 ADD_A_CONVOLUTION = {
     "transpose_conv.depth_to_space",

@@ -7,15 +7,16 @@ import numpy as np
 
 from delegatebench.model import Activation, Node, Op, Padding, Tensor
 from delegatebench.rewrite.declaration import Trigger, rewrite
-from delegatebench.rewrite.draft import WHOLE, Draft, recognise_float, require_no_activation
+from delegatebench.rewrite.draft import WHOLE, Draft, recognise_float, require_no_activation, same_type
 from delegatebench.rewrite.families.joins import few_parts
 from delegatebench.rewrite.families.patterns import zero_padded
 from delegatebench.rewrite.preconditions import OpenSizeError, recognise, require
-from delegatebench.rewrite.sizes.extents import fixed_shape, product, with_extent
+from delegatebench.rewrite.sizes.extents import fixed, fixed_shape, product, with_extent
 from delegatebench.rewrite.weights import as_stored, restacked
 
 MOST_TAPS = 25  # Of XNNPACK's depthwise kernels. With more, it runs one convolution for each channel.
 _FEW_VALUES = 4
+_LONG_RUN = 16  # Of values, in an elementwise op that broadcasts.
 _MANY_COPIES = 64
 _PADDING_THEMSELVES = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D)
 
@@ -97,3 +98,20 @@ def concatenate_planes(node: Node, draft: Draft) -> Tensor:
     require_no_activation(node)
     planes = [draft.reshape(part, (1, product(shape[:-1]))) for part in parts]
     return draft.reshape(draft.transpose(draft.concatenate(few_parts(planes, 0, draft), 0), (1, 0)), shape)
+
+
+@rewrite(
+    "prelu.early",
+    ops=[Op.PRELU],
+    pattern=f"DEPTH_TO_SPACE to under {_LONG_RUN} channels, then PRELU with one slope for each",
+    replacement="PRELU first, where each pixel has more channels",
+    trigger=Trigger.SPEED,
+    any_size=True,
+)
+def prelu_early(node: Node, draft: Draft) -> Tensor:
+    spread, slopes = draft.absorb_private(node.input(0), Op.DEPTH_TO_SPACE), node.input(1)
+    deep, copies = spread.input(0), spread.options.block_size**2
+    recognise(slopes.size == slopes.shape[-1] == fixed(draft.shape(deep)[3]) // copies < _LONG_RUN)
+    require(same_type(deep, spread.output), "the scale changes on the way")
+    repeated = restacked(slopes, copies, lambda values: np.tile(values, copies), draft)
+    return draft.copy(spread, [draft.again([deep, repeated], draft.shape(deep))], draft.tensor(node.output))

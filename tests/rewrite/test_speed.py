@@ -1,0 +1,60 @@
+"""What the pass for speed leaves of whole graphs. `cases.py` has each rewrite's own cases."""
+
+import pytest
+
+import delegatebench as db
+from delegatebench.model import DType, Op
+from delegatebench.rewrite.applying import Rewritable, apply_rewrites
+from delegatebench.rewrite.declaration import Trigger
+from delegatebench.rewrite.sizes.extents import Open
+from delegatebench.rewrite.sizes.inference import ModelSizes
+from tests.rewrite import cases
+from tests.rewrite.test_catalogue import model_of
+
+
+def sped_up(build, **fields):
+    subject = Rewritable(model_of(build), db.load_config("xnnpack"), **fields)
+    return apply_rewrites(subject, [Trigger.SPEED])
+
+
+def nodes_of(applied, op):
+    return [node for node in applied.model.subgraphs[0].nodes if node.op is op]
+
+
+def test_only_the_keys_and_values_of_a_last_block_keep_all_their_rows():
+    def first_token(g):
+        scaled = g.do(Op.MUL, cases.attention_block(g, 5), g.weights(6))
+        return g.do(Op.SLICE, scaled, g.ints([0, 0, 0]), g.ints([1, 1, 6]))
+
+    applied = sped_up(first_token)
+    assert [site.kind.id for site in applied.sites] == ["layer.arithmetic", "slice.early"]
+    assert sorted(node.output.size // 6 for node in nodes_of(applied, Op.FULLY_CONNECTED)) == [1, 1, 1, 5, 5]
+
+
+@pytest.mark.parametrize(("barred", "lanes"), [(0, 8), (1, 16), (2, 32)])
+def test_barring_the_fewer_lanes_lets_the_next_apply(barred, lanes):
+    def filtered(g):
+        x = g.reshape(g.input((1, 1, 256, 8)), 1, 1, 256, 8)
+        return g.do(Op.CONV_2D, x, g.weights(1, 1, 65, 8), g.weights(1), **cases.UNIT)
+
+    (convolution,) = nodes_of(sped_up(filtered, barred=cases.LANES[:barred]), Op.CONV_2D)
+    assert convolution.output.shape == (1, 1, 256 // lanes, lanes)
+
+
+def test_fp16_weights_stay_fp16():
+    applied = sped_up(lambda g: cases.spreading_convolution(g, DType.FLOAT16))
+    (convolution,) = nodes_of(applied, Op.CONV_2D)
+    assert applied.model.subgraphs[0].producer(convolution.input(1)).input(0).dtype is DType.FLOAT16
+
+
+def test_a_reshape_by_a_measured_batch_leaves_only_the_batch_open():
+    def as_keras_reshapes(g):
+        x = g.input((1, 6), shape_signature=(-1, 6))
+        shape = g.do(Op.SHAPE, x, dtype=DType.INT32, out_type=int(DType.INT32))
+        batch = g.do(Op.STRIDED_SLICE, shape, *map(g.ints, ([0], [1], [1])), shrink_axis_mask=1)
+        return g.do(Op.RESHAPE, x, g.do(Op.PACK, batch, g.ints(2), g.ints(3), values_count=3))
+
+    model = model_of(as_keras_reshapes)
+    graph, sizes = model.subgraphs[0], ModelSizes(model).before(0)
+    batch = sizes.of(graph.inputs[0])[0]
+    assert isinstance(batch, Open) and sizes.of(graph.outputs[0]) == (batch, 2, 3)
