@@ -5,6 +5,7 @@ from math import prod
 
 from delegatebench.analysis import op_groups as groups
 from delegatebench.model import DType, Node, Op, Shape, Tensor
+from delegatebench.model.names import readable
 
 HEAP_TYPES = frozenset({DType.STRING, DType.RESOURCE, DType.VARIANT})  # Dynamic from the moment of loading.
 _MAX_FOLDED_PRODUCT = 8
@@ -76,9 +77,10 @@ def why_dynamic(node: Node, is_fixed: Callable[[Tensor], bool], shapes: Sequence
     for position, role in operands.items():
         operand = node.optional_input(position)
         if operand and not (operand.is_constant if op in _BLIND_TO_FOLDING else is_fixed(operand)):
-            return f'takes its {role} from "{operand.name}", which is not a constant'
+            return f'takes its {role} from "{readable(operand.name)}", which is not a constant'
     if op in (Op.SLICE, Op.TOPK_V2) and has_open_dimension(source := node.input(0)):
-        return f'reads "{source.name}", whose shape signature {list(source.shape_signature or ())} is open'
+        signature = list(source.shape_signature or ())
+        return f'reads "{readable(source.name)}", whose shape signature {signature} is open'
     if op in (Op.PAD, Op.PADV2) and shapes[node.input(0).index] == ():
         return "pads a scalar or unranked tensor, which the runtime sizes only when it runs"
     return None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from delegatebench import codes
 from delegatebench.model import Model, Tensor
 from delegatebench.model.compiled import compiled_for
+from delegatebench.model.names import readable
 from delegatebench.notices import Notice
 
 REPAIR = "Convert the model again with a current converter."
@@ -28,7 +29,7 @@ def load_fault(tensor: Tensor) -> str | None:
     quantization = tensor.quantization
     if quantization is None or tensor.block_quantization:
         return None
-    subject = f'tensor {tensor.index} ("{tensor.name}", {tensor.type_text})'
+    subject = f'tensor {tensor.index} ("{readable(tensor.name)}", {tensor.type_text})'
     scales, axis = len(quantization.scales), quantization.axis
     stored = tensor.stored and tensor.stored.Quantization()
     if stored and stored.ScaleLength() != stored.ZeroPointLength():

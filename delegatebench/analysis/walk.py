@@ -11,6 +11,7 @@ from delegatebench.analysis.facts import KnownValues, NotKnownError
 from delegatebench.analysis.shapes import RULES, output_shapes
 from delegatebench.analysis.shapes.site import ContradictionError, ShapeSite
 from delegatebench.model import DType, Model, Node, Shape, Subgraph, Tensor
+from delegatebench.model.names import readable
 
 MAX_PASSES_PER_SUBGRAPH = 32  # Nested calls could otherwise ask for exponentially many input shapes.
 
@@ -54,7 +55,9 @@ class Pass:
         for tensor in self.subgraph.outputs:
             if tensor.dtype in heap_types and not tensor.is_constant and self.subgraph.nodes:
                 node = self.subgraph.producer(tensor) or self.subgraph.nodes[0]
-                self._blame(node, f'is in a subgraph that returns the {tensor.dtype} tensor "{tensor.name}"')
+                self._blame(
+                    node, f'is in a subgraph that returns the {tensor.dtype} tensor "{readable(tensor.name)}"'
+                )
 
     def _infer(self, node: Node) -> None:
         if node.kind not in RULES:

@@ -6,7 +6,14 @@ from delegatebench.errors import suggest
 from delegatebench.gating.limits import GateLimits
 from delegatebench.model import Op
 from delegatebench.partitioning.plan import NodeRef, Plan
-from delegatebench.results.changes import Changes, because, describe, partition_count, undelegated_count
+from delegatebench.results.changes import (
+    Changes,
+    because,
+    describe,
+    explained,
+    partition_count,
+    undelegated_count,
+)
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Result
 from delegatebench.verify.changes import Located, reference
@@ -34,9 +41,7 @@ def _later_failure(plan: Plan, failing: Sequence[Located]) -> Check:
     start = f"{plan.backend}: {plan.failure_at(first).phrase}"
     if not plan.failure_at(first).blames_a_node:
         return Check(name="later_failure", status="fail", message=start + because(first.later_failures[0]))
-    lines = [
-        f"{describe(reference(graph, node))}{because(node.later_failures[0])}" for graph, node in failing
-    ]
+    lines = explained((describe(reference(graph, node)), node.later_failures[0]) for graph, node in failing)
     return Check(
         name="later_failure",
         status="fail",
@@ -197,7 +202,7 @@ def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check
 
 
 def _lost(changes: Changes) -> tuple[str, ...]:
-    return at_most([str(change) for change in changes.lost])
+    return at_most(explained((change.summary, change.reason) for change in changes.lost))
 
 
 def _left_behind(plan: Plan) -> list[Located]:
@@ -219,14 +224,11 @@ def _splitters(plan: Plan) -> list[Located]:
 
 
 def _listed(nodes: Sequence[Located]) -> tuple[str, ...]:
-    """A reason is spelt out for the first node that has it."""
-    lines, told = [], set()
-    for graph, node in nodes:
-        reason = next(iter(node.reasons), None)
-        why = f" [{reason.rule}]" if reason and reason in told else because(reason)
-        told.add(reason)
-        lines.append(f"{describe(reference(graph, node))} is {node.status}{why}")
-    return at_most(lines)
+    lines = (
+        (f"{describe(reference(graph, node))} is {node.status}", next(iter(node.reasons), None))
+        for graph, node in nodes
+    )
+    return at_most(explained(lines))
 
 
 def at_most(lines: Sequence[str]) -> tuple[str, ...]:

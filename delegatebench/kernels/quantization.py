@@ -10,6 +10,7 @@ from delegatebench.kernels.fixed_point.rescale import quantize_multiplier, resca
 from delegatebench.kernels.lookup import Unary, tabulated
 from delegatebench.kernels.registry import FLOATS, QUANTIZED, Invoke, kernel
 from delegatebench.model import Array, DType, Node, Op, Tensor
+from delegatebench.model.names import readable
 
 SUB_BYTE = frozenset({DType.INT4, DType.UINT4, DType.INT2})
 _NARROW_FLOATS = frozenset({DType.FLOAT16, DType.BFLOAT16, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2})
@@ -29,7 +30,9 @@ def has_scale(node: Node) -> bool:
 
 def scale_of(tensor: Tensor) -> float:
     if not 0 < tensor.scale < np.inf:
-        raise ModelError(f'tensor {tensor.index} ("{tensor.name}") needs one positive quantization scale.')
+        raise ModelError(
+            f'tensor {tensor.index} ("{readable(tensor.name)}") needs one positive quantization scale.'
+        )
     return tensor.scale
 
 

@@ -109,7 +109,7 @@ class Node:
             raise ModelError(f"{self} has attributes that are not a FlexBuffer map.") from cause
 
     def __str__(self) -> str:
-        return f'node {self.index} ({self.label} "{readable(self.name)}")'
+        return f'node {self.index} ({self.label} "{readable(self.name, self.op_name)}")'
 
 
 @dataclass(frozen=True, eq=False)

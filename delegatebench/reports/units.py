@@ -15,6 +15,11 @@ def percent(share: float | None) -> str:
     return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
 
 
+def percent_at_most(share: float | None) -> str:
+    """For an upper bound, which cannot also be "over"."""
+    return percent(1 if share and share > 0.999 else share)
+
+
 def number(value: float | None) -> str:
     """Three significant digits, without an exponent."""
     if value is None:
@@ -32,6 +37,10 @@ def scaled(value: float | None, unit: str = "") -> str:
         if abs(value) >= factor:
             return f"{number(value / factor)} {prefix}{unit}"
     return f"{value:g} {unit}".rstrip()
+
+
+def kib(size: int) -> str:
+    return f"{size / 1024:,.1f} KiB"
 
 
 def known_macs(macs: int | None, unknown_cost_nodes: int) -> str:

@@ -1,11 +1,11 @@
 """What changed between two results, other than time."""
 
+from collections.abc import Iterable
+
 from delegatebench.backends.rules import Reason
 from delegatebench.model.names import readable
 from delegatebench.partitioning.plan import NodeRef, Plan, Status
 from delegatebench.records import Record
-
-LONGEST_NAME = 80
 
 
 class NodeChange(Record):
@@ -21,6 +21,10 @@ class NodeChange(Record):
         return self.after not in (None, "delegated") and self.before in (None, "delegated")
 
     def __str__(self) -> str:
+        return self.summary + because(self.reason)
+
+    @property
+    def summary(self) -> str:
         if self.after is None:
             return f"{describe(self.node)} is gone; it was {self.before}"
         history = (
@@ -28,7 +32,7 @@ class NodeChange(Record):
         )
         if self.before == self.after:
             history = f"is still {self.after}, for another reason"
-        return f"{describe(self.node)} {history}{because(self.reason)}"
+        return f"{describe(self.node)} {history}"
 
 
 class InterfaceChange(Record):
@@ -49,16 +53,21 @@ class Changes(Record):
 
 
 def describe(node: NodeRef) -> str:
-    """A converter joins the names of all that it fused with ";", the layer's own first."""
-    name = readable(node.name)
-    if len(name) > LONGEST_NAME and ";" in name:
-        name = f"{name.partition(';')[0]};..."
     where = f" of subgraph {node.subgraph}" if node.subgraph else ""
-    return f'node {node.index} ({node.label} "{name}"){where}'
+    return f'node {node.index} ({node.label} "{readable(node.name, node.op)}"){where}'
 
 
 def because(reason: Reason | None) -> str:
     return f" [{reason.rule}]: {reason.message}" if reason else ""
+
+
+def explained(lines: Iterable[tuple[str, Reason | None]]) -> list[str]:
+    """Each line with its rule, which is spelt out only for the first that has it."""
+    texts, told = [], set()
+    for line, reason in lines:
+        texts.append(f"{line} [{reason.rule}]" if reason and reason.rule in told else line + because(reason))
+        told.add(reason and reason.rule)
+    return texts
 
 
 def partition_count(plan: Plan) -> int | None:

@@ -16,6 +16,7 @@ from delegatebench.analysis.op_groups import VIEWS
 from delegatebench.analysis.walk import Passes, walk
 from delegatebench.model import Array, DType, Model, Node, Op, OpKind, Quantization, Subgraph, Tensor
 from delegatebench.model.editor import Editor, may_change_state
+from delegatebench.model.names import REWRITTEN, layer_of
 from delegatebench.rewrite.preconditions import (
     NotApplicableError,
     OpenSizeError,
@@ -341,9 +342,8 @@ class Draft:
         return self.op(Op.TRANSPOSE, [source, self.integers(order)], self.tensor(source, shape))
 
     def _name(self, role: str) -> str:
-        """After the layer, which comes first in a name that lists all that a converter fused."""
-        layer = self.node.name.partition(";")[0].partition("/fix_")[0]
-        return f"{layer}/fix_{role}_{len(self._editor.tensors)}"
+        layer = layer_of(self.node.name)
+        return f"{layer}{REWRITTEN}{role}_{len(self._editor.tensors)}"
 
 
 def same_type(one: Tensor, other: Tensor) -> bool:

@@ -22,10 +22,10 @@ LLAMA = (
 
 
 def test_a_pytorch_name_keeps_its_layers_number():
-    assert readable(LLAMA) == "model/LlamaDecoderLayer_17/self_attn/q_proj;2"
-    assert shortened(LLAMA, 44) == ".../LlamaDecoderLayer_17/self_attn/q_proj;2"
-    assert shortened(LLAMA, 20) == "Layer_17/q_proj;2"
-    for width in range(8, 50):
+    assert readable(LLAMA) == "layer.17.self_attn.q_proj;2"
+    assert readable(LLAMA, "FULLY_CONNECTED") == "layer.17.self_attn.q_proj"
+    assert shortened(LLAMA, 20) == "layer.17...q_proj;2"
+    for width in range(11, 50):
         assert "17" in shortened(LLAMA, width)
         assert len(shortened(LLAMA, width)) <= width
 
@@ -37,9 +37,46 @@ def test_other_names_stay(name):
     assert readable(name) == name
 
 
+BERT = "app.Embedder/hf.BertModel_model/hf.BertEncoder_encoder/hf.BertLayer_3/hf.BertSelfAttention_self"
+STAGE = "timm.Net/torch.nn.Sequential_blocks/torch.nn.Sequential_5/timm.InvertedResidual_0"
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "short"),
+    [
+        (
+            f"app.Embedder/torch.nn.LayerNorm_norm;;{BERT}/torch.nn.Linear_key;1",
+            "FULLY_CONNECTED",
+            "encoder.layer.3.key",
+        ),
+        (f"{STAGE}/torch.nn.ReLU_act;;{STAGE}/torch.nn.Conv2d_conv;1", "CONV_2D", "blocks.5.0.conv"),
+        (f"{STAGE}/torch.nn.ReLU_act;;{STAGE}/torch.nn.Conv2d_conv;1", "MUL", "blocks.5.0.act;1"),
+        (
+            f"{BERT}/torch.nn.Linear_query;;{BERT}/torch.nn.Linear_key;1",
+            "FULLY_CONNECTED",
+            "encoder.layer.3.query+key",
+        ),
+        (
+            "MobilenetV2/expanded_conv_12/project/BatchNorm/FusedBatchNorm",
+            "CONV_2D",
+            "expanded_conv_12/project/BatchNorm/FusedBatchNorm",
+        ),
+        (f"{BERT}/fix_part_40", "RESHAPE", "encoder.layer.3.fix_part_40"),
+        ("app.Embedder/hf.BertModel_model;3", "CAST", "model;3"),
+        (
+            "tf_bert_model/bert/encoder/layer_._3/attention/self/query/Tensordot/MatMul;" * 4,
+            "FULLY_CONNECTED",
+            "encoder/layer_._3/attention/self/query/Tensordot/MatMul",
+        ),
+    ],
+)
+def test_a_short_name_says_which_layer_it_is(name, op, short):
+    assert readable(name, op) == short
+
+
 def test_reports_show_the_short_name_and_store_the_whole(tmp_path):
     model = saved(custom_op(name=LLAMA), tmp_path)
-    assert "LlamaDecoderLayer_17/self_attn" in cli("coverage", model, "-c", "xnnpack").stdout
+    assert "layer.17.self_attn" in cli("coverage", model, "-c", "xnnpack").stdout
     assert cli_json("coverage", model)["results"][0]["placement"]["subgraphs"][0]["nodes"][1]["name"] == LLAMA
 
 

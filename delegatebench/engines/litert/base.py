@@ -14,6 +14,7 @@ from delegatebench.engines.litert.profile import Profiler
 from delegatebench.engines.litert.steps import Failed, Observed
 from delegatebench.errors import EngineError, EngineUnavailableError
 from delegatebench.model import Array, Subgraph
+from delegatebench.model.names import readable
 from delegatebench.notices import Notice
 from delegatebench.partitioning.observed import observed_plan
 from delegatebench.partitioning.placer import NodeId, Standing
@@ -92,9 +93,8 @@ class RuntimeEngine(Engine):
         doing, subgraph = failed.doing, self.binding.entry.subgraph
         if failed.tensor is not None:
             tensor = subgraph.tensors[failed.tensor]
-            doing = (
-                f'read "{tensor.name}", which {subgraph.producer(tensor) or "no node"} writes, after running'
-            )
+            writer = subgraph.producer(tensor) or "no node"
+            doing = f'read "{readable(tensor.name)}", which {writer} writes, after running'
         return failures.explain(self.binding, self.runtime, doing, failed.said, failed.plans)
 
     def _enter(self) -> None:

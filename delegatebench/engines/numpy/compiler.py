@@ -17,6 +17,7 @@ from delegatebench.errors import DelegateBenchError, ModelError, UnsupportedOpEr
 from delegatebench.kernels.context import Context, Keep
 from delegatebench.kernels.registry import Invoke, as_results, is_foldable
 from delegatebench.model import Array, Node, Op, Subgraph, Tensor
+from delegatebench.model.names import readable
 from delegatebench.partitioning.plan import Plan
 
 
@@ -112,8 +113,8 @@ class _Compiler:
                 reader = place_of(subgraph.index, readers[0]) if readers else f"subgraph {subgraph.index}"
                 self.failures.append(
                     ModelError(
-                        f'{reader} needs tensor {tensor.index} ("{tensor.name}"), which has no data and '
-                        "which no node computes. Use a copy of the model that has its weights."
+                        f'{reader} needs tensor {tensor.index} ("{readable(tensor.name)}"), which has no '
+                        "data and which no node computes. Use a copy of the model that has its weights."
                     )
                 )
 

@@ -9,6 +9,7 @@ import numpy as np
 from delegatebench.analysis.costs import stored_source, weight_tensors
 from delegatebench.evaluate.locating.trials import Trials
 from delegatebench.model import Array, Node, Op, Tensor
+from delegatebench.model.names import readable
 from delegatebench.results.diff import CauseKind
 from delegatebench.verify.agreement import NodeCheck, is_all_nan, may_drift, tensor_difference, uses_fp16
 from delegatebench.verify.criteria import end_to_end_tolerance
@@ -81,7 +82,7 @@ class _Site:
             value = stored.value() if stored else self.trials.expected.get(tensor.index)
             if value is not None and value.dtype.kind == "f":
                 sizes = np.abs(value[np.isfinite(value) & (value != 0)]).astype(np.float64)
-                role = "its result" if tensor in self.node.outputs else f'its input "{tensor.name}"'
+                role = "its result" if tensor in self.node.outputs else f'its input "{readable(tensor.name)}"'
                 if sizes.size:
                     yield role, sizes
 
@@ -120,8 +121,8 @@ def _fusion(site: _Site) -> Explanation | None:
     return Explanation(
         kind="fusion",
         message=f"The node is right on its own, and wrong when the delegate combines it with {others}.",
-        fix=f'Make "{(between or partners[-1].output).name}" an output of the model, which keeps the nodes '
-        f"apart. {_REPORT}",
+        fix=f'Make "{readable((between or partners[-1].output).name)}" an output of the model, which '
+        f"keeps the nodes apart. {_REPORT}",
     )
 
 

@@ -21,27 +21,28 @@ from delegatebench.text import printable
 class PageEntry:
     position: int
     result: Result
-    part: Report  # The whole report, unless that merges several.
+    part: Report  # The page that it is on.
+    whole: Report  # That page's report: the one given, unless that merges several.
     label: str  # Tells it from all others; empty if there are none.
     is_notable: bool  # A gate's failure, a comparison's B or a sweep's best: the graph opens on the first.
 
 
 def entries_of(report: Report) -> list[PageEntry]:
     wholes = report.parts if isinstance(report, MergedReport) else (report,)
-    parts = [page for whole in wholes for page in whole.pages if isinstance(page, Report)]
-    listed = [(part, *named) for part in parts for named in _named(part)]
+    parts = [(whole, page) for whole in wholes for page in whole.pages if isinstance(page, Report)]
+    listed = [((part, whole), *named) for whole, part in parts for named in _named(part)]
     paths = {result.subject for _, result, *_ in listed}
     are_files_distinct = len(set(map(os.path.basename, paths))) == len(paths)
     uses = Counter((result.subject, side, config) for _, result, side, config, _ in listed)
     entries = []
-    for position, (part, result, side, config, is_notable) in enumerate(listed):
+    for position, (reports, result, side, config, is_notable) in enumerate(listed):
         path = result.subject
         if uses[path, side, config] > 1:
             config += f" #{position + 1}"
         label = side + config if len(listed) > 1 else ""
         if len(paths) > 1:
             label = f"{side}{os.path.basename(path) if are_files_distinct else path} · {config}"
-        entries.append(PageEntry(position, result, part, printable(label), is_notable))
+        entries.append(PageEntry(position, result, *reports, printable(label), is_notable))
     return entries
 
 

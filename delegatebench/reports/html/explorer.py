@@ -10,12 +10,11 @@ from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import NodePlacement, Partition, Plan, SubgraphPlan
 from delegatebench.reports.blocks import NodeId
 from delegatebench.reports.html.entries import PageEntry
-from delegatebench.reports.html.marks import marks_of
+from delegatebench.reports.html.marks import counterparts, marks_of
+from delegatebench.reports.html.node_figures import node_figures
 from delegatebench.reports.units import count, first_few, ranges, scaled
-from delegatebench.reports.views.measurement import origin, real_first
-from delegatebench.reports.views.placement import ReasonGroup, reason_groups
-from delegatebench.reports.views.profile import time_share
-from delegatebench.results.report import Measurement, Result
+from delegatebench.reports.views.placement import ReasonGroup, reason_groups, worthwhile
+from delegatebench.results.report import Result
 from delegatebench.text import printable
 
 
@@ -47,18 +46,18 @@ class _Encoder:
         self._positions: dict[object, int] = {}
 
     def result(self, entry: PageEntry) -> dict[str, object]:
-        marks = marks_of(entry)
+        marks, places = marks_of(entry), counterparts(entry)
         marked = {(mark.subgraph, mark.node) for mark in marks}
         return {
             "plans": [
                 self._plan(plan, note, marked) for plan, note in _plans(entry.result) if plan.subgraphs
             ],
-            "profiles": [
-                self._profile(measurement)
-                for measurement in real_first(entry.result.measurements)
-                if any(row.ms for row in measurement.profile or ())
+            "figures": [
+                each._replace(origin=printable(each.origin))._asdict() for each in node_figures(entry)
             ],
-            "marks": [[*mark[:2], self._text(mark.flag), self._text(mark.text)] for mark in marks],
+            "marks": [[*mark[:2], self._text(mark.flag), self._text(mark.text), mark.kind] for mark in marks],
+            "twin": entry.position + (1 if entry.result is entry.part.results[0] else -1) if places else None,
+            "counterparts": self._share([[*own, *other] for own, other in sorted(places.items())]),
         }
 
     def _share(self, value: object, key: object = None) -> int:
@@ -78,7 +77,7 @@ class _Encoder:
                 "setting": entry.setting and printable(entry.setting),
                 "nodes": node_runs((node.subgraph, node.index) for node in entry.nodes),
             }
-            for entry in plan.advice
+            for entry in worthwhile(plan)
         ]
         groups = [self._group(group) for group in reason_groups(plan) if plan.backend != "cpu"]
         return {
@@ -115,7 +114,7 @@ class _Encoder:
             "path": {
                 at: printable(path)
                 for at, node in enumerate(nodes)
-                if (path := readable(node.name)) != node.name
+                if (path := readable(node.name, node.op)) != node.name
             },
             "output": [self._text(node.output) for node in nodes],
             "macs": [self._text(scaled(node.macs)) for node in nodes],
@@ -146,19 +145,6 @@ class _Encoder:
             for r in shown
         ]
         return self._share({"status": status, "reasons": reasons}, key=(status, shown))
-
-    def _profile(self, measurement: Measurement) -> dict[str, object]:
-        rows = measurement.profile or ()
-        total = sum(row.ms for row in rows)
-        return {
-            "engine": printable(measurement.engine),
-            "origin": printable(origin(measurement)),
-            "rows": [
-                [row.subgraph, row.nodes, round(row.ms / total, 5), time_share(row.ms, total)]
-                for row in rows
-                if row.nodes
-            ],
-        }
 
 
 def _partition(subgraph: int, partition: Partition, members: set[int]) -> dict[str, object]:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from delegatebench.model.names import readable
 from delegatebench.reports.blocks import Facts
 from delegatebench.reports.html.entries import PageEntry
 from delegatebench.reports.views.accuracy import MOST_PAGE_LAYERS
 from delegatebench.reports.views.scores import error_text
-from delegatebench.results.accuracy import AccuracyReport, Layer
+from delegatebench.results.accuracy import AccuracyReport, Layer, Range
 
 _MOST_STEPS = 64  # More would merge into one shade.
 
@@ -91,25 +92,38 @@ def _chart(entry: PageEntry, report: AccuracyReport) -> LayerChart:
 
 def _facts(layer: Layer) -> Facts:
     errors = f"{error_text(layer.own_error)} its own, {error_text(layer.total_error)} in total"
-    rows = [("Name", layer.name), ("Error", errors), ("Cause", layer.message), ("Fix", layer.fix)]
+    rows = [
+        ("Name", readable(layer.name, layer.op)),
+        ("Error", errors),
+        ("Cause", layer.message),
+        ("Fix", layer.fix),
+    ]
     return Facts([(label, text) for label, text in rows if text])
+
+
+def _ends(seen: Range, held: Range) -> Range:
+    """The values take at least half of the axis, however much wider the quantized range is."""
+    if not (margin := (seen[1] - seen[0]) / 2):
+        margin = abs(seen[0]) or 1
+        return seen[0] - margin, seen[1] + margin
+    return max(min(seen[0], held[0]), seen[0] - margin), min(max(seen[1], held[1]), seen[1] + margin)
 
 
 def _histogram(layer: Layer) -> Histogram | None:
     if not (layer.seen and any(layer.histogram)):
         return None
     held = layer.quantized or layer.seen
-    low, high = min(layer.seen[0], held[0]), max(layer.seen[1], held[1])
+    low, high = _ends(layer.seen, held)
 
     def place(value: float) -> float:
-        return round(100 * (value - low) / (high - low or 1), 3)
+        return round(100 * (value - low) / (high - low), 3)
 
     width, tallest = (layer.seen[1] - layer.seen[0]) / len(layer.histogram), max(layer.histogram)
     paths = {True: "", False: ""}
     for at, amount in enumerate(layer.histogram):
         start = layer.seen[0] + at * width
         if amount:
-            size = max(0.3, place(start + width) - place(start))
+            size = max(1, place(start + width) - place(start))
             is_inside = held[0] - width <= start and start <= held[1]
             paths[is_inside] += (
                 f"M{place(start)} 100v-{100 * math.sqrt(amount / tallest):.1f}h{size:.3f}V100z"
@@ -117,10 +131,15 @@ def _histogram(layer: Layer) -> Histogram | None:
     caption = f"The reference's values at its {layer.at}; heights are square roots of counts."
     steps = ""
     if layer.quantized and layer.step:
-        caption += " The shaded band is what the quantized tensor can hold."
-        first, last = (round((end - held[0]) / layer.step) for end in layer.seen)
-        if last - first <= _MOST_STEPS:
-            caption += " Ticks are its steps near the values."
+        caption += (
+            f" The shaded band is what the quantized tensor can hold: {held[0]:.3g} to {held[1]:.3g}, "
+            f"in steps of {layer.step:.3g}."
+        )
+        first = math.ceil((max(low, held[0]) - held[0]) / layer.step)
+        last = math.floor((min(high, held[1]) - held[0]) / layer.step)
+        if 0 <= last - first <= _MOST_STEPS:
+            caption += " Ticks are those steps."
             steps = "".join(f"M{place(held[0] + n * layer.step)} 0v8" for n in range(first, last + 1))
-    band = (place(held[0]), round(place(held[1]) - place(held[0]), 3)) if layer.quantized else None
+    start, end = (min(max(place(edge), 0), 100) for edge in held)
+    band = (start, round(end - start, 3)) if layer.quantized else None
     return Histogram(paths[True], paths[False], band, steps, (f"{low:.4g}", f"{high:.4g}"), caption)

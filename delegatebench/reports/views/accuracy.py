@@ -89,12 +89,12 @@ def _layer_row(layer: Layer, plan: Plan | None) -> list[Line]:
         cause = f"{error_text(layer.clipped)} clipped"
     own = Span(error_text(layer.own_error), "warn" if layer.fix else "plain")
     return [
-        Span(str(layer.node), link=Link(plan, [(plan.subgraph, layer.node)]) if plan else None),
+        Span(str(layer.node), link=Link(plan, [(layer.subgraph, layer.node)]) if plan else None),
         layer.op,
         own,
         error_text(layer.total_error),
         cause,
-        shortened(layer.name, 24),
+        shortened(layer.name, 32, layer.op),
     ]
 
 

@@ -44,7 +44,8 @@ def fix_hint(results: Sequence[Result]) -> Iterator[Block]:
 
 def _gain(result: Result, offer: Offer) -> str:
     cure = ", with no node that fails later" if result.placement and result.placement.later_failures() else ""
-    return f"about {percent(offer.macs)} of MACs in {count(offer.partitions, 'partition')}{cure}"
+    share = percent(offer.macs)
+    return f"{'about ' * share[0].isdigit()}{share} of MACs in {count(offer.partitions, 'partition')}{cure}"
 
 
 def summary_row(result: Result) -> dict[str, object]:

@@ -17,7 +17,8 @@ _TONES: dict[str, Tone] = {"slower": "bad", "faster": "good", "same": "good", "i
 def blocks(report: CompareReport) -> Iterator[Block]:
     yield Heading(_headline(report), level=1)
     facts = [(side, _named(result)) for side, result in zip("AB", report.results, strict=True)]
-    yield Facts([*facts, *_ratio_facts(report), *_output_facts(report)])
+    numbering = placement.numbering_facts(report.results[1].placement) if report.changes.nodes else []
+    yield Facts([*facts, *_ratio_facts(report), *_output_facts(report), *numbering])
     a, b = (_figures(result, is_timed=report.ratio is not None) for result in report.results)
     if rows := [[name, a.get(name, "-"), b.get(name, "-")] for name in a | b]:
         yield Table(["", ">A", ">B"], rows)

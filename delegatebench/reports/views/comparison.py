@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Item, Span
 from delegatebench.reports.units import UNKNOWN, count
-from delegatebench.results.changes import Changes, partition_count
+from delegatebench.results.changes import Changes, explained, partition_count
 from delegatebench.results.compare import Ratio
 
 
@@ -28,9 +28,9 @@ def change_items(changes: Changes, most: int, *, with_interface: bool = True) ->
     for each in changes.interface[:most] if with_interface else ():
         yield Item(Span(each.message, "warn" if each.breaks else "plain"))
     yield from map(Item, changes.config)
-    yield from (
-        Item(Span(str(change), "warn" if change.is_lost else "plain")) for change in changes.nodes[:most]
-    )
+    texts = explained((change.summary, change.reason) for change in changes.nodes[:most])
+    for change, text in zip(changes.nodes, texts, strict=False):
+        yield Item(Span(text, "warn" if change.is_lost else "plain"))
     if (rest := len(changes.nodes) - most) > 0:
         yield Item(Span(f"and {count(rest, 'more node')}; the JSON has them all", "dim"))
     yield from map(Item, changes.work)

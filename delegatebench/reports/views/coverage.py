@@ -19,7 +19,7 @@ from delegatebench.reports.blocks import (
     Table,
     plain,
 )
-from delegatebench.reports.units import percent, scaled
+from delegatebench.reports.units import scaled
 from delegatebench.reports.views import common, estimate, placement
 from delegatebench.results.report import Report, Result
 
@@ -94,14 +94,9 @@ def _side_by_side(results: Sequence[Result]) -> Iterator[Block]:
     ]:
         yield Facts(failing)
     if best := [
-        Item(
-            [
-                Span(label, "strong", placement.advice_link(plan, plan.advice[0])),
-                f": {plan.advice[0].summary}",
-            ]
-        )
+        Item([Span(label, "strong", placement.advice_link(plan, entry)), f": {entry.summary}"])
         for label, plan in placed
-        if plan.advice
+        for entry in placement.worthwhile(plan)[:1]
     ]:
         yield Heading(["Best fix for each", Span("  --config BACKEND gives the reasons", "dim")])
         yield Items(best)
@@ -124,9 +119,9 @@ def _side_by_side_row(label: str, plan: Plan) -> list[Line]:
     return [
         Span(label, link=Link(plan)),
         f"{coverage.delegated_nodes}/{coverage.total_nodes}",
-        percent(coverage.nodes),
+        placement.share_text(plan, coverage.nodes),
         placement.mac_share(plan),
-        "-" if coverage.weight_bytes is None else percent(coverage.weight_bytes),
+        "-" if coverage.weight_bytes is None else placement.share_text(plan, coverage.weight_bytes),
         str(coverage.partitions),
         scaled(coverage.boundary_bytes, "B"),
         Span("", bar=list(_execution_order(plan))),
@@ -146,7 +141,7 @@ def _execution_order(plan: Plan) -> Iterator[tuple[str, float]]:
 
 def rows(report: Report) -> Iterator[dict[str, object]]:
     for result in report.results:
-        advice = result.placement.advice if result.placement else ()
+        advice = placement.worthwhile(result.placement) if result.placement else ()
         best_fix = advice[0].summary if advice else None
         yield common.summary_row(result) | {"best_fix": best_fix} | estimate.columns(result.placement)
 

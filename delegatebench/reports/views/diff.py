@@ -33,6 +33,7 @@ def blocks(report: DiffReport) -> Iterator[Block]:
                 facts.append(("Observed", placement.counts_line(plan)))
             elif plan and plan.backend != "cpu":
                 facts.append((f"Coverage ({plan.basis})", placement.coverage_line(plan)))
+                facts += placement.numbering_facts(plan) if report.first_divergence else ()
             if measurement.agreement:
                 facts += _data_facts(report)
                 facts += [("Samples", _samples(report)), ("Verdict", _verdict(report, measurement.agreement))]
@@ -125,7 +126,17 @@ def _samples(report: DiffReport) -> str:
 
 
 def output_table(outputs: Sequence[OutputFigures]) -> Table:
-    titles = ["Output", ">Max abs", ">Max rel", ">Steps", ">Cosine", ">Top-1", ">Top-5", ">NaN", ">Inf"]
+    titles = [
+        "Output",
+        ">Max abs",
+        ">Max rel",
+        ">Steps",
+        ">Cosine",
+        ">Same best",
+        ">Same 5 best",
+        ">NaN",
+        ">Inf",
+    ]
     return Table(titles, [_output_row(output) for output in outputs])
 
 
@@ -149,7 +160,7 @@ def _would_pass(output: OutputFigures) -> str:
 
 def _node(divergence: Divergence) -> str:
     place = f" of subgraph {divergence.subgraph}" if divergence.subgraph else ""
-    return f'node {divergence.node} ({divergence.label} "{readable(divergence.name)}"){place}'
+    return f'node {divergence.node} ({divergence.label} "{readable(divergence.name, divergence.op)}"){place}'
 
 
 def _divergence_facts(divergence: Divergence) -> Iterator[tuple[str, Line]]:

@@ -1,7 +1,8 @@
 """The report of `fix`: before and after, what was rewritten, and what remains."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import (
     Block,
     Case,
@@ -10,11 +11,14 @@ from delegatebench.reports.blocks import (
     Item,
     Items,
     Line,
+    Link,
+    NodeId,
     Span,
     Table,
     Tone,
     plain,
 )
+from delegatebench.reports.lineage import Lineage
 from delegatebench.reports.units import count, number, percent, ranges, scaled
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.reports.views.measurement import measurement_row, origin
@@ -36,7 +40,7 @@ def blocks(report: FixReport) -> Iterator[Block]:
     yield Facts(list(_facts(report)))
     if report.rewrites:
         yield Heading("Rewrites")
-        yield Items(list(map(_rewrite, report.rewrites)))
+        yield Items(list(_rewrites(report)))
     if report.rolled_back:
         yield Heading(Span("Rolled back", "warn"))
         yield Items(
@@ -52,7 +56,7 @@ def blocks(report: FixReport) -> Iterator[Block]:
         yield Heading("Nearly cured")
         yield Items(
             [
-                Item(f"{_nodes(each)}: {each.id} would apply, but {each.why}")
+                Item([_nodes(after.placement, _places(each)), f": {each.id} would apply, but {each.why}"])
                 for each in report.near_misses[:MOST_NEAR_MISSES]
             ]
         )
@@ -88,6 +92,7 @@ def _facts(report: FixReport) -> Iterator[tuple[str, Line]]:
         yield "Placement", "predicted, and checked in the real delegate" if is_observed else "predicted"
         yield "Outputs", _outputs(report)
         yield "Speed", _speed(report)
+    yield from placement.numbering_facts(after.placement)
     if report.raised_versions:
         yield "Now needs", Span("; ".join(report.raised_versions), "warn")
     for each in report.prospects:
@@ -135,18 +140,30 @@ def _sentence(text: str | None) -> str:
     return text[0].upper() + text[1:] if text else ""
 
 
-def _nodes(used: UsedRewrite | NearMissed) -> str:
-    nodes = (
-        f"{'node' if len(used.nodes) == 1 else 'nodes'} {ranges(used.nodes)}" if used.nodes else "the inputs"
-    )
-    return f"{nodes} of subgraph {used.subgraph}" if used.subgraph else nodes
+def _places(used: UsedRewrite | NearMissed) -> list[NodeId]:
+    return [(used.subgraph, index) for index in used.nodes]
 
 
-def _rewrite(used: UsedRewrite) -> Item:
-    return Item(
-        [Span(used.id, "strong"), " ", Span(used.exactness, _TONES[used.exactness]), f": {_nodes(used)}"],
-        [Span(used.replacement, "dim")],
-    )
+def _nodes(plan: Plan | None, nodes: Sequence[NodeId], most: int = 6) -> Span:
+    """They are all of one subgraph."""
+    text = f"{'node' if len(nodes) == 1 else 'nodes'} {ranges((index for _, index in nodes), most)}"
+    where = f" of subgraph {nodes[0][0]}" if nodes[0][0] else ""
+    return Span(text + where, link=Link(plan, nodes) if plan else None)
+
+
+def _rewrites(report: FixReport) -> Iterator[Item]:
+    before, after = (result.placement for result in report.results)
+    lineage = Lineage.between(before, after, report.rewrites) if before and after else None
+    for used in report.rewrites:
+        place: list[str | Span] = ["the inputs", f" of subgraph {used.subgraph}" * bool(used.subgraph)]
+        if used.nodes:
+            place = ["the original's ", _nodes(before, _places(used), 3)]
+        if made := lineage and lineage.made_by(used):
+            place += [", now ", _nodes(after, made, 3)]
+        yield Item(
+            [Span(used.id, "strong"), " ", Span(used.exactness, _TONES[used.exactness]), ": ", *place],
+            [Span(used.replacement, "dim")],
+        )
 
 
 def rows(report: FixReport) -> Iterator[dict[str, object]]:

@@ -6,7 +6,19 @@ from itertools import groupby, takewhile
 from typing import Literal
 
 from delegatebench.notices import Notice
-from delegatebench.reports.blocks import Block, Case, Heading, Item, Items, Line, Paragraph, Span, Table, Tone
+from delegatebench.reports.blocks import (
+    Block,
+    Case,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Link,
+    Paragraph,
+    Span,
+    Table,
+    Tone,
+)
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.results.gate import Check, GateReport, GateResult, Status
 
@@ -34,13 +46,14 @@ def blocks(report: GateReport) -> Iterator[Block]:
         yield Paragraph(
             [extent, Span(f" Not checked: {', '.join(report.not_checked) or 'nothing'}.", "warn")]
         )
-    judged = report.by_result()
+    judged = sorted(report.by_result(), key=lambda pair: _rank(_worst(pair[1])))
     if len(judged) > 1:
         titles = ["Model", "Config", ">MACs", ">Parts", ">Time", "Result"]
         folder = _shared_folder([result.model.path for result in report.results])
         yield Table(titles, [_row(result, checks, folder) for result, checks in judged])
     for result, checks in judged:
         shown = [check for check in checks if len(judged) == 1 or _needs_a_look(check)]
+        shown.sort(key=lambda check: _rank(check.status))
         changed = _unexplained_changes(result, checks)
         if shown or changed:
             yield Heading([result.subject, Span(f"  {result.label}", "dim")])
@@ -48,6 +61,16 @@ def blocks(report: GateReport) -> Iterator[Block]:
     if report.error:
         yield common.failure(report.error)
     yield from common.warnings(list(_shared_once(report)))
+
+
+def _rank(status: Status) -> int:
+    return list(_LOOKS).index(status)
+
+
+def _worst(checks: Sequence[Check]) -> Status:
+    # The interface is the whole model's, so it cannot pass a signature that was skipped.
+    statuses = (check.status for check in checks if (check.name, check.status) != ("interface", "pass"))
+    return min(statuses, key=_rank, default="skipped")
 
 
 def _needs_a_look(check: Check) -> bool:
@@ -86,16 +109,13 @@ def _shared_folder(paths: Sequence[str]) -> str:
 
 def _row(result: GateResult, checks: Sequence[Check], folder: str) -> list[Line]:
     plan = result.placement
-    # The interface is the whole model's, so it cannot pass a signature that was skipped.
-    statuses = {check.status for check in checks if (check.name, check.status) != ("interface", "pass")}
-    worst: Status = next((status for status in _LOOKS if status in statuses), "skipped")
     return [
         result.subject.removeprefix(folder),
-        result.label,
+        Span(result.label, link=Link(plan) if plan else None),
         [placement.mac_share(plan), "*" * (plan.source == "observed")] if plan else "-",
         comparison.partitions(plan) if plan else "-",
         next((_time(check) for check in checks if check.name == "max_slowdown"), "-"),
-        _status(worst),
+        _status(_worst(checks)),
     ]
 
 

@@ -142,7 +142,8 @@ def _profile(log: LoggedRun) -> Iterator[Block]:
     yield Heading.of("Profile", f"on the device: {number(total)} ms in {extent}")
     slowest = sorted(log.profile, key=lambda row: row.ms, reverse=True)[:MOST_ROWS]
     table: list[list[Line]] = [
-        [shortened(r.op, 30), shortened(r.name, 28), number(r.ms), percent(r.ms / total)] for r in slowest
+        [shortened(r.op, 30), shortened(r.name, 28, r.op), number(r.ms), percent(r.ms / total)]
+        for r in slowest
     ]
     if missing:
         table.append([Span(MISSING_ROWS, "warn"), "", number(missing), percent(missing / total)])

@@ -1,16 +1,20 @@
 """The report of `inspect`."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from delegatebench.analysis.overview import ModelOverview, TensorOverview
 from delegatebench.analysis.runtime_versions import RuntimeNeed
 from delegatebench.analysis.schemes import SchemeUse
 from delegatebench.commands.inspect import Inspection
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Table
-from delegatebench.reports.units import count, known_macs, scaled
+from delegatebench.reports.units import count, known_macs, ranges, scaled
 from delegatebench.reports.views import common
 
 MOST_OPS = 3
+LEAST_FAMILY = 6  # So many tensors whose names differ only in a number are listed as one.
+_LAST_NUMBER = re.compile(r"(.*?)(\d{1,9})(\D*)")
 
 
 def blocks(report: Inspection) -> Iterator[Block]:
@@ -21,7 +25,7 @@ def blocks(report: Inspection) -> Iterator[Block]:
         signatures = [[s.key, str(s.subgraph), _names(s.inputs), _names(s.outputs)] for s in model.signatures]
         yield Table(["Signature", ">Subgraph", "Inputs", "Outputs"], signatures)
     for title, tensors in (("Input", model.inputs), ("Output", model.outputs)):
-        rows = [[str(position), *_tensor_row(tensor)] for position, tensor in enumerate(tensors)]
+        rows = [_family_row(name, positions, tensors) for name, positions in _families(tensors)]
         yield Table([">#", title, "Type", "Shape", "Scale, zero point"], rows)
     if stated := list(_stated(model)):
         yield Heading.of("Metadata", model.title)
@@ -87,8 +91,30 @@ def _stated(model: ModelOverview) -> Iterator[tuple[str, Line]]:
         )
 
 
-def _names(tensors: Iterable[TensorOverview]) -> str:
-    return ", ".join(tensor.name for tensor in tensors)
+def _names(tensors: Sequence[TensorOverview]) -> str:
+    return ", ".join(name for name, _ in _families(tensors))
+
+
+def _families(tensors: Sequence[TensorOverview]) -> list[tuple[str, list[int]]]:
+    """Each name with its positions. The layers of a KV cache share one, such as kv_cache_k_{0-29}."""
+    alike: dict[tuple[object, ...], dict[int, int]] = defaultdict(dict)
+    for position, tensor in enumerate(tensors):
+        if match := _LAST_NUMBER.fullmatch(tensor.name):
+            kind = match[1], match[3], tensor.dtype, tensor.shape, tensor.shape_signature
+            alike[kind][position] = int(match[2])
+    families = [
+        (f"{start}{{{ranges(numbers.values())}}}{end}", list(numbers))
+        for (start, end, *_), numbers in alike.items()
+        if len(numbers) >= LEAST_FAMILY
+    ]
+    grouped = {position for _, positions in families for position in positions}
+    alone = [(tensor.name, [at]) for at, tensor in enumerate(tensors) if at not in grouped]
+    return sorted([*alone, *families], key=lambda family: family[1][0])
+
+
+def _family_row(name: str, positions: Sequence[int], tensors: Sequence[TensorOverview]) -> list[str]:
+    columns = zip(*(_tensor_row(tensors[position]) for position in positions), strict=True)
+    return [ranges(positions, most=2), name, *(c[0] if len(set(c)) == 1 else "each its own" for c in columns)]
 
 
 def _runtime(need: RuntimeNeed) -> str:
@@ -109,7 +135,7 @@ def _tensor_row(tensor: TensorOverview) -> list[str]:
     if tensor.shape_signature and -1 in tensor.shape_signature:
         shape += f", resizable as {_shape(tensor.shape_signature)}"
     quantization = f"{tensor.scale:.6g}, {tensor.zero_point}" if tensor.scale else "-"
-    return [tensor.name, tensor.dtype, shape, quantization]
+    return [tensor.dtype, shape, quantization]
 
 
 def _shape(extents: tuple[int, ...]) -> str:

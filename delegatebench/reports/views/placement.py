@@ -1,11 +1,12 @@
 """A plan on the page: coverage, partitions, what stayed behind, and advice."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from delegatebench.backends.rules import Reason
-from delegatebench.model.names import shortened
+from delegatebench.model.names import readable
 from delegatebench.partitioning.plan import Advice, NodePlacement, Partition, Plan
 from delegatebench.reports.blocks import (
     Block,
@@ -20,9 +21,9 @@ from delegatebench.reports.blocks import (
     Tone,
     plain,
 )
-from delegatebench.reports.units import count, first_few, known_macs, percent, ranges, scaled
+from delegatebench.reports.units import count, first_few, known_macs, percent, percent_at_most, ranges, scaled
 
-NAME_WIDTH = 44
+LEAST_GAIN = 0.01  # Of the MACs.
 MOST_PARTITION_ROWS = 24
 
 
@@ -55,18 +56,23 @@ def mac_share(plan: Plan) -> Span:
     """With a question mark when it leaves out nodes of unknown cost, and <= before an upper bound."""
     share = _mac_share(plan)
     if plan.upper_bound and plan.coverage.delegated_nodes:
-        return Span(f"<={share.text}", "warn" if share.tone == "good" else share.tone)
+        bound = share.text if share.text.startswith("<") else f"<={share.text}"
+        return Span(bound, "warn" if share.tone == "good" else share.tone)
     return share
+
+
+def share_text(plan: Plan, share: float | None) -> str:
+    return percent_at_most(share) if plan.upper_bound else percent(share)
 
 
 def _mac_share(plan: Plan) -> Span:
     coverage = plan.coverage
     if failing := plan.later_failures():
-        share = percent(coverage.known_macs if coverage.macs is None else coverage.macs)
+        share = share_text(plan, coverage.known_macs if coverage.macs is None else coverage.macs)
         return Span(f"{share}, {plan.failure_at(failing[0][1]).word}", "bad")
     if coverage.macs is None and coverage.known_macs is not None:
-        return Span(f"{percent(coverage.known_macs)}?", "warn")
-    return Span(percent(coverage.macs), share_tone(coverage.macs))
+        return Span(f"{share_text(plan, coverage.known_macs)}?", "warn")
+    return Span(share_text(plan, coverage.macs), share_tone(coverage.macs))
 
 
 def coverage_line(plan: Plan) -> Line:
@@ -75,11 +81,18 @@ def coverage_line(plan: Plan) -> Line:
         return "no nodes to count"
     macs: list[str | Span] = ["MACs unknown"]
     if coverage.macs is not None:
-        macs = [Span(percent(coverage.macs), "bad" if failing else share_tone(coverage.macs)), " of MACs"]
+        macs = [
+            Span(share_text(plan, coverage.macs), "bad" if failing else share_tone(coverage.macs)),
+            " of MACs",
+        ]
     elif coverage.known_macs is not None:
-        macs = [Span(percent(coverage.known_macs), "warn"), " of known MACs"]
-    weights = "" if coverage.weight_bytes is None else f", {percent(coverage.weight_bytes)} of weights"
-    nodes = f"{percent(coverage.nodes)} of nodes ({coverage.delegated_nodes}/{coverage.total_nodes}), "
+        macs = [Span(share_text(plan, coverage.known_macs), "warn"), " of known MACs"]
+    weights = (
+        "" if coverage.weight_bytes is None else f", {share_text(plan, coverage.weight_bytes)} of weights"
+    )
+    nodes = (
+        f"{share_text(plan, coverage.nodes)} of nodes ({coverage.delegated_nodes}/{coverage.total_nodes}), "
+    )
     if plan.upper_bound and coverage.delegated_nodes:
         nodes = f"at most {nodes}"
     return [nodes, *macs, weights, Span(f"; {failing}" if failing else "", "bad")]
@@ -108,7 +121,21 @@ def model_line(plan: Plan, size_bytes: int | None) -> str:
     known = sum(node.macs or 0 for _, node in plan.counted_nodes())
     macs = f", {known_macs(known, plan.coverage.unknown_cost_nodes)} MACs" if known else ""
     size = f", {scaled(size_bytes, 'B')}" if size_bytes else ""
-    return f"{count(plan.coverage.total_nodes, 'node')}{macs}{size}"
+    others = f" (and {uncounted})" if (uncounted := _uncounted(plan)) else ""
+    return f"{count(plan.coverage.total_nodes, 'node')}{others}{macs}{size}"
+
+
+def numbering_facts(plan: Plan | None) -> list[tuple[str, Line]]:
+    """Why a node's number may be above the count, for a report without the model's line."""
+    uncounted = _uncounted(plan) if plan else ""
+    return (
+        [("Nodes", Span(f"the numbers include {uncounted}; the counts do not", "dim"))] if uncounted else []
+    )
+
+
+def _uncounted(plan: Plan) -> str:
+    amount = sum(not node.counted for graph in plan.subgraphs if graph.counted for node in graph.nodes)
+    return f"{amount:,} that only unpack{'s' * (amount == 1)} constants" if amount else ""
 
 
 def origin_text(plan: Plan) -> str:
@@ -195,8 +222,8 @@ def partition_table(plan: Plan) -> Iterator[Block]:
     ]
     if len(counted) <= 1:  # The subgraph's column would say nothing.
         titles, rows = titles[1:], [row[1:] for row in rows]
-    many = f"{len(rows):,} " if len(rows) > MOST_PARTITION_ROWS else ""
-    yield Heading.of("Partitions", f"{many}in execution order{', from the first' * bool(many)}")
+    many = f", from the first of {len(rows):,}" if len(rows) > MOST_PARTITION_ROWS else ""
+    yield Heading.of("Partitions", f"in execution order{many}")
     yield Table(titles, rows, MOST_PARTITION_ROWS)
 
 
@@ -223,11 +250,24 @@ def left_behind(plan: Plan, *, most_groups: int | None = None, most_names: int =
     yield Items(items)
 
 
+def worthwhile(plan: Plan) -> list[Advice]:
+    """The JSON has the small gains too."""
+    return [
+        entry
+        for entry in plan.advice
+        if entry.ends_failure
+        or entry.partitions_after < entry.partitions_before
+        or entry.macs_gain is None
+        or entry.macs_gain >= LEAST_GAIN
+        or math.isclose((plan.coverage.nodes or 0) + (entry.nodes_gain or 0), 1)
+    ]
+
+
 def advice(plan: Plan, *, most: int) -> Iterator[Block]:
-    if plan.advice:
+    if entries := worthwhile(plan):
         yield Heading.of("Advice", "predicted by partitioning again")
         items = []
-        for entry in plan.advice[:most]:
+        for entry in entries[:most]:
             nodes = [(ref.subgraph, plan.subgraphs[ref.subgraph].nodes[ref.index]) for ref in entry.nodes]
             items.append(Item(entry.summary, [*(_node_lines(plan, nodes, 2) if most > 1 else ()), entry.fix]))
         yield Items(items)
@@ -243,7 +283,7 @@ def _node_lines(plan: Plan, nodes: Sequence[tuple[int, NodePlacement]], most: in
         rest[subgraph].append(node.index)
     others = [ranges(indices, most=4) + of_subgraph(plan, subgraph) for subgraph, indices in rest.items()]
     for position, (subgraph, node) in enumerate(nodes[:most], 1):
-        text = f'node {node.index}{of_subgraph(plan, subgraph)} "{shortened(node.name, NAME_WIDTH)}"'
+        text = f'node {node.index}{of_subgraph(plan, subgraph)} "{readable(node.name, node.op)}"'
         if others and position == most:
             text += f", and {first_few(others, 2, '; ')}"
         yield Span(text, "dim", Link(plan, [(subgraph, node.index)]))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.model.names import shortened
+from delegatebench.model.names import readable, shortened
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Facts, Folded, Heading, Line, Link, Span, Table
 from delegatebench.reports.units import number, percent, ranges, scaled
@@ -13,7 +13,6 @@ from delegatebench.reports.views.placement import of_subgraph
 from delegatebench.results.report import Measurement
 
 MOST_ROWS, MOST_PAGE_ROWS = 12, 100
-NAME_WIDTH = 48
 UNATTRIBUTED = "unattributed"
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST")
 
@@ -46,17 +45,18 @@ def folded_profile(measurement: Measurement, predicted: Plan | None, title: str)
 def _by_node(rows: Sequence[ProfileRow], plan: Plan | None, total: float) -> Table:
     slowest = sorted(rows, key=lambda row: row.ms, reverse=True)[:MOST_PAGE_ROWS]
     graphs = plan.subgraphs if plan else ()
-    names = {(graph.index, node.index): node.name for graph in graphs for node in graph.nodes}
+    placed = {(graph.index, node.index): node for graph in graphs for node in graph.nodes}
 
     def cells(row: ProfileRow) -> list[Line]:
-        nodes = [(row.subgraph, index) for index in row.nodes if (row.subgraph, index) in names]
+        nodes = [(row.subgraph, index) for index in row.nodes if (row.subgraph, index) in placed]
+        named = max((placed[each] for each in nodes), key=lambda node: node.macs or 0, default=None)
         return [
             Span(_row_nodes(row, plan), link=Link(plan, nodes) if plan and nodes else None),
             Span(shortened(row_op(row, plan), 20), "warn" if _is_fallback(row, plan) else "plain"),
             shortened((row.output or "").partition("[")[2].rstrip("]"), 14),
             *_figures([row], total),
             Span("", bar=[("time", row.ms / slowest[0].ms)]),
-            Span(shortened(names[max(nodes)], NAME_WIDTH) if nodes else "", "dim"),
+            Span(readable(named.name, named.op) if named else "", "dim"),
         ]
 
     titles = ["Nodes", "Op", "Output", ">ms", ">Share", ">MACs", ">GFLOP/s", "+", "+Name"]

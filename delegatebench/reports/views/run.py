@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from delegatebench.partitioning.observed import same_partitions
-from delegatebench.partitioning.plan import Advice, Plan
+from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Case, Facts, Line, Span, plain
 from delegatebench.reports.units import count, number
 from delegatebench.reports.views import common, placement
@@ -31,8 +31,7 @@ def _result_blocks(result: Result) -> Iterator[Block]:
     if plan := result.placement:
         yield Facts(list(_facts(result, plan)))
         yield from placement.left_behind(plan, most_groups=2, most_names=1)
-        if plan.advice and _is_worthwhile(plan.advice[0]):
-            yield from placement.advice(plan, most=1)
+        yield from placement.advice(plan, most=1)
     if result.measurements:
         yield from latency_blocks(result.measurements)
     if result.error:
@@ -41,12 +40,6 @@ def _result_blocks(result: Result) -> Iterator[Block]:
         yield from profile_blocks(result.headline, plan)
     for other in real_first(result.measurements)[1:]:
         yield from folded_profile(other, plan, f"Profile of {other.engine}")
-
-
-def _is_worthwhile(advice: Advice) -> bool:
-    """This report has one screen; `coverage` lists the small wins too."""
-    saves_partitions = advice.partitions_after < advice.partitions_before
-    return advice.ends_failure or saves_partitions or advice.macs_gain is None or advice.macs_gain >= 0.01
 
 
 def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:

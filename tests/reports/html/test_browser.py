@@ -1,7 +1,9 @@
 """The page in headless Chromium, with the network off. Every test also fails on anything in the console."""
 
+import json
 import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from delegatebench.reports.html import render
 from delegatebench.results.diff import DiffReport, Divergence
 from delegatebench.results.report import Report
 from delegatebench.results.saved import parse_report
+from tests.support import gates
 from tests.support.accuracy import write_example
 from tests.support.browser import CHROMIUM, DRIVER, chromium
 from tests.support.cli import QUICK, cli, cli_json, saved
@@ -84,7 +87,7 @@ def test_a_hostile_name_stays_text(show):
     name = "</script><!--<img src=x onerror=console.error(1)>\x1b{{7*7}}"
     page = show(custom_op("<b>op</b>", name))
     node(page, 1).click()
-    assert page.find("#node .name").text == name.replace("\x1b", "\\x1b")
+    assert page.find("#node .name").get_property("textContent") == name.replace("\x1b", "\\x1b")
     assert page.find("#node h3").text == "#1 <b>op</b>"
     assert not page.find_all("img, h3 b")
 
@@ -367,3 +370,160 @@ def test_a_scatter_plot_can_be_read(browser, tmp_path, monkeypatch, width, place
     drawn = np.roll((dots[:, :2] + dots[:, 2:]) / 2, 1, axis=0)  # The chosen one is drawn last.
     assert (np.sign((drawn - drawn[0]).round(1)) == np.sign((np.array(places) - places[0]) * (1, -1))).all()
     assert browser.console() == []
+
+
+def opened(browser, folder, report, width):
+    """From its JSON, in a window that is lower than the page."""
+    (folder / "report.html").write_text(render(parse_report(report, "report")), "utf-8")
+    browser.open(folder / "report.html", width=width, height=800)
+    return browser
+
+
+def is_on_screen(page, selector):
+    ((left, top, right, bottom),) = boxes(page, selector)
+    width, height = page.driver.execute_script("return [innerWidth, innerHeight]")
+    return left >= 0 and top >= -1 and right <= width and bottom <= height + 1
+
+
+def shows_node(page, index):
+    (frame,), (box,) = boxes(page, "#graph"), boxes(page, f'.node[data-index="{index}"] rect')
+    is_in_frame = (frame[:2] <= box[:2]).all() and (box[2:] <= frame[2:]).all()
+    return is_in_frame and is_on_screen(page, "#graph")
+
+
+def stored(command):
+    return json.loads((Path(__file__).parents[2] / "fixtures" / "v1" / f"{command}.json").read_text("utf-8"))
+
+
+def two_broadcasts():
+    """Metal refuses nodes 20 and 41, and a rewrite makes several of each."""
+    graph = GraphBuilder()
+    value, other = graph.input((1, 6, 8)), graph.input((6, 8))
+    for index in range(60):
+        operands = [value, other] if index in (20, 41) else [value]
+        value = graph.op(Op.ADD if operands[1:] else Op.ABS, operands, name=f"layer{index}")
+    return graph.model(value)
+
+
+@pytest.fixture(scope="module")
+def fixed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fix")
+    return cli_json(
+        "fix", saved(two_broadcasts(), folder), "-c", "metal", "--freeze", "--save", folder / "fixed.tflite"
+    )
+
+
+@WIDTHS
+def test_a_rewrite_leads_to_its_nodes_in_both_graphs(browser, tmp_path, fixed, width):
+    page = opened(browser, tmp_path, fixed, width)
+    after = fixed["results"][1]["placement"]["subgraphs"][0]["nodes"]
+    added = [each for each in after if each["op"] != "ABS"]
+    made = [each["index"] for each in added if "fix_size" not in each["name"]]  # A guard is no rewrite's.
+    old, new = page.find_all("#summary li a")[:2]
+    for link, side, nodes, kind in ((old, "Before", [20, 41], "removed"), (new, "After", made, "added")):
+        link.click()
+        assert Select(page.find("#result")).first_selected_option.text.startswith(side)
+        assert page.find("#match-count").text == f"1 of {len(nodes)} nodes"
+        assert f"{kind.capitalize()} by rank.elementwise" in page.find("#node").text
+        assert f"{kind} {len(added if link is new else nodes)}" in page.find("#legend").text
+        assert page.find_all(f".ring.{kind}") and shows_node(page, nodes[0])
+        page.driver.execute_script("scrollTo(0, 0)")
+    assert page.console() == []
+
+
+@WIDTHS
+def test_switching_between_before_and_after_keeps_the_place(browser, tmp_path, fixed, width):
+    page = opened(browser, tmp_path, fixed, width)
+    (moved,) = (
+        n for n in fixed["results"][1]["placement"]["subgraphs"][0]["nodes"] if n["name"] == "layer50"
+    )
+    page.find("#search").send_keys("layer50", Keys.ENTER)
+    for side, index in ((0, 50), (1, moved["index"])):
+        Select(page.find("#result")).select_by_index(side)
+        assert page.find("#node h3").text == f"#{index} ABS"
+        assert shows_node(page, index)
+    assert moved["index"] > 50
+    assert page.console() == []
+
+
+@WIDTHS
+def test_a_search_result_and_a_chosen_node_come_into_view(show, width):
+    page = show(chain(refused=41), "-c", "xnnpack", width=width, height=800)
+
+    def show_only_the_top(selector):
+        page.driver.execute_script("arguments[0].scrollIntoView({block: 'end'})", page.find(selector))
+        assert not is_on_screen(page, "#graph")
+
+    show_only_the_top("#search")
+    page.find("#search").send_keys("layer57")
+    assert shows_node(page, 57)
+    show_only_the_top('.node[data-index="57"]')
+    node(page, 57).click()
+    assert shows_node(page, 57) and is_on_screen(page, "#node h3")
+
+
+@WIDTHS
+def test_what_makes_the_rest_moot_comes_first(show, width):
+    page = show(gates.chain("ABS", "edgetpu-custom-op"), "-c", "xnnpack", "-c", "metal", width=width)
+    assert "compiled" in page.find("main > :first-child > :first-child").text
+    assert is_on_screen(page, "main > :first-child > :first-child")
+
+
+@WIDTHS
+def test_a_gate_s_failures_are_above_its_passes(browser, tmp_path, width):
+    limits = ("-c", "xnnpack", "--min-coverage", "1%", "--must-delegate", "CUMSUM")
+    page = opened(
+        browser, tmp_path, cli_json("gate", saved(side_branch(), tmp_path), *limits, status=1), width
+    )
+    assert [item.text.split()[0] for item in page.find_all("#summary li")[:2]] == ["fail", "pass"]
+
+
+@WIDTHS
+def test_each_model_has_its_fix_command(show, tmp_path, width):
+    page = show(
+        two_broadcasts(), saved(two_broadcasts(), tmp_path, "other.tflite"), "-c", "metal", width=width
+    )
+    assert [Path(each.text.split()[2]).name for each in page.find_all(".pasted")] == [
+        "model.tflite",
+        "other.tflite",
+    ]
+    assert boxes(page, ".pasted")[:, 2].max() < width
+
+
+@WIDTHS
+def test_the_graph_has_each_layer_s_error(browser, tmp_path, width):
+    report = stored("accuracy")
+    page, worst = opened(browser, tmp_path, report, width), report["layers"][0]
+    page.find('td[data-title="Node"] a').click()
+    assert shows_node(page, worst["node"])
+    assert f"{worst['own_error']:.1%} own" in node(page, worst["node"]).text
+    assert f"{worst['total_error']:.1%} total" in page.find("#node").text
+    assert "own error" in page.find("#legend").text
+    assert page.console() == []
+
+
+@WIDTHS
+@pytest.mark.parametrize("seen", [(0, 0.01), (-3, 9000), (2, 2)])
+def test_a_histogram_is_wide_whatever_the_quantized_range(browser, tmp_path, width, seen):
+    report = stored("accuracy")
+    counts = [5] * 40 if seen[0] != seen[1] else [5]
+    report["layers"][0] |= {"seen": seen, "quantized": (-255, 255), "step": 2, "histogram": counts}
+    page = opened(browser, tmp_path, report, width)
+    (frame,) = boxes(page, ".layer:not([hidden]) svg")
+    bars = boxes(page, ".layer:not([hidden]) :is(.bars, .clipped)[d^=M]")
+    assert (bars[:, 2].max() - bars[:, 0].min()) / (frame[2] - frame[0]) > (0.49 if counts[1:] else 0.009)
+    assert "-255 to 255, in steps of 2" in page.find(".layer:not([hidden])").text
+
+
+@WIDTHS
+def test_the_graph_has_a_node_s_cycles_and_sram(browser, tmp_path, width):
+    report = cli_json("coverage", saved(side_branch(), tmp_path), "-c", "xnnpack")
+    costs = [{"subgraph": 0, "index": 2, "cycles": 1500, "sram_bytes": 2048}]
+    estimate = {"compiler": "Vela", "accelerator": "u55", "cycles": 2000, "nodes": costs}
+    report["results"][0]["placement"]["estimate"] = estimate
+    page = opened(browser, tmp_path, report, width)
+    Select(page.find("#colouring")).select_by_value("cycles")
+    assert indices(page, ".node.heat-0") == [2]
+    node(page, 2).click()
+    assert all(text in page.find("#node").text for text in ("1,500, 75%", "2.0 KiB", "Vela's estimate"))
+    assert page.console() == []

@@ -176,6 +176,7 @@ def test_a_kind_of_fix_report_has_both_graphs():
 
     report = Tuned.model_validate_json((FIXTURES / "v1" / "fix.json").read_text("utf-8"))
     assert [entry.label.split()[0] for entry in entries_of(report)] == ["Before:", "After:"]
+    assert all(result["marks"] for result in Page(render(report)).data["results"])
 
 
 def test_text_leaves_out_what_only_the_page_can_draw():
@@ -231,7 +232,7 @@ def test_a_device_s_profile_is_shown_once(model, tmp_path):
     assert page.text.count("Profile") == 1
     (result,) = page.data["results"]
     assert "only counts were observed" in result["plans"][0]["note"]
-    assert "imported" in result["profiles"][0]["origin"]
+    assert "imported" in result["figures"][0]["origin"]
 
 
 def test_the_strip_shows_the_delegate_s_share_of_called_subgraphs_too(tmp_path):

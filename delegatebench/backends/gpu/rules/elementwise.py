@@ -4,6 +4,7 @@ from delegatebench.backends.checks import EIGHT_BIT, FLOATS, quantization_text
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.tflite_gpu.ops import COMPATIBILITY, SELECTS
 from delegatebench.model import DType, Node, Op, Tensor
+from delegatebench.model.names import readable
 
 from ..ops import BINARY, WHEEL, adopt, rule
 from .tensors import tensor_type
@@ -29,7 +30,7 @@ def is_real(tensor: Tensor) -> bool:
 def same_operand(node: Node, scope: Scope) -> Violation | None:
     first = node.input(0)
     return (
-        Violation(f'it reads "{first.name}" twice')
+        Violation(f'it reads "{readable(first.name)}" twice')
         if first is node.input(1) and not first.is_constant
         else None
     )

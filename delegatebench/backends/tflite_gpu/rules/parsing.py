@@ -6,6 +6,7 @@ from delegatebench.analysis.op_groups import COMPARISONS
 from delegatebench.backends.checks import EIGHT_BIT, all_operands, first_fault
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.model import Node, Op, OpKind, Shape, Tensor
+from delegatebench.model.names import readable
 
 from ..ops import BINARY, PARSERS, RELUS, SELECTS, rule
 from .arity import computed_inputs
@@ -94,7 +95,9 @@ def same_operand(node: Node, scope: Scope) -> Violation | None:
         slot = list(node.output.shape)
         slot[node.options.axis] = 1
         operands = [tensor for tensor in operands if as_bhwc(tensor.shape) == as_bhwc(tuple(slot))]
-    return first_fault(f'it reads "{t.name}" twice' for n, t in enumerate(operands) if t in operands[:n])
+    return first_fault(
+        f'it reads "{readable(t.name)}" twice' for n, t in enumerate(operands) if t in operands[:n]
+    )
 
 
 @_parser_rule(

@@ -3,9 +3,10 @@
 const READABLE_SCALE = 0.3;
 const CAPTION_SCALE = 0.68; // Below it a box holds only its op, in letters that do not shrink.
 const BRIEF_FONT = { size: 9.5, advance: 5.8 };
+const FLAG_ADVANCE = 6.4;
 const STATUS_MARKS = { delegated: "✓", fails: "!", unsupported: "✕", dropped: "↓", blocked: "■", excluded: "−", unknown: "?" };
 
-/** `scene` has the nodes, the selected one, the highlighted ones, and `colour(node)`, a class name. */
+/** `scene` has the nodes, the selected one, the highlighted ones, `colour(node)`, a class name, and `figure(node)`. */
 function draw(element, scene, camera) {
   const { width, height } = camera.frame;
   const isNear = camera.scale >= READABLE_SCALE;
@@ -31,7 +32,7 @@ function draw(element, scene, camera) {
     svg("path", { class: "edges selected", d: edges.selected }),
     isNear ? visible.map((node) => nodeElement(node, scene, camera)) : blocks(visible, scene, camera, box),
     visible.filter((node) => node === scene.selected).map((node) => ring(node, "selected", camera, box)),
-    visible.filter((node) => node.marks.length).map((node) => blame(node, camera, box, isNear)),
+    visible.filter((node) => node.marks.length).map((node) => marking(node, camera, box, isNear)),
   );
 }
 
@@ -73,7 +74,7 @@ function nodeElement(node, scene, camera) {
     { class: classes.filter(Boolean).join(" "), transform, "data-index": node.index },
     svg("title", {}, `#${node.index} ${node.op} ${node.path ?? node.name}`),
     svg("rect", { ...BOX, rx: isLeft ? 1 : 8 }),
-    camera.scale < CAPTION_SCALE ? briefLabel(node, isLeft, camera.scale) : fullLabel(node, isLeft),
+    camera.scale < CAPTION_SCALE ? briefLabel(node, isLeft, camera.scale) : fullLabel(node, isLeft, scene.figure(node)),
   );
 }
 
@@ -83,11 +84,11 @@ function briefLabel(node, isLeft, scale) {
   return svg("text", { class: "brief", ...place }, cut(text, Math.floor((BOX.width * scale - 3) / BRIEF_FONT.advance)));
 }
 
-function fullLabel(node, isLeft) {
-  const caption = `#${node.index} ${[isLeft && node.status, node.runner].filter(Boolean).join(" → ")}`;
+function fullLabel(node, isLeft, figure) {
+  const caption = `#${node.index} ${figure ?? [isLeft && node.status, node.runner].filter(Boolean).join(" → ")}`;
   return [
     svg("text", { class: "op", x: 9, y: 16 }, cut(node.op, 19)),
-    svg("text", { class: "caption", x: 9, y: 30 }, cut(caption, 30)),
+    svg("text", { class: "caption", x: 9, y: 30 }, cut(caption, figure ? 28 : 30)),
     node.status && svg("text", { class: `mark ${node.status}`, x: BOX.width - 7, y: 16 }, STATUS_MARKS[node.status]),
   ];
 }
@@ -116,10 +117,12 @@ function ring(node, kind, camera, box, margin = 3) {
 }
 
 /** From afar, flags would cover each other, so only the rings show. */
-function blame(node, camera, box, isNear) {
+function marking(node, camera, box, isNear) {
+  const { kind, flag: words } = node.marks[0];
   const [x, y] = camera.toScreen(node);
-  const transform = `translate(${point(x + box.width / 2 - 72, y - box.height / 2 - 15)})`;
-  const flag = [svg("rect", { width: 112, height: 16, rx: 3 }), svg("text", { x: 56, y: 12 }, node.marks[0].flag)];
+  const width = 14 + FLAG_ADVANCE * words.length;
+  const transform = `translate(${point(x + box.width / 2 + 6 - width, y - box.height / 2 - 15)})`;
+  const flag = [svg("rect", { width, height: 16, rx: 3 }), svg("text", { x: width / 2, y: 12 }, words)];
   const hasFlag = camera.scale >= CAPTION_SCALE;
-  return [ring(node, "blamed", camera, box, isNear ? 6 : 3), hasFlag && svg("g", { class: "flag", transform }, flag)];
+  return [ring(node, `marked ${kind}`, camera, box, isNear ? 6 : 3), hasFlag && svg("g", { class: `flag ${kind}`, transform }, flag)];
 }

@@ -6,7 +6,13 @@ const MOST_CALLERS = 4;
 const ZOOM_STEP = 1.6;
 
 const graph = byId("graph");
-const scene = { nodes: [], selected: null, highlighted: null, colour: (node) => colouring().of(node)[0] };
+const scene = {
+  nodes: [],
+  selected: null,
+  highlighted: null,
+  colour: (node) => colouring().of(node)[0],
+  figure: (node) => colouring().figure?.(node)?.text,
+};
 const camera = new Camera(redraw);
 let result, plan, subgraph, nodesByIndex, ranks;
 // The highlighted nodes of every subgraph, each as its subgraph and its index. As a function, it outlives a change of plan.
@@ -21,16 +27,25 @@ const COLOURINGS = {
       node.status === "fails" ? ["fails", "fails later"] : [role(node.runner, plan), node.runner ?? "not run"],
   },
   status: { of: ({ status }) => [status, `${STATUS_MARKS[status]} ${status}`] },
-  time: {
-    of(node) {
-      const time = node.times.find(({ profile }) => profile === result.profiles[0]);
-      const step = HEAT_STEPS.findIndex(([floor]) => time?.share >= floor);
-      return step < 0 ? ["untimed", "no time of its own"] : [`heat-${step}`, HEAT_STEPS[step][1]];
-    },
-    note: () => `Share of the time in ${result.profiles[0].engine}: ${result.profiles[0].origin}.`,
-  },
+  time: byFigure("Time", "no time of its own"),
+  error: byFigure("Error", "not paired"),
+  cycles: byFigure("Cycles", "no cycles of its own"),
 };
 const colouring = () => COLOURINGS[byId("colouring").value];
+
+function byFigure(title, without) {
+  const source = () => result.figures.find((each) => each.title === title);
+  const figure = (node) => node.figures.find((each) => each.source === source());
+  return {
+    source,
+    figure,
+    of(node) {
+      const step = HEAT_STEPS.findIndex(([floor]) => figure(node)?.share >= floor);
+      return step < 0 ? ["untimed", without] : [`heat-${step}`, HEAT_STEPS[step][1]];
+    },
+    note: () => `${source().meaning} (${source().origin}).`,
+  };
+}
 
 function redraw() {
   if (isDrawPending) return;
@@ -47,6 +62,7 @@ function offer(id, labels, chosen) {
 }
 
 function chooseResult(position) {
+  const place = result?.twin === position && placeInTwin();
   result = data.results[position];
   byId("result").selectedIndex = position;
   for (const part of document.querySelectorAll("[data-result]")) part.hidden = +part.dataset.result !== position;
@@ -63,10 +79,27 @@ function chooseResult(position) {
     return;
   }
   choosePlan();
-  if (result.marks.length) {
+  if (place) {
+    keepPlace(place);
+  } else if (result.marks.length) {
     goTo(result.marks[0]);
     if (scene.selected && camera.scale < CAPTION_SCALE) camera.moveTo(scene.selected, 0.9);
   }
+}
+
+/** The selected node, or else the one in the middle of the frame, as the other side of a change has it. */
+function placeInTwin() {
+  const away = (node) => Math.hypot(node.x - camera.centre.x, node.y - camera.centre.y);
+  const node = scene.selected ?? scene.nodes.reduce((best, other) => (away(other) < away(best) ? other : best), scene.nodes[0]);
+  const twin = node && counterpartOf(result, placeOf(node));
+  return twin && { twin, isSelected: Boolean(scene.selected), scale: camera.scale };
+}
+
+function keepPlace({ twin: [owner, index], isSelected, scale }) {
+  if (owner !== subgraph.index) showSubgraph(owner);
+  const node = scene.nodes.find((each) => each.index >= index) ?? scene.nodes.at(-1);
+  if (node) camera.moveTo(node, scale);
+  select(isSelected ? node : null, { isStill: true });
 }
 
 function goTo([owner, index]) {
@@ -98,9 +131,11 @@ function choosePlan() {
   const before = { plan, subgraph };
   plan = result.plans[byId("plan").selectedIndex];
   fill(byId("origin"), html("span", { class: `badge ${plan.source}` }, plan.source), " ", plan.note);
-  const [, byStatus, byTime] = byId("colouring").options;
-  byStatus.disabled = plan.backend === "cpu";
-  byTime.disabled = !result.profiles.length;
+  for (const option of byId("colouring").options) {
+    const { source } = COLOURINGS[option.value];
+    option.hidden = option.disabled = source ? !source() : option.value === "status" && plan.backend === "cpu";
+  }
+  if (!before.plan && COLOURINGS.error.source()) byId("colouring").value = "error";
   if (byId("colouring").selectedOptions[0].disabled) byId("colouring").selectedIndex = 0;
   const subgraphs = shared(plan.subgraphs);
   const label = ({ index, name, standings, counted: isCounted }) =>
@@ -158,8 +193,10 @@ function showLegend() {
     const matching = () => scene.nodes.filter((node) => colouring().of(node)[1] === words).map(placeOf);
     return legendKey(colour, words, members.length, matching);
   });
-  const marked = [...new Map(result.marks.map(([owner, index]) => [`${owner} ${index}`, [owner, index]])).values()];
-  if (marked.length) keys.push(legendKey("blamed", "blamed", marked.length, () => marked));
+  for (const [kind, marks] of grouped(result.marks, (mark) => mark[4])) {
+    const marked = [...new Map(marks.map(([owner, index]) => [`${owner} ${index}`, [owner, index]])).values()];
+    keys.push(legendKey(`marked ${kind}`, kind, marked.length, () => marked));
+  }
   const folded = subgraph.folded > 0 && `Not drawn: ${counted(subgraph.folded, "node")} that only unpack constants.`;
   const notes = [colouring().note?.(), folded].filter(Boolean);
   fill(byId("legend"), keys, notes.map((note) => html("span", { class: "dim" }, note)));
@@ -168,7 +205,7 @@ function showLegend() {
 function select(node, { isStill = false } = {}) {
   const hadFocus = byId("node").contains(document.activeElement);
   scene.selected = node;
-  fill(byId("node"), node && nodeDetails(node, select, subgraphLink));
+  fill(byId("node"), node && nodeDetails(node, choose, subgraphLink));
   if (hadFocus) graph.focus({ preventScroll: true });
   if (node) byId("panel").scrollTop = 0;
   if (node && !isStill) camera.reveal(node);
@@ -202,7 +239,9 @@ function setHighlight(chosen, button) {
   highlight = chosen;
   showHighlight();
   if (places?.length && !scene.highlighted.size) showSubgraph(places[0][0]);
-  if (scene.highlighted?.size) camera.frameNodes([...scene.highlighted]);
+  if (!scene.highlighted?.size) return;
+  camera.frameNodes([...scene.highlighted]);
+  bringGraphIntoView();
 }
 
 function press(button, chosen) {
@@ -230,6 +269,7 @@ function step(direction) {
   const position = selectedAmong(all);
   const start = direction > 0 ? Math.max(all.findIndex(isHere), 0) : all.findLastIndex(isHere);
   if (all.length) goTo(all.at(position < 0 ? start : (position + direction) % all.length));
+  bringGraphIntoView();
 }
 
 const zoom = (factor) => (scene.selected ? camera.zoomOn(scene.selected, factor) : camera.zoom(factor));
@@ -274,9 +314,15 @@ function onKey(event) {
   if (key !== "Escape") bringGraphIntoView();
 }
 
+/** All of it, and on a phone the start of the panel below it. */
 function bringGraphIntoView() {
-  const { top, bottom } = graph.getBoundingClientRect();
-  if (top > innerHeight || bottom < 0) byId("explorer").scrollIntoView();
+  const workspace = document.querySelector(".workspace");
+  workspace.scrollIntoView({ block: workspace.offsetHeight > innerHeight ? "start" : "nearest" });
+}
+
+function choose(node) {
+  select(node);
+  if (node) bringGraphIntoView();
 }
 
 /** A link in the summary names a result, and may name some of its nodes. */
@@ -285,13 +331,16 @@ function follow(event) {
   if (!link) return;
   event.preventDefault();
   if (result !== data.results[link.dataset.choose]) chooseResult(+link.dataset.choose);
-  if (link.dataset.nodes) {
+  const runs = JSON.parse(link.dataset.nodes ?? "[]");
+  if (runs.length) {
     select(null);
-    toggle(null, JSON.parse(link.dataset.nodes));
+    toggle(null, runs);
     step(1);
+    if (places.length === 1) setHighlight(null);
   }
   graph.focus({ preventScroll: true });
   byId("explorer").scrollIntoView();
+  bringGraphIntoView();
 }
 
 function connectControls() {
@@ -299,7 +348,10 @@ function connectControls() {
   const buttons = { previous: "p", next: "n", "zoom-in": "+", "zoom-out": "-", fit: "0" };
   for (const [id, key] of Object.entries(buttons)) on(id, "click", KEYS[key]);
   on("clear", "click", () => press(null, null));
-  on("result", "change", ({ target }) => chooseResult(target.selectedIndex));
+  on("result", "change", ({ target }) => {
+    chooseResult(target.selectedIndex);
+    byId("explorer").scrollIntoView({ block: "nearest" });
+  });
   on("plan", "change", choosePlan);
   on("subgraph", "change", ({ target }) => chooseSubgraph(target.selectedIndex));
   on("colouring", "change", () => {
@@ -309,7 +361,7 @@ function connectControls() {
   on("search", "input", () => setHighlight(searchHighlight()));
   on("search", "keydown", ({ key, shiftKey }) => key === "Enter" && step(shiftKey ? -1 : 1));
   document.addEventListener("keydown", onKey);
-  followGestures(graph, camera, (position) => select(camera.nearest(scene.nodes, position)));
+  followGestures(graph, camera, (position) => choose(camera.nearest(scene.nodes, position)));
   document.addEventListener("click", follow);
   new ResizeObserver(resized).observe(graph);
 }

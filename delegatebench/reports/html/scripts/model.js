@@ -33,7 +33,7 @@ function nodesOf(result, plan, subgraph) {
       calls: column("calls")[at] ?? [],
       marks: [],
       consumers: [],
-      times: [],
+      figures: [],
     });
   });
   column("index").forEach((index, at) => {
@@ -44,13 +44,13 @@ function nodesOf(result, plan, subgraph) {
   shared(subgraph.partitions).forEach(({ runner, nodes: runs }, at) => {
     for (const index of indicesIn(runs, subgraph)) Object.assign(nodes.get(index), { runner, partition: at + 1 });
   });
-  for (const [owner, index, flag, text] of result.marks) {
-    if (owner === subgraph.index) nodes.get(index)?.marks.push({ flag: shared(flag), text: shared(text) });
+  for (const [owner, index, flag, text, kind] of result.marks) {
+    if (owner === subgraph.index) nodes.get(index)?.marks.push({ flag: shared(flag), text: shared(text), kind });
   }
-  for (const profile of result.profiles) {
-    for (const [owner, members, share, text] of profile.rows) {
+  for (const source of result.figures) {
+    for (const [owner, members, share, text] of source.rows) {
       if (owner !== subgraph.index) continue;
-      for (const index of members) nodes.get(index)?.times.push({ profile, members, share, text });
+      for (const index of members) nodes.get(index)?.figures.push({ source, members, share, text });
     }
   }
   return nodes;
@@ -62,6 +62,12 @@ function placesOf(plan, test) {
     const column = (name) => columnOf(subgraph, name);
     return column("index").flatMap((index, at) => (test(column, at) ? [[subgraph.index, index]] : []));
   });
+}
+
+/** Where a node of one result is in its twin, the same model before or after a change; or else the next one is. */
+function counterpartOf(result, [owner, index]) {
+  const own = shared(result.counterparts).filter(([other]) => other === owner);
+  return (own.find(([, other]) => other >= index) ?? own.at(-1))?.slice(2);
 }
 
 const callersOf = (plan, subgraph) => placesOf(plan, (column, at) => column("calls")[at]?.includes(subgraph.index));

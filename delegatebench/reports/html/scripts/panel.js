@@ -15,23 +15,24 @@ function nodeDetails(node, select, subgraphLink) {
         .map((other) => html("button", { class: "link", click: () => select(other) }, `#${other.index} ${other.op}`)),
       nodes.length > MOST_LINKS && `and ${nodes.length - MOST_LINKS} more`,
     ];
-  const time = ({ profile, members, text }) => [
-    "Time",
+  const figure = ({ source, members, text }) => [
+    source.title,
     [
       text,
       members.length > 1 && `, for ${counted(members.length, "node")} together`,
-      html("div", { class: "dim" }, `${profile.engine}: ${profile.origin}`),
+      html("div", { class: "dim" }, source.origin),
     ],
   ];
   const facts = [
     ["Runs on", node.runner && `${node.runner}, in partition ${node.partition}`],
     ["Output", node.output],
     ["MACs", node.macs],
-    ...node.times.map(time),
+    ...node.figures.map(figure),
     ["Calls", node.calls.length > 0 && node.calls.map(subgraphLink)],
     ["Reads", links(node.producers)],
     ["Feeds", links(node.consumers)],
   ];
+  const name = html("code", { class: "name" }, node.name);
   const reason = ({ rule, message, fix }) =>
     html("div", { class: "reason" }, html("span", {}, shared(message)), fixLine(fix), html("code", {}, shared(rule)));
   return [
@@ -42,15 +43,15 @@ function nodeDetails(node, select, subgraphLink) {
       node.status && statusBadge(node.status),
       html("button", { class: "close", "aria-label": "Close", click: () => select(null) }, "×"),
     ),
-    node.path && html("b", {}, node.path),
-    html("code", { class: "name" }, node.name),
-    node.marks.map(({ text }) => html("p", { class: "bad" }, text)),
+    node.path ? html("b", {}, node.path) : name,
+    node.marks.map(({ text, kind }) => html("p", { class: `marked ${kind}` }, text)),
     node.reasons.map(reason),
     html(
       "dl",
       { class: "facts" },
       facts.filter(([, value]) => value).map(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]),
     ),
+    node.path && html("details", {}, html("summary", { class: "dim" }, "Whole name"), name),
   ];
 }
 
