@@ -26,7 +26,7 @@ def screenshot() -> bytes:
     with tempfile.TemporaryDirectory() as directory, chromium() as browser:
         page = Path(directory) / "report.html"
         write_text(page, render(report))
-        browser.open(page, width=1200, height=1300)
+        browser.open(page, width=1200, height=2000)  # All of it, so that no click scrolls.
         # The most fragmented placement shows the most.
         plans = [result.placement for result in report.results]
         chosen = plans.index(max(plans, key=lambda plan: plan.coverage.partitions if plan else 0))

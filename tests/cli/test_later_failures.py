@@ -59,4 +59,4 @@ def test_what_ends_a_failure_of_the_fallback_is_advised_first(model):
     (result,) = cli_json("coverage", model, "-c", "metal", "--set", setting["setting"])["results"]
     assert result["placement"]["subgraphs"][0]["nodes"][0]["later_failures"] == []
     page = cli("coverage", model, "-c", "metal", "-c", "xnnpack", "--format", "html").stdout
-    assert fix["summary"] in page.partition('class="best-fix"')[2].partition("</td>")[0]
+    assert fix["summary"] in page.partition("Best fix for each")[2].partition("</li>")[0]

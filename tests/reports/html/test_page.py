@@ -167,7 +167,10 @@ def test_each_signature_has_its_own_labelled_table(tmp_path):
     signatures = {result["signature"] for result in cli_json(*arguments)["results"]}
     page = Page(cli(*arguments, "--format", "html").stdout)
     assert [tag for tag, _ in page.tags].count("table") == len(signatures) > 1
-    assert all(f"model.tflite ({key})" in page.text.partition("Graph Graph")[0] for key in signatures)
+    assert all(
+        f"model.tflite ({key})" in page.source.partition('id="explorer"')[0].partition("<main>")[2]
+        for key in signatures
+    )
 
 
 def test_a_kind_of_fix_report_has_both_graphs():
