@@ -2,7 +2,16 @@ from functools import partial
 
 import pytest
 
+from delegatebench.backends.sdk import FOLDER_VARIABLE
 from delegatebench.measure.interleave import interleave
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_sdks(tmp_path_factory):
+    """An SDK that this user has installed must not change what a test sees."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(FOLDER_VARIABLE, str(tmp_path_factory.mktemp("no_sdks")))
+        yield
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.options import Effect, Option, OptionValues, Where
 from delegatebench.backends.policy import Policy
 from delegatebench.backends.rules import RuleSet, Scope
+from delegatebench.backends.sdk import Sdk
 from delegatebench.backends.upstream import Upstream
 from delegatebench.model import Model, Node, Tensor
 from delegatebench.notices import Notice
@@ -53,6 +54,7 @@ class Backend:
     compiler: Compiler | None = None  # The vendor's, which decides in place of rules where it is installed.
     integer_only: bool = False  # `optimize` gives it a model that is all int8.
     float_only: bool = False  # It computes in float whatever the file stores, so int8 wins it no time.
+    sdk: Sdk | None = None  # What `sdk install` fetches for that compiler.
     policy: Policy = field(default_factory=Policy)
     fallback: str = DEFAULT_DELEGATE
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()

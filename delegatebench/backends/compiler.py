@@ -26,6 +26,9 @@ class Compilation:
     estimate: Estimate | None = None
     # Why the model fails, where no node is to blame. Its rule's name is DOES_NOT_COMPILE or DOES_NOT_LOAD.
     failure: Reason | None = None
+    is_blocked: bool = False  # For that reason it took no node, whatever their verdicts.
+    # The subgraph that runs each partition, where inlining makes those fewer than the accelerated steps.
+    partitions: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Compiler:
     revision: Callable[[], str]
     compile: Callable[[Model, OptionValues], Compilation]
     rules: tuple[Rule, ...]  # What its reasons are sorted into.
+    # A slow second step after `compile` has placed the nodes. It adds the figures, or a failure.
+    finish: Callable[[Model, OptionValues, Compilation], Compilation] | None = None
 
     @property
     def is_installed(self) -> bool:

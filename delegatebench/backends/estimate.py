@@ -23,6 +23,14 @@ class NodeEstimate(Record):
     sram_bytes: int  # The most that is in use while it runs.
 
 
+class PartitionEstimate(Record):
+    subgraph: int
+    spill_bytes: int | None = None
+    fill_bytes: int | None = None
+    ddr_read_bytes: int | None = None
+    ddr_write_bytes: int | None = None
+
+
 class Estimate(Record):
     """Nothing was timed, and CPU nodes count as free. What the compiler does not give is None."""
 
@@ -41,7 +49,8 @@ class Estimate(Record):
     ddr_write_bytes: Annotated[int | None, Figure("DDR writes", "ddr_write_bytes")] = None
     arena_bytes: Annotated[int | None, Figure("arena", "arena_bytes")] = None
     nodes: tuple[NodeEstimate, ...] = ()  # Each accelerated node's part of `cycles`.
-    has_loop: bool = False  # Some of those nodes run more than once, and are counted once.
+    partitions: tuple[PartitionEstimate, ...] = ()  # Each one's part of the bytes that are moved.
+    has_loop: bool = False  # Some of those nodes or partitions run more than once, and are counted once.
 
     @property
     def setting(self) -> list[str]:
@@ -58,13 +67,26 @@ class Estimate(Record):
         return {name: value for name in FIGURES if (value := getattr(self, name)) is not None}
 
     def of_calls(self, calls: Mapping[int, int | None]) -> Self:
-        """Without the cycles of subgraphs that an inference does not call. `calls` counts the others'."""
+        """Without the subgraphs that an inference does not call. `calls` counts the others' calls."""
+        if self.partitions:
+            return self._of_partitions(calls)
         if self.cycles is None:
             return self
         own = tuple(node for node in self.nodes if node.subgraph in calls)
         cycles = self.cycles - sum(node.cycles for node in self.nodes if node.subgraph not in calls)
         has_loop = any(node.cycles and calls[node.subgraph] not in (0, 1) for node in own)
         return self.model_copy(update={"nodes": own, "cycles": cycles, "has_loop": has_loop})
+
+    def _of_partitions(self, calls: Mapping[int, int | None]) -> Self:
+        """A sum is known only if each of its parts is."""
+        own = tuple(each for each in self.partitions if each.subgraph in calls)
+        parts = {
+            name: [getattr(each, name) for each in own]
+            for name in FIGURES.keys() & PartitionEstimate.model_fields
+        }
+        sums = {name: None if None in values else sum(values) for name, values in parts.items()}
+        has_loop = any(calls[each.subgraph] not in (0, 1) for each in own)
+        return self.model_copy(update={**sums, "partitions": own, "has_loop": has_loop})
 
 
 FIGURES = {

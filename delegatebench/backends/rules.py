@@ -199,11 +199,15 @@ class RuleSet:
             replace(rule, id=f"{self.backend}.{name}", ops=rule.ops if ops is None else tuple(ops))
         )
 
+    def lacking(self, node: Node, scope: Scope) -> Verdict:
+        """For a node whose op the delegate does not have."""
+        lacking = Violation(f"it has no {node.label}", self._substitute(node, scope))
+        return _refused([(self._known_op, lacking)], scope.model, lacks_op=True)
+
     def judge(self, node: Node, scope: Scope) -> Verdict:
         """Every rule that the node breaks, not the first."""
         if node.kind not in self.ops:
-            lacking = Violation(f"it has no {node.label}", self._substitute(node, scope))
-            return _refused([(self._known_op, lacking)], scope.model, lacks_op=True)
+            return self.lacking(node, scope)
         if (seen := self._as_seen(node, scope)) is None:
             return Verdict()
         broken: list[tuple[Rule, Violation]] = []

@@ -34,6 +34,14 @@ def tensor_named(name: str, graph: Subgraph) -> Tensor | None:
     return graph.tensors[int(tag[2])] if tag and int(tag[1]) == graph.index else None
 
 
+def place_named(name: str, model: Model) -> tuple[Subgraph, Tensor] | None:
+    """For a compiler that moves tensors between subgraphs."""
+    if not (tag := _TAG.fullmatch(name)):
+        return None
+    graph = model.subgraphs[int(tag[1])]
+    return graph, graph.tensors[int(tag[2])]
+
+
 def producer_named(name: str, graph: Subgraph) -> Node | None:
     tensor = tensor_named(name, graph)
     return graph.producer(tensor) if tensor else None

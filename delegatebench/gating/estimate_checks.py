@@ -10,6 +10,8 @@ from delegatebench.results.changes import describe, undelegated_count
 from delegatebench.results.gate import Check
 from delegatebench.verify.changes import reference
 
+_PER_INFERENCE = ("cycles", "spill_bytes")  # Each trip of a loop adds to these.
+
 
 def estimate_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
     for name in limits.of_family("estimate"):
@@ -40,7 +42,7 @@ def _check(name: str, plan: Plan | None, limit: float) -> Check:
         return Check(
             name=name, status="fail", message=message, details=details, nodes=nodes, value=total, limit=limit
         )
-    if on.figure == "cycles" and estimate.has_loop:
+    if on.figure in _PER_INFERENCE and total and estimate.has_loop:
         return Check.impossible(name, f"{estimate.compiler} counts the body of a loop only once")
     if left := undelegated_count(plan):
         message += f". It leaves out what the CPU needs for its nodes, {left} of {plan.coverage.total_nodes}"

@@ -16,9 +16,10 @@ from delegatebench.results.changes import (
 )
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Result
-from delegatebench.verify.changes import Located, reference
+from delegatebench.verify.changes import Located, reference, unlike
 
 MOST_NODES = 5  # That one check names.
+_ALIKE = "Save the baseline again here, or make both sides alike: `delegatebench sdk list` shows this one's."
 
 
 def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
@@ -61,6 +62,9 @@ def relative_checks(before: Result, after: Result, changes: Changes, limits: Gat
     for name, is_replaced, check in rules:
         limit = getattr(limits, name)
         if limit is None and (is_replaced or before.backend == after.backend == "cpu"):
+            continue
+        if before.placement and after.placement and (why := unlike(before.placement, after.placement)):
+            yield Check.impossible(name, why, (_ALIKE,))
             continue
         if before.placement and after.placement:
             found = check(before.placement, after.placement, changes, limit or 0)
@@ -161,7 +165,7 @@ def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Chec
     if before is None or now is None:
         return _all_lost(old, new, changes, limit)
     added = _newly_left(old, new, changes) if old.subgraphs and new.subgraphs else max(0, now - before)
-    message = f"{added} newly left behind ({new.basis})"
+    message = f"{added} newly left behind ({_bases(old, new)})"
     if added:
         message += f"; {limit} allowed. Undelegated in all: {before} before, {now} now"
     return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
@@ -172,9 +176,7 @@ def _all_lost(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | Non
     least = old.coverage.delegated_nodes or old.coverage.partitions or int(bool(old.coverage.nodes))
     if new.coverage.nodes != 0 or least <= limit:
         return None
-    message = (
-        f"at least {least} newly left behind, since no node is delegated now ({new.basis}); {limit} allowed"
-    )
+    message = f"at least {least} newly left behind, since no node is delegated now ({_bases(old, new)}); {limit} allowed"
     return _judged("max_new_undelegated", False, message, None, limit, changes.config)
 
 
@@ -194,11 +196,15 @@ def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check
     if before is None or now is None:
         return None
     added = now - max(before, 1)  # Going from no delegation to some is no regression.
-    message = f"{before} before, {now} now ({new.basis})"
+    message = f"{before} before, {now} now ({_bases(old, new)})"
     if added > 0:
         message += f"; {limit} more allowed"
     causes, splitters = [*changes.config, *_lost(changes)], [] if changes.lost else _splitters(new)
     return _judged(name, added <= limit, message, max(0, added), limit, causes, splitters)
+
+
+def _bases(old: Plan, new: Plan) -> str:
+    return new.basis if old.source == new.source else f"{new.basis}, against a baseline that was {old.basis}"
 
 
 def _lost(changes: Changes) -> tuple[str, ...]:

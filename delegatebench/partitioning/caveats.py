@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from delegatebench import codes
+from delegatebench.backends.backend import Backend
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
 from delegatebench.backends.registry import get_backend
@@ -30,7 +31,7 @@ def caveats(
         yield Notice(
             codes.UPPER_BOUND,
             f"The coverage of {plan.backend} is an upper bound. The device refuses what is refused here, "
-            f"and {vendor} may refuse more, which would also change the partitions.",
+            f"and {vendor} may refuse more, which would also change the partitions.{_real_answer(placer.backend)}",
         )
     yield from general_caveats(ledger, schedules)
     yield from _what_ifs(plan, placer)
@@ -50,6 +51,13 @@ def caveats(
             f"The runtime inlines {describe_nodes(ledger, split)}, and may join their parts with other "
             "partitions. We list them under their own subgraphs, so our partition count is an upper bound.",
         )
+
+
+def _real_answer(backend: Backend) -> str:
+    if not backend.sdk:
+        return ""
+    is_here = backend.sdk.is_installed
+    return f" For the real answer: {f'--config {backend.name}' if is_here else backend.sdk.install_command}"
 
 
 def general_caveats(ledger: Ledger, schedules: Schedules) -> Iterator[Notice]:

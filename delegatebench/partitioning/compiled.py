@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +19,13 @@ from delegatebench.model.options import default_options
 from delegatebench.model.streaming import streamed
 from delegatebench.model.writer import serialized_parts
 from delegatebench.partitioning.placer import NodeId, Outcome, Placer, WhatIf
+from delegatebench.partitioning.plan import Coverage
 from delegatebench.partitioning.subsets import Step
 
 _WITHHELD = "delegatebench-excluded"
 _MOST_KEPT = 256
 # A compiler takes seconds. A model's signatures all ask it the same, and a search meets a model again.
-_BY_CONTENT: dict[tuple[str, str], Compilation | EngineError] = {}
+_BY_CONTENT: dict[tuple[str, str, str], Compilation | EngineError] = {}
 _DIGESTS: WeakKeyDictionary[Model, dict[str, str]] = WeakKeyDictionary()
 
 
@@ -47,12 +48,21 @@ class CompiledPlacer(Placer):
                 f"the compiler of {self.backend.name} has no limits on partitions. "
                 "Remove max_delegated_partitions and min_nodes_per_partition."
             )
-        key = self._setting(), self._digest()
+        return self._answer("compile", lambda model: self._compiler.compile(model, self.options))
+
+    @cached_property
+    def finished(self) -> Compilation:
+        """With the figures, or the failure, of the compiler's second step."""
+        placed, finish = self.compilation, self._compiler.finish
+        return self._answer("finish", lambda model: finish(model, self.options, placed)) if finish else placed
+
+    def _answer(self, step: str, ask: Callable[[Model], Compilation]) -> Compilation:
+        key = step, self._setting(), self._digest()
         if key not in _BY_CONTENT:
             if len(_BY_CONTENT) >= _MOST_KEPT:
                 del _BY_CONTENT[next(iter(_BY_CONTENT))]
             try:
-                _BY_CONTENT[key] = self._compiler.compile(self._offered(), self.options)
+                _BY_CONTENT[key] = ask(self._offered())
             except EngineUnavailableError:
                 raise
             except EngineError as error:  # A copy has no traceback to keep the model alive.
@@ -97,14 +107,20 @@ class CompiledPlacer(Placer):
     def failures(self) -> dict[NodeId, tuple[Reason, ...]]:
         """Why the model fails although it was placed. The first nodes carry a failure of the whole."""
         found = {node: each.cautions for node, each in self.compilation.verdicts.items() if each.cautions}
-        if whole := self.compilation.failure:
+        if whole := self.finished.failure:
             for first in ((graph.index, 0) for graph in self.binding.model.subgraphs if graph.nodes):
                 found[first] = (whole, *found.get(first, ()))
         return found
 
+    def recounted(self, coverage: Coverage, calls: Mapping[int, int | None]) -> Coverage:
+        """With the compiler's own count of partitions, where it gives one."""
+        if (owners := self.compilation.partitions) is None:
+            return coverage
+        return coverage.model_copy(update={"partitions": sum(owner in calls for owner in owners)})
+
     def estimate(self, calls: Mapping[int, int | None]) -> Estimate | None:
         """Of the subgraphs that an inference calls. Code that was compiled before has no figures."""
-        whole = self.compilation.estimate
+        whole = self.finished.estimate
         return whole.of_calls(calls) if whole and not compiled_for(self.binding.model) else None
 
     def _offered(self) -> Model:
@@ -129,7 +145,7 @@ class CompiledPlacer(Placer):
             members = [plain[index] for index in step.nodes]
             steps += [Step.fused(self.backend.name, members)] if step.is_accelerated else members
         taken = frozenset(index for step in schedule if step.is_accelerated for index in step.nodes)
-        return Outcome(steps, Claim(taken))
+        return Outcome(steps, Claim(taken), self.compilation.failure if self.compilation.is_blocked else None)
 
 
 def _withheld(node: Node) -> Node:

@@ -32,8 +32,13 @@ def placer_for(binding: Binding, *, ask_compiler: bool = True) -> Placer:
     return (CompiledPlacer if is_compiled else Placer)(binding, backend, binding.config.options)
 
 
-def predict(binding: Binding, *, advise: bool = True, ask_compiler: bool = True) -> Plan:
-    """With nothing run. Where the backend's compiler is asked, the plan is an observed one."""
+def predict(
+    binding: Binding, *, advise: bool = True, ask_compiler: bool = True, only_place: bool = False
+) -> Plan:
+    """With nothing run. Where the backend's compiler is asked, the plan is an observed one.
+
+    With `only_place` it is not asked for its figures, nor whether the model then compiles.
+    """
     backend = binding.config.delegate
     if backend.observed_only:
         raise UsageError(
@@ -51,7 +56,7 @@ def predict(binding: Binding, *, advise: bool = True, ask_compiler: bool = True)
         "observed" if compiled else "predicted",
         _later_failures(ledger, schedules, verdicts)
         | _without_fallback(ledger, schedules)
-        | (compiled.failures() if compiled else _fatal(binding))
+        | (_fatal(binding) if not compiled else {} if only_place else compiled.failures())
         | {(at, i): (why,) for at, each in enumerate(outcomes) for i, why in each.claim.crashes.items()}
         | _load_failures(binding),
     )
@@ -61,7 +66,11 @@ def predict(binding: Binding, *, advise: bool = True, ask_compiler: bool = True)
         advise = False  # No change to a node would help.
     origin: dict[str, object] = {"revision": backend.revision, "upper_bound": bool(backend.narrowed_by)}
     if compiled:
-        origin = {"revision": compiled.revision, "estimate": compiled.estimate(ledger.calls)}
+        origin = {
+            "revision": compiled.revision,
+            "coverage": compiled.recounted(plan.coverage, ledger.calls),
+            "estimate": None if only_place else compiled.estimate(ledger.calls),
+        }
     plan = plan.model_copy(update=origin)
     return plan.model_copy(
         update={

@@ -27,19 +27,20 @@ class CompilerAnswers:
         return self.lacking_ops.get(node.kind) or self._of_types.get(_types(node))
 
     def learn(self, model: Model, verdicts: Sequence[Sequence[Verdict]]) -> bool:
-        """Returns whether a refusal was news. What is taken anywhere was refused only for its neighbours."""
-        is_news = False
+        """Returns whether a refusal was news. What is taken elsewhere was refused only for its neighbours."""
+        is_news, said = False, dict[Hashable, set[str]]()
         for graph, of_graph in zip(model.subgraphs, verdicts, strict=True):
             for node, verdict in zip(graph.nodes, of_graph, strict=True):
                 reasons = (*verdict.refusals, *verdict.cautions)
                 broken = {reason.rule for reason in reasons}
                 is_news |= bool(broken) and self.broken_rules(node) is None
-                if not broken or _likeness(node) not in self._of_nodes:
-                    self._of_nodes[_likeness(node)] = broken
+                if not broken or _likeness(node) not in said:
+                    said[_likeness(node)] = broken
                 if verdict.lacks_op:
                     self.lacking_ops[node.kind] = broken
                 elif of_types := {reason.rule for reason in reasons if reason.family == _OF_TYPES}:
                     self._of_types[_types(node)] = of_types
+        self._of_nodes |= said
         return is_news
 
 

@@ -6,7 +6,7 @@ from heapq import nlargest
 from typing import Any, TypeAlias
 
 from delegatebench.backends.registry import setting_text
-from delegatebench.partitioning.plan import NodePlacement, NodeRef
+from delegatebench.partitioning.plan import NodePlacement, NodeRef, Plan
 from delegatebench.results.changes import (
     Changes,
     InterfaceChange,
@@ -39,17 +39,26 @@ def changes_between(
     nodes = sorted(
         _node_changes(pairs), key=lambda change: (not change.is_lost, change.after in ("dropped", "blocked"))
     )
+    why_unlike = unlike(old, new) if old and new else None
     subgraphs = {result.placement.subgraph if result.placement else None for result in (before, after)}
     is_same_signature = before.signature_key == after.signature_key or subgraphs == {0}
     key = (after if is_same_signature else before).config.get("signature")
     work = _added_work(pairs)
     return Changes(
         interface=_interface_changes(before, after, is_named) if with_interface else (),
-        config=config_changes(before.config | {"signature": key}, after.config),
-        nodes=tuple(nodes),
+        config=config_changes(before.config | {"signature": key}, after.config)
+        + ((why_unlike,) if why_unlike else ()),
+        nodes=() if why_unlike else tuple(nodes),
         work=tuple(f"{describe(node)} {text}" for node, text in work),
         work_nodes=tuple(node for node, _ in work),
     )
+
+
+def unlike(old: Plan, new: Plan) -> str | None:
+    """Why two plans of one backend cannot be set against each other: only one is an upper bound."""
+    if old.backend != new.backend or old.upper_bound == new.upper_bound:
+        return None
+    return f"the placement was {old.basis}, and is {new.basis}, so nodes may differ for that reason alone"
 
 
 def _interface_changes(before: Result, after: Result, is_named: bool) -> tuple[InterfaceChange, ...]:

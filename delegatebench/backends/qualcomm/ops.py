@@ -24,7 +24,17 @@ _NAMES = """
     SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE STABLEHLO_COMPOSITE
     STRIDED_SLICE SUB TANH TILE TOPK_V2 TRANSPOSE TRANSPOSE_CONV UNPACK
 """
-OPS = {*(Op[name] for name in _NAMES.split()), *COMPARISONS, *PADS, *RESIZES, *REDUCERS} - {Op.REDUCE_PROD}
+# The released plugins are newer than the source: that of ai-edge-litert 2.3.0 has the first two, and 2.4.1 all.
+_RELEASED = (
+    Op.ADD_N,
+    Op.SQUEEZE,
+    Op.ATAN2,
+    Op.CONV_3D_TRANSPOSE,
+    Op.EXPAND_DIMS,
+    Op.LOCAL_RESPONSE_NORMALIZATION,
+)
+_BUILTINS = {*(Op[name] for name in _NAMES.split()), *_RELEASED, *COMPARISONS, *PADS, *RESIZES, *REDUCERS}
+OPS = {*_BUILTINS - {Op.REDUCE_PROD}, "TFLite_Detection_PostProcess"}
 
 RULES = RuleSet(
     name_of(__name__),

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from delegatebench.backends.options import Effect, Option, Where
 
+DEFAULT_SOC = "SM8650"
 _UINT32_MAX = 2**32 - 1
 
 
@@ -11,15 +12,28 @@ def _option(name: str, kind: Any, default: Any, doc: str, *changes: Effect, **mo
     return Option(name, kind, default, f"--qualcomm_{name}", doc, changes, **more)
 
 
-OPTIONS = (
-    _option(
-        "use_int64_bias_as_int32",
-        bool,
-        True,
-        "Narrow the int64 bias of a 16x8 layer to int32. A bias that does not fit then refuses its node.",
-        Effect.SUPPORT,
-        acts_on=(Where.PREDICTION,),
-    ),
+def _of_compiler(name: str, kind: Any, default: Any, doc: str, *changes: Effect, **more: Any) -> Option:
+    return _option(name, kind, default, doc, *changes, acts_on=(Where.PREDICTION,), **more)
+
+
+SOC_MODEL = Option(
+    "soc_model",
+    str,
+    None,
+    "--soc_model",
+    f"The chip that the SDK compiles for. Without it, {DEFAULT_SOC}, the Snapdragon 8 Gen 3.",
+    (Effect.SUPPORT, Effect.MEMORY),
+    (Where.PREDICTION,),
+)
+INT64_BIAS = _of_compiler(
+    "use_int64_bias_as_int32",
+    bool,
+    True,
+    "Narrow the int64 bias of a 16x8 layer to int32. A bias that does not fit then refuses its node.",
+    Effect.SUPPORT,
+)
+PLUGIN_OPTIONS = (
+    INT64_BIAS,
     _option(
         "htp_performance_mode",
         Literal[
@@ -38,7 +52,7 @@ OPTIONS = (
         "The NPU's clocks and voltage; burst is the fastest.",
         Effect.SCHEDULING,
     ),
-    _option(
+    _of_compiler(
         "optimization_level",
         Literal["O1", "O2", "O3"],
         "O3",
@@ -46,21 +60,21 @@ OPTIONS = (
         Effect.START_UP,
         Effect.SCHEDULING,
     ),
-    _option(
+    _of_compiler(
         "use_conv_hmx",
         bool,
         True,
         "Run shallow convolutions on the matrix unit: faster, and less exact with asymmetric weights.",
         Effect.NUMERICS,
     ),
-    _option(
+    _of_compiler(
         "use_fold_relu",
         bool,
         True,
         "Fold a RELU into its convolution, which is right only if the output's range lies within the RELU's.",
         Effect.NUMERICS,
     ),
-    _option(
+    _of_compiler(
         "vtcm_size",
         int,
         0,
@@ -69,7 +83,7 @@ OPTIONS = (
         minimum=0,
         maximum=_UINT32_MAX,
     ),
-    _option(
+    _of_compiler(
         "num_hvx_thread",
         int,
         0,
@@ -78,7 +92,7 @@ OPTIONS = (
         minimum=0,
         maximum=_UINT32_MAX,
     ),
-    _option(
+    _of_compiler(
         "enable_weight_sharing",
         bool,
         False,
@@ -100,3 +114,5 @@ OPTIONS = (
         Effect.DIAGNOSTICS,
     ),
 )
+COMPILER_OPTIONS = tuple(option for option in PLUGIN_OPTIONS if option.acts_on)
+OPTIONS = (SOC_MODEL, *PLUGIN_OPTIONS)

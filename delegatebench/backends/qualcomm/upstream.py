@@ -2,10 +2,10 @@
 
 from delegatebench.backends.upstream import Upstream, Values
 
-from .options import OPTIONS
+from .options import PLUGIN_OPTIONS
 
 _SWITCH = "use_npu"
-_BY_FLAG = {option.upstream.removeprefix("--"): option for option in OPTIONS}
+_BY_FLAG = {option.upstream.removeprefix("--"): option for option in PLUGIN_OPTIONS}
 
 
 def _read_flags(flags: Values, notes: list[str]) -> Values:

@@ -58,7 +58,7 @@ class _Resized(Binding):
 
 def _plan_that_fits(binding: Binding) -> Plan:
     refuse_if_too_large(binding)
-    return predict(binding, advise=False)
+    return predict(binding, advise=False, only_place=True)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ NAME_WIDTH = 24
 
 
 def blocks(plan: Plan) -> Iterator[Block]:
-    if not (estimate := plan.estimate) or not plan.coverage.delegated_nodes:
+    if not (estimate := plan.estimate) or not estimate.figures or not plan.coverage.delegated_nodes:
         return
     facts: list[tuple[str, Line]] = [("For", ", ".join(estimate.setting)), *_figures(estimate)]
     if left := undelegated_count(plan):

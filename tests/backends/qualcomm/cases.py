@@ -28,13 +28,25 @@ def beside_a_string():
     return graph.model(graph.op(Op.ABS, [f32.add_to(graph)]), graph.op("Tokenize", [TEXT.add_to(graph)]))
 
 
-MODELS = {"model.tensors": beside_a_string(), "cpu_call": composite("odml.cpu_call", Op.ABS)}
+def beside_a_variable():
+    graph = GraphBuilder()
+    state = graph.tensor(f32.shape, is_variable=True)
+    return graph.model(graph.op(Op.ADD, [graph.op(Op.ABS, [f32.add_to(graph)]), state]))
+
+
+MODELS = {
+    "model.state": beside_a_variable(),
+    "model.tensors": beside_a_string(),
+    "cpu_call": composite("odml.cpu_call", Op.ABS),
+}
 
 CASES = [
     ("malformed", node(Op.REVERSE_V2, [f32, None])),
-    ("op", node(Op.SQUEEZE, [f32])),
+    ("", node(Op.SQUEEZE, [f32])),
+    ("", node(Op.ADD_N, [f32, f32])),
+    ("", node(Op.EXPAND_DIMS, [f32, ints(0)])),
     ("op", node(Op.REDUCE_PROD, [f32, ints([1])])),
-    ("op", node("TFLite_Detection_PostProcess", [u8])),
+    ("op", node("Tokenize", [u8])),
     ("", node(Op.ADD, [f32(1, 2, 2, 2, 2, 2)] * 2, version=7)),
     ("tensor.type", node(Op.ADD, [bf16, bf16])),
     ("tensor.type", node(Op.RESHAPE, [TEXT, BOUNDS])),
