@@ -1,4 +1,4 @@
-"""A vendor's SDK that is under a licence of its own. Only `sdk install` fetches one, and only when told to."""
+"""A vendor's SDK, which has a licence of its own. Only `sdk install --accept-license` fetches one."""
 
 import os
 from collections.abc import Callable

@@ -21,7 +21,12 @@ def estimate_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
 def _check(name: str, plan: Plan | None, limit: float) -> Check:
     on = LIMITS[name].estimated
     assert on
-    if plan and not plan.estimate and plan.source == "observed" and plan.later_failures():
+    if (
+        plan
+        and plan.source == "observed"
+        and plan.later_failures()
+        and not (plan.estimate and plan.estimate.figures)
+    ):
         return Check.impossible(name, "the model fails, so its compiler gives no estimate")
     if not plan or not (estimate := plan.estimate):
         why = "only a backend that compiles the model here has an estimate; `delegatebench rules` lists those"

@@ -176,7 +176,8 @@ def _all_lost(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | Non
     least = old.coverage.delegated_nodes or old.coverage.partitions or int(bool(old.coverage.nodes))
     if new.coverage.nodes != 0 or least <= limit:
         return None
-    message = f"at least {least} newly left behind, since no node is delegated now ({_bases(old, new)}); {limit} allowed"
+    cause = f"no node is delegated now ({_bases(old, new)})"
+    message = f"at least {least} newly left behind, since {cause}; {limit} allowed"
     return _judged("max_new_undelegated", False, message, None, limit, changes.config)
 
 

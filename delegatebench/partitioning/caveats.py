@@ -31,7 +31,8 @@ def caveats(
         yield Notice(
             codes.UPPER_BOUND,
             f"The coverage of {plan.backend} is an upper bound. The device refuses what is refused here, "
-            f"and {vendor} may refuse more, which would also change the partitions.{_real_answer(placer.backend)}",
+            f"and {vendor} may refuse more, which would also change the partitions."
+            + _real_answer(placer.backend),
         )
     yield from general_caveats(ledger, schedules)
     yield from _what_ifs(plan, placer)

@@ -4,7 +4,7 @@ from delegatebench.analysis.op_groups import COMPARISONS, PADS, REDUCERS, RESIZE
 from delegatebench.backends import name_of
 from delegatebench.backends.rules import RuleSet
 from delegatebench.backends.substitutes import substitute_among
-from delegatebench.model import Op
+from delegatebench.model import Op, OpKind
 
 COMPOSE = "litert/vendors/qualcomm/compiler/qnn_compose_graph.cc"
 BUILDERS = "litert/vendors/qualcomm/core/builders"
@@ -24,7 +24,7 @@ _NAMES = """
     SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE STABLEHLO_COMPOSITE
     STRIDED_SLICE SUB TANH TILE TOPK_V2 TRANSPOSE TRANSPOSE_CONV UNPACK
 """
-# The released plugins are newer than the source: that of ai-edge-litert 2.3.0 has the first two, and 2.4.1 all.
+# The released plugins are newer than the source. ai-edge-litert 2.3.0 has the first two, and 2.4.1 all.
 _RELEASED = (
     Op.ADD_N,
     Op.SQUEEZE,
@@ -34,7 +34,7 @@ _RELEASED = (
     Op.LOCAL_RESPONSE_NORMALIZATION,
 )
 _BUILTINS = {*(Op[name] for name in _NAMES.split()), *_RELEASED, *COMPARISONS, *PADS, *RESIZES, *REDUCERS}
-OPS = {*_BUILTINS - {Op.REDUCE_PROD}, "TFLite_Detection_PostProcess"}
+OPS: set[OpKind] = {*_BUILTINS - {Op.REDUCE_PROD}, "TFLite_Detection_PostProcess"}
 
 RULES = RuleSet(
     name_of(__name__),

@@ -17,7 +17,7 @@ WHOLE_MODEL = RULES.cited(
 STATELESS = RULES.cited(
     "model.state",
     requires="no node has a variable or an intermediate tensor, which LiteRT cannot load for a plugin",
-    fix="Export the recurrent layer unrolled, with its state as inputs and outputs. Until then the NPU gets nothing.",
+    fix="Export the recurrent layer unrolled, with its state as inputs and outputs.",
     upstream="litert/core/model/model_load.cc: UnpackTensor, UnpackOp",
 )
 KEPT_ON_CPU = RULES.cited(

@@ -33,7 +33,9 @@ def partition_model(model: Model, options: OptionValues) -> Compilation:
     found = Partitioning(model)
     found.read(output, count)
     steps = [list(found.steps(graph)) for graph in model.subgraphs]
-    return Compilation(steps, dict(_verdicts(found, options, done.stdout)), partitions=found.owners)
+    return Compilation(
+        steps, dict(_verdicts(found, options, done.stdout)), _estimate(options), partitions=found.owners
+    )
 
 
 def _verdicts(found: Partitioning, options: OptionValues, said: str) -> Iterator[tuple[NodeId, Verdict]]:
@@ -70,9 +72,11 @@ def compile_partitions(model: Model, options: OptionValues, placed: Compilation)
         PartitionEstimate(subgraph=owner, **each)
         for owner, each in zip(placed.partitions, figures, strict=True)
     )
-    return replace(
-        placed, estimate=Estimate(compiler="QNN", accelerator=soc_of(options), partitions=tuple(parts))
-    )
+    return replace(placed, estimate=_estimate(options, *parts))
+
+
+def _estimate(options: OptionValues, *parts: PartitionEstimate) -> Estimate:
+    return Estimate(compiler="QNN", accelerator=soc_of(options), partitions=parts)
 
 
 def _given_up(model: Model, options: OptionValues, done: Finished) -> Compilation:
@@ -87,6 +91,7 @@ def _given_up(model: Model, options: OptionValues, done: Finished) -> Compilatio
     return Compilation(
         [[CompiledStep(tuple(range(len(graph.nodes))), False)] for graph in model.subgraphs],
         {(s.subgraph.index, node.index): RULES.judge(node, s) for s in scopes for node in s.subgraph.nodes},
+        _estimate(options),
         failure=failure,
         is_blocked=True,
     )

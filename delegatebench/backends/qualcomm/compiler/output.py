@@ -1,4 +1,4 @@
-"""The ops of the model that the tool wrote. Our reader would refuse it: it loses sparsity, and composites' bodies."""
+"""The ops of the tool's output. Our reader would refuse that file: it has lost sparsity, and some bodies."""
 
 import struct
 from pathlib import Path

@@ -30,15 +30,15 @@ class Partitioning:
 
     def read(self, output: list[list[OutputOp]], count: int) -> None:
         """The partitions are the output's last subgraphs."""
-        check_dispatches(output, self.model, count)
         first = len(output) - count
+        check_dispatches(output[:first], self.model, count)
         self.left = {
             self._origin(op) for graph in output[:first] for op in graph if op.writes and not op.is_dispatch
         }
         for number, ops in enumerate(output[first:]):
             for op in ops:
                 self._uses[self._origin(op)].append(number)
-        owners = {}
+        owners: dict[int, int] = {}
         bodies = {each for graph in self.model.subgraphs for node in graph.nodes for each in _body_of(node)}
         for graph in (graph for graph in self.model.subgraphs if graph.index not in bodies):
             owners |= dict.fromkeys(self._place(graph), graph.index)

@@ -18,7 +18,7 @@ _NOT_MIXED = "Its weights are integers and its activations are not. Quantize bot
 VALID = Rule(
     f"{name_of(__name__)}.sdk",
     "the SDK accepts the node",
-    "Change its types or shapes as the SDK says. `delegatebench fix` asks the SDK about each rewrite that applies.",
+    "Change its types or shapes as the SDK says. `fix` asks the SDK about each rewrite that applies.",
     f"{_PLUGIN}: LiteRtCompilerPluginPartition",
 )
 UNEXPLAINED = Rule(
