@@ -92,7 +92,10 @@ def test_composites(name, body, taken, partitions, tmp_path):
 
 
 def random_graph(rng):
-    graph, input_counts = GraphBuilder(), {Op.ABS: 1, Op.TANH: 1, Op.ADD: 2, Op.ZEROS_LIKE: 1, Op.SEGMENT_SUM: 2}
+    graph, input_counts = (
+        GraphBuilder(),
+        {Op.ABS: 1, Op.TANH: 1, Op.ADD: 2, Op.ZEROS_LIKE: 1, Op.SEGMENT_SUM: 2},
+    )
     values = [graph.input((1, 4)), graph.input((1, 4))]
     for op in rng.choices(list(input_counts), k=rng.randrange(4, 20)):
         values.append(graph.op(op, rng.sample(values[-5:], input_counts[op])))
@@ -105,7 +108,9 @@ def test_the_rules_group_random_graphs_as_the_plugin_does(monkeypatch, tmp_path)
     models = [random_graph(rng) for _ in range(15)]
     observed = [placement(model, "qualcomm")[0] for model in models]
     assert not [each for model in models for each in differences(saved(model, tmp_path))]
-    assert sum(ours != sorted(placement(m, "xnnpack")[0]) for m, ours in zip(models, observed, strict=True)) >= 5
+    assert (
+        sum(ours != sorted(placement(m, "xnnpack")[0]) for m, ours in zip(models, observed, strict=True)) >= 5
+    )
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
     assert [placement(model, "qualcomm")[0] for model in models] == observed
 
