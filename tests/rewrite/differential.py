@@ -30,7 +30,7 @@ ENGINES = ("reference", "xnnpack", "fp16")
 # A dilated convolution is right where its blocks did not divide the image. A slice clamps to a short axis.
 MAY_TAKE_MORE_SIZES = {
     "reference": {"dilation.convolution", "mirror_pad.slices"},
-    "xnnpack": {"dilation.convolution", "mirror_pad.slices", "gather.slices", "slice.early"},
+    "xnnpack": {"dilation.convolution", "mirror_pad.slices", "gather.slices"},
 }
 ADD_A_CONVOLUTION = {
     "transpose_conv.depth_to_space",
@@ -165,6 +165,15 @@ def _only_happens_to_run(model, shapes):
     return any(node.input(0).shape[3] != node.input(1).shape[3] for node in convolutions)
 
 
+def _slices_too_much(model, feed):
+    """XNNPACK's SLICE checks no bounds, so it is chance whether a later node fails."""
+    try:
+        prepare(model, 0, {position: value.shape for position, value in enumerate(feed)})
+    except ModelError as error:
+        return "(SLICE " in str(error)
+    return False
+
+
 def _error(actual, expected, where):
     return np.abs(actual[where].astype(float) - expected[where]).max(initial=0)
 
@@ -282,6 +291,9 @@ class Differential:
             if engine == "xnnpack" and not trial.is_frozen:  # It lets the original take more sizes too.
                 answers = self._run(engine, trial.original.source.content, wrong, self.runner)
                 wrong = {name: feed for name, feed in wrong.items() if not answers[name]}
+                wrong = {
+                    name: feed for name, feed in wrong.items() if not _slices_too_much(trial.original, feed)
+                }
             self.counts[f"{engine}, sizes that must fail"] += len(wrong)
             answers = self._run(engine, trial.result.source.content, wrong, self.runner)
             faults += [

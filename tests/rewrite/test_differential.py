@@ -9,6 +9,8 @@ from delegatebench.rewrite.catalogue import all_rewrites
 from tests.rewrite.differential import Trial, case_trials, chain_trials, speed_trials
 from tests.rewrite.forcing import built
 
+LOSES_THE_CHANNELS = 4362  # Only the convolution that is regrouped insists on their number.
+
 
 @pytest.mark.parametrize("rewrite", all_rewrites(), ids=lambda each: each.id)
 def test_every_rewrite_holds_on_hard_inputs_in_fp16_and_at_other_sizes(differential, rewrite):
@@ -25,7 +27,7 @@ def test_random_chains_hold_under_every_backends_rules(differential, first):
 
 
 def test_random_chains_hold_under_the_rewrites_for_speed(differential):
-    trials = [trial for seed in range(32) for trial in speed_trials(seed)]
+    trials = [trial for seed in (*range(32), LOSES_THE_CHANNELS) for trial in speed_trials(seed)]
     assert trials
     assert [fault for trial in trials for fault in differential.faults(trial)] == []
 

@@ -135,7 +135,7 @@ def _regrouped_filters(weights: Tensor, rows: _Slide, columns: _Slide, draft: Dr
 
 
 def _folded_image(image: Tensor, rows: _Slide, columns: _Slide, draft: Draft) -> Tensor:
-    batch, depth = draft.shape(image)[0], image.shape[3]
+    batch, depth = draft.shape(image)[0], fixed(draft.shape(image)[3])
     height, width = rows.pixels * rows.fold, columns.pixels * columns.fold
     if (height, width) != image.shape[1:3]:  # A PAD is slow where it copies a few channels at a time.
         table = [[0, 0], [0, height - rows.length], [0, (width - columns.length) * depth]]
