@@ -36,7 +36,7 @@ def screenshot() -> bytes:
         picture = Image.open(io.BytesIO(browser.driver.get_screenshot_as_png()))
     content = io.BytesIO()
     # The footer, which names this host, stays out of the picture.
-    cropped = picture.crop((0, 0, picture.width, round(explorer["y"] + explorer["height"]) + 14))
+    cropped = picture.crop((0, 0, picture.width, round(explorer["y"] + explorer["height"]) + 8))
     cropped.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(
         content, "PNG", optimize=True
     )
