@@ -81,6 +81,7 @@ SOFTWARE_ADAPTER = declare("software_adapter", "The GPU is emulated in software,
 WEIGHTS_UNHELD = declare("weights_unheld", "The numpy engine unpacks weights on each run, to save memory.")
 NUMPY_TIME = declare("numpy_time", "The times are of our numpy kernels, and not of a delegate.")
 HOST_PROFILE = declare("host_profile", "A delegate's profiling option shows this host's time.")
+NOT_TIMED = declare("not_timed", "The backend ran, and its time on this host would mean nothing.")
 NO_PROFILE = declare("no_profile", "The engine gave no profile.")
 NO_RUNS = declare("no_runs", "The flags allow no timed run.")
 FEW_RUNS = declare("few_runs", "Timing reached max_secs before it had all its runs.")

@@ -57,7 +57,7 @@ def generated_files() -> dict[Path, bytes]:
     files = {
         ROOT / "models" / f"{name}.tflite": bytes(build().source.content) for name, build in SAMPLES.items()
     }
-    for name in (name for name in backend_names() if get_backend(name).options):
+    for name in (name for name in backend_names() if get_backend(name).options or get_backend(name).compiler):
         page = markdown.render_blocks(views.blocks(catalog(name)), top_level=1)
         files[ROOT / "docs" / "backends" / f"{name}.md"] = (NOTE + page).encode()
     rewrites = markdown.render_blocks(views.blocks(catalog("rewrites")), top_level=1)

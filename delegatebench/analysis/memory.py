@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 from itertools import accumulate
 
 from delegatebench.analysis.costs import constant_folding_nodes
-from delegatebench.model import Op, Subgraph
+from delegatebench.model import Model, Op, Subgraph
 
 
 def peak_activation_bytes(
@@ -48,3 +48,12 @@ def variable_bytes(subgraphs: Iterable[Subgraph]) -> int:
             if node.op is Op.ASSIGN_VARIABLE and (handle := graph.producer(node.input(0))):
                 sizes[handle.options.fields.get("shared_name") or handle] = node.input(1).nbytes
     return sum(sizes.values())
+
+
+def ample_arena_bytes(model: Model) -> int:
+    """An arena in which no model fails for want of room. Pages that it leaves untouched cost nothing.
+
+    No kernel's scratch is over 8 bytes for each element of its operands. TFLite Micro counts in an int.
+    """
+    tensors = [tensor for graph in model.subgraphs for tensor in graph.tensors]
+    return min(sum(16 * tensor.size + 1024 for tensor in tensors) + 2**20, 2**31 - 16)

@@ -55,6 +55,8 @@ class Backend:
     integer_only: bool = False  # `optimize` gives it a model that is all int8.
     float_only: bool = False  # It computes in float whatever the file stores, so int8 wins it no time.
     sdk: Sdk | None = None  # What `sdk install` fetches for that compiler.
+    # The engine that runs it in LiteRT's place. It takes whole models, and its time here means nothing.
+    own_engine: str | None = None
     policy: Policy = field(default_factory=Policy)
     fallback: str = DEFAULT_DELEGATE
     numerics: Callable[[Model, OptionValues], Numerics] = lambda model, options: Numerics()

@@ -31,6 +31,30 @@ class PartitionEstimate(Record):
     ddr_write_bytes: int | None = None
 
 
+class PeakTensor(Record):
+    name: str
+    type: str
+    size_bytes: int
+
+
+class ArenaPeak(Record):
+    """The node at which the most bytes of tensors are live, and the largest of those."""
+
+    subgraph: int
+    node: int
+    live_bytes: int
+    tensors: tuple[PeakTensor, ...]
+
+
+class Firmware(Record):
+    """What a program needs to run the model on a microcontroller, beside `arena_bytes`."""
+
+    head_bytes: int  # The part of the arena that holds activations and scratch.
+    peak: ArenaPeak | None
+    resolver: tuple[str, ...]  # Lines of C++.
+    cmsis_nn_nodes: tuple[tuple[int, int], ...]  # Each a subgraph and an index.
+
+
 class Estimate(Record):
     """Nothing was timed, and CPU nodes count as free. What the compiler does not give is None."""
 
@@ -48,6 +72,7 @@ class Estimate(Record):
     ddr_read_bytes: Annotated[int | None, Figure("DDR reads", "ddr_read_bytes")] = None
     ddr_write_bytes: Annotated[int | None, Figure("DDR writes", "ddr_write_bytes")] = None
     arena_bytes: Annotated[int | None, Figure("arena", "arena_bytes")] = None
+    firmware: Firmware | None = None
     nodes: tuple[NodeEstimate, ...] = ()  # Each accelerated node's part of `cycles`.
     partitions: tuple[PartitionEstimate, ...] = ()  # Each one's part of the bytes that are moved.
     has_loop: bool = False  # Some of those nodes or partitions run more than once, and are counted once.

@@ -25,6 +25,7 @@ class Where(StrEnum):
     NUMPY = "numpy"
     LITERT = "litert"
     TFLITE_RUNTIME = "tflite-runtime"
+    TFLITE_MICRO = "tflite-micro"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from delegatebench.results.report import Envelope
 
 DEFAULT_CONFIG = "xnnpack"
-ENGINES = ("numpy", "litert", "tflite-runtime")
+ENGINES = ("numpy", "litert", "tflite-runtime", "tflite-micro")
 LISTING_FORMATS = ("table", "json", "markdown", "csv")
 
 Arguments = ParamSpec("Arguments")

@@ -11,7 +11,12 @@ from delegatebench.engines.engine import Engine
 from delegatebench.engines.link import DirectLink, Link
 from delegatebench.errors import EngineUnavailableError, OptionNotAppliedError, UsageError, suggest
 
-_MODULES = {"numpy": "numpy.engine", "litert": "litert.engine", "tflite-runtime": "litert.legacy"}
+_MODULES = {
+    "numpy": "numpy.engine",
+    "litert": "litert.engine",
+    "tflite-runtime": "litert.legacy",
+    "tflite-micro": "litert.micro",
+}
 
 
 def refuse_unknown_engine(engine: str) -> None:
@@ -46,7 +51,8 @@ def unapplied(engine: str, config: Config) -> list[str]:
         return [f"options.{o.name}" for o in changed if o.device_only and Effect.NUMERICS in o.changes]
     keys = [f"options.{o.name}" for o in changed if where not in o.acts_on and not backend.takes_every_option]
     # An accelerator is applied inside the runtime, and a delegate that is its own fallback takes all back.
-    if backend.attachment is Attachment.ACCELERATOR or config.backend == config.fallback != CPU:
+    is_whole = backend.attachment is Attachment.ACCELERATOR or backend.own_engine
+    if is_whole or config.backend == config.fallback != CPU:
         keys += (f"partitioning.{key}" for key in config.changed_values().get("partitioning", {}))
     return keys
 

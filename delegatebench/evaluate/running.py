@@ -1,7 +1,7 @@
 """Timing one subject on each engine, and checking their outputs, in a worker that they share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from delegatebench import codes
 from delegatebench.backends.options import Where
@@ -90,6 +90,11 @@ def _measure(
     engine, config = observation.engine, observation.binding.config
     if not target.engines:
         check_room(engine, observation.binding)
+    if config.delegate.own_engine:
+        with nullcontext(worker) if worker else target.start(engine, config) as own:
+            observation.start(own, *calls)
+        message = f"Nothing is timed: {config.delegate.title}'s time on this host is no microcontroller's."
+        return [Notice(codes.NOT_TIMED, message)]
     if worker and is_brief and engine == "numpy":
         notices = time_briefly(worker, observation, calls)
     else:

@@ -21,6 +21,8 @@ def estimate_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
 def _check(name: str, plan: Plan | None, limit: float) -> Check:
     on = LIMITS[name].estimated
     assert on
+    if plan and on.figure == "arena_bytes" and plan.later_failures() and undelegated_count(plan):
+        return Check(name=name, status="fail", message="the model does not run, in any arena", limit=limit)
     if (
         plan
         and plan.source == "observed"

@@ -125,6 +125,9 @@ class GateLimits(FlagValues):
     max_spill_mb: Annotated[Allowance | None, _estimated("spill_bytes", "MB of spill", MB)] = _limit(
         "The compiler's estimate of what the NPU spills to DDR. It may be 0."
     )
+    max_arena_kib: Annotated[Budget | None, _estimated("arena_bytes", "KiB of arena", KIB)] = _limit(
+        "The smallest arena in which TFLite Micro loads the model, on this host."
+    )
     outputs_agree: Annotated[bool, Limit("outputs", "agreement", None)] = _limit(
         "The outputs agree with the reference.", False
     )

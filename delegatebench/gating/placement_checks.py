@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from delegatebench.backends.rules import NO_FALLBACK, Reason
 from delegatebench.errors import suggest
 from delegatebench.gating.limits import GateLimits
 from delegatebench.model import Op
-from delegatebench.partitioning.plan import NodeRef, Plan
+from delegatebench.partitioning.plan import NodePlacement, NodeRef, Plan
 from delegatebench.results.changes import (
     Changes,
     because,
@@ -25,6 +26,8 @@ _ALIKE = "Save the baseline again here, or make both sides alike: `delegatebench
 def absolute_checks(plan: Plan | None, limits: GateLimits) -> Iterator[Check]:
     if plan and (failing := plan.later_failures()):
         yield _later_failure(plan, failing)
+    elif plan and plan.estimate and plan.estimate.firmware:
+        yield Check(name="later_failure", status="pass", message=f"it loads and runs in {plan.revision}")
     for name in limits.of_family("placement"):
         limit = getattr(limits, name)
         if plan is None or (name.startswith("must") and not plan.subgraphs):
@@ -42,7 +45,7 @@ def _later_failure(plan: Plan, failing: Sequence[Located]) -> Check:
     start = f"{plan.backend}: {plan.failure_at(first).phrase}"
     if not plan.failure_at(first).blames_a_node:
         return Check(name="later_failure", status="fail", message=start + because(first.later_failures[0]))
-    lines = explained((describe(reference(graph, node)), node.later_failures[0]) for graph, node in failing)
+    lines = explained((describe(reference(graph, node)), _cause(node)) for graph, node in failing)
     return Check(
         name="later_failure",
         status="fail",
@@ -50,6 +53,12 @@ def _later_failure(plan: Plan, failing: Sequence[Located]) -> Check:
         details=at_most(lines[1:]),
         nodes=_references(failing),
     )
+
+
+def _cause(node: NodePlacement) -> Reason:
+    """Where nothing falls back, what matters is why the node was left."""
+    failure = node.later_failures[0]
+    return node.reasons[0] if failure.family == NO_FALLBACK and node.reasons else failure
 
 
 def relative_checks(before: Result, after: Result, changes: Changes, limits: GateLimits) -> Iterator[Check]:

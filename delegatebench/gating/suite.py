@@ -130,11 +130,10 @@ def open_suite(
         None if isinstance(each, str | os.PathLike | None) else load_model(each) for each in (target, former)
     )
     if model or not path.lower().endswith((".yaml", ".yml")):
-        if problem := _why_pointless(limits, baseline):
+        own = tuple(_cases([path], sources, overrides, limits, model))
+        if problem := _why_pointless(limits, baseline, own):
             raise UsageError(f"this gate {problem}")
-        return Suite(
-            tuple(_cases([path], sources, overrides, limits, model)), baseline, strict, False, baseline_model
-        )
+        return Suite(own, baseline, strict, False, baseline_model)
     document = Document.read(Path(path))
     if document.data is None:
         raise ConfigError(f'{path}: the gate file is empty, so it checks nothing. Start with "models:".')
@@ -145,22 +144,22 @@ def open_suite(
     for number, gate in enumerate(file.gates or [Gate()]):
         at = ("gates", number) if file.gates else ()
         in_force = limits.over(gate.over(file))
-        if problem := _why_pointless(in_force, baseline):
-            raise document.error(at, f"this gate {problem}")
         paths = _models(
             document, (*at, "models") if gate.models else ("models",), gate.models or file.models, folder
         )
         configs = sources or [_config_source(folder, name) for name in gate.configs or file.configs]
         try:
-            cases.extend(_cases(paths, configs, overrides, in_force))
+            cases += (own := tuple(_cases(paths, configs, overrides, in_force)))
         except DelegateBenchError as error:
             raise document.error((*at, "configs") if gate.configs else ("configs",), str(error)) from error
+        if problem := _why_pointless(in_force, baseline, own):
+            raise document.error(at, f"this gate {problem}")
         if len(cases) > MAX_CASES:
             raise document.error(at, f"the suite is past the limit of {MAX_CASES:,} models x configs.")
     return Suite(tuple(cases), baseline, strict or file.strict, True, baseline_model)
 
 
-def _why_pointless(limits: GateLimits, baseline: str | None) -> str | None:
+def _why_pointless(limits: GateLimits, baseline: str | None, cases: Sequence[SuiteCase]) -> str | None:
     if not limits.data and (limits.labels or "max_accuracy_drop" in limits.in_force):
         return f"has {'labels' if limits.labels else 'max_accuracy_drop'}, but no samples. Give --data."
     if baseline:
@@ -169,11 +168,11 @@ def _why_pointless(limits: GateLimits, baseline: str | None) -> str | None:
         return "has labels, but no baseline to compare its accuracy with. Give --baseline."
     if limits.relative:
         return f"has {limits.relative[0]}, but no baseline to compare with. Give --baseline."
-    return (
-        None
-        if limits.in_force
-        else "checks nothing. Give it a --baseline, or a limit such as --min-coverage."
-    )
+    if limits.in_force or all(
+        case.config.delegate.own_engine for case in cases
+    ):  # That the model runs there.
+        return None
+    return "checks nothing. Give it a --baseline, or a limit such as --min-coverage."
 
 
 def _beside(folder: str, name: str) -> str:

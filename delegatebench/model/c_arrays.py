@@ -54,7 +54,7 @@ def _values(code: str, start: int, end: int) -> Iterator[int]:
                 line = code.count("\n", 0, item.end() - len(text.lstrip())) + 1
                 shown = " ".join(text.removesuffix(",")[:200].split())[:40]
                 raise ModelError(
-                    f'line {line} has "{shown}" where a byte belongs. Give numbers up to 0xff, between commas.'
+                    f'line {line} has "{shown}" where a byte belongs. Put commas between bytes of 0 to 0xff.'
                 )
             known[text] = value
         yield known[text]

@@ -8,7 +8,14 @@ from delegatebench.backends.backend import Backend
 from delegatebench.backends.checks import counted
 from delegatebench.backends.options import Where
 from delegatebench.backends.registry import get_backend
-from delegatebench.backends.rules import DOES_NOT_COMPILE, DOES_NOT_LOAD, WRONG_RESULT, Reason, Scope
+from delegatebench.backends.rules import (
+    DOES_NOT_COMPILE,
+    DOES_NOT_LOAD,
+    NO_FALLBACK,
+    WRONG_RESULT,
+    Reason,
+    Scope,
+)
 from delegatebench.config.binding import Binding
 from delegatebench.model.compiled import is_compiled
 from delegatebench.notices import Notice
@@ -129,7 +136,8 @@ def _later_failures(plan: Plan, ledger: Ledger) -> Iterator[Notice]:
         nodes, reason = describe_nodes(ledger, [node for node, _ in found]), found[0][1]
         outcome = "gives a wrong result" if reason.family == WRONG_RESULT else "fails to prepare"
         failure = f"{get_backend(taker).title} claims {nodes}, then {outcome}"
-        if backend.rules and rule in backend.rules.rules and not backend.rules.rules[rule].check:
+        is_cited = backend.rules and rule in backend.rules.rules and not backend.rules.rules[rule].check
+        if is_cited or reason.family == NO_FALLBACK:
             failure = f"{backend.title} fails on any model that has {nodes}"  # Whoever would take them.
         if reason.family in (DOES_NOT_COMPILE, DOES_NOT_LOAD):
             failure = f"The model {reason.family.replace('_', ' ')} for {backend.name}"

@@ -21,7 +21,7 @@ class LaterFailure(Enum):
 
     PREPARE = "fails", "fails to prepare"
     FALLBACK = "fallback fails", "its XNNPACK fallback fails to prepare"
-    NO_FALLBACK = "fails", "fails to load, with no CPU for"
+    NO_FALLBACK = "fails", "fails, with no fallback for"
     WRONG_RESULT = "wrong", "gives a wrong result at"
     # Of the whole model. The first node of each subgraph carries the reason, and is never named.
     COMPILE = "fails", "does not compile"

@@ -58,7 +58,7 @@ def predict(
         | _without_fallback(ledger, schedules)
         | (_fatal(binding) if not compiled else {} if only_place else compiled.failures())
         | {(at, i): (why,) for at, each in enumerate(outcomes) for i, why in each.claim.crashes.items()}
-        | _load_failures(binding),
+        | ({} if backend.own_engine else _load_failures(binding)),
     )
     if not (backend.rules or backend.compiler) or any(
         notice.code in codes.LEADING for notice in binding.prepared.notices

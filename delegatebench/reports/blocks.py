@@ -54,6 +54,13 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """Lines of code, to be pasted."""
+
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Facts:
     rows: Sequence[tuple[str, Line]]
 
@@ -107,7 +114,7 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-TextBlock: TypeAlias = Heading | Paragraph | Facts | Table | Items
+TextBlock: TypeAlias = Heading | Paragraph | Listing | Facts | Table | Items
 Block: TypeAlias = TextBlock | Scatter | Folded
 
 

@@ -11,6 +11,7 @@ from delegatebench.reports.blocks import (
     Item,
     Items,
     Line,
+    Listing,
     Paragraph,
     Span,
     Table,
@@ -78,6 +79,8 @@ def _lines(block: TextBlock, top_level: int) -> list[str]:
             return [f"    {plain(block.text)}"]  # As code, so that no escape gets into what is pasted.
         case Paragraph():
             return [_text(block.text)]
+        case Listing():
+            return [f"    {plain(line)}" for line in block.lines]
         case Facts():
             return [f"- **{_text(label)}:** {_text(value)}" for label, value in block.rows]
         case Table():

@@ -14,6 +14,7 @@ from delegatebench.reports.blocks import (
     Heading,
     Items,
     Line,
+    Listing,
     Paragraph,
     Table,
     TextBlock,
@@ -65,6 +66,8 @@ def _draw(block: TextBlock, width: int) -> Iterator[RenderableType]:
             yield _text(block.text, "bold")
         case Paragraph():
             yield _text(block.text)
+        case Listing():
+            yield from map(_text, block.lines)
         case Facts():
             grid = table.Table.grid(table.Column(style="bold", no_wrap=True), table.Column(), padding=(0, 2))
             for label, value in block.rows:

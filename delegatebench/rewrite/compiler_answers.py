@@ -7,10 +7,10 @@ result is compiled once, and the rewrites are made again if one of their nodes w
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+from delegatebench.analysis.likeness import likeness
 from delegatebench.backends.rules import Verdict
-from delegatebench.model import Model, Node, OpKind, Tensor
+from delegatebench.model import Model, Node, OpKind
 
-_MOST_PARAMETERS = 16  # A constant of up to this many integers is axes or sizes, whose values matter.
 _OF_TYPES = "type"  # The family of rules that refuse an op's types, whatever its shapes.
 
 
@@ -22,7 +22,7 @@ class CompilerAnswers:
 
     def broken_rules(self, node: Node) -> set[str] | None:
         """None if nothing that it said bears on the node."""
-        if (known := self._of_nodes.get(_likeness(node))) is not None:
+        if (known := self._of_nodes.get(likeness(node))) is not None:
             return known
         return self.lacking_ops.get(node.kind) or self._of_types.get(_types(node))
 
@@ -34,8 +34,8 @@ class CompilerAnswers:
                 reasons = (*verdict.refusals, *verdict.cautions)
                 broken = {reason.rule for reason in reasons}
                 is_news |= bool(broken) and self.broken_rules(node) is None
-                if not broken or _likeness(node) not in said:
-                    said[_likeness(node)] = broken
+                if not broken or likeness(node) not in said:
+                    said[likeness(node)] = broken
                 if verdict.lacks_op:
                     self.lacking_ops[node.kind] = broken
                 elif of_types := {reason.rule for reason in reasons if reason.family == _OF_TYPES}:
@@ -46,15 +46,3 @@ class CompilerAnswers:
 
 def _types(node: Node) -> Hashable:
     return node.kind, *(tensor and tensor.dtype for tensor in (*node.inputs, *node.outputs))
-
-
-def _likeness(node: Node) -> Hashable:
-    """All of a node but its place, its names and its weights."""
-    operands = (tensor and _tensor_likeness(tensor) for tensor in (*node.inputs, *node.outputs))
-    return node.kind, node.version, node.options, *operands
-
-
-def _tensor_likeness(tensor: Tensor) -> Hashable:
-    is_small = tensor.dtype.numpy.kind == "i" and tensor.size <= _MOST_PARAMETERS
-    values = bytes(tensor.data) if tensor.data and is_small else tensor.is_constant
-    return tensor.dtype, tensor.shape, tensor.quantization is None, tensor.scale, tensor.zero_point, values

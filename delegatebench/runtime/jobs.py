@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 CPU, XNNPACK = "cpu", "xnnpack"
-LITERT, TFLITE_RUNTIME = "ai_edge_litert", "tflite_runtime"  # The runtimes' modules.
+# The runtimes' modules.
+LITERT, TFLITE_RUNTIME, TFLITE_MICRO = "ai_edge_litert", "tflite_runtime", "tflite_micro"
 IN_MEMORY = ":memory"
 MAX_RUNS = 10_000_000
 

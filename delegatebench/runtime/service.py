@@ -173,6 +173,12 @@ class RuntimeService(Service[RealRunner]):
         self.resident["loaded"] = resident_bytes()
         return self.on_state()
 
+    def on_load_micro(self, arrays: Sequence[Array], arena_bytes: int) -> None:
+        from delegatebench.runtime.micro import MicroRunner
+
+        self.on_close()
+        self.runner = MicroRunner(self._model.as_bytes(), arena_bytes)
+
     def on_state(self, arrays: Sequence[Array] = ()) -> Message:
         return Message(self.runner.state())
 

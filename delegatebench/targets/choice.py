@@ -43,7 +43,7 @@ def _why_unavailable(target: Target, engine: str, config: Config) -> EngineUnava
 
 
 def _most_real_engine(target: Target, config: Config) -> str:
-    named = named_engine(target)
+    named = named_engine(target) or config.delegate.own_engine
     reason = _why_unavailable(target, named or REAL_ENGINE, config)
     if reason and (named or config.delegate.observed_only or isinstance(reason, OptionNotAppliedError)):
         raise reason
@@ -52,6 +52,10 @@ def _most_real_engine(target: Target, config: Config) -> str:
 
 def timing_engine(target: Target, config: Config) -> str:
     """The engine that the user named, or else the real one. numpy's time never stands in for it."""
+    if config.delegate.own_engine:
+        raise EngineUnavailableError(
+            f"this host cannot time {config.backend}: its time here would be no microcontroller's."
+        )
     engine = named_engine(target) or REAL_ENGINE
     if reason := _why_unavailable(target, engine, config):
         if isinstance(reason, OptionNotAppliedError):
@@ -76,7 +80,11 @@ def run_engines(target: Target, config: Config) -> RunEngines:
         if reason := _why_unavailable(target, engine, config):
             raise reason
     if target.engines:
-        return RunEngines(list(dict.fromkeys(target.engines)), target.is_device)
+        return RunEngines(
+            list(dict.fromkeys(target.engines)), target.is_device or bool(config.delegate.own_engine)
+        )
+    if config.delegate.own_engine:
+        return RunEngines([_most_real_engine(target, config)], True)
     wanted = [engine for engine in ("numpy", REAL_ENGINE) if engine in config.delegate.engines]
     if _most_real_engine(target, config) == REAL_ENGINE or REAL_ENGINE not in wanted:
         return RunEngines(wanted, target.is_device or "numpy" not in wanted)

@@ -109,7 +109,7 @@ def test_check_resolves_configs_and_gate_files(tmp_path):
 @pytest.mark.parametrize("target", ["flags", "settings"])
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_every_example_comes_back_whole(path, target):
-    if FILES[path]["backend"] == "ethos-u":
+    if FILES[path]["backend"] in ("ethos-u", "micro"):
         assert "no flag" in cli("config", "export", path, "--to", target, status=2).stderr
     elif FILES[path]["backend"] in ("ynnpack", "qualcomm") and target == "settings":
         assert "--to flags" in cli("config", "export", path, "--to", target, status=2).stderr

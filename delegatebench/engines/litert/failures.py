@@ -66,7 +66,7 @@ def explain(binding: Binding, runtime: str, doing: str, message: str, plans: Pla
 
 def refuse_misread_state(binding: Binding, runtime: str) -> None:
     """The builtin kernel does not check the type, and writes past the state's end. A library may take it."""
-    if binding.config.delegate.attachment is Attachment.LIBRARY:
+    if binding.config.delegate.attachment is Attachment.LIBRARY or binding.config.delegate.own_engine:
         return
     for node in binding.reachable_nodes:
         if node.op is Op.SVDF and node.input(0).dtype is node.input(4).dtype is DType.INT8:

@@ -7,6 +7,7 @@ from delegatebench.model.names import shortened
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Facts, Heading, Line, Table
 from delegatebench.reports.units import count, number, percent
+from delegatebench.reports.views import firmware
 from delegatebench.results.changes import undelegated_count
 
 MOST_NODES = 5
@@ -15,6 +16,9 @@ NAME_WIDTH = 24
 
 def blocks(plan: Plan) -> Iterator[Block]:
     if not (estimate := plan.estimate) or not estimate.figures or not plan.coverage.delegated_nodes:
+        return
+    if estimate.firmware:
+        yield from firmware.blocks(plan, estimate, estimate.firmware)
         return
     facts: list[tuple[str, Line]] = [("For", ", ".join(estimate.setting)), *_figures(estimate)]
     if left := undelegated_count(plan):

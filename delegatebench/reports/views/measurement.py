@@ -54,7 +54,7 @@ def real_first(measurements: Sequence[Measurement]) -> list[Measurement]:
 
 def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
     ordered = real_first(measurements)
-    if timed := [measurement for measurement in ordered if not measurement.error]:
+    if timed := [measurement for measurement in ordered if measurement.latency_ms or measurement.init_ms]:
         titles = ["Engine", ">Median ms", ">p90", ">Init", ">First", ">RSS MB", ">Runs"]
         yield Table(titles, [_latency_row(measurement) for measurement in timed])
     facts: list[tuple[str, Line]] = []

@@ -100,7 +100,7 @@ def test_a_node_that_is_left_needs_the_cpu_and_fails_a_gate_without_it(driver, t
     gate = ("gate", saved(PARTLY_TAKEN, tmp_path), "-c", "gpu", "--min-coverage", "0%")
     assert "gpu.needs_cpu" in [each["code"] for each in cli_json(*gate)["warnings"]]
     text = " ".join(cli(*gate, *NO_CPU, status=1).stdout.split())
-    assert "fails to load, with no CPU for node 2 (LOG_SOFTMAX" in text
+    assert "fails, with no fallback for node 2 (LOG_SOFTMAX" in text
 
 
 def test_a_model_that_is_taken_whole_needs_no_cpu(tmp_path):
