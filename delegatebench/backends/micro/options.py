@@ -17,5 +17,5 @@ def notices(model: Model, options: OptionValues) -> Iterator[Notice]:
     if others := [signature.key for signature in model.signatures if signature.subgraph]:
         yield Notice(
             _ONE_SIGNATURE,
-            f"TFLite Micro runs only subgraph 0. It loads {', '.join(others)} too, and the arena holds them.",
+            f"TFLite Micro runs only subgraph 0. The arena also holds the rest: {', '.join(others)}.",
         )

@@ -92,7 +92,8 @@ def cases(report: Report) -> Iterator[Case]:
             if measurement.error:
                 yield Case(result.subject, name, "error", measurement.error.message)
                 continue
-            message = f"median {number(latency.median if latency else None)} ms ({origin(measurement)})"
+            message = f"median {number(latency.median)} ms" if latency else "not timed"
+            message += f" ({origin(measurement)})"
             if measurement.agreement:
                 message += f"; {plain(agreement_line(measurement.agreement))}"
             yield Case(result.subject, name, "pass", message)
