@@ -29,7 +29,7 @@ def _check(name: str, plan: Plan | None, limit: float) -> Check:
         and plan.later_failures()
         and not (plan.estimate and plan.estimate.figures)
     ):
-        return Check.impossible(name, "the model fails, so its compiler gives no estimate")
+        return Check(name=name, status="fail", message="the model fails, so its compiler gives no estimate")
     if not plan or not (estimate := plan.estimate):
         why = "only a backend that compiles the model here has an estimate; `delegatebench rules` lists those"
         return Check.impossible(name, why)

@@ -17,7 +17,8 @@ def by_hand(path):
     """Only from its log and its exit status."""
     status, log = _tool("partition", path)
     sizes = re.findall(r"\(new subgraphs graph\)LiteRtSubgraph : \[ #ops=(\d+)", log)
-    return {"sizes": sorted(map(int, sizes)), "compiles": not status and not _tool("apply", path)[0]}
+    fails = status or (sizes and _tool("apply", path)[0])  # Without a partition, there is nothing to compile.
+    return {"sizes": sorted(map(int, sizes)), "compiles": not fails}
 
 
 def by_backend(path):

@@ -143,7 +143,8 @@ def test_a_tensor_that_litert_cannot_describe_fails_the_whole_model(model, cause
 @pytest.mark.parametrize(("how", "words"), [("fail", "the graph is too odd"), ("abort", "Aborted")])
 def test_a_model_that_does_not_compile_fails_its_gate(how, words, monkeypatch, tmp_path):
     monkeypatch.setenv("STAND_IN_COMPILE", how)
-    report = cli_json("gate", saved(CNN, tmp_path), *QUALCOMM, "--min-coverage=99%", status=1)
+    report = cli_json("gate", saved(CNN, tmp_path), *QUALCOMM, "--max-spill-mb=9", status=1)
+    assert [each["status"] for each in report["checks"]] == ["fail", "fail"]
     assert report["checks"][0]["message"].endswith(f"partition 1 of 1 fails for SM8650: {words}.")
 
 
