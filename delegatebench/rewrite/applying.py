@@ -295,9 +295,10 @@ class Rewriter:
         if trigger is Trigger.OVERFLOW and node.index in self.refused:
             self.refused.add(made.index)  # The later passes try it, as they would have tried the node.
             return
-        # The same op with the same faults is no step towards a cure.
+        # The same op with the same faults is no step towards a cure. But a compiler names one fault at most.
         faults = self._broken_rules(node)
-        recognise(made.kind != node.kind or made.op is Op.RESHAPE or not faults or not broken >= faults)
+        if not any(judge.answers for judge in self._judges):
+            recognise(made.kind != node.kind or made.op is Op.RESHAPE or not faults or not broken >= faults)
         first, may_go_on = len(self.editor.nodes), len(steps) <= MOST_DEPTH and made.op is not Op.RESHAPE
         if inner := may_go_on and self.cure(made, Trigger.REFUSAL, steps):
             moved = self._substitute(made, inner.results, first)

@@ -31,7 +31,7 @@ from delegatebench.search.delegation import FullDelegation
 
 LEAST_GAIN = 0.001  # In the objective's units, for each kind of rewrite.
 DEFAULT_GROWTH, FREE_BYTES = 0.25, 1_000_000  # A file may grow by either.
-MOST_ROUNDS = 6  # Of compiling a candidate, and making it again without the nodes that were refused.
+MOST_ROUNDS = 10  # Of compiling a candidate, and making it again without the nodes that were refused.
 OVERFLOW_GAIN = 0.1  # For each sum that now fits fp16.
 
 

@@ -27,12 +27,15 @@ class Toy:
     raises: bool = False
     calls: int = 0
 
+    def takes(self, node):
+        return node.op not in self.refuses
+
     def compile(self, model, options):
         self.calls += 1
         (graph,) = model.subgraphs
-        runs = groupby(graph.nodes, lambda node: node.op not in self.refuses)
+        runs = groupby(graph.nodes, self.takes)
         steps = [CompiledStep(tuple(node.index for node in run), is_taken) for is_taken, run in runs]
-        verdicts = {(0, node.index): REFUSED for node in graph.nodes if node.op in self.refuses}
+        verdicts = {(0, node.index): REFUSED for node in graph.nodes if not self.takes(node)}
         if all(node.op is not self.fails_on for node in graph.nodes):
             return Compilation([steps], verdicts)
         if self.raises:
@@ -81,6 +84,15 @@ def test_a_rewrite_whose_node_it_refuses_is_taken_back(toy):
 def test_only_the_rewrite_that_does_not_compile_is_left_out(toy, raises):
     toy.refuses, toy.fails_on, toy.raises = {Op.NEG, Op.RSQRT, Op.SQUARE}, Op.DIV, raises
     assert ops_of(best(chain(Op.NEG, Op.RSQRT, Op.SQUARE))) == {Op.LOGISTIC, Op.RSQRT, Op.MUL}
+
+
+def test_two_faults_of_one_node_are_cured_though_it_names_neither(toy):
+    toy.takes = lambda n: n.op is not Op.GATHER or (n.input(1).rank, n.input(1).dtype) == (1, DType.INT32)
+    graph = GraphBuilder()
+    table = graph.op(Op.LOGISTIC, [graph.input((5, 8))])
+    rows = graph.op(Op.GATHER, [table, graph.input((2, 3), DType.INT64)], (2, 3, 8))
+    found = best(rebuilt(graph.model(graph.op(Op.LOGISTIC, [rows]))))
+    assert found.plans[0].coverage.nodes == 1
 
 
 def test_nothing_is_changed_where_every_cure_is_refused(toy):

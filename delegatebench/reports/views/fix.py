@@ -89,7 +89,10 @@ def _facts(report: FixReport) -> Iterator[tuple[str, Line]]:
             yield "Coverage", placement.coverage_line(after.placement)
     else:
         is_observed = after.headline and after.headline.placement
-        yield "Placement", "predicted, and checked in the real delegate" if is_observed else "predicted"
+        if after.placement and after.placement.source == "observed":
+            yield "Placement", placement.origin_text(after.placement)
+        else:
+            yield "Placement", "predicted, and checked in the real delegate" if is_observed else "predicted"
         yield "Outputs", _outputs(report)
         yield "Speed", _speed(report)
     yield from placement.numbering_facts(after.placement)

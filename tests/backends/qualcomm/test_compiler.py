@@ -1,5 +1,6 @@
 """LiteRT's real tool and plugin, with a stand-in for Qualcomm's libraries. Only the last test uses those."""
 
+import json
 import random
 import shutil
 from dataclasses import replace
@@ -233,8 +234,10 @@ def test_fix_cures_what_only_the_sdk_refuses(monkeypatch, tmp_path):
     monkeypatch.setenv("STAND_IN_REFUSES", "LogSoftmax")
     path = saved(chain(Op.ABS, Op.LOG_SOFTMAX, Op.ABS), tmp_path)
     report = cli_json("fix", path, *QUALCOMM, "--save", tmp_path / "fixed.tflite", *QUICK)
+    (tmp_path / "fix.json").write_text(json.dumps(report))
     assert [each["placement"]["coverage"]["partitions"] for each in report["results"]] == [2, 1]
     assert [each["id"] for each in report["rewrites"]] == ["formula.log_softmax"]
+    assert "observed in onnxruntime-qnn" in unwrapped(cli("report", tmp_path / "fix.json").stdout)
 
 
 @pytest.mark.skipif(not REAL_SDKS, reason="`delegatebench sdk install qualcomm` has not been run")
