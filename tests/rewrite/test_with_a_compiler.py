@@ -59,8 +59,8 @@ def chain(*ops):
     return rebuilt(graph.model(value))
 
 
-def best(model):
-    return Search(Goal(model, [db.load_config("ethos-u")], {})).best()
+def best(model, frozen=None):
+    return Search(Goal(model, [db.load_config("ethos-u")], frozen or {})).best()
 
 
 def ops_of(candidate):
@@ -91,7 +91,7 @@ def test_two_faults_of_one_node_are_cured_though_it_names_neither(toy):
     graph = GraphBuilder()
     table = graph.op(Op.LOGISTIC, [graph.input((5, 8))])
     rows = graph.op(Op.GATHER, [table, graph.input((2, 3), DType.INT64)], (2, 3, 8))
-    found = best(rebuilt(graph.model(graph.op(Op.LOGISTIC, [rows]))))
+    found = best(rebuilt(graph.model(graph.op(Op.LOGISTIC, [rows]))), frozen={0: {}})
     assert found.plans[0].coverage.nodes == 1
 
 
