@@ -188,7 +188,9 @@ def test_a_gate_needs_no_limit_to_check_that_it_runs():
 def test_fix_makes_a_refused_model_run():
     model = node(Op.CONCATENATION, [f32(1, 4)] * 11, f32(1, 44), axis=1).model()
     assert plan_of(model).later_failures()
-    assert not plan_of(db.fix(model, "micro").model).later_failures()
+    fixed = db.fix(model, "micro")
+    assert not plan_of(fixed.model).later_failures()
+    assert "observed in tflite-micro" in str(fixed)
 
 
 @pytest.mark.parametrize(
