@@ -1,4 +1,4 @@
-# A suite of gates on the sample models. docs/ci-gates.md describes every key.
+# A suite of gates on the sample models. docs/guides/gate.md describes every key.
 #   delegatebench gate configs/gates.yaml
 #   delegatebench gate configs/gates.yaml --baseline git:main
 #

@@ -1,4 +1,4 @@
-"""Writes the models and the data of the example in docs/accuracy.md.
+"""Writes the models and the data of the example in docs/guides/accuracy.md.
 
 python -m scripts.accuracy_example DIRECTORY
 """

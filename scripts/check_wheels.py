@@ -11,7 +11,7 @@ import lief
 
 from delegatebench.runtime.symbols import REQUIRED_SYMBOLS, XNNPACK_SYMBOLS, accelerator_symbol
 
-# With the glibc that docs/platforms.md states, which for aarch64 is newer than the wheel's tag says.
+# With the glibc that docs/start/install.md states, which for aarch64 is newer than the wheel's tag says.
 PLATFORMS = {
     "manylinux_2_27_x86_64": "2.27",
     "manylinux_2_27_aarch64": "2.34",

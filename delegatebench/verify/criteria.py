@@ -1,4 +1,4 @@
-"""Every rule for "close enough". docs/criteria.md is generated from this table."""
+"""Every rule for "close enough". docs/reference/criteria.md is generated from this table."""
 
 from dataclasses import dataclass, replace
 

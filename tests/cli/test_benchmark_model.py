@@ -270,7 +270,7 @@ def test_the_docs_list_all_the_flags_as_declared():
         default = spell(flag.name, flag.default).partition("=")[2]
         return f"| `{flag.name}` | {default} | {flag.support} | {flag.note} |"
 
-    page = (ROOT / "docs" / "upstream.md").read_text()
+    page = (ROOT / "docs" / "reference" / "upstream.md").read_text()
     vendors = {name for backend in ranked_backends() for name in backend.upstream.new_flags}
     flags = [flag for flag in FLAGS.values() if flag.name not in vendors]
     assert len(flags) == 84 + 1  # TensorFlow Lite's, and one of LiteRT's.

@@ -1,4 +1,4 @@
-"""The report of `rules`. The pages under docs/backends/ are drawn from the same blocks."""
+"""The report of `rules`. The pages under docs/reference/backends/ are drawn from the same blocks."""
 
 import json
 from collections.abc import Iterable, Iterator
