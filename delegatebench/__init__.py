@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from delegatebench.commands.fix import fix
     from delegatebench.commands.gate import gate
     from delegatebench.commands.llm import llm
+    from delegatebench.commands.optimize import optimize
     from delegatebench.commands.run import benchmark
     from delegatebench.commands.sweep import sweep
     from delegatebench.config.loader import load_config
@@ -53,6 +54,7 @@ __all__ = [
     "llm",
     "load_config",
     "load_model",
+    "optimize",
     "partition",
     "sweep",
 ]
@@ -63,7 +65,7 @@ _HOMES = {
     "benchmark": "commands.run",
     **{
         name: f"commands.{name}"
-        for name in ("accuracy", "compare", "coverage", "diff", "fix", "gate", "llm", "sweep")
+        for name in ("accuracy", "compare", "coverage", "diff", "fix", "gate", "llm", "optimize", "sweep")
     },
     "load_config": "config.loader",
     "load_model": "model.loader",

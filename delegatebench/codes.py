@@ -134,6 +134,15 @@ CONFIG_NOT_IN_BASELINE = declare(
 )
 FAULT_REMAINS = declare("fault_remains", "The rewritten model has a fault that the original had too.")
 
+# Optimizing
+NOT_QUANTIZED = declare(
+    "not_quantized", "`optimize` does not quantize this kind of model, or one of its signatures."
+)
+NOT_ALL_INT8 = declare("not_all_int8", "The backend computes only in integers, and a node has no int8 form.")
+STALE_METADATA = declare(
+    "stale_metadata", "`--io` changed a type, and the model's metadata was written for the former one."
+)
+
 # Imported logs
 NO_COUNTS = declare("no_counts", "The log does not tell which counts belong to the signature.")
 OTHER_MODEL = declare("other_model", "The log is of another file than the model that was given.")

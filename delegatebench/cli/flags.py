@@ -254,3 +254,12 @@ engine_options = together(
     library_option,
     device_options,
 )
+rewriting_options = together(
+    click.option("--freeze", is_flag=True, help="Fix open dimensions at their stored size, or at --shape."),
+    click.option(
+        "--max-growth", metavar="P%|off", help="Of the file. 1 MB is always allowed.  [default: 25%]"
+    ),
+    click.option(
+        "--skip", multiple=True, metavar="REWRITE", help="Never use this one; `rules rewrites` lists them."
+    ),
+)

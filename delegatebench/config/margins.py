@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from delegatebench.config.document import Document
 from delegatebench.config.fields import Section, key_error
@@ -48,6 +48,7 @@ def _margin_or_off(value: object) -> float | str:
 
 
 Share = Annotated[float, BeforeValidator(_share, float | str)]
+Similarity = Annotated[Share, Field(gt=0)]
 Margin = Annotated[float, BeforeValidator(_margin, float | str)]
 MarginOrOff = Annotated[float | Literal["off"], BeforeValidator(_margin_or_off, float | str)]
 

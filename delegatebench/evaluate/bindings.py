@@ -5,6 +5,9 @@ from dataclasses import replace
 from delegatebench.backends.options import Effect
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
+from delegatebench.inputs.feeds import Retyped, feed_of
+from delegatebench.inputs.real_values import to_real, to_stored
+from delegatebench.model import Model
 
 
 def reference_binding(binding: Binding) -> Binding:
@@ -16,3 +19,14 @@ def without_caches(config: Config) -> Config:
     """The config with no weight cache, since an edited model must not use the original's."""
     start_up = {o.name: o.default for o in config.delegate.options if o.changes[:1] == (Effect.START_UP,)}
     return Config.model_validate(config.to_dict() | {"options": config.options | start_up})
+
+
+def with_model(binding: Binding, model: Model) -> Binding:
+    """An edit of its model, whose inputs may have other types. They get the same real values."""
+    changed = replace(binding, model=model)
+    pairs = list(zip(binding.input_tensors, changed.input_tensors, strict=True))
+    if all(old.dtype is new.dtype for old, new in pairs):
+        return changed
+    given = {n: to_stored(to_real(value, pairs[n][0]), pairs[n][1]) for n, value in binding.given.items()}
+    changed, feed = replace(changed, given=given), feed_of(binding)
+    return replace(changed, data=feed and Retyped(changed, feed))

@@ -34,9 +34,12 @@ def measure_closeness(
     is_labelled = counts_labels and survey.classes.labels
     with start_callers(subject, former) as callers:
         survey.run(callers, None if is_labelled else MEASURED_SAMPLES, needs_labels=needs_labels)
+    return surveyed(subject, former, survey), [*survey.notices, *(survey.inputs.notices if dataset else ())]
+
+
+def surveyed(subject: Subject, former: Subject, survey: Survey) -> Closeness:
     found = _closeness(subject, former, survey.data, survey.likeness, survey.outputs)
-    labelled = {"agreement": survey.classes.agreement, "accuracy": survey.classes.top1}
-    return found.model_copy(update=labelled), [*survey.notices, *(survey.inputs.notices if dataset else ())]
+    return found.model_copy(update={"agreement": survey.classes.agreement, "accuracy": survey.classes.top1})
 
 
 def _along_sequence(subject: Subject, former: Subject) -> Closeness:

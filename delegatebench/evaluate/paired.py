@@ -103,7 +103,7 @@ def answers(
         return Answers(index, real, ours, [theirs[position] for position in interface.outputs])
 
     for done, index in enumerate(indices):
-        if not done % -(-len(indices) // _ANNOUNCEMENTS):
+        if activity and not done % -(-len(indices) // _ANNOUNCEMENTS):
             advance(activity, done, len(indices))
         real, name = samples.real(index), samples.name(index)
         model = callers.model.submit(interface.model, [real[n] for n in interface.inputs], name)

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from delegatebench.evaluate.layers import exposed_interface
@@ -35,7 +35,10 @@ class Survey:
 
     def run(self, callers: Callers, count: int | None = None, *, needs_labels: bool = False) -> None:
         """Runs every sample through both models, or `count` of them, evenly spread."""
-        indices, outputs = evenly(len(self.samples), count or len(self.samples)), len(self.interface.outputs)
+        self.run_on(callers, evenly(len(self.samples), count or len(self.samples)), needs_labels=needs_labels)
+
+    def run_on(self, callers: Callers, indices: Sequence[int], *, needs_labels: bool = False) -> None:
+        outputs = len(self.interface.outputs)
         exposed = exposed_interface(self.interface, {} if self._is_one_model else self.likeness.behind)
         tensors = [tensor.index for tensor in exposed.model.entry.subgraph.outputs]
         for each in answers(callers, exposed, self.samples, indices, "Running both models"):

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from delegatebench.backends.estimate import FIGURES
 from delegatebench.config.fields import FilePath, Listed, choose
-from delegatebench.config.margins import DEFAULT_RUN_NOISE, FlagValues, Margin, MarginOrOff, Share
+from delegatebench.config.margins import DEFAULT_RUN_NOISE, FlagValues, Margin, MarginOrOff, Share, Similarity
 from delegatebench.config.schema import Count
 from delegatebench.model import Op
 from delegatebench.runtime.usage import MB
@@ -45,7 +45,6 @@ def _one_or_many(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-Similarity = Annotated[Share, Field(gt=0)]
 Budget = Annotated[float, Field(gt=0)]
 Allowance = Annotated[float, Field(ge=0)]
 Ops = Annotated[tuple[Annotated[str, AfterValidator(_op_name)], ...], Listed]

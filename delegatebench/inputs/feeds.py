@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.data.labels import Labels
-from delegatebench.inputs.real_values import to_real
+from delegatebench.inputs.real_values import to_real, to_stored
 from delegatebench.inputs.values import generates_inputs
 from delegatebench.model import Array
 from delegatebench.notices import Notice
@@ -58,6 +58,17 @@ class Recorded(Feed):
 
     def name(self, index: int) -> str:
         return f"state {index} of the sequence"
+
+
+class Retyped(Feed):
+    """Another feed's real values, for a model whose inputs have other types."""
+
+    def __init__(self, binding: Binding, feed: Feed) -> None:
+        super().__init__(binding, len(feed))
+        self._feed, self.dataset, self.labels = feed, feed.dataset, feed.labels
+
+    def stored(self, index: int) -> list[Array]:
+        return list(map(to_stored, self._feed.real(index), self.binding.input_tensors))
 
 
 def feed_of(binding: Binding) -> Feed | None:

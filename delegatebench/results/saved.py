@@ -29,6 +29,7 @@ _TYPES = {
     "fix": "fix:FixReport",
     "gate": "gate:GateReport",
     "llm": "llm:LlmReport",
+    "optimize": "optimize:OptimizeReport",
     "sweep": "sweep:SweepReport",
     "import-log": "device_log:LogReport",
     "report": "merged:MergedReport",

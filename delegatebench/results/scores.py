@@ -54,6 +54,7 @@ class OutputSimilarity(Record):
     name: str
     kind: OutputKind
     similarity: float | None  # 1: the same. Null beside a new NaN or Inf, or another shape.
+    interval: tuple[float, float] | None = None  # 95%, over samples like these.
     is_part: bool = False  # The tensor also holds values of another kind.
     is_behind: bool = False  # It is of what the output's softmax, sigmoid or pick reads.
     gain: float | None = None  # The values' size over the baseline's, where the similarity ignores that.

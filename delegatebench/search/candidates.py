@@ -181,6 +181,10 @@ class Search:
                 kept = more
         return self._small_enough(kept.kinds)
 
+    @property
+    def everything(self) -> Candidate:
+        return self._candidate(Choice())
+
     def with_only(self, allowed: Collection[Kind]) -> Candidate:
         return self._candidate(Choice(frozenset(allowed)))
 

@@ -1,26 +1,14 @@
 """From the search's best candidate to one that is proven, and no slower. What fails is rolled back."""
 
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 
-from delegatebench.backends.backend import Attachment
-from delegatebench.config.margins import Margins
-from delegatebench.errors import EngineUnavailableError
-from delegatebench.evaluate.bindings import without_caches
-from delegatebench.evaluate.race import Race, race
-from delegatebench.evaluate.sides import Side
-from delegatebench.evaluate.subject import Subject
-from delegatebench.measure.ratio import ALPHA, FIRST_LOOK, verdict
-from delegatebench.model import Model
 from delegatebench.progress import announce
 from delegatebench.results.fix import RolledBack
 from delegatebench.rewrite.applying import Kind
 from delegatebench.search.candidates import Candidate, Search
 from delegatebench.search.proving import Prover
-from delegatebench.targets.target import Target
+from delegatebench.search.racing import Races, races_against, slowdown
 
-# One file for several delegates may cost one of them a little, for what the others gain.
-SLOWER, SLOWER_FOR_ONE_OF_SEVERAL = 0.01, 0.03
 MOST_RACES = 3
 
 
@@ -28,15 +16,18 @@ MOST_RACES = 3
 class Chooser:
     search: Search
     prover: Prover
-    target: Target
     rolled_back: list[RolledBack] = field(default_factory=list)
-    races: list[tuple[Subject, Race]] = field(default_factory=list)  # Of the candidate that was timed last.
+    races: Races = field(default_factory=dict)  # Of the candidate that was timed last.
+    is_raced: bool = True  # Not where more changes follow, after which the model is timed.
 
     def choose(self, candidate: Candidate | None) -> Candidate | None:
         for _ in range(MOST_RACES):
             if not (candidate := candidate and self._proven(candidate)):
                 break
-            if not (why := self._slowdown(self.search.model_of(candidate))):
+            if self.is_raced:
+                model, is_software = self.search.model_of(candidate), self.prover.is_software
+                self.races = races_against(self.prover.subjects, model, is_software=is_software)
+            if not (why := slowdown(self.races)):
                 return candidate
             kinds = candidate.kinds
             self._roll_back(kinds[0] if kinds else None, why)
@@ -69,43 +60,7 @@ class Chooser:
             return f"the file would have {size:,} bytes, and --max-growth allows {most:,.0f}"
         return self.prover.fault(model)
 
-    def _slowdown(self, model: Model) -> str | None:
-        threshold = SLOWER_FOR_ONE_OF_SEVERAL if self.search.goal.other_configs else SLOWER
-        self.races.clear()
-        for subject in self.prover.subjects:
-            old = replace(subject.binding, config=without_caches(subject.config))
-            before, after = (Side.of(Subject(self.target, each)) for each in (old, replace(old, model=model)))
-            outcome = Race(
-                before,
-                after,
-                why_not="this host's GPU is emulated in software, so its time would mean nothing.",
-            )
-            try:
-                if not (
-                    self.prover.is_software and subject.config.delegate.attachment is Attachment.ACCELERATOR
-                ):
-                    margins = Margins.model_construct(threshold=threshold)
-                    outcome = race(
-                        before, after, self.target, margins, ALPHA, partial(_is_settled, threshold)
-                    )
-            except EngineUnavailableError as error:
-                outcome = Race(before, after, why_not=str(error))
-            self.races.append((subject, outcome))
-            if outcome.ratio and verdict(outcome.ratio, threshold) == "slower":
-                return (
-                    f"the model took {outcome.ratio.estimate:.2f} times as long on {subject.config.backend}"
-                )
-        return None
-
     def _roll_back(self, kind: Kind | None, why: str) -> None:
         self.rolled_back.append(
             RolledBack(id=kind.id if kind else "all", op=kind.op if kind else "", why=why)
         )
-
-
-def _is_settled(threshold: float, so_far: Race) -> bool:
-    """Only a slowdown matters, so more pairs are spent only on what looks like one."""
-    ratio = so_far.ratio
-    if not ratio or ratio.estimate <= 1 + threshold or verdict(ratio, threshold) == "slower":
-        return True
-    return (ratio.pairs or 0) > 2 * FIRST_LOOK

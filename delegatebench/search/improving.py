@@ -20,30 +20,39 @@ from delegatebench.notices import Notice
 from delegatebench.progress import announce
 from delegatebench.search.candidates import Candidate, Goal, Search
 from delegatebench.search.choosing import Chooser
-from delegatebench.search.original_runs import OriginalRuns
+from delegatebench.search.original_runs import MOST_DATA_SAMPLES, OriginalRuns
 from delegatebench.search.proving import Prover
 from delegatebench.search.reporting import Findings
 from delegatebench.targets.target import Target
 from delegatebench.verify.agreement import uses_fp16
 
+FEW_DATA_SAMPLES = 2
 PEAK_SAMPLES, PEAK_DATA_SAMPLES = 2, 16
 
 
-def improve(goal: Goal, target: Target, dataset: Dataset | None, *, must_change: bool) -> Findings:
-    """The data is for the first signature. With `must_change`, the shapes are frozen even for no gain."""
+def improve(
+    goal: Goal, target: Target, dataset: Dataset | None, *, must_change: bool, is_last: bool = True
+) -> Findings:
+    """The data is for the first signature. With `must_change`, the shapes are frozen even for no gain.
+
+    A result that is not the last is timed later, and held to more of the data.
+    """
     announce("Searching for rewrites")
     findings = Findings(search_for(goal, target, dataset), [])
     if not (candidate := _wanted(findings.search, must_change)):
         return findings
     with target.start("numpy", goal.configs[0]) as worker:
-        prover = Prover(OriginalRuns(worker), target, goal.is_lossy)
+        prover = Prover(
+            OriginalRuns(worker, MOST_DATA_SAMPLES if is_last else FEW_DATA_SAMPLES), target, goal.is_lossy
+        )
         if untouched := _learn(prover, findings, candidate, dataset):
             kept = {index: shapes for index, shapes in goal.frozen.items() if index not in untouched}
             findings.search = search_for(replace(goal, frozen=kept, untouched=untouched), target, dataset)
-        findings.chooser = chooser = Chooser(findings.search, prover, target)
+        findings.chooser = chooser = Chooser(findings.search, prover, is_raced=is_last)
         findings.chosen = chooser.choose(_wanted(findings.search, must_change))
         if must_change and not findings.chosen:
             findings.chosen = chooser.choose(findings.search.with_only([]))
+        findings.races, findings.rolled_back = chooser.races, chooser.rolled_back
     return findings
 
 

@@ -74,6 +74,7 @@ class OriginalRuns:
     """On our kernels, which are exact, or else on LiteRT's."""
 
     worker: Worker
+    most_data_samples: int = MOST_DATA_SAMPLES
     series: list[Series] = field(default_factory=list)
     refused: list[Series] = field(default_factory=list)  # Sizes at which the result must not run.
 
@@ -106,7 +107,7 @@ class OriginalRuns:
         shapes = ran[-1] if binding.open_inputs else ran[0]
         usual = reference_binding(at_shapes(binding, shapes))
         if data:
-            chosen = evenly(len(data), MOST_DATA_SAMPLES)
+            chosen = evenly(len(data), self.most_data_samples)
             if error := self._learn(
                 Series(usual, list(map(data.stored, chosen)), list(map(data.name, chosen)), "data")
             ):
@@ -128,7 +129,7 @@ class OriginalRuns:
 
     def _learn_other_sizes(self, binding: Binding, *, is_frozen: bool) -> None:
         """LiteRT resizes any input, whatever the file declares."""
-        for shapes in () if binding.given or binding.stage else _other_sizes(binding):
+        for shapes in () if binding.given or binding.stage else other_sizes(binding):
             sized = at_shapes(binding, shapes)
             with suppress(ModelError, InputError, MemoryLimitError):
                 calls = [
@@ -180,7 +181,7 @@ class OriginalRuns:
         return ignores_input([outputs for series in own for outputs in series.expected])
 
 
-def _other_sizes(binding: Binding) -> Iterator[dict[int, Shape]]:
+def other_sizes(binding: Binding) -> Iterator[dict[int, Shape]]:
     """Twice the batch; then half of each axis of space or time."""
     shapes = {n: shape for n, shape in enumerate(binding.input_shapes) if len(shape) > 1}
 

@@ -1,17 +1,21 @@
 """From what `fix` found to its report."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from delegatebench import codes
 from delegatebench.analysis.runtime_versions import runtime_need
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
+from delegatebench.errors import EngineError
 from delegatebench.evaluate.subject import Subject
 from delegatebench.model import Model, Op
 from delegatebench.notices import Notice
-from delegatebench.results.fix import FixReport, NearMissed, UsedRewrite
+from delegatebench.results.building import result_of
+from delegatebench.results.fix import FixReport, NearMissed, RolledBack, UsedRewrite
 from delegatebench.results.report import Result
 from delegatebench.rewrite.applying import NearMiss
 from delegatebench.rewrite.compiler_answers import CompilerAnswers
@@ -19,10 +23,12 @@ from delegatebench.rewrite.declaration import Description
 from delegatebench.rewrite.near_misses import near_misses
 from delegatebench.rewrite.ordering import MOVE_FIRST
 from delegatebench.rewrite.shaping import FREEZE
-from delegatebench.search.candidates import Candidate, Search
+from delegatebench.search.candidates import Candidate, Goal, Search
 from delegatebench.search.choosing import Chooser
+from delegatebench.search.delegation import FullDelegation
 from delegatebench.search.prospects import prospects
 from delegatebench.search.proving import Prover
+from delegatebench.search.racing import Races
 from delegatebench.targets.target import Target
 
 
@@ -32,32 +38,44 @@ class Findings:
     notices: list[Notice]
     chosen: Candidate | None = None
     chooser: Chooser | None = None
+    races: Races = field(default_factory=dict)
+    rolled_back: list[RolledBack] = field(default_factory=list)
+
+    @property
+    def model(self) -> Model:
+        return self.search.model_of(self.chosen) if self.chosen else self.search.goal.model
 
 
-def fix_report(findings: Findings, target: Target, fixed: Model) -> FixReport:
-    goal = findings.search.goal
+def fix_report(findings: Findings, goal: Goal, target: Target, fixed: Model) -> FixReport:
     first, *others = (
-        FixReport.gather([_page(findings, target, fixed, config) for config in configs])
+        FixReport.gather([_page(findings, goal, target, fixed, config) for config in configs])
         for configs in (goal.configs, *goal.other_configs)
     )
     return first.model_copy(update={"other_configs": tuple(others)})
 
 
-def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> FixReport:
+def _page(findings: Findings, goal: Goal, target: Target, fixed: Model, config: Config) -> FixReport:
     """What holds for the whole model is on the first signature's page."""
-    goal, chosen, chooser = findings.search.goal, findings.chosen, findings.chooser
+    chosen, chooser, is_fix = (
+        findings.chosen,
+        findings.chooser,
+        findings.search.goal.objective is FullDelegation,
+    )
     before, after = Binding(goal.model, config), Binding(fixed, config)
-    races = chooser.races if chooser else []
     own = (
         race
-        for subject, race in races
+        for subject, race in findings.races.items()
         if (subject.key, subject.config.backend, subject.config.options)
         == (before.entry.key, config.backend, config.options)
     )
     race = next(own, None)
     timed = (race.a.result.measurements, race.b.result.measurements) if race else ((), ())
-    results = Subject(target, before).result(timed[0], advise=False), Subject(target, after).result(timed[1])
-    is_first = config is goal.configs[0]
+    try:
+        original = Subject(target, before).result(timed[0], advise=False)
+    except EngineError:  # An integer accelerator's compiler may not even read the float model.
+        original = result_of(before, None, timed[0])
+    results = original, Subject(target, after).result(timed[1])
+    is_first, is_changed = config is goal.configs[0], fixed.subgraphs is not goal.model.subgraphs
     warnings = [
         *(findings.notices if is_first else ()),
         *(_doubts(chooser.prover, before.entry.key) if chooser and chosen else ()),
@@ -66,15 +84,17 @@ def _page(findings: Findings, target: Target, fixed: Model, config: Config) -> F
         results=results,
         environment=target.environment(),
         warnings=Subject(target, after).warnings(results[1], warnings),
-        is_changed=bool(chosen),
+        is_changed=is_changed,
         rewrites=tuple(_used(findings.search, chosen)) if chosen and is_first else (),
-        rolled_back=tuple(chooser.rolled_back) if chooser and is_first else (),
+        rolled_back=tuple(findings.rolled_back) if is_first else (),
         proof=chooser.prover.proofs.get(before.entry.key) if chooser and chosen else None,
         ratio=race.ratio if race else None,
         why_not_timed=race.why_not or None if race else None,
-        raised_versions=tuple(_raised_versions(goal.model, fixed)) if chosen and is_first else (),
-        prospects=tuple(prospects(findings.search)) if is_first else (),
-        near_misses=tuple(_near_misses(after, results[1], findings.search.answers_of(config))),
+        raised_versions=tuple(_raised_versions(goal.model, fixed)) if is_changed and is_first else (),
+        prospects=tuple(prospects(findings.search)) if is_first and is_fix else (),
+        near_misses=tuple(_near_misses(after, results[1], findings.search.answers_of(config)))
+        if is_fix
+        else (),
     )
 
 
@@ -132,3 +152,8 @@ def _near_misses(binding: Binding, result: Result, answers: CompilerAnswers | No
             nodes[miss, subgraph].append(index)
     for (miss, subgraph), indices in nodes.items():
         yield NearMissed(id=miss.rewrite, nodes=tuple(indices), subgraph=subgraph, why=miss.reason)
+
+
+def saved_as(model: Model, path: Path | None) -> Model:
+    """Under the name that its report gives it."""
+    return replace(model, source=replace(model.source, label=os.fspath(path))) if path else model

@@ -58,6 +58,12 @@ MIN_SIMILARITY_QUANTIZED = _figure(
 MOST_GAIN = _figure(
     "Gain", "Scores or an embedding that are alike but for their size", 1.25, "inconclusive past {:g} times"
 )
+OPTIMIZED_SIMILARITY = _figure(
+    "Similarity, optimized",
+    "The result of `optimize` against its original, on held-out data",
+    0.999,
+    "at least {:g}",
+)
 ACCURACY_DROP = _figure("Accuracy", "Top-1 on labelled data against the baseline's", 0.01, "a drop of {:.0%}")
 
 

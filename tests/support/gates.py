@@ -58,6 +58,7 @@ class Machine:
 
     cost_ms: object  # Of a binding: one time, or several that its runs take in turn. It may raise.
     offsets: float = 0.002
+    stalls: float = 0.4  # The share of runs.
     peak_mb: object = lambda binding: 80.0
     init_ms: object = lambda binding: 1.0
     rng: object = field(default_factory=lambda: np.random.default_rng(0))
@@ -97,7 +98,7 @@ class _Worker(InProcess):
         machine, binding = self.machine, self.binding
         machine.turns.append(binding.model.source.label)
         drift = 1 + 0.2 * np.sin(len(machine.turns) / 400)
-        stalls = 4 * (machine.rng.random(budget["runs"]) < 0.4)
+        stalls = 4 * (machine.rng.random(budget["runs"]) < machine.stalls)
         ms = np.resize(machine.cost_ms(binding), budget["runs"]) * self.offset * drift + stalls
         return Message(
             {"other_cores": None, "peak_rss_mb": machine.peak_mb(binding)}, [(ms * 1e6).astype(np.int64)] * 2

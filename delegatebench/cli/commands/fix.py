@@ -17,14 +17,10 @@ TOPIC = "Make it better"
     multiple=True, help="A YAML file or a backend's name. Repeat it to serve several.  [default: xnnpack]"
 )
 @file_option("--save", None, metavar="FIXED.tflite", help="Write the result. Without it, fix only reports.")
-@click.option("--freeze", is_flag=True, help="Fix open dimensions at their stored size, or at --shape.")
 @click.option(
     "--lossy", is_flag=True, help="Also use rewrites that change the outputs, and report by how much."
 )
-@click.option("--max-growth", metavar="P%|off", help="Of the file. 1 MB is always allowed.  [default: 25%]")
-@click.option(
-    "--skip", multiple=True, metavar="REWRITE", help="Never use this one; `rules rewrites` lists them."
-)
+@shared.rewriting_options
 @shared.data_option
 @shared.engine_options
 @shared.config_options

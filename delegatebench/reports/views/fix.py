@@ -33,11 +33,17 @@ def blocks(report: FixReport) -> Iterator[Block]:
     before, after = report.results
     yield common.title(before)
     if report.is_changed:
-        old, new = _figures(before), _figures(after)
+        old, new = figures(before), figures(after)
         yield Table(
             ["", ">Before", ">After"], [[name, old.get(name, "-"), new.get(name, "-")] for name in old | new]
         )
     yield Facts(list(_facts(report)))
+    yield from changes(report)
+    yield from remains(report)
+    yield from common.warnings(report.warnings)
+
+
+def changes(report: FixReport) -> Iterator[Block]:
     if report.rewrites:
         yield Heading("Rewrites")
         yield Items(list(_rewrites(report)))
@@ -49,6 +55,10 @@ def blocks(report: FixReport) -> Iterator[Block]:
                 for each in report.rolled_back
             ]
         )
+
+
+def remains(report: FixReport) -> Iterator[Block]:
+    after = report.results[1]
     if plan := after.placement:
         yield from placement.left_behind(plan, most_groups=4, most_names=1)
         yield from placement.advice(plan, most=2)
@@ -60,21 +70,20 @@ def blocks(report: FixReport) -> Iterator[Block]:
                 for each in report.near_misses[:MOST_NEAR_MISSES]
             ]
         )
-    yield from common.warnings(report.warnings)
 
 
-def _figures(result: Result) -> dict[str, Line]:
-    figures: dict[str, Line] = {}
+def figures(result: Result) -> dict[str, Line]:
+    found: dict[str, Line] = {}
     if plan := result.placement:
-        figures |= {
+        found |= {
             "MACs delegated": placement.mac_share(plan),
             "Nodes delegated": f"{plan.coverage.delegated_nodes}/{plan.coverage.total_nodes}",
             "Partitions": comparison.partitions(plan),
             "MACs in all": scaled(_macs(result)),
         }
     if (measurement := result.headline) and measurement.latency_ms:
-        figures["Median ms"] = number(measurement.latency_ms.median)
-    return figures | {"File size": scaled(result.model.size_bytes, "B")}
+        found["Median ms"] = number(measurement.latency_ms.median)
+    return found | {"File size": scaled(result.model.size_bytes, "B")}
 
 
 def _macs(result: Result) -> int:
@@ -93,7 +102,7 @@ def _facts(report: FixReport) -> Iterator[tuple[str, Line]]:
             yield "Placement", placement.origin_text(after.placement)
         else:
             yield "Placement", "predicted, and checked in the real delegate" if is_observed else "predicted"
-        yield "Outputs", _outputs(report)
+        yield "Outputs", outputs(report)
         yield "Speed", _speed(report)
     yield from placement.numbering_facts(after.placement)
     if report.raised_versions:
@@ -113,7 +122,7 @@ def _unchanged(report: FixReport) -> Line:
     return Span(f"unchanged: {'every gain was rolled back' if report.rolled_back else why}", "strong")
 
 
-def _outputs(report: FixReport) -> Line:
+def outputs(report: FixReport) -> Line:
     if not (proof := report.proof):
         return "this signature was left as it is"
     own = f", {proof.data_samples} of them on your data" if proof.data_samples else ""
@@ -184,5 +193,5 @@ def cases(report: FixReport) -> Iterator[Case]:
         before.subject,
         before.backend,
         "pass",
-        plain(_outputs(report) if report.is_changed else _unchanged(report)),
+        plain(outputs(report) if report.is_changed else _unchanged(report)),
     )

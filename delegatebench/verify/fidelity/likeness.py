@@ -45,6 +45,14 @@ class Likeness:
             ours, theirs = values[read.ours.index]
             tally.add(ours * read.betas[0], theirs * read.betas[1])
 
+    @property
+    def error(self) -> float | None:
+        """The largest `SimilarityTally.error`. A pick's near ties do not count, where its values are seen."""
+        direct = zip(self._direct, self._read, strict=True)
+        tallies = [tally for tally, read in direct if not read or tally.reading.kind != "choices"]
+        errors = [tally.error for tally in (*tallies, *self._behind.values())]
+        return None if None in errors else max(filter(None, errors), default=0)
+
     def figures(self) -> Iterator[OutputSimilarity]:
         for name, tally, read in zip(
             self._interface.model.entry.output_names, self._direct, self._read, strict=True
@@ -58,8 +66,8 @@ class Likeness:
             if not behind or (least_alike([direct, behind]) is direct and not may_be_ties):
                 yield direct
             else:
-                found = {"similarity": behind.similarity, "is_part": False, "is_behind": True}
-                yield direct.model_copy(update=found)
+                found = {"similarity": behind.similarity, "interval": behind.interval}
+                yield direct.model_copy(update=found | {"is_part": False, "is_behind": True})
 
     def _tally(self, ours: Tensor, theirs: Tensor, reader: Op | None = None) -> SimilarityTally:
         reference, graph = self._interface.reference, self._interface.reference.entry.subgraph

@@ -13,6 +13,7 @@ import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.checking import extents
+from delegatebench.measure.ratio import t_critical
 from delegatebench.model import Array, Op, Subgraph, Tensor
 from delegatebench.results.scores import OutputKind, OutputSimilarity
 from delegatebench.verify.kinds import are_coordinates, are_rare_findings, sample_shape, score_places
@@ -54,6 +55,7 @@ class _Part:
     are_logits: bool = False  # The app puts them through a sigmoid.
     count: int = 0
     error: float = 0
+    error_squares: float = 0  # Of each sample's error.
     within: float = 0  # The baseline's squares about each sample's mean.
     squares: Array = field(default_factory=lambda: np.zeros(2))  # Of the model, and of the baseline.
     totals: Array | None = None  # Of the baseline, at each place.
@@ -88,6 +90,7 @@ class _Part:
             before = 0 if self.by_place is None else self.by_place
             self.by_place = before + np.square([ours - theirs, theirs])
         self.count, self.values, self.error = self.count + 1, self.values + theirs.size, self.error + error
+        self.error_squares += error * error
         self.within += size - float(theirs.sum()) ** 2 / theirs.size
         self.squares += (own, size)
 
@@ -96,6 +99,17 @@ class _Part:
         if self.shares or not self.count:
             return 1 - fmean(self.shares or [0])
         return max(-1, 1 - max(relative(self.error, 2 * self._spread) ** 2, self._worst_place))
+
+    def interval(self, similarity: float) -> tuple[float, float] | None:
+        """95%, from how much the samples' errors differ. Those are skewed, so it is a factor either way."""
+        count, total, squares = self.count, self.error, self.error_squares
+        if self.shares:
+            count, total, squares = len(self.shares), sum(self.shares), sum(x * x for x in self.shares)
+        if count < 2 or not 0 < total * total < math.inf:
+            return None
+        scatter = math.sqrt(max(0, count * squares / total**2 - 1) / (count - 1))
+        factor = math.exp(t_critical(0.05, count - 1) * scatter)
+        return max(-1, 1 - (1 - similarity) * factor), 1 - (1 - similarity) / factor
 
     @property
     def _worst_place(self) -> float:
@@ -204,6 +218,13 @@ class SimilarityTally:
             ):
                 self._sure, self._kept = self._sure + 1, self._kept + int(ours.argmax() == theirs.argmax())
 
+    @property
+    def error(self) -> float | None:
+        """1 less the similarity, without its steps, such as for a lost class. It can steer a search."""
+        if not self._parts:
+            self._settle()
+        return None if self._is_broken else max(1 - part.similarity for part in self._parts)
+
     def figures(self, name: str) -> OutputSimilarity:
         if not self._parts:
             self._settle()
@@ -233,6 +254,7 @@ class SimilarityTally:
             kind=worst.kind,
             is_part=worst.places is not None,
             similarity=None if self._is_broken else similarity,
+            interval=None if self._is_broken or self.reading.is_generated else worst.interval(similarity),
             gain=math.sqrt(worst.squares[0] / worst.squares[1]) if has_gain else None,
             sure_samples=self._sure if has_classes else None,
             sure_agreement=self._kept / self._sure if has_classes else None,

@@ -1,0 +1,1 @@
+"""Choosing each layer's precision: the fastest mix whose outputs are similar enough."""

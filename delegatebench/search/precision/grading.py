@@ -1,0 +1,78 @@
+"""How alike a candidate's outputs are to the original's, by the measure of `gate`."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import NamedTuple
+
+from delegatebench.config.binding import Binding
+from delegatebench.evaluate.closeness import surveyed
+from delegatebench.evaluate.layers import exposed_interface
+from delegatebench.evaluate.paired import Caller, Callers, answers
+from delegatebench.evaluate.subject import Subject
+from delegatebench.evaluate.survey import Survey
+from delegatebench.inputs.feeds import Feed
+from delegatebench.model import Array, Model
+from delegatebench.notices import Notice
+from delegatebench.results.scores import Closeness
+from delegatebench.verify.fidelity.interface import Interface
+from delegatebench.verify.fidelity.likeness import Likeness
+
+BROKEN = 2.0  # The error beside a new NaN or Inf.
+
+
+class HeldOut(NamedTuple):
+    closeness: Closeness
+    notices: list[Notice]
+
+    @property
+    def error(self) -> float:
+        return BROKEN if self.closeness.similarity is None else 1 - self.closeness.similarity
+
+    @property
+    def accuracy_drop(self) -> float:
+        return round(-self.closeness.accuracy.difference, 12) if self.closeness.accuracy else 0
+
+
+class _Remembering(Caller):
+    """The original answers a sample once, however many candidates are held against it."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._answers: dict[tuple[tuple[int, ...], str], Future[list[Array]]] = {}
+
+    def submit(self, binding: Binding, real: Sequence[Array], sample: str) -> Future[list[Array]]:
+        key = tuple(tensor.index for tensor in binding.entry.subgraph.outputs), sample
+        if key not in self._answers:
+            self._answers[key] = self._caller.submit(binding, real, sample)
+        return self._answers[key]
+
+
+class Grader:
+    def __init__(self, subject: Subject, original: Subject, feed: Feed, callers: Callers) -> None:
+        """A candidate takes the place of `subject`'s model."""
+        self._subject, self._original, self._feed, self._callers = subject, original, feed, callers
+        self._remembered = _Remembering(callers.reference)
+
+    def error(self, model: Model, indices: Sequence[int], activity: str = "") -> float:
+        """1 less the similarity."""
+        interface = self._interface(model)
+        likeness = Likeness(interface, is_generated=False)
+        exposed = exposed_interface(interface, likeness.behind)
+        tensors = [tensor.index for tensor in exposed.model.entry.subgraph.outputs]
+        callers = Callers(self._callers.model, self._remembered)
+        for each in answers(callers, exposed, self._feed, indices, activity):
+            likeness.add(dict(zip(tensors, zip(each.model, each.reference, strict=True), strict=True)))
+        return BROKEN if (error := likeness.error) is None else error
+
+    def held_out(self, model: Model, indices: Sequence[int], *, needs_labels: bool) -> HeldOut:
+        interface = self._interface(model)
+        survey = Survey(interface, self._feed)
+        survey.run_on(self._callers, indices, needs_labels=needs_labels)
+        subject = replace(self._subject, binding=interface.model)
+        return HeldOut(surveyed(subject, self._original, survey), list(survey.notices))
+
+    def _interface(self, model: Model) -> Interface:
+        ends = self._original.binding.entry.subgraph
+        binding = replace(self._subject.binding, model=model)
+        return Interface(binding, self._original.binding, range(len(ends.inputs)), range(len(ends.outputs)))

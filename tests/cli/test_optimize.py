@@ -1,0 +1,223 @@
+"""`optimize`, on a made-up clock that says what int8 is worth."""
+
+import numpy as np
+import pytest
+
+import delegatebench as db
+from delegatebench.engines.engine import ProfileRow
+from delegatebench.model import DType, Op
+from delegatebench.model.samples import tiny_cnn, upsampler
+from delegatebench.results.interface import interface_of
+from delegatebench.search.precision.grading import Grader
+from delegatebench.search.stopwatch import Stopwatch
+from tests.support import networks
+from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.gates import Machine, warning_codes
+from tests.support.llm import Llama
+from tests.support.quantizable import error, masked_attention, pictures, sentences, uneven_block
+
+LAYERS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
+
+
+class Clock:
+    """A layer takes 1 ms in float or with int8 weights alone, and other nodes next to nothing."""
+
+    static = dynamic = 0.3
+    other = 0.001
+
+    def node_ms(self, node):
+        if node.op not in LAYERS:
+            return self.other
+        if node.input(1).dtype is DType.FLOAT32:
+            return 1
+        return self.static if node.input(0).dtype is DType.INT8 else self.dynamic
+
+    def __call__(self, binding):
+        return sum(map(self.node_ms, binding.entry.subgraph.nodes))
+
+    def profile(self, model):
+        nodes = model.subgraphs[0].nodes
+        return [ProfileRow(subgraph=0, nodes=(n.index,), op=n.op_name, ms=self.node_ms(n)) for n in nodes]
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = Clock()
+    Machine(clock, offsets=0, stalls=0).install(monkeypatch)
+    monkeypatch.setattr(Stopwatch, "profile", lambda self, model: clock.profile(model))
+    return clock
+
+
+def photos(count=48):
+    return np.concatenate([each[0] for each in pictures(count)])
+
+
+def tokens(count=48):
+    ids, masks = zip(*sentences(count), strict=True)
+    return {"ids": np.array(ids), "mask": np.concatenate(masks)}
+
+
+def precisions(result):
+    return {each.name: each.precision for each in result.report.layers}
+
+
+def test_the_result_is_faster_within_its_budget_and_drops_in(tmp_path):
+    model = uneven_block("hard_swish", residual=True)
+    np.save(tmp_path / "photos.npy", photos(96))
+    arguments = ["optimize", saved(model, tmp_path), "--data", tmp_path / "photos.npy"]
+    report = cli_json(*arguments, "--min-similarity", "0.9995", "--save", tmp_path / "fast.tflite")
+    fast = db.load_model(tmp_path / "fast.tflite")
+    assert report["ratio"]["estimate"] < 0.85
+    low, high = report["closeness"]["outputs"][0]["interval"]
+    assert 0.9995 <= report["similarity"] < 1
+    assert low < report["similarity"] < high
+    assert error(fast, model, pictures(32, seed=5)) / 2 < 0.001
+    assert report["samples"] == {"calibration": 32, "validation": 32, "held_out": 32}
+    assert any("of the allowed error" in each["reason"] for each in report["layers"])
+    assert report["trade_off"]["min_similarity"] == 0.995
+    assert interface_of(fast) == interface_of(model)
+    assert db.partition(fast, db.load_config("xnnpack")).coverage.nodes == 1
+    assert db.gate(fast, baseline=model, data=photos(8), max_slowdown="off").ok
+
+
+def test_where_int8_arithmetic_is_no_faster_only_the_file_shrinks(clock):
+    clock.static = clock.dynamic = 1.1
+    result = db.optimize(masked_attention(), data=tokens(), min_similarity=0.99)
+    assert set(precisions(result).values()) == {"int8 weights"}
+    assert result.model.source.size < 0.4 * result.original.source.size
+
+
+def test_a_transformer_gets_dynamic_layers_and_keeps_its_mask(clock):
+    clock.static = 0.29
+    model = masked_attention()
+    result = db.optimize(model, data=tokens())
+    assert precisions(result) == {"embedding": "int8 weights"} | dict.fromkeys(
+        ("query", "key", "value", "out"), "dynamic int8"
+    )
+    assert "with smoothed inputs" in unwrapped(str(result))
+    assert error(result.model, model, sentences(32, seed=5)) / 2 < 0.002
+
+
+def test_a_miss_on_the_held_out_samples_falls_back(monkeypatch):
+    measure = Grader.error
+    monkeypatch.setattr(Grader, "error", lambda *arguments: measure(*arguments) / 30)
+    report = db.optimize(uneven_block("hard_swish"), data=photos(), min_similarity=0.9995).report
+    assert report.fall_backs
+    assert report.similarity >= 0.9995
+
+
+def test_labels_limit_the_drop_in_accuracy():
+    images, labels = networks.shapes(150)
+    report = db.optimize(
+        networks.cnn(), data=images, labels=labels, min_similarity=0.9, max_accuracy_drop="2%"
+    ).report
+    assert report.samples.held_out >= 50
+    assert report.closeness.accuracy.difference >= -0.02
+    assert "Top-1" in str(report)
+
+
+def test_an_integer_backend_gets_int8_throughout_and_no_claim_of_time():
+    result = db.optimize(uneven_block("silu"), "hexagon", data=photos(), io="uint8", min_similarity=0.99)
+    graph = result.model.subgraphs[0]
+    assert {each.dtype for node in graph.nodes for each in node.outputs} == {DType.INT8, DType.UINT8}
+    assert graph.inputs[0].dtype is graph.outputs[0].dtype is DType.UINT8
+    assert result.report.results[1].placement.coverage.macs == 1
+    assert "no time was measured" in unwrapped(str(result))
+
+
+def test_an_integer_backend_that_misses_saves_nothing_and_names_what_it_can_meet(tmp_path):
+    np.save(tmp_path / "photos.npy", photos())
+    arguments = [
+        "optimize",
+        saved(uneven_block(), tmp_path),
+        "-c",
+        "hexagon",
+        "--data",
+        tmp_path / "photos.npy",
+    ]
+    arguments += ["--save", tmp_path / "npu.tflite"]
+    text = unwrapped(cli(*arguments, "--min-similarity", "0.999999", status=1).stdout)
+    assert not (tmp_path / "npu.tflite").exists()
+    cli(*arguments, "--min-similarity", text.split("--min-similarity ")[1].split()[0])
+    assert (tmp_path / "npu.tflite").exists()
+
+
+def test_a_missed_budget_cannot_be_saved_from_python(tmp_path):
+    result = db.optimize(uneven_block(), data=photos(), io="int8", min_similarity=1)
+    assert not result.ok
+    assert result.model is result.original
+    with pytest.raises(db.UsageError, match="nothing to save"):
+        result.save(tmp_path / "fast.tflite")
+
+
+@pytest.mark.parametrize("other", [0.2, 0])
+def test_without_data_a_rewrite_is_kept_only_if_it_is_faster(clock, other):
+    clock.other = other
+    graph = networks.GraphBuilder()
+    x = graph.op(
+        Op.CONV_2D,
+        [
+            graph.input((1, 8, 8, 32)),
+            *(graph.constant(np.ones(shape, np.float32)) for shape in ((32, 1, 1, 32), 32)),
+        ],
+        stride_h=1,
+        stride_w=1,
+    )
+    result = db.optimize(graph.model(graph.op(Op.RELU, [x])))
+    assert [each.id for each in result.report.rewrites] == (["activation.fuse"] if other else [])
+    assert result.report.similarity is None
+    assert "int8 could make it up to" in unwrapped(str(result))
+
+
+def test_a_result_that_the_race_shows_to_be_slower_is_not_kept(monkeypatch):
+    monkeypatch.setattr("delegatebench.search.optimizing.slowdown", lambda races: "the model took longer")
+    result = db.optimize(uneven_block(), data=photos(), min_similarity=0.9)
+    assert result.model is result.original
+    assert "the model took longer" in str(result)
+
+
+def test_a_gpu_gets_no_int8():
+    result = db.optimize(uneven_block(), "metal", data=photos())
+    assert set(precisions(result).values()) == {"float32"}
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (lambda: tiny_cnn(quantized=True), "optimize the float model that it was made from"),
+        (lambda: Llama(layers=1).model(), "does not quantize a language model"),
+    ],
+)
+def test_models_that_are_left_out_are_named(model, words, tmp_path):
+    report = cli_json("optimize", saved(model(), tmp_path))
+    assert "not_quantized" in warning_codes(report)
+    assert words in str(report["warnings"])
+
+
+def test_io_changes_the_ends_of_an_int8_model_without_data():
+    result = db.optimize(tiny_cnn(quantized=True), "hexagon", io="uint8")
+    assert result.model.subgraphs[0].inputs[0].dtype is DType.UINT8
+    assert result.report.similarity > 0.999
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["-c", "hexagon"], "Give --data with real samples to calibrate on"),
+        (["--io", "int8"], "needs the ranges of this model's float inputs"),
+        (["--io", "int4"], "--io"),
+        (["--min-similarity", "0.99"], "--min-similarity needs --data"),
+        (["--max-accuracy-drop", "1%"], "needs labelled data"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(flags, words, tmp_path):
+    assert words in unwrapped(cli("optimize", saved(upsampler(), tmp_path), *flags, status=2).stderr)
+
+
+def test_the_page_plots_the_candidates():
+    page = db.optimize(uneven_block(), data=photos(), min_similarity=0.99).report.render("html")
+    assert "Similarity on the validation samples" in page
+
+
+def test_demo():
+    assert "upsampler (generated)" in cli("demo", "--optimize").stdout
