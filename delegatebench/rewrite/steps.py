@@ -26,8 +26,22 @@ class StepError(NamedTuple):
     fp16: float
 
 
-def worst_error(node: Node, draft: Draft) -> StepError:
-    """Of an elementwise 8-bit op or a concatenation, over all its 256 or 65,536 possible inputs."""
+def worst_error(node: Node, draft: Draft, nudge: float = 0) -> StepError:
+    """Of an elementwise 8-bit op or a concatenation, over all its 256 or 65,536 possible inputs.
+
+    The nudge is added to the float result.
+    """
+    return StepError(*(float(np.abs(each).max()) for each in _errors(node, draft, nudge)))
+
+
+def centring_nudge(node: Node, draft: Draft) -> float:
+    """What to add to the float result, so that it is as far from a wrong rounding up as from one down."""
+    errors, _ = _errors(node, draft, 0)
+    return -float(errors.max() + errors.min()) / 2 * node.output.scale
+
+
+def _errors(node: Node, draft: Draft, nudge: float) -> tuple[Array, Array]:
+    """For each possible input, in float32 and in fp16."""
     operands = list({tensor.index: tensor for tensor in node.present_inputs}.values())
     values = list(map(_possible_values, operands))
     if node.op is Op.CONCATENATION:
@@ -43,7 +57,7 @@ def worst_error(node: Node, draft: Draft) -> StepError:
     (expected,), output = draft.computed(flat, stored), node.output
     limits = np.iinfo(output.dtype.numpy)
 
-    def error(precision: type[np.floating]) -> float:
+    def errors(precision: type[np.floating]) -> Array:
         def rounded(value: Array | float) -> Array:
             held = np.asarray(value, precision)
             return np.where(np.abs(held) < np.finfo(precision).tiny, 0, held).astype(np.float32)
@@ -56,13 +70,37 @@ def worst_error(node: Node, draft: Draft) -> StepError:
         }
         (result,) = real.values() if node.op is Op.QUANTIZE else draft.computed(in_float, real)
         if not (np.abs(result) < _MOST_STEPS * output.scale).all():
-            return math.inf
-        steps = rounded(result) / rounded(output.scale) + output.zero_point
-        worst = float(np.abs(np.clip(steps, limits.min, limits.max) - expected).max())
-        return math.inf if math.isnan(worst) else worst
+            return np.array([math.inf])
+        steps = rounded(rounded(result) + rounded(nudge)) / rounded(output.scale) + output.zero_point
+        found = np.clip(steps, limits.min, limits.max) - expected
+        return np.where(np.isnan(found), math.inf, found)
 
     with np.errstate(all="ignore"):
-        return StepError(error(np.float32), error(np.float16))
+        return errors(np.float32), errors(np.float16)
+
+
+def mean_offset(node: Node, draft: Draft, count: int, factor: float) -> float | None:
+    """The b for which floor((sum + b) * factor) in float32 is an 8-bit MEAN's result for every sum."""
+    source, output = node.input(0), node.output
+    limits, kept = np.iinfo(source.dtype.numpy), np.iinfo(output.dtype.numpy)
+    totals = np.arange(limits.min * count, limits.max * count + 1)
+    least, rest = np.divmod(totals[:, None], count)
+    rows = least.astype(limits.dtype) + (np.arange(count) < rest)  # One with each total.
+    axes = draft.integers([1])
+    flat = replace(
+        node,
+        inputs=(replace(source, shape=rows.shape), axes),
+        outputs=(replace(output, shape=totals.shape),),
+        options=node.options.replace(keep_dims=False),
+    )
+    (expected,) = draft.computed(flat, {source.index: rows})
+    sums, scale = totals - source.zero_point * count, np.float32(factor)
+    gaps = expected.astype(int) - output.zero_point - sums * float(scale)
+    low, high = gaps[expected > kept.min].max(initial=-1), (gaps[expected < kept.max] + 1).min(initial=2)
+    offset = np.float32((low + high) / 2 / scale)
+    steps = np.floor((sums.astype(np.float32) + offset) * scale)
+    is_exact = np.array_equal(np.clip(steps + output.zero_point, kept.min, kept.max), expected)
+    return float(offset) if is_exact else None
 
 
 def _possible_values(tensor: Tensor) -> Array:

@@ -627,6 +627,12 @@ def recurrent(g, is_counted=True, keeps=None):
     return results[3:4] if keeps == "nothing" else results[3:]
 
 
+@matches("loop.unroll")
+def counting(g):
+    states = recurrent(g)
+    return [*states, g.nodes[-1].outputs[0]]
+
+
 case("loop.unroll", recurrent, lambda g: recurrent(g, is_counted=False))
 
 
@@ -789,12 +795,30 @@ def pooled(g, op, **fields):
     )
 
 
-def hard_swish(g):
-    x = g.input((1, 16), I8, Quantization.of(0.0473, -9))
-    return g.do(Op.HARD_SWISH, x, quantization=Quantization.of(0.0271, -114))
+def hard_swish(g, scales=(0.0313, 0.0151), width=16):
+    x = g.input((1, width), I8, Quantization.of(scales[0], -9))
+    return g.do(Op.HARD_SWISH, x, quantization=Quantization.of(scales[1], -114))
 
 
-case("island.tried", lambda g: retyped(g, 0.1), hard_swish)
+def shrunk_part(g, scale):
+    """At half the first part's scale, ties round up above zero and down below it."""
+    parts = [g.input((9, 9), U8, Quantization.of(each, 128)) for each in (0.1, scale)]
+    return g.do(Op.CONCATENATION, *parts)
+
+
+def channel_means(g, side=7, scale=0.01908):
+    x = g.input((1, side, side, 256), I8, Quantization.of(0.02353, g.pick(-128, -100)))
+    fields = {"keep_dims": g.pick(True, False), "quantization": Quantization.of(scale, -128), "version": 2}
+    return g.do(Op.MEAN, g.reshape(x, *x.shape), g.ints([1, 2]), **fields)
+
+
+case(
+    "island.mean", channel_means, lambda g: channel_means(g, side=17), lambda g: channel_means(g, scale=0.001)
+)
+case("island.tried", lambda g: retyped(g, 0.1), lambda g: shrunk_part(g, 0.05))
+matches("island.tried")(lambda g: retyped(g, 0.2))
+matches("island.tried")(lambda g: hard_swish(g, (0.0473, 0.0271), 999))
+misses("island.tried")(hard_swish)
 matches("island.tried")(
     lambda g: g.do(
         Op.CONCATENATION,
@@ -802,6 +826,9 @@ matches("island.tried")(
         g.input((9, 9), U8, Quantization.of(0.0314159, 138)),
     )
 )
+
+
+matches("island.tried")(lambda g: shrunk_part(g, 0.1 * 0.49995 / 128))
 matches("island.tried")(lambda g: g.do(Op.RELU, g.input((999,), I8, g.scale()), version=2))
 case(
     "island.inner",

@@ -99,7 +99,15 @@ def unroll(node: Node, draft: Draft) -> list[Tensor]:
     carried, unroller = list(node.present_inputs), _Unroller(body, draft)
     for _ in range(trips):
         carried = unroller.trip(carried)
-    return carried
+    return [
+        _written_out(new, draft) if new.is_constant and old.index in draft.workspace.outputs else new
+        for old, new in zip(node.outputs, carried, strict=True)
+    ]
+
+
+def _written_out(counter: Tensor, draft: Draft) -> Tensor:
+    """A graph's output needs a node that writes it."""
+    return draft.op(Op.RESHAPE, [counter, draft.integers(counter.shape)], draft.tensor(counter))
 
 
 class _Unroller:

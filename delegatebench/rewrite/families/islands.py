@@ -1,13 +1,15 @@
 """A quantized op, computed in float between a DEQUANTIZE and a QUANTIZE."""
 
+import math
+
 from delegatebench.model import DType, Node, Op, Padding, Tensor
 from delegatebench.rewrite import fp16
 from delegatebench.rewrite.declaration import rewrite
 from delegatebench.rewrite.draft import Draft, require_no_activation, same_type
 from delegatebench.rewrite.families.constants import real_values
-from delegatebench.rewrite.preconditions import recognise, require
+from delegatebench.rewrite.preconditions import PreconditionError, recognise, require
 from delegatebench.rewrite.sizes.extents import fixed_shape
-from delegatebench.rewrite.steps import can_grow, worst_error
+from delegatebench.rewrite.steps import can_grow, centring_nudge, mean_offset, worst_error
 
 MOST_AVERAGED = 256  # The nudge must stay above the rounding of their float sum.
 MOST_COUNTED = 2048  # And above that of their mean, where the sum is of whole numbers and so exact.
@@ -56,7 +58,13 @@ def _as_float(tensor: Tensor, draft: Draft) -> Tensor:
     return draft.op(Op.DEQUANTIZE, [tensor], draft.tensor(tensor, dtype=DType.FLOAT32))
 
 
-def _island(node: Node, draft: Draft) -> Tensor:
+def _whole_steps(tensor: Tensor, draft: Draft) -> Tensor:
+    """Their float sum is exact in any order."""
+    steps = draft.math(Op.MUL, _as_float(tensor, draft), 1 / tensor.scale)
+    return draft.math(Op.FLOOR, draft.math(Op.ADD, steps, 0.5))
+
+
+def _island(node: Node, draft: Draft, nudge: float = 0) -> Tensor:
     recognise(node.output.dtype in _QUANTIZED and node.output.scale)
     quantized = (
         t for t in dict.fromkeys(node.present_inputs) if t.quantization and t.quantization.scales.any()
@@ -67,6 +75,8 @@ def _island(node: Node, draft: Draft) -> Tensor:
     else:
         result = draft.tensor(node.output, dtype=DType.FLOAT32)
         draft.add(node.op, [t and floats.get(t.index, t) for t in node.inputs], [result], like=node)
+    if nudge:
+        result = draft.math(Op.ADD, result, nudge)
     return draft.op(Op.QUANTIZE, [result], draft.tensor(node.output))
 
 
@@ -88,14 +98,17 @@ def choosing_island(node: Node, draft: Draft) -> Tensor:
     "island.tried",
     ops=_ELEMENTWISE,
     pattern="An 8-bit concatenation or elementwise op that float32 computes alike for every possible input",
-    replacement="DEQUANTIZE, the op in float, and QUANTIZE",
+    replacement="DEQUANTIZE, the op in float, a nudge if a result is near a tie, and QUANTIZE",
     any_size=True,
 )
 def tried_island(node: Node, draft: Draft) -> Tensor:
     _require_bytes(node)
-    error = worst_error(node, draft)
+    nudge, error = 0.0, worst_error(node, draft)
+    if _SAME <= error.float32 < 1:
+        nudge = centring_nudge(node, draft)
+        error = worst_error(node, draft, nudge)
     recognise(error.float32 < _SAME and error.fp16 < _NEXT)
-    return _island(node, draft)
+    return _island(node, draft, nudge)
 
 
 @rewrite(
@@ -122,9 +135,7 @@ def exact_average(node: Node, draft: Draft) -> Tensor:
         require(
             is_global and options.padding is Padding.VALID, "its window is large, but not the whole image"
         )
-        steps = draft.math(Op.MUL, _as_float(source, draft), 1 / source.scale)
-        whole = draft.math(Op.FLOOR, draft.math(Op.ADD, steps, 0.5))
-        draft.op(Op.MEAN, [whole, draft.integers([1, 2])], mean, keep_dims=True)
+        draft.op(Op.MEAN, [_whole_steps(source, draft), draft.integers([1, 2])], mean, keep_dims=True)
         mean = draft.math(Op.MUL, mean, source.scale)
     if count % 2 == 0 or options.padding is Padding.SAME:
         # Stored values round away from zero, and no mean that is not a tie is within the nudge of one.
@@ -135,6 +146,32 @@ def exact_average(node: Node, draft: Draft) -> Tensor:
             nudge = draft.math(Op.MAXIMUM, draft.math(Op.MINIMUM, stored, most), -most)
         mean = draft.math(Op.ADD, mean, nudge)
     return draft.op(Op.QUANTIZE, [mean], draft.tensor(node.output))
+
+
+@rewrite(
+    "island.mean",
+    ops=[Op.MEAN],
+    pattern="An 8-bit MEAN of up to 255 values that float32 computes alike for every possible sum",
+    replacement="DEQUANTIZE, the SUM of whole steps, arithmetic that rounds as integers do, and QUANTIZE",
+    any_size=True,
+)
+def exact_mean(node: Node, draft: Draft) -> Tensor:
+    source, output = node.input(0), node.output
+    _require_bytes(node)
+    axes = {axis % source.rank for axis in draft.value(node.input(1)).ravel().tolist()}
+    count = math.prod(fixed_shape([draft.shape(source)[axis] for axis in axes]))
+    require(0 < count <= MOST_AVERAGED, f"it averages over {MOST_AVERAGED} values")
+    factor = source.scale / output.scale / count
+    require(source.scale <= _MOST_MAGNIFICATION * output.scale, "it would be over one step off in fp16")
+    require(factor >= fp16.SMALLEST, "fp16 cannot hold its scale")
+    if (offset := mean_offset(node, draft, count, factor)) is None:
+        raise PreconditionError("some sum would be one step off")
+    require(count * 256 + abs(offset) <= fp16.LARGEST, "its sum could overflow fp16")
+    total = draft.tensor(output, dtype=DType.FLOAT32)
+    draft.op(Op.SUM, [_whole_steps(source, draft), node.input(1)], total, keep_dims=node.options.keep_dims)
+    # The ADD comes first: in fp16, XNNPACK gives 0 for a SUM that is multiplied by a constant.
+    steps = draft.math(Op.FLOOR, draft.math(Op.MUL, draft.math(Op.ADD, total, offset), factor))
+    return draft.op(Op.QUANTIZE, [draft.math(Op.MUL, steps, output.scale)], draft.tensor(output))
 
 
 @rewrite(
