@@ -34,9 +34,13 @@ def coverage(
         if not (given := as_list(model)):
             raise UsageError("the list of models is empty.")
         once = {each if isinstance(each, str | os.PathLike) else id(each): each for each in given}
-        models = (member for each in once.values() for member in bundle_members(each) or [each])
+        models = [member for each in once.values() for member in bundle_members(each) or [each]]
         results = tuple(
-            result for each in models for result in _cover(each, configs, request, is_survey=not config)
+            result
+            for number, each in enumerate(models, 1)
+            for result in _cover(
+                each, configs, request, number if len(models) > 1 else None, is_survey=not config
+            )
         )
     notices = dict.fromkeys((r.model.path, notice) for r in results for notice in r.placement_warnings)
     placed = {result.model.path for result in results}
@@ -46,7 +50,7 @@ def coverage(
 
 
 def _cover(
-    source: ModelSource, configs: Sequence[Config], request: Request, *, is_survey: bool
+    source: ModelSource, configs: Sequence[Config], request: Request, number: int | None, *, is_survey: bool
 ) -> Iterator[Result]:
     try:
         model = load_model(source)
@@ -55,7 +59,9 @@ def _cover(
     by_config = [list(_placed(model, config, request, is_survey=is_survey)) for config in configs]
     placed = list(filter(None, chain.from_iterable(zip_longest(*by_config))))
     offers = offer_fixes(
-        [(binding, result.placement) for binding, result in placed if binding], is_survey=is_survey
+        [(binding, result.placement) for binding, result in placed if binding],
+        is_survey=is_survey,
+        number=number,
     )
     return (result.with_offer(offers.get(binding)) if binding else result for binding, result in placed)
 

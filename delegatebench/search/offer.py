@@ -26,8 +26,13 @@ from delegatebench.search.prospects import has_placeholder, with_frozen_shapes
 _FEW_NODES = 100
 
 
-def offer_fixes(placed: Sequence[tuple[Binding, Plan | None]], *, is_survey: bool) -> dict[Binding, Offer]:
-    """A search costs several predictions. So a survey of a larger model stops at the first offer."""
+def offer_fixes(
+    placed: Sequence[tuple[Binding, Plan | None]], *, is_survey: bool, number: int | None = None
+) -> dict[Binding, Offer]:
+    """A search costs several predictions. So a survey of a larger model stops at the first offer.
+
+    One of several models has a number, which gives its command a file of its own.
+    """
     known = sorted(
         ((binding, plan) for binding, plan in placed if plan),
         key=lambda each: each[1].coverage.known_macs or 0,
@@ -37,14 +42,14 @@ def offer_fixes(placed: Sequence[tuple[Binding, Plan | None]], *, is_survey: boo
         is_brief = is_survey and plan.coverage.total_nodes > _FEW_NODES
         if is_brief and (plan.coverage.known_macs or 0) >= NEARLY_ALL and not plan.later_failures():
             continue
-        if offer := offer_fix(binding, plan):
+        if offer := offer_fix(binding, plan, number):
             offers[binding] = offer
             if is_brief:
                 break
     return offers
 
 
-def offer_fix(binding: Binding, plan: Plan | None) -> Offer | None:
+def offer_fix(binding: Binding, plan: Plan | None, number: int | None = None) -> Offer | None:
     if not (plan and plan.source == "predicted" and _may_be_fixed(binding) and _has_refused_node(plan)):
         return None
     frozen = {plan.subgraph: binding.resized_inputs} if binding.resized_inputs else {}
@@ -52,11 +57,11 @@ def offer_fix(binding: Binding, plan: Plan | None) -> Offer | None:
     with suppress(ModelError):  # It cannot be edited.
         search = Search(goal, [plan])
         if found := search.any_gain():
-            return _offer(binding, found)
+            return _offer(binding, found, number=number)
         is_open = bool(open_inputs(binding.entry.subgraph) or binding.prepared.dynamic)
         may_freeze = not frozen and (is_open or search.has_near_misses) and not has_placeholder(binding.model)
         if may_freeze and (found := Search(with_frozen_shapes(goal), [plan]).any_gain()):
-            return _offer(binding, found, "--freeze")
+            return _offer(binding, found, "--freeze", number=number)
     return None
 
 
@@ -93,10 +98,11 @@ def _has_refused_node(plan: Plan) -> bool:
     return any(node.later_failures or node.status != "delegated" for _, node in plan.counted_nodes())
 
 
-def _offer(binding: Binding, found: Candidate, *flags: str) -> Offer:
+def _offer(binding: Binding, found: Candidate, *flags: str, number: int | None = None) -> Offer:
     source, config = binding.model.as_stored.source, binding.config
     path = f"./{source.label}" if source.label.startswith("-") else source.label
-    saved = f"fixed{PurePath(source.bundled_as[0]).suffix}" if source.bundled_as else "fixed.tflite"
+    suffix = PurePath(source.bundled_as[0]).suffix if source.bundled_as else ".tflite"
+    saved = f"fixed-{number}{suffix}" if number else f"fixed{suffix}"
     own = config_words(config, without=("threads", "benchmark"))
     command, coverage = ["delegatebench", "fix", path, *own, *flags, "--save", saved], found.plans[0].coverage
     return Offer(command=shlex.join(command), macs=coverage.known_macs, partitions=coverage.partitions)

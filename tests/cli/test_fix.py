@@ -455,6 +455,16 @@ def test_coverage_and_run_end_with_a_command_that_works(tmp_path, monkeypatch, b
     assert "delegatebench fix" not in cli("coverage", "fixed.tflite", "-c", "xnnpack").stdout
 
 
+def test_each_of_several_models_is_offered_a_file_of_its_own(tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+    paths = [saved(model_of(SQUEEZED), tmp_path / folder, "model.tflite") for folder in "ab"]
+    lines = cli("coverage", *paths, "-c", "xnnpack").stdout.splitlines()
+    commands = [shlex.split(line) for line in lines if "--save" in line]
+    offered = {words[2]: words[-1] for words in commands}
+    assert offered == {str(paths[0]): "fixed-1.tflite", str(paths[1]): "fixed-2.tflite"}
+
+
 def test_rules_lists_the_rewrites_and_demo_shows_one():
     assert "RESIZE_NEAREST_NEIGHBOR" in unwrapped(cli("rules", "upsampling.resize").stdout)
     assert {"order.first", "island.float"} <= set(rewrites(cli_json("rules")))
