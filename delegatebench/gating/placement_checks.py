@@ -172,7 +172,7 @@ def _ops(name: str, plan: Plan, ops: Sequence[str], *, wanted: bool) -> Check:
 def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
     name, before, now = "max_new_undelegated", undelegated_count(old), undelegated_count(new)
     if before is None or now is None:
-        return _all_lost(old, new, changes, limit)
+        return _surely_lost(old, new, changes, limit)
     added = _newly_left(old, new, changes) if old.subgraphs and new.subgraphs else max(0, now - before)
     message = f"{added} newly left behind ({_bases(old, new)})"
     if added:
@@ -180,12 +180,16 @@ def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Chec
     return _judged(name, added <= limit, message, added, limit, [*changes.config, *_lost(changes)])
 
 
-def _all_lost(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
-    """A device's log may say that no node was delegated, and not how many there are."""
-    least = old.coverage.delegated_nodes or old.coverage.partitions or int(bool(old.coverage.nodes))
-    if new.coverage.nodes != 0 or least <= limit:
+def _surely_lost(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
+    """A device's log may say that all nodes were left, or some, and not how many."""
+    least, cause = 0, ""
+    if new.coverage.nodes == 0:
+        least = old.coverage.delegated_nodes or old.coverage.partitions or int(bool(old.coverage.nodes))
+        cause = f"no node is delegated now ({_bases(old, new)})"
+    elif old.coverage.nodes == 1 and new.coverage.leaves_nodes:
+        least, cause = 1, f"every node was delegated, and now only some are ({_bases(old, new)})"
+    if least <= limit:
         return None
-    cause = f"no node is delegated now ({_bases(old, new)})"
     message = f"at least {least} newly left behind, since {cause}; {limit} allowed"
     return _judged("max_new_undelegated", False, message, None, limit, changes.config)
 
@@ -194,10 +198,12 @@ def _newly_left(old: Plan, new: Plan, changes: Changes) -> int:
     """A rewrite replaces nodes that were left with others. Those are no loss, unless more work is left."""
     before, now = ([node.macs or 0 for _, node in _left_behind(plan)] for plan in (old, new))
     gone = sum(change.after is None for change in changes.nodes)
-    if sum(now) > sum(before) or not gone:
-        return len(changes.lost)
     # A node that was taken, and is now refused in its own right, counts whatever else was won.
     refused = sum(change.before == "delegated" and change.after != "dropped" for change in changes.lost)
+    if old.later_failures() and not new.later_failures():  # A new node may be what lets the model run.
+        return sum(change.before is not None for change in changes.lost)
+    if sum(now) > sum(before) or not gone:
+        return len(changes.lost)
     return refused if sum(now) < sum(before) else max(refused, len(changes.lost) - gone)
 
 
@@ -205,12 +211,27 @@ def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check
     name, before, now = "max_new_partitions", partition_count(old), partition_count(new)
     if before is None or now is None:
         return None
-    added = now - max(before, 1)  # Going from no delegation to some is no regression.
+    # Going from no delegation to some is no regression, in the model or in a subgraph that it calls.
+    added = now - max(before + _first_partitions(old, new), 1)
     message = f"{before} before, {now} now ({_bases(old, new)})"
     if added > 0:
         message += f"; {limit} more allowed"
     causes, splitters = [*changes.config, *_lost(changes)], [] if changes.lost else _splitters(new)
     return _judged(name, added <= limit, message, max(0, added), limit, causes, splitters)
+
+
+def _first_partitions(old: Plan, new: Plan) -> int:
+    """How many subgraphs ran without the delegate, and now have a partition."""
+
+    def uses_delegate(plan: Plan) -> dict[tuple[int, str], bool]:
+        return {
+            (graph.index, graph.name): any(node.status == "delegated" for node in graph.nodes)
+            for graph in plan.subgraphs
+            if graph.counted
+        }
+
+    before = uses_delegate(old)
+    return sum(is_used and before.get(graph) is False for graph, is_used in uses_delegate(new).items())
 
 
 def _bases(old: Plan, new: Plan) -> str:

@@ -94,6 +94,7 @@ class Coverage(Record):
     boundary_bytes: int | None = None  # Between this backend's partitions and other nodes.
     unknown_cost_nodes: int = 0
     known_macs: float | None = None  # The share among nodes of known cost; `macs` is None beside others.
+    leaves_nodes: bool | None = None  # True where a device's log says so, and not what share.
 
     @field_serializer(*_COUNTS)
     def _null_unless_given(self, count: int, info: FieldSerializationInfo) -> int | None:

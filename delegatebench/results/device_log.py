@@ -39,6 +39,7 @@ class LoggedDelegate(Record):
     subgraphs: dict[int, NodeCounts] = {}  # noqa: RUF012
     refusals: tuple[LoggedRefusal, ...] = ()
     is_undone: bool = False  # The model could not be prepared, so it runs nothing.
+    is_partial: bool = False  # The tool says that it left some nodes.
 
     @property
     def has_counts(self) -> bool:

@@ -280,6 +280,44 @@ def test_an_apps_second_try_is_a_result_of_its_own():
     assert (second.delegates[0].counts_in(0).delegated_nodes, second.failure) == (12, None)
 
 
+@pytest.mark.parametrize(
+    ("created", "backend"),
+    [(GPU_CREATED, "android-gpu"), ("Created TensorFlow Lite delegate for Metal.", "metal")],
+)
+def test_a_delegate_that_an_app_creates_and_that_replaces_nothing_took_no_node(log, created, backend):
+    report = cli_json("import-log", log(logcat(created, XNNPACK_CREATED, XNNPACK)))
+    (result,) = report["results"]
+    coverage = result["placement"]["coverage"]
+    assert (result["config"]["backend"], coverage["nodes"], coverage["total_nodes"]) == (backend, 0, 12)
+    assert codes(report) == {"nothing_delegated"}
+
+
+@pytest.mark.parametrize(("again", "first"), [([], "xnnpack"), ([GPU_CREATED], "android-gpu")])
+def test_a_delegate_may_be_created_for_a_later_model(again, first):
+    runs = parse_log(logcat(GPU_CREATED, XNNPACK, *again, GPU, ONE_KERNEL))
+    assert [run.delegates[0].backend for run in runs] == [first, "android-gpu"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        applied("GPU"),
+        applied("GPU").partition(" w/")[0],
+        "Replacing 8 node(s) with delegate (TfLiteGpuDelegateV2) node, yielding 2 partitions.",
+    ],
+)
+def test_a_model_that_was_delegated_completely_and_now_partially_fails_a_gate(log, tmp_path, line):
+    whole = (
+        "Explicitly applied GPU delegate, and the model graph will be completely executed by the delegate."
+    )
+    old, new = tmp_path / "old.json", tmp_path / "new.json"
+    for text, file in ((whole, old), (line, new)):
+        cli("import-log", log(benchmark(text)), "--output", file)
+    said = unwrapped(cli("gate", new, "--baseline", old, status=1).stdout)
+    assert "max_new_undelegated: at least 1 newly left behind" in said
+    cli("gate", old, "--baseline", new)
+
+
 FAILED_RUNS = {
     "signal": (crash(), "SIGSEGV"),
     "uncaught": (crash(tag="AndroidRuntime", line="FATAL EXCEPTION: main"), "FATAL EXCEPTION"),

@@ -2,8 +2,12 @@
 
 import pytest
 
+import delegatebench as db
 from delegatebench.errors import EngineCrashError
+from delegatebench.model import DType, Op
+from delegatebench.model.editor import Editor
 from tests.support.cli import cli, cli_json, saved, unwrapped
+from tests.support.control_flow import counted_loop
 from tests.support.faults import dense_chain, inject
 from tests.support.gates import SPLIT, WHOLE, Machine, by_node_count, chain, checks, statuses, write_result
 from tests.support.runtimes import arithmetic, delegate_library
@@ -88,6 +92,37 @@ def test_a_baseline_alone_checks_nodes_partitions_and_time(whole, split, machine
     assert all("running_total" in check["details"][0] for check in failed)
     back = cli_json("gate", whole, "--baseline", split)["checks"]
     assert {check["status"] for check in back if check["name"].startswith("max_")} == {"pass"}
+
+
+def placement_statuses(tmp_path, old, new, backend):
+    old, new = saved(old, tmp_path, "old.tflite"), saved(new, tmp_path, "new.tflite")
+    found = statuses(db.gate(new, backend, baseline=old).to_dict())
+    return found["max_new_undelegated"], found["max_new_partitions"]
+
+
+def test_a_loops_first_partition_is_no_regression(tmp_path, machine):
+    def loop(op):
+        model = counted_loop(work=lambda body, x: body.op(op, [x]))
+        editor = Editor(model, 0)
+        editor.node(Op.ABS, [model.subgraphs[0].inputs[0]], [editor.tensor((2, 3), name="size")])
+        return editor.finish()
+
+    old, new = loop(Op.ZEROS_LIKE), loop(Op.NEG)
+    assert [db.partition(each, db.load_config("xnnpack")).coverage.partitions for each in (old, new)] == [
+        1,
+        2,
+    ]
+    assert placement_statuses(tmp_path, old, new, "xnnpack") == ("pass", "pass")
+
+
+def test_a_node_that_fix_adds_to_cure_a_later_failure_is_no_regression(tmp_path):
+    def add_the_counter(body, x):
+        return body.op(Op.ADD, [x, body.op(Op.CAST, [body.inputs[0]], dtype=DType.FLOAT32)])
+
+    failing = counted_loop(limit=None, work=add_the_counter)
+    fixed = db.fix(failing, db.load_config("metal"), freeze=True).model
+    assert any(node.op is Op.RESHAPE for node in fixed.subgraphs[2].nodes)
+    assert placement_statuses(tmp_path, failing, fixed, "metal") == ("pass", "pass")
 
 
 def test_a_limit_replaces_the_default_for_its_own_figure(whole, split, machine):

@@ -3,7 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from delegatebench.upstream.device_log.delegation import GPU_KERNELS, REPLACING, gives_gpu_nodes, numbers
+from delegatebench.backends.backend import DEFAULT_DELEGATE
+from delegatebench.upstream.device_log.delegation import (
+    GPU_KERNELS,
+    REPLACING,
+    created_family,
+    gives_gpu_nodes,
+    numbers,
+)
 from delegatebench.upstream.device_log.failures import (
     DEFAULT_IGNORED,
     OPENGL_FALLBACK,
@@ -11,6 +18,7 @@ from delegatebench.upstream.device_log.failures import (
     is_failure,
     is_refusal,
 )
+from delegatebench.upstream.device_log.names import family, identify
 
 
 def model_loads(messages: Iterable[tuple[str | None, str]]) -> Iterator[list[str]]:
@@ -18,7 +26,21 @@ def model_loads(messages: Iterable[tuple[str | None, str]]) -> Iterator[list[str
     for process, line in messages:
         by_process[process].append(line)
     for lines in by_process.values():
-        yield from _loads(lines)
+        yield from _without_early_creations(list(_loads(lines)))
+
+
+def _without_early_creations(loads: list[list[str]]) -> list[list[str]]:
+    """An app may create a delegate, and load other models before the one that it is for."""
+    unused: dict[str, tuple[list[str], str]] = {}  # The load and the line that created each.
+    for load in loads:
+        used = {family(identify(found["name"]).backend) for found in map(REPLACING.search, load) if found}
+        created = {kind: (load, line) for line in load if (kind := created_family(line))}
+        for kind in used.intersection(unused).difference(created, [DEFAULT_DELEGATE]):
+            earlier, line = unused[kind]
+            if not any(map(_ends_a_load, earlier)):
+                earlier.remove(line)
+        unused = {kind: place for kind, place in (unused | created).items() if kind not in used}
+    return loads
 
 
 def _loads(lines: Iterable[str]) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import PureWindowsPath
 
 from delegatebench.backends.backend import DEFAULT_DELEGATE
@@ -67,6 +68,7 @@ class _Delegate:
     refusals: dict[LoggedRefusal, None] = field(default_factory=dict)
     is_announced: bool = False
     is_undone: bool = False
+    is_partial: bool = False
 
     def count(self, counts: dict[str, int], subgraph: int | None = None) -> None:
         """Of two figures for one thing the first counts: later ones are another subgraph's."""
@@ -102,6 +104,16 @@ class Delegation:
         for backend in () if self._delegates else [*self._hints, *sorted(self._created)][:1]:
             self._delegates[backend] = _Delegate()
         return bool(self._delegates)
+
+    def note_idle(self) -> None:
+        """A delegate that takes no node logs only its creation, and the default one then sees every node."""
+        chosen = [name for name in (*self._hints, *sorted(self._created)) if name != DEFAULT_DELEGATE]
+        if chosen and self._delegates.keys() == {DEFAULT_DELEGATE}:
+            idle = _Delegate()
+            for subgraph, counts in self._delegates[DEFAULT_DELEGATE].counts.items():
+                total = {key: count for key, count in counts.items() if key == "total_nodes"}
+                idle.count({"delegated_nodes": 0, **total}, subgraph)
+            self._delegates = {chosen[0]: idle} | self._delegates
 
     def read(self, line: str) -> bool:
         """Whether the line is one of these."""
@@ -154,6 +166,7 @@ class Delegation:
             if whole is not part:
                 whole.name = whole.name or part.name
                 whole.refusals |= part.refusals
+                whole.is_partial |= part.is_partial
                 for subgraph, counts in part.counts.items():
                     whole.count(counts, subgraph)
         for backend in (
@@ -176,6 +189,7 @@ class Delegation:
             subgraphs={index: own for index, own in counts.items() if index is not None},
             refusals=tuple(delegate.refusals),
             is_undone=delegate.is_undone,
+            is_partial=delegate.is_partial,
         )
 
     def _replaced(self, found: re.Match[str]) -> None:
@@ -196,7 +210,9 @@ class Delegation:
             delegate.count({"partitions": 1, "all_partitions": 1})
         elif found["extent"] == "not":
             delegate.count({"partitions": 0, "delegated_nodes": 0})
-        elif found["kernels"]:
+        elif found["extent"] == "partially":
+            delegate.is_partial = True
+        if found["kernels"]:
             delegate.count({"partitions": int(found["kernels"])})
 
     def _named(self, name: str) -> _Delegate:
@@ -212,6 +228,13 @@ class Delegation:
         delegate = self._delegates.setdefault(identify(name).backend, _Delegate())
         delegate.name = delegate.name or name
         return delegate
+
+
+def created_family(line: str) -> str | None:
+    """Of the delegate whose creation the line tells of."""
+    announced = (each.name for each in _ANNOUNCING if each.upstream.announcement in line)
+    hinted = (identify(name).backend for text, name in _HINTS.items() if text in line)
+    return next(map(family, chain(announced, hinted)), None)
 
 
 def gives_gpu_nodes(replacing: re.Match[str]) -> bool:

@@ -111,7 +111,9 @@ class _Importer:
         evidence = Evidence(log=run, device=counts, predicted=predicted and _comparable(predicted, counts))
         if binding and _has_size_of(binding.model, run):
             counts = _unfolded(counts, len(binding.entry.subgraph.nodes))
-        info, observed = ModelInfo(path=run.graph or self.label), _observed(backend, subgraph, counts)
+        is_partial = any(delegate.is_partial for delegate in run.delegates[:1])
+        info = ModelInfo(path=run.graph or self.label)
+        observed = _observed(backend, subgraph, counts, is_partial=is_partial)
         objections = [] if run.failure else [*_disagreement(evidence)]
         if model and _has_size_of(model, run):
             info = ModelInfo.of(model)
@@ -233,7 +235,7 @@ def fits(run: LoggedRun, backend: str) -> bool:
     return logged == backend or (family(logged) == family(backend) and not is_named)
 
 
-def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
+def _observed(backend: str, subgraph: int, counts: NodeCounts, *, is_partial: bool) -> Plan | None:
     """A log has counts, but never says which nodes. It has a share of MACs only if that is all or none."""
     known = counts.model_dump(include={"delegated_nodes", "total_nodes", "partitions"}, exclude_none=True)
     share = None
@@ -243,6 +245,8 @@ def _observed(backend: str, subgraph: int, counts: NodeCounts) -> Plan | None:
         share = float(counts.partitions > 0)
     elif counts.cpu_nodes == 0:
         share = 1.0
+    if share is None and (is_partial or counts.cpu_nodes or (counts.all_partitions or 0) > 1):
+        known["leaves_nodes"] = True
     coverage = Coverage(nodes=share, macs=share if share in (0, 1) else None, **known)
     plan = Plan(backend=backend, source="observed", subgraph=subgraph, coverage=coverage, subgraphs=())
     return plan if known else None

@@ -203,6 +203,8 @@ class _Run:
         has_failed = self._failures.has_failed
         if has_failed or self._failures.has_crashed:
             has_failed |= self._delegation.assume_applied()
+        else:
+            self._delegation.note_idle()
         return LoggedRun(
             tool=APP,
             not_loaded=self._not_loaded,
