@@ -1,7 +1,8 @@
 """Fuzzes one parser with atheris: each outcome must be a result or a typed error, in bounded time and memory.
 
 Usage: python -m scripts.fuzz TARGET CORPUS_DIR [libFuzzer flags, such as -max_total_time=600]
-Targets: model, c_array, rewrite, config, gate, log, app, labels, arrays, wav and reply.
+Targets: model, c_array, metadata, llm_settings, rewrite, config, gate, log, app, labels, arrays, wav, reply,
+compiler_log and compiler_output.
 Needs the extra [fuzz]. Files that are already in CORPUS_DIR join the seeds. Keep each finding as a test.
 """
 
@@ -17,10 +18,17 @@ from pathlib import Path
 import atheris
 import numpy as np
 
-from tests.support import c_source, device_logs
+from tests.support import c_source, device_logs, metadata
 
 with atheris.instrument_imports(include=["delegatebench", "yaml"]):
+    from delegatebench.backends.compiler_process import Finished
+    from delegatebench.backends.micro.compiler.trials import Trial
+    from delegatebench.backends.qualcomm.compiler import log as qualcomm_log
+    from delegatebench.backends.qualcomm.compiler.output import read_output
+    from delegatebench.backends.qualcomm.compiler.partitions import Partitioning
+    from delegatebench.backends.qualcomm.compiler.tool import OUTPUT_FILE
     from delegatebench.backends.registry import predicted_backends
+    from delegatebench.backends.tags import tagged, untagged
     from delegatebench.commands.inspect import inspect_model
     from delegatebench.config.binding import Binding
     from delegatebench.config.document import Document
@@ -33,7 +41,9 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.inputs.samples import DataFeed
     from delegatebench.model import Op
     from delegatebench.model.builder import GraphBuilder
+    from delegatebench.model.llm_settings import LlmSettings
     from delegatebench.model.loader import load_model
+    from delegatebench.model.writer import serialize
     from delegatebench.partitioning.planner import predict
     from delegatebench.runtime.protocol import Message, ProtocolError, receive, send
     from delegatebench.search.candidates import Goal, Search
@@ -43,8 +53,10 @@ with atheris.instrument_imports(include=["delegatebench", "yaml"]):
     from delegatebench.upstream.apps import ios_flags
     from delegatebench.upstream.device_log.importer import import_runs
     from delegatebench.upstream.device_log.parser import parse_log
+    from tests.cli.test_field_logs import FAILED_LOADS
     from tests.rewrite.cases import MATCHES
     from tests.rewrite.forcing import built
+    from tests.upstream.test_litert_profile import HEADING
 
     CONFIGS = [load_config(backend.name) for backend in predicted_backends()]
 
@@ -67,12 +79,55 @@ def model_seeds():
     return [*models, bundle.getvalue()]
 
 
+def read_described(path):
+    """The metadata and the packed files, as `inspect` and `--labels` use them."""
+    binding = Binding(load_model(path), CONFIGS[0])
+    inspect_model(binding).to_dict()
+    ModelClasses.of(binding)
+
+
+def metadata_seeds():
+    inputs = [metadata.image([127.5], [127.5]), metadata.sound(16000), metadata.values_in(0, 1)]
+    outputs, files = [metadata.labelled("labels.txt")], {"labels.txt": "\n".join("abcdefgh")}
+    return [bytes(metadata.described(SMALL.model, [each], outputs, files).source.content) for each in inputs]
+
+
+def read_compiler_log(path):
+    """As Qualcomm's, and as TFLite Micro's."""
+    text = path.read_text(errors="replace")
+    qualcomm_log.refusals(text), qualcomm_log.plugin_errors(text), qualcomm_log.fault_in_model(text)
+    qualcomm_log.partition_count(text)
+    untagged(qualcomm_log.last_words(Finished(1, text, "")), SMALL.model)
+    for part in qualcomm_log.by_partition(text):
+        dict(qualcomm_log.traffic(part))
+    Trial(1, text).said(of_one_node=True)
+
+
+def compiler_log_seeds():
+    tag = tagged(SMALL.model).subgraphs[0].outputs[0].name
+    return [
+        f"<E> {tag} has no type\nERROR: [Qnn] QNN op validation failed: op (type=Abs)\n"
+        f'LiteRT Op #0 ABS\n  Inputs:\n    [0] x\n  Outputs:\n    [0] name="{tag}"\n'.encode(),
+        f"ERROR: [model_load.cc:1] bad {tag}\n└ detail\n".encode(),
+        b"Partitioning yielded 1 new subgraphs\nEntry point name: qnn_partition_0\nspill_bytes=12\n",
+        b"kernels/abs.cc:12 Type INT32 not supported.\nNode ABS (number 0) failed to prepare\n",
+    ]
+
+
+def read_compiler_output(path):
+    path.replace(path.with_name(OUTPUT_FILE))
+    Partitioning(SMALL.model).read(read_output(path.parent), 0)
+
+
 def read_log(path):
     import_runs(parse_log(path.read_text(errors="replace")), "log").to_dict()
 
 
 def log_seeds():
     logs = [device_logs.hexagon_log() + device_logs.PROFILE, device_logs.OLDEST, device_logs.LITERT_SUMMARY]
+    summary = "Model initialization: 1.00 ms\nInference (avg): 100 ms (9 runs)"
+    logs.append(f"{summary}\n{HEADING}\nWHILE 0.000 5.000 5.000 100.000% 0.000% 0.000 10 [Builtin]:0\n")
+    logs += [text for text, *_ in FAILED_LOADS.values()]
     prefixed = [
         "".join(f"01-02 03:04:05.678  9  9 I tflite  : {line}" for line in log.splitlines(True))
         for log in logs
@@ -186,6 +241,13 @@ TARGETS = {
         ],
     ),
     "c_array": (lambda path: load_model(with_suffix(path, ".cc")), c_array_seeds),
+    "metadata": (read_described, metadata_seeds),
+    "llm_settings": (
+        lambda path: LlmSettings.of(path.read_bytes(), path.read_bytes()),
+        lambda: [b"\x28\x80\x08\x0a\x04\x1a\x02\x18\x10"],
+    ),
+    "compiler_log": (read_compiler_log, compiler_log_seeds),
+    "compiler_output": (read_compiler_output, lambda: [bytes(serialize(tagged(SMALL.model)))]),
     "log": (read_log, log_seeds),
     "model": (read_model, model_seeds),
     "config": (

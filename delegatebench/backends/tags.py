@@ -9,7 +9,7 @@ from dataclasses import replace
 from delegatebench.model import Model, Node, Subgraph, Tensor
 from delegatebench.model.names import readable
 
-_TAG = re.compile(r"@(\d+)\.(\d+)@")
+_TAG = re.compile(r"@(\d{1,9})\.(\d{1,9})@")
 
 
 def tagged(model: Model) -> Model:
@@ -22,7 +22,9 @@ def tagged(model: Model) -> Model:
 
 def untagged(text: str, model: Model) -> str:
     def name(tag: re.Match[str]) -> str:
-        tensor = model.subgraphs[int(tag[1])].tensors[int(tag[2])]
+        if not (place := place_named(tag[0], model)):
+            return tag[0]
+        _, tensor = place
         return " ".join(readable(tensor.name).split()) or f"tensor {tensor.index}"
 
     return _TAG.sub(name, text)
@@ -31,15 +33,18 @@ def untagged(text: str, model: Model) -> str:
 def tensor_named(name: str, graph: Subgraph) -> Tensor | None:
     """The tensor that the compiler means by a name. None for one that it made."""
     tag = _TAG.fullmatch(name)
-    return graph.tensors[int(tag[2])] if tag and int(tag[1]) == graph.index else None
+    if tag and int(tag[1]) == graph.index and int(tag[2]) < len(graph.tensors):
+        return graph.tensors[int(tag[2])]
+    return None
 
 
 def place_named(name: str, model: Model) -> tuple[Subgraph, Tensor] | None:
     """For a compiler that moves tensors between subgraphs."""
-    if not (tag := _TAG.fullmatch(name)):
+    if not (tag := _TAG.fullmatch(name)) or int(tag[1]) >= len(model.subgraphs):
         return None
     graph = model.subgraphs[int(tag[1])]
-    return graph, graph.tensors[int(tag[2])]
+    tensor = tensor_named(name, graph)
+    return (graph, tensor) if tensor else None
 
 
 def producer_named(name: str, graph: Subgraph) -> Node | None:
