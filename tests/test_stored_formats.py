@@ -13,6 +13,7 @@ from delegatebench.reports.formats import FORMATS, render
 from delegatebench.results.saved import load_report, parse_report, report_types
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
+OF_0_2_0 = V1.with_name("v1-0.2.0")
 
 
 def assert_kept(stored, loaded):
@@ -32,7 +33,22 @@ def assert_kept(stored, loaded):
 
 @pytest.mark.parametrize("command", [*report_types(), "ethos-u"])
 def test_results(command):
-    path = V1 / f"{command}.json"
+    assert_opens_whole(V1 / f"{command}.json")
+
+
+@pytest.mark.parametrize("path", sorted(OF_0_2_0.glob("*.json")), ids=lambda path: path.stem)
+def test_results_of_0_2_0(path):
+    assert_opens_whole(path)
+
+
+def test_configs_and_gates_mean_what_they_did_to_0_2_0(monkeypatch):
+    monkeypatch.chdir(OF_0_2_0 / "configs")
+    as_read = json.loads(Path("as_read.json").read_text())
+    assert_kept(as_read.pop("gates.yaml"), Document.read(Path("gates.yaml")).validate(GateFile).to_dict())
+    assert_kept(as_read, {name: db.load_config(name).to_dict() for name in as_read})
+
+
+def assert_opens_whole(path):
     report = load_report(path)
     assert_kept(json.loads(path.read_text()), report.to_dict())
     assert all(render(report, name) for name in FORMATS)
