@@ -14,7 +14,7 @@ import yaml
 import delegatebench as db
 from delegatebench.config.document import Document
 from delegatebench.gating.limits import GateFile
-from tests.support.cli import cli, unwrapped
+from tests.support.cli import QUICK, cli, unwrapped
 from tests.support.device_logs import hexagon_log
 
 ROOT = Path(__file__).parent.parent
@@ -23,7 +23,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").r
 
 def examples(language):
     return [
-        pytest.param(code, id=f"{page.stem}-{number}")
+        pytest.param(code, id=f"{page.relative_to(ROOT)}-{number}")
         for page in PAGES
         for number, code in enumerate(
             re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
@@ -41,7 +41,6 @@ def project(tmp_path_factory):
         (root / directory).symlink_to(ROOT / directory)
     for name in ("model.tflite", "old.tflite", "new.tflite"):
         shutil.copy(ROOT / "models" / "tiny_cnn_int8.tflite", root / name)
-    shutil.copy(ROOT / "configs" / "xnn.yaml", root)
     image = np.random.default_rng(0).integers(-128, 128, (1, 96, 96, 3), np.int8)
     np.savez(root / "inputs.npz", image=image)
     (scores,) = db.Session(db.load_model(root / "model.tflite"), db.load_config("cpu")).run([image])
@@ -50,9 +49,8 @@ def project(tmp_path_factory):
     (root / "device.log").write_text(hexagon_log(delegated=13, total=13, partitions=1, size_mb=size_mb))
     (root / "adb").write_text("#!/bin/sh\ncat device.log\n")
     (root / "adb").chmod(0o755)
-    for name in ("today", "last-week", "last_release"):
-        device = ("--device", "Pixel 4", "--model", root / "model.tflite")
-        cli("import-log", root / "device.log", *device, "--output", root / f"{name}.json")
+    device = ("--device", "Pixel 4", "--model", root / "model.tflite")
+    cli("import-log", root / "device.log", *device, "--output", root / "last_release.json")
     identity = "-c user.name=test -c user.email=test@example.com"
     script = f"git init -qb main && git add . && git {identity} commit -qm models && git branch origin/main"
     subprocess.run(script, shell=True, cwd=root, check=True)
@@ -77,9 +75,15 @@ def test_shown_output_is_the_real_output(project, code, monkeypatch):
     monkeypatch.chdir(project)
     for session in code.split("$ delegatebench ")[1:]:
         command, *shown = session.splitlines()
-        printed = cli(*command.split(), status=1 if "Gate: fail" in shown else 0).stdout
+        printed = cli(*command.split(), status=1 if re.search("Gate: fail|disagrees", session) else 0).stdout
         for line in shown:
             assert unwrapped(line) in unwrapped(printed)
+
+
+@pytest.mark.parametrize("code", examples("console varies"))
+def test_examples_that_show_a_time_run(project, code, monkeypatch):
+    monkeypatch.chdir(project)
+    cli(*code.splitlines()[0].removeprefix("$ delegatebench ").split(), *QUICK, "--max-secs", "1")
 
 
 @pytest.mark.parametrize("code", examples("python"))
@@ -98,7 +102,7 @@ def test_yaml_examples(code):
         assert "delegatebench gate" in code  # A CI system's own file.
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page

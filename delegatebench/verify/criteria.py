@@ -1,4 +1,4 @@
-"""Every rule for "close enough". docs/reference/criteria.md is generated from this table."""
+"""Every rule for "close enough". The table in docs/concepts/correctness.md is generated from this one."""
 
 from dataclasses import dataclass, replace
 

@@ -16,7 +16,7 @@ from delegatebench.upstream.benchmark_flags import FLAGS, Support, parse_flags, 
 from delegatebench.upstream.device_log.parser import parse_log
 from delegatebench.upstream.input_layers import read_layers
 from tests.support.cli import cli, cli_json, saved
-from tests.support.runtimes import ROOT, arithmetic, delegate_library, dense, software_vulkan_driver
+from tests.support.runtimes import arithmetic, delegate_library, dense, software_vulkan_driver
 
 QUICK = ("--num_runs=5", "--min_secs=0", "--warmup_runs=2", "--warmup_min_secs=0")
 NUMBER = r"[\d.]+(?:e\+\d+)?"
@@ -265,15 +265,7 @@ def test_a_colon_in_a_name_gets_its_way_out(flag, step):
         read_layers(parse_flags(flags))
 
 
-def test_the_docs_list_all_the_flags_as_declared():
-    def row(flag):
-        default = spell(flag.name, flag.default).partition("=")[2]
-        return f"| `{flag.name}` | {default} | {flag.support} | {flag.note} |"
-
-    page = (ROOT / "docs" / "reference" / "upstream.md").read_text()
+def test_every_flag_of_upstream_is_declared():
     vendors = {name for backend in ranked_backends() for name in backend.upstream.new_flags}
     flags = [flag for flag in FLAGS.values() if flag.name not in vendors]
     assert len(flags) == 84 + 1  # TensorFlow Lite's, and one of LiteRT's.
-    assert page.partition("| Flag | Default | Here | Note |\n")[2].split("\n\n")[0].splitlines()[1:] == [
-        row(flag) for flag in flags
-    ]

@@ -46,7 +46,7 @@ def command(arguments: tuple[str, ...], allow_library: bool, timeout: float | No
     """Stand in for upstream's benchmark_model.
 
     It takes upstream's flags and defaults, runs the real LiteRT, and prints upstream's log lines. A flag that
-    it cannot honour is refused by name; docs/reference/upstream.md lists them all.
+    it cannot honour is refused by name; docs/reference/benchmark-flags.md lists them all.
 
     \b
     Examples:
