@@ -4,15 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain, islice
 
 from delegatebench import codes
 from delegatebench.backends.numerics import Numerics
 from delegatebench.backends.registry import get_backend
 from delegatebench.config.binding import Binding
+from delegatebench.engines.numpy.memory import reuse_freed_memory
+from delegatebench.engines.numpy.threads import BlasThreads
 from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpError
 from delegatebench.evaluate.bindings import reference_binding, without_caches
 from delegatebench.evaluate.excerpts import (
+    QUICK_AT_ONCE,
     cut_hides_result,
     excerpt_binding,
     held_back,
@@ -25,8 +28,8 @@ from delegatebench.inputs.generators import Faded
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
-from delegatebench.model import Array, DType, Node, Op
-from delegatebench.model.editing import excerpt, with_outputs
+from delegatebench.model import Array, DType, Node, Op, Shape, Tensor
+from delegatebench.model.editing import excerpt, with_outputs, with_suppliers
 from delegatebench.notices import Notice
 from delegatebench.progress import advance, announce
 from delegatebench.results.report import Agreement, OutputHealth
@@ -38,12 +41,11 @@ from delegatebench.verify.agreement import (
     CONSTANT_OUTPUT,
     NodeCheck,
     by_index,
-    end_to_end,
-    may_drift,
     node_checks,
 )
 from delegatebench.verify.dynamic_range import against_exact, quantizes_inputs
 from delegatebench.verify.health import health_of, is_constant
+from delegatebench.verify.verdict import Exposure, Verdict
 
 MOST_PROBES = 8
 MOST_KEPT_BYTES = 32 << 20  # A larger model is not held by two engines at once.
@@ -98,9 +100,14 @@ def is_reference(observation: Observation) -> bool:
     return observation.engine == "numpy" and is_plain
 
 
+def calls_are_independent(binding: Binding) -> bool:
+    """No call leaves anything for the next: no variable, and no place in a series of random numbers."""
+    return not is_stateful(binding) and all(node.op not in _RANDOM for node in binding.reachable_nodes)
+
+
 def keep_reference(worker: Worker, binding: Binding) -> None:
     """The worker has the reference open. Without state, a check of nodes can use it as it is."""
-    if binding.model.source.size <= MOST_KEPT_BYTES and not is_stateful(binding):
+    if binding.model.source.size <= MOST_KEPT_BYTES and calls_are_independent(binding):
         worker.keep(binding)
 
 
@@ -115,13 +122,6 @@ def probed_health(worker: Worker, binding: Binding, outputs: Calls) -> tuple[Out
         if all(output.follows_input for output in health_of(binding, outputs, probes)):
             break
     return health_of(binding, outputs, probes)
-
-
-class Exposure(NamedTuple):
-    """One call with every tensor exposed."""
-
-    observed: Mapping[int, Array]  # The engine's tensors, by index. Of a large model, only its outputs.
-    checks: Sequence[NodeCheck]  # Each node, recomputed from those.
 
 
 @dataclass
@@ -148,132 +148,199 @@ class Checker:
 
     def agreement(self, engine: str, actual: Calls) -> Agreement:
         """End to end; failing that, node by node where rounding or picking lets correct outputs drift."""
-        found = [end_to_end(self.binding, *pair) for pair in zip(actual, self.expected, strict=True)]
+        return self.agreements(engine, actual, len(self.calls))[0]
 
-        def of_call(call: int, detail: str | None = None, by_node: NodeCheck | None = None) -> Agreement:
-            return found[call].agreement(detail, by_node, call=call, calls=len(found))
+    def agreements(self, engine: str, actual: Calls, length: int) -> list[Agreement]:
+        """Of each sample, which is `length` of the calls. Several must be independent of each other."""
+        spans = [slice(start, start + length) for start in range(0, len(self.calls), length)]
+        verdicts = [Verdict(self.binding, actual[span], self.expected[span]) for span in spans]
+        doubted = {
+            verdict: self.calls[span]
+            for verdict, span in zip(verdicts, spans, strict=True)
+            if verdict.needs_nodes
+        }
+        cleared = self._cleared_in_stretches(engine, doubted) if doubted else {}
 
-        worst = max(range(len(found)), key=lambda call: found[call].usage)
-        first_off = next((call for call, each in enumerate(found) if not each.ok), worst)
-        if found[worst].ok or not may_drift(self.binding):
-            return of_call(first_off)
-        if any(each.is_all_nan for each in found):
-            return of_call([each.is_all_nan for each in found].index(True))
+        def agreement(verdict: Verdict) -> Agreement:
+            if verdict not in doubted or verdict in cleared:
+                return cleared.get(verdict) or verdict.end_to_end()
+            try:
+                return verdict.by_node(replace(self, calls=doubted[verdict], known=None).check_nodes(engine))
+            except WORKER_LOST:
+                raise
+            except DelegateBenchError as error:
+                return verdict.without_nodes(f"the node-by-node check could not run: {error}")
+
+        return list(map(agreement, verdicts))
+
+    def _cleared_in_stretches(
+        self, engine: str, doubted: Mapping[Verdict, Calls]
+    ) -> dict[Verdict, Agreement]:
+        """They need little memory, and samples share them. Only a pass counts: a cut may be at fault."""
+        is_here = not self.worker.target.device(engine, self.binding.config)  # A device pays for each start.
+        if not (parts := stretches(self.binding, QUICK_AT_ONCE if is_here else None)):
+            return {}
         try:
-            exposures = self.check_nodes(engine)
+            exposures = iter(self._check_in_stretches(engine, parts, list(chain(*doubted.values()))))
         except WORKER_LOST:
             raise
-        except DelegateBenchError as error:
-            return of_call(first_off, f"the node-by-node check could not run: {error}")
-        for call, (observed, checks) in enumerate(exposures):
-            if failed := next((check for check in checks if not check.ok), None):
-                return of_call(call, f"{failed.node} is {failed.difference}", failed)
-            exposed = [observed[tensor.index] for tensor in self.binding.entry.subgraph.outputs]
-            if not checks or not end_to_end(self.binding, exposed, actual[call]).ok:
-                return of_call(
-                    max(call, first_off), "exposing the nodes' outputs changes the engine's result"
-                )
-        furthest = max((check for each in exposures for check in each.checks), key=lambda check: check.usage)
-        return of_call(worst, f"the worst node is {furthest.difference}", furthest)
+        except DelegateBenchError:
+            return {}
+        found = {each: each.by_node(list(islice(exposures, len(calls)))) for each, calls in doubted.items()}
+        is_final = bool(stretches(self.binding))  # The model is too large for any other check.
+        return {verdict: agreement for verdict, agreement in found.items() if agreement.ok or is_final}
 
     def check_nodes(self, engine: str) -> list[Exposure]:
         if parts := stretches(self.binding):
-            return [self._check_in_stretches(engine, parts, inputs) for inputs in self.calls]
+            return self._check_in_stretches(engine, parts, self.calls)
         return self._check_at_once(engine)
 
     def _check_in_stretches(
-        self, engine: str, parts: Sequence[Sequence[Node]], inputs: Sequence[Array]
-    ) -> Exposure:
+        self, engine: str, parts: Sequence[Sequence[Node]], calls: Calls
+    ) -> list[Exposure]:
         """Each runs as a model of its own, on what the engine made of those before it."""
         model, own = self.binding.prepared.model, self.binding.entry.subgraph
         graph, config = model.subgraphs[own.index], without_caches(self.binding.config)
-        handed, checks, withheld = by_index(graph.inputs, inputs), [], held_back(engine, self.binding)
+        handed, withheld = (
+            [by_index(graph.inputs, inputs) for inputs in calls],
+            held_back(engine, self.binding),
+        )
+        checks: list[list[NodeCheck]] = [[] for _ in calls]
         waiting: list[Node] = []
         for done, stretch in enumerate(parts):
             nodes, waiting = [*waiting, *stretch], []
             advance("Checking each node, in stretches", done, len(parts))
             results = [t for node in nodes for t in node.outputs if is_needed_after(graph, t, nodes[-1])]
-            piece = excerpt(model, graph.index, nodes, results, handed)
-            part = Checker(
-                self.worker,
-                excerpt_binding(piece, config, withheld),
-                [[handed[t.index] for t in piece.inputs]],
-            )
-            if cut_hides_result(engine, graph, results, part.binding):
-                waiting = nodes
-                continue
-            ((observed, found),) = part._check_at_once(engine)
-            handed |= by_index(results, (observed[t.index] for t in part.binding.entry.subgraph.outputs))
-            handed = {n: v for n, v in handed.items() if is_needed_after(graph, graph.tensors[n], nodes[-1])}
-            for check in found:
-                node = own.nodes[piece.nodes[check.node.index].index]
-                checks.append(
-                    replace(check, node=node, tensor=node.outputs[check.node.outputs.index(check.tensor)])
+            for alike in _by_shapes(handed):
+                piece = excerpt(model, graph.index, nodes, results, handed[alike[0]])
+                part = Checker(
+                    self.worker,
+                    excerpt_binding(piece, config, withheld),
+                    [[handed[call][t.index] for t in piece.inputs] for call in alike],
                 )
-        return Exposure(handed, checks)
+                if cut_hides_result(engine, graph, results, part.binding):
+                    waiting = nodes
+                    break
+                ends = part.binding.entry.subgraph.outputs
+                for call, (observed, found) in zip(alike, part._check_at_once(engine, ends), strict=True):
+                    known = handed[call] | by_index(results, (observed[t.index] for t in ends))
+                    handed[call] = {
+                        n: v for n, v in known.items() if is_needed_after(graph, graph.tensors[n], nodes[-1])
+                    }
+                    for check in found:
+                        node = own.nodes[piece.nodes[check.node.index].index]
+                        tensor = node.outputs[check.node.outputs.index(check.tensor)]
+                        checks[call].append(replace(check, node=node, tensor=tensor))
+        return list(map(Exposure, handed, checks))
 
-    def _check_at_once(self, engine: str) -> list[Exposure]:
+    def _check_at_once(self, engine: str, kept: Sequence[Tensor] | None = None) -> list[Exposure]:
+        """`kept` are the tensors whose values are still wanted afterwards; by default all."""
         graph = self.binding.entry.subgraph
         hidden = unobservable(engine, self.binding)
-        inner = (graph.tensors[index] for index in self.reference_tensors[0].values if index not in hidden)
+        self._open_reference()
+        inner = (graph.tensors[index] for index in self.worker.computed() if index not in hidden)
         exposed = [*graph.outputs, *(tensor for tensor in inner if tensor not in graph.outputs)]
         edited = Binding(
             with_outputs(self.binding.model, graph.index, exposed), without_caches(self.binding.config)
         )
+        reuse_freed_memory()
         observed = [by_index(exposed, values) for values in self.outputs(engine, edited)]
-        shown = [
-            by_index(graph.inputs, inputs) | seen for inputs, seen in zip(self.calls, observed, strict=True)
-        ]
-        checks = [
-            node_checks(self.binding, values, recomputed.values)
-            for values, recomputed in zip(shown, self._replay(observed), strict=True)
-        ]
-        return list(map(Exposure, observed, self._allowing_for_input_quantization(checks, shown)))
+        self._open_reference()
+        with BlasThreads(self.binding.config.threads):  # Idle threads spin, and would slow the workers.
+            if calls_are_independent(self.binding):
+                checks = [
+                    self._judged([inputs], [seen])[0]
+                    for inputs, seen in zip(self.calls, observed, strict=True)
+                ]
+            else:
+                checks = self._judged(self.calls, observed)
+        if kept is not None:
+            observed = [{tensor.index: seen[tensor.index] for tensor in kept} for seen in observed]
+        return list(map(Exposure, observed, checks))
 
-    def _allowing_for_input_quantization(
-        self, checks: list[list[NodeCheck]], shown: Sequence[Mapping[int, Array]]
-    ) -> list[list[NodeCheck]]:
-        """Dynamic-range nodes that are off are judged again. It follows a replay, whose engine it may use."""
-        model, context = self.binding.model, Context(self.binding.model, self.binding.entry.subgraph)
-        failed = (check for of_call in checks for check in of_call if not check.ok)
-        doubted = {
-            check.tensor.index
-            for check in failed
-            if check.tensor.dtype is DType.FLOAT32 and quantizes_inputs(model, check.node)
-        }
-        if not doubted:
-            return checks
+    def _judged(self, calls: Calls, observed: Sequence[Mapping[int, Array]]) -> list[list[NodeCheck]]:
+        """Dynamic-range nodes that are off the reference, which is open, are held against exact arithmetic.
+
+        More schemes of rounding only widen their allowance, so the reference's own is tried alone first.
+        """
+        model, graph = self.binding.model, self.binding.entry.subgraph
+        shown = [
+            by_index(graph.inputs, inputs) | dict(seen) for inputs, seen in zip(calls, observed, strict=True)
+        ]
+        own = [replay.values for replay in self._replay(calls, observed)]
+        first = [node_checks(self.binding, *pair) for pair in zip(shown, own, strict=True)]
+        checks, context = [list(of_call) for of_call in first], Context(model, graph)
+
+        def doubted() -> list[tuple[int, int]]:
+            return [
+                (call, n)
+                for call, of_call in enumerate(checks)
+                for n, check in enumerate(of_call)
+                if not check.ok
+                and check.tensor.dtype is DType.FLOAT32
+                and quantizes_inputs(model, check.node)
+            ]
 
         def results(scheme: Scheme) -> list[dict[int, Array]]:
-            replays = self._replay(shown, scheme, reopen=is_stateful(self.binding))
-            return [{index: replay.values[index] for index in doubted} for replay in replays]
+            return self._recomputed(calls, shown, {first[call][n].node for call, n in doubted()}, scheme)
 
-        exact, *rounded = results("exact"), results("symmetric"), results("asymmetric")
+        def judge_again(call: int, n: int, *rounded: Sequence[Mapping[int, Array]]) -> None:
+            index = first[call][n].tensor.index
+            values = [each[call][index] for each in rounded]
+            checks[call][n] = against_exact(first[call][n], context, shown[call], exact[call][index], values)
 
-        def again(check: NodeCheck, call: int) -> NodeCheck:
-            if check.ok or (index := check.tensor.index) not in doubted:
-                return check
-            return against_exact(
-                check, context, shown[call], exact[call][index], [each[call][index] for each in rounded]
-            )
+        exact = results("exact") if doubted() else []
+        for call, n in doubted():
+            if not first[call][n].node.called_subgraphs:  # Whose nodes may each have another scheme.
+                judge_again(call, n, own)
+        if doubted():
+            usual = results("symmetric"), results("asymmetric")
+            for call, n in doubted():
+                judge_again(call, n, *usual)
+        return checks
 
-        return [[again(check, call) for check in of_call] for call, of_call in enumerate(checks)]
+    def _recomputed(
+        self, calls: Calls, shown: Sequence[Mapping[int, Array]], nodes: Iterable[Node], scheme: Scheme
+    ) -> list[dict[int, Array]]:
+        """The outputs of these nodes. Without state, no others run but those that give a hidden operand."""
+        if not calls_are_independent(self.binding):
+            self._open_reference()
+            return [replay.values for replay in self._replay(calls, shown, scheme)]
+        needed = with_suppliers(self.binding.entry.subgraph, nodes, shown[0])
+        read = {tensor.index for node in needed for tensor in node.present_inputs}
+        given = [{index: value for index, value in seen.items() if index in read} for seen in shown]
+        return [each.values for each in self._replay(calls, given, scheme, [node.index for node in needed])]
 
     @cached_property
     def reference_tensors(self) -> list[Replay]:
-        return self._replay([{} for _ in self.calls])
+        self._open_reference()
+        return self._replay(self.calls, [{} for _ in self.calls])
 
-    def _replay(
-        self, observed: Sequence[Mapping[int, Array]], scheme: Scheme | None = None, *, reopen: bool = True
-    ) -> list[Replay]:
-        if reopen and not self.worker.resume(self.binding):
+    def _open_reference(self) -> None:
+        if not self.worker.resume(self.binding):
             self.worker.open("numpy", reference_binding(self.binding), self.calls[0])
             keep_reference(self.worker, self.binding)
+
+    def _replay(
+        self,
+        calls: Calls,
+        observed: Sequence[Mapping[int, Array]],
+        scheme: Scheme | None = None,
+        nodes: list[int] | None = None,
+    ) -> list[Replay]:
         replays = []
-        for inputs, seen in zip(self.calls, observed, strict=True):
+        for inputs, seen in zip(calls, observed, strict=True):
             self.worker.feed(inputs, self.binding.config.signature)
-            replays.append(self.worker.replay(seen, scheme))
+            replays.append(self.worker.replay(seen, scheme, nodes))
         return replays
+
+
+def _by_shapes(handed: Sequence[Mapping[int, Array]]) -> list[list[int]]:
+    """The calls that can share one excerpt, whose inputs have fixed shapes."""
+    groups: dict[tuple[Shape, ...], list[int]] = {}
+    for call, values in enumerate(handed):
+        groups.setdefault(tuple(value.shape for value in values.values()), []).append(call)
+    return list(groups.values())
 
 
 def draws_unseeded(node: Node) -> bool:

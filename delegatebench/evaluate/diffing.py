@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,7 +10,7 @@ from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, NoOutputsError, UsageError
-from delegatebench.evaluate.checker import Checker
+from delegatebench.evaluate.checker import Checker, calls_are_independent
 from delegatebench.evaluate.decoding import AlongSequence, along_sequence
 from delegatebench.evaluate.locating.extraction import write_extract
 from delegatebench.evaluate.locating.locate import Located, locate
@@ -24,10 +25,11 @@ from delegatebench.inputs.values import generates_inputs, input_values
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Array
 from delegatebench.notices import Notice
-from delegatebench.progress import announce
+from delegatebench.progress import advance
 from delegatebench.results.building import result_of
 from delegatebench.results.diff import CAPTURED, DiffReport
 from delegatebench.results.report import Agreement, Failure, Measurement
+from delegatebench.targets.worker import Worker
 from delegatebench.verify.agreement import CONSTANT_OUTPUT, end_to_end, may_drift
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.figures import Compared, compare_outputs, output_figures
@@ -125,18 +127,10 @@ class _Findings:
         observation, agreements, are_constant = Observation(self._chosen_engine(), self.binding), [], True
         try:
             with self.subject.start() as worker:
-                for number, sample in enumerate(samples, 1):
-                    announce(f"Comparing sample {number} of {len(samples)}")
-                    checker = Checker(worker, self.binding, call_inputs(self.binding, sample))
-                    expected = _reference_outputs(checker)
-                    observation.start(worker, *checker.calls)
-                    if observation.why_no_outputs:
-                        raise NoOutputsError(observation.why_no_outputs)
-                    actual = observation.outputs
-                    agreements.append(checker.agreement(observation.engine, actual))
-                    self._record(sample, agreements[-1], actual, expected)
-                    self.notices.extend(observation.notices)
-                    are_constant &= agreements[-1].ok and is_constant(expected)
+                for sample, agreement, actual, expected in self._checked(worker, observation, samples):
+                    agreements.append(agreement)
+                    self._record(sample, agreement, actual, expected)
+                    are_constant &= agreement.ok and is_constant(expected)
         except EngineError as error:
             observation.error = error
             return observation.measurement()
@@ -151,6 +145,28 @@ class _Findings:
                 message = f"This ran in fp32, and devices often use fp16. Try that with --set {setting}."
                 self.notices.insert(1, Notice(codes.RAN_IN_FP32, message))
         return observation.measurement()
+
+    def _checked(
+        self, worker: Worker, observation: Observation, samples: Sequence[int]
+    ) -> Iterator[tuple[int, Agreement, Calls, Calls]]:
+        """With its actual and expected outputs. A few independent samples share the reference's start."""
+        together = DEFAULT_SAMPLES if calls_are_independent(self.binding) else 1
+        for start in range(0, len(samples), together):
+            some = samples[start : start + together]
+            runs = [call_inputs(self.binding, sample) for sample in some]
+            advance("Running the reference", start, len(samples))
+            checker = Checker(worker, self.binding, list(chain(*runs)))
+            expected, actual, length = _reference_outputs(checker), list[Sequence[Array]](), len(runs[0])
+            for done, calls in enumerate(runs, start):
+                advance(f"Comparing samples on {observation.engine}", done, len(samples))
+                observation.start(worker, *calls)
+                if observation.why_no_outputs:
+                    raise NoOutputsError(observation.why_no_outputs)
+                actual += observation.outputs
+                self.notices.extend(observation.notices)
+            for n, agreement in enumerate(checker.agreements(observation.engine, actual, length)):
+                span = slice(n * length, (n + 1) * length)
+                yield some[n], agreement, actual[span], expected[span]
 
     def of_capture(self, actual: list[Array]) -> Measurement:
         try:

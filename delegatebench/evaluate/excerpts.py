@@ -13,10 +13,12 @@ from delegatebench.model.editing import Excerpt, is_data
 from delegatebench.partitioning.planner import predict
 
 MOST_AT_ONCE = 1024 * 10**6  # Bytes of tensors and float weights. A check holds several copies of them.
+QUICK_AT_ONCE = 96 * 10**6  # Above this, stretches are quicker too.
+_LEAST_ROOM, _USUAL_COUNT = 32 * 10**6, 32
 _FLOAT_BYTES = 4
 
 
-def stretches(binding: Binding) -> list[list[Node]]:
+def stretches(binding: Binding, most_at_once: int | None = None) -> list[list[Node]]:
     """Consecutive nodes that are small enough to check together. Empty if the whole model is, or must be.
 
     Nodes that read only constants are left out: an excerpt brings along those that it needs.
@@ -30,14 +32,16 @@ def stretches(binding: Binding) -> list[list[Node]]:
     can_be_cut = (
         live.issuperset(graph.outputs) and all(map(is_data, graph.tensors)) and not is_stateful(binding)
     )
-    if sum(sizes.values()) <= MOST_AT_ONCE or not can_be_cut:
+    total, limit = sum(sizes.values()), min(most_at_once or MOST_AT_ONCE, MOST_AT_ONCE)
+    if total <= limit or not can_be_cut:
         return []
+    whole_room = min(max(_LEAST_ROOM, total // _USUAL_COUNT), MOST_AT_ONCE // 8)
     found: list[list[Node]] = []
     room = 0
     for node, size in sizes.items():
         if not found or size > room:
             found.append([])
-            room = MOST_AT_ONCE // 8
+            room = whole_room
         found[-1].append(node)
         room -= size
     return found

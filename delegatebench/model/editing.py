@@ -110,7 +110,7 @@ def excerpt(
     A tensor from outside becomes an input if `values` has it, by index. Otherwise its producer comes along.
     """
     graph = model.subgraphs[subgraph]
-    kept = _with_suppliers(graph, nodes, values)
+    kept = with_suppliers(graph, nodes, values)
     written = {tensor for node in kept for tensor in node.outputs}
     inputs = tuple(
         tensor
@@ -142,7 +142,7 @@ def _by_position(prefix: str, tensors: Sequence[Tensor]) -> dict[str, int]:
     return {f"{prefix}_{position}": tensor.index for position, tensor in enumerate(tensors)}
 
 
-def _with_suppliers(graph: Subgraph, nodes: Iterable[Node], values: Container[int]) -> tuple[Node, ...]:
+def with_suppliers(graph: Subgraph, nodes: Iterable[Node], values: Container[int]) -> tuple[Node, ...]:
     kept = set(nodes)
     for node in reversed(graph.nodes):
         if node in kept:

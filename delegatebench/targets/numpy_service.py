@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.numpy.engine import NumpyEngine
@@ -55,14 +57,29 @@ class NumpyService(Service[NumpyEngine]):
     def on_profile(self, arrays: Sequence[Array], runs: int) -> Message:
         return Message({"rows": [row.to_dict() for row in self.runner.profile(self.inputs, runs)]})
 
-    def on_replay(self, observed: Sequence[Array], indices: list[int], scheme: Scheme | None) -> Message:
+    def on_computed(self, arrays: Sequence[Array]) -> Message:
+        return Message({"indices": [tensor.index for tensor in self.runner.computed() if is_data(tensor)]})
+
+    def on_replay(
+        self, observed: Sequence[Array], indices: list[int], scheme: Scheme | None, nodes: list[int] | None
+    ) -> Message:
+        """A value that is the observed one, bit for bit, is not sent back."""
+        given = dict(zip(indices, observed, strict=True))
         with quantizing(scheme):
-            computed = self.runner.replay(self.inputs, dict(zip(indices, observed, strict=True)))
+            computed = self.runner.replay(self.inputs, given, None if nodes is None else set(nodes))
         tensors = self.runner.binding.entry.subgraph.tensors
-        data = {index: value for index, value in computed.items() if is_data(tensors[index])}
+        data = [index for index in computed if is_data(tensors[index])]
+        sent = [index for index in data if not (index in given and _same_bits(computed[index], given[index]))]
         return Message(
-            {"indices": list(data), "handles": sorted(computed.keys() - data)}, list(data.values())
+            {"indices": data, "sent": sent, "handles": sorted(computed.keys() - data)},
+            [computed[index] for index in sent],
         )
+
+
+def _same_bits(ours: Array, theirs: Array) -> bool:
+    if ours.dtype != theirs.dtype or ours.dtype.kind not in "biuf":
+        return False
+    return np.array_equal(ours.view(f"u{ours.itemsize}"), theirs.view(f"u{ours.itemsize}"))
 
 
 if __name__ == "__main__":

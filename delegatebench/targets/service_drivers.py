@@ -128,8 +128,12 @@ class NumpyDriver(ServiceDriver):
         rows = self.ask("profile", expected_secs, runs=runs).fields["rows"]
         return [ProfileRow.model_validate(row) for row in rows]
 
-    def replay(self, observed: Mapping[int, Array], scheme: Scheme | None) -> Replay:
+    def computed(self) -> list[int]:
+        return list(self.ask("computed").fields["indices"])
+
+    def replay(self, observed: Mapping[int, Array], scheme: Scheme | None, nodes: list[int] | None) -> Replay:
         fields, values = self.link.ask(
-            "replay", list(observed.values()), indices=list(observed), scheme=scheme
+            "replay", list(observed.values()), indices=list(observed), scheme=scheme, nodes=nodes
         )
-        return Replay(dict(zip(fields["indices"], values, strict=True)), fields["handles"])
+        known = {**observed, **dict(zip(fields["sent"], values, strict=True))}
+        return Replay({index: known[index] for index in fields["indices"]}, fields["handles"])

@@ -132,10 +132,17 @@ class Worker:
     def profile(self, runs: int, expected_secs: float = 0) -> list[ProfileRow]:
         return self.driver.profile(runs, expected_secs)
 
-    def replay(self, observed: Mapping[int, Array], scheme: Scheme | None = None) -> Replay:
+    def computed(self) -> list[int]:
+        """The tensors whose values a replay gives, by index. Nothing runs."""
+        assert isinstance(self.driver, NumpyDriver)
+        return self.driver.computed()
+
+    def replay(
+        self, observed: Mapping[int, Array], scheme: Scheme | None = None, nodes: list[int] | None = None
+    ) -> Replay:
         """See `NumpyEngine.replay`."""
         assert isinstance(self.driver, NumpyDriver)
-        return self.driver.replay(observed, scheme)
+        return self.driver.replay(observed, scheme, nodes)
 
     def _turn_to(self, engine: str) -> None:
         if (driver := self._driver_of(engine)) is not self.driver:

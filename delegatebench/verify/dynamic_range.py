@@ -6,6 +6,7 @@ with exact arithmetic, and may be as far from it as quantizing that very input e
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -55,14 +56,18 @@ def against_exact(
     found = difference(actual, exact, context.subgraph, check.tensor)
     if found.mismatch or not found.max_abs:
         return check if found.mismatch else replace(check, difference=found)
-    finite = np.isfinite(exact)
+    is_finite = np.isfinite(exact)
+    finite = ... if is_finite.all() else is_finite
+    true = exact[finite].ravel()
     # Equal inputs round alike, so their errors add up beyond what chance would allow.
-    seen = np.max([np.nan_to_num(np.abs(each[finite] - exact[finite]), posinf=0) for each in rounded], axis=0)
-    deviation = _deviation(check.node, context, observed)
-    by_chance = _MARGIN * seen.max() if deviation is None else _DEVIATIONS * np.nan_to_num(deviation[finite])
-    errors, largest = np.abs(actual[finite] - exact[finite]), float(np.abs(exact[finite]).max())
+    seen = reduce(np.maximum, (_without_inf(np.abs(each[finite].ravel() - true)) for each in rounded))
+    if (deviation := _deviation(check.node, context, observed)) is None:
+        by_chance = _MARGIN * seen.max()
+    else:
+        by_chance = _DEVIATIONS * _without_inf(deviation[finite].ravel(), None)
+    errors, largest = np.abs(actual[finite].ravel() - true), float(np.abs(true).max())
     allowed = seen + by_chance + max(check.tolerance.relative * largest, float(np.finfo(np.float32).tiny))
-    worst = np.argmax(errors / allowed.astype(np.float64))
+    worst = np.argmax(np.divide(errors, allowed, dtype=np.float64))
     error = float(errors[worst])
     return replace(
         check,
@@ -71,6 +76,11 @@ def against_exact(
         ),
         tolerance=replace(check.tolerance, input_quantization=float(allowed[worst])),
     )
+
+
+def _without_inf(sizes: Array, instead: float | None = 0) -> Array:
+    """NaN becomes 0, and Inf `instead`, or else the largest float."""
+    return sizes if np.isfinite(sizes.max()) else np.nan_to_num(sizes, posinf=instead)
 
 
 def _is_dynamic_range(node: Node) -> bool:
@@ -91,7 +101,8 @@ def _deviation(node: Node, context: Context, observed: Mapping[int, Array]) -> A
         return None  # One is computed from constants, which no engine shows.
     known = [tensor.value() if tensor.is_constant else observed[tensor.index] for tensor in operands]
     known[position] = _rounding_variance(node, known[position], known[1])
-    known[1] = np.square(real_weights(node, known[1], context))
+    weights = real_weights(node, known[1], context)
+    known[1] = np.square(weights, out=weights)
     linear = {"fused_activation_function": Activation.NONE}
     options = node.options.replace(**linear) if linear.keys() <= node.options.fields.keys() else node.options
     inputs = [replace(tensor, data=None) for tensor in operands]

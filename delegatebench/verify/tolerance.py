@@ -102,26 +102,37 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
     if expected.dtype.kind in "OSU":
         same = actual.tolist() == expected.tolist()
         return Difference(0, 0, 0, must_be_exact=True) if same else _mismatch("other strings")
+    step = quantization_step(graph, tensor)
+    must_be_exact = step is None and expected.dtype.kind in "iub"
+    if actual is expected or np.array_equal(actual, expected):
+        return Difference(0.0, 0.0, 0.0, None if step is None else 0.0, must_be_exact)
     actual, expected = comparable(actual, expected, graph, tensor)
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-    got, want = (
-        actual.astype(wide).ravel() - tensor.zero_point,
-        expected.astype(wide).ravel() - tensor.zero_point,
-    )
-    finite = np.isfinite(want) & np.isfinite(got)
-    if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
-        found, wanted = _not_finite(got), _not_finite(want)
-        other = "as many, of other signs or in other places" if found == wanted else wanted
-        return _mismatch(f"off by NaN or Inf ({found}, where the reference has {other})")
-    error, size = np.abs(got[finite] - want[finite]), np.abs(want[finite])
-    max_abs, step = float(error.max(initial=0)), quantization_step(graph, tensor)
+    got, want = actual.ravel(), expected.astype(wide).ravel()
+    with np.errstate(invalid="ignore"):
+        error = _magnitudes(got - want)
+    if not math.isfinite(max_abs := float(error.max(initial=0))):
+        finite = np.isfinite(want) & np.isfinite(got)
+        if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+            found, wanted = _not_finite(got), _not_finite(want)
+            other = "as many, of other signs or in other places" if found == wanted else wanted
+            return _mismatch(f"off by NaN or Inf ({found}, where the reference has {other})")
+        error, want = error[finite], want[finite]
+        max_abs = float(error.max(initial=0))
+    size = _magnitudes(want - tensor.zero_point if tensor.zero_point else want)
     return Difference(
         max_abs,
         _ratio(max_abs, float(size.max(initial=0))),
         relative(float(error @ error), float(size @ size)),
         None if step is None else max_abs / step,
-        must_be_exact=step is None and expected.dtype.kind in "iub",
+        must_be_exact,
     )
+
+
+def _magnitudes(values: Array) -> Array:
+    """Real values are overwritten."""
+    magnitudes: Array = np.abs(values, out=None if values.dtype.kind == "c" else values)
+    return magnitudes
 
 
 def comparable(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) -> tuple[Array, Array]:

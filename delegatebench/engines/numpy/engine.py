@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ from delegatebench.engines.numpy.weight_cache import cache_path, load_through_ca
 from delegatebench.errors import EngineError
 from delegatebench.kernels.context import Keep, keep_nothing
 from delegatebench.kernels.registry import declared_kernels
-from delegatebench.model import Array, Shape
+from delegatebench.model import Array, Shape, Tensor
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
 from delegatebench.partitioning.planner import predict
@@ -142,15 +142,23 @@ class NumpyEngine(Engine):
         assert self._outputs is not None
         return self._outputs[position]
 
-    def replay(self, inputs: Sequence[Array], observed: Mapping[int, Array]) -> dict[int, Array]:
+    def replay(
+        self, inputs: Sequence[Array], observed: Mapping[int, Array], nodes: Container[int] | None = None
+    ) -> dict[int, Array]:
         """The outputs of every node of the entry subgraph that is not folded, by tensor index.
 
         Each node reads the `observed` value of an input where there is one, and otherwise ours. Constants,
         variables and resource handles are always ours. Variables advance, as in any inference.
+        With `nodes`, only those run, so what they read must be observed or come from one of them.
         """
         self.set_inputs(inputs)
         with self._threads, np.errstate(all="ignore"):
-            return self._compiled[self._entry].programs[self._entry].replay(self._inputs, observed)
+            return self._compiled[self._entry].programs[self._entry].replay(self._inputs, observed, nodes)
+
+    def computed(self) -> list[Tensor]:
+        """The tensors that a replay gives."""
+        steps = self._compiled[self._entry].programs[self._entry].steps
+        return [tensor for step in steps for tensor in step.node.outputs]
 
     def placement(self) -> None:
         return None

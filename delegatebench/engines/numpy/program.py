@@ -1,6 +1,6 @@
 """One subgraph, ready to run: a flat list of kernel calls over a table of values."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -74,7 +74,9 @@ class Program:
                 values[slot] = None
         return [values[slot] for slot in self._outputs]
 
-    def replay(self, inputs: Sequence[Array], observed: Mapping[int, Array]) -> dict[int, Array]:
+    def replay(
+        self, inputs: Sequence[Array], observed: Mapping[int, Array], nodes: Container[int] | None = None
+    ) -> dict[int, Array]:
         """Every node's outputs, each computed from the observed values of its inputs where there are any."""
         tensors = self.subgraph.tensors
         # Another runtime numbers its resources in its own way, and shows its variables only after the run.
@@ -86,13 +88,15 @@ class Program:
         values = self._loaded([given.get(*pair) for pair in zip(self._inputs, inputs, strict=True)])
         computed: dict[int, Array] = {}
         for step in self.steps:
-            try:
-                results = named_results(step.node, step.invoke(*step.operands(values)))
-            except Exception as cause:
-                raise node_failure(self.subgraph.index, step.node, cause) from cause
+            results = {}
+            if nodes is None or step.node.index in nodes:
+                try:
+                    results = named_results(step.node, step.invoke(*step.operands(values)))
+                except Exception as cause:
+                    raise node_failure(self.subgraph.index, step.node, cause) from cause
             computed |= results
-            for slot, value in results.items():
-                values[slot] = given.get(slot, value)
+            for slot in (tensor.index for tensor in step.node.outputs):
+                values[slot] = given.get(slot, results.get(slot))
         return computed
 
     def _loaded(self, inputs: Sequence[Array]) -> list[Any]:

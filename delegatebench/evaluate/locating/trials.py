@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from delegatebench.errors import WORKER_LOST, DelegateBenchError
 from delegatebench.evaluate.bindings import without_caches
-from delegatebench.evaluate.checker import Checker, Exposure
+from delegatebench.evaluate.checker import Checker
 from delegatebench.evaluate.excerpts import cut_hides_result, excerpt_binding, held_back
 from delegatebench.model import Array, Node, Op, Tensor
 from delegatebench.model.editing import excerpt, handed_on
 from delegatebench.results.report import Agreement
 from delegatebench.verify.agreement import Judged, by_index, end_to_end, may_drift
 from delegatebench.verify.tolerance import comparable
+from delegatebench.verify.verdict import Exposure
 
 Outcome = TypeVar("Outcome")
 

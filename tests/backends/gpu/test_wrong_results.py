@@ -112,7 +112,7 @@ def with_merged_pairs():
     return graph, graph.op(Op.ADD, [graph.op(Op.MUL, [x, weights[2]]), x])
 
 
-def cut_after_the_mul(binding):
+def cut_after_the_mul(binding, most_at_once=None):
     nodes = binding.prepared.model.subgraphs[0].nodes
     return [nodes[:4], nodes[4:]]
 
