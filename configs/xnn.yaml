@@ -24,7 +24,7 @@ options:
 benchmark:
   runs: 50
   warmup: 1
-  min_secs: 1.0
+  # min_secs: 1.0  # Unset, a local run stops sooner once its median has settled.
   max_secs: 150
   seed: 0
 

@@ -199,7 +199,12 @@ data_options = together(
     ),
 )
 duration_options = together(
-    _shared("Timing", "--min-secs", metavar="S", help="Time for at least this long.  [default: 1]"),
+    _shared(
+        "Timing",
+        "--min-secs",
+        metavar="S",
+        help="Time for at least this long.  [default: 1; a local run, from 0.25 if its median has settled]",
+    ),
     _shared("Timing", "--max-secs", metavar="S", help="Start no run after this long.  [default: 150]"),
 )
 sampling_options = together(

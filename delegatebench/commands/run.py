@@ -12,7 +12,7 @@ from delegatebench.evaluate.subject import Subject
 from delegatebench.model import Array
 from delegatebench.model.loader import ModelSource
 from delegatebench.results.report import Report
-from delegatebench.search.offer import offer_fix
+from delegatebench.search.offer import offer_fix_if_quick
 
 
 def run(
@@ -30,7 +30,9 @@ def run(
             raise UsageError("--save-outputs and --trace are for one signature. Name it with --signature.")
 
         def job(subject: Subject) -> Report:
-            report, found = run_subject(subject, offer_fix, profile=profile, is_loop_set=request.sets_loop)
+            report, found = run_subject(
+                subject, offer_fix_if_quick, profile=profile, is_loop_set=request.sets_loop
+            )
             outputs.append(found)
             return report
 

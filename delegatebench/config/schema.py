@@ -85,9 +85,17 @@ class Partitioning(Section):
 class Sampling(Section):
     runs: Integer = Field(50, ge=1, le=MAX_RUNS, description="Time at least this many runs.")
     warmup: Integer = Field(1, ge=0, le=MAX_RUNS, description="Untimed runs after the first inference.")
-    min_secs: Seconds = Field(1.0, description="Time for at least this long.")
+    min_secs: Seconds | None = Field(
+        None,
+        description="Time for at least this long. Unset, it is 1, but a local run stops from 0.25 on "
+        "once its median has settled.",
+    )
     max_secs: Seconds = Field(150.0, description="Start no further run after this long.")
     seed: Integer = Field(0, ge=0, description="Seeds the generated inputs.")
+
+    @property
+    def least_secs(self) -> float:
+        return 1.0 if self.min_secs is None else self.min_secs
 
 
 class InputSpec(Section):

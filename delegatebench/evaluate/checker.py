@@ -23,13 +23,14 @@ from delegatebench.evaluate.excerpts import (
     stretches,
     unobservable,
 )
-from delegatebench.inputs.calls import Calls, is_stateful
+from delegatebench.evaluate.replaying import Replayer
+from delegatebench.inputs.calls import RANDOM_OPS, Calls, calls_are_independent
 from delegatebench.inputs.generators import Faded
 from delegatebench.kernels.context import Context
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
-from delegatebench.model import Array, DType, Node, Op, Shape, Tensor
-from delegatebench.model.editing import excerpt, with_outputs, with_suppliers
+from delegatebench.model import Array, DType, Node, Shape, Tensor
+from delegatebench.model.editing import excerpt, with_outputs
 from delegatebench.notices import Notice
 from delegatebench.progress import advance, announce
 from delegatebench.results.report import Agreement, OutputHealth
@@ -49,7 +50,6 @@ from delegatebench.verify.verdict import Exposure, Verdict
 
 MOST_PROBES = 8
 MOST_KEPT_BYTES = 32 << 20  # A larger model is not held by two engines at once.
-_RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
 _IS_THE_REFERENCE = Agreement(
     ok=True, rule="reference", tolerance="none", difference="identical", max_abs_error=0
 )
@@ -98,11 +98,6 @@ def is_reference(observation: Observation) -> bool:
     )
     is_plain = all(type(each) is Numerics for each in numerics) and without_caches(config) == config
     return observation.engine == "numpy" and is_plain
-
-
-def calls_are_independent(binding: Binding) -> bool:
-    """No call leaves anything for the next: no variable, and no place in a series of random numbers."""
-    return not is_stateful(binding) and all(node.op not in _RANDOM for node in binding.reachable_nodes)
 
 
 def keep_reference(worker: Worker, binding: Binding) -> None:
@@ -282,7 +277,13 @@ class Checker:
             ]
 
         def results(scheme: Scheme) -> list[dict[int, Array]]:
-            return self._recomputed(calls, shown, {first[call][n].node for call, n in doubted()}, scheme)
+            wanted = {first[call][n].tensor for call, n in doubted()}
+            if not calls_are_independent(self.binding):
+                self._open_reference()
+            return [
+                Replayer(self.worker, self.binding, inputs, seen, seen.__getitem__, scheme).values(wanted)
+                for inputs, seen in zip(calls, shown, strict=True)
+            ]
 
         def judge_again(call: int, n: int, *rounded: Sequence[Mapping[int, Array]]) -> None:
             index = first[call][n].tensor.index
@@ -299,18 +300,6 @@ class Checker:
                 judge_again(call, n, *usual)
         return checks
 
-    def _recomputed(
-        self, calls: Calls, shown: Sequence[Mapping[int, Array]], nodes: Iterable[Node], scheme: Scheme
-    ) -> list[dict[int, Array]]:
-        """The outputs of these nodes. Without state, no others run but those that give a hidden operand."""
-        if not calls_are_independent(self.binding):
-            self._open_reference()
-            return [replay.values for replay in self._replay(calls, shown, scheme)]
-        needed = with_suppliers(self.binding.entry.subgraph, nodes, shown[0])
-        read = {tensor.index for node in needed for tensor in node.present_inputs}
-        given = [{index: value for index, value in seen.items() if index in read} for seen in shown]
-        return [each.values for each in self._replay(calls, given, scheme, [node.index for node in needed])]
-
     @cached_property
     def reference_tensors(self) -> list[Replay]:
         self._open_reference()
@@ -321,17 +310,11 @@ class Checker:
             self.worker.open("numpy", reference_binding(self.binding), self.calls[0])
             keep_reference(self.worker, self.binding)
 
-    def _replay(
-        self,
-        calls: Calls,
-        observed: Sequence[Mapping[int, Array]],
-        scheme: Scheme | None = None,
-        nodes: list[int] | None = None,
-    ) -> list[Replay]:
+    def _replay(self, calls: Calls, observed: Sequence[Mapping[int, Array]]) -> list[Replay]:
         replays = []
         for inputs, seen in zip(calls, observed, strict=True):
             self.worker.feed(inputs, self.binding.config.signature)
-            replays.append(self.worker.replay(seen, scheme, nodes))
+            replays.append(self.worker.replay(seen))
         return replays
 
 
@@ -344,4 +327,4 @@ def _by_shapes(handed: Sequence[Mapping[int, Array]]) -> list[list[int]]:
 
 
 def draws_unseeded(node: Node) -> bool:
-    return node.op in _RANDOM and not (node.options.seed or node.options.seed2)
+    return node.op in RANDOM_OPS and not (node.options.seed or node.options.seed2)

@@ -10,7 +10,7 @@ from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, NoOutputsError, UsageError
-from delegatebench.evaluate.checker import Checker, calls_are_independent
+from delegatebench.evaluate.checker import Checker
 from delegatebench.evaluate.decoding import AlongSequence, along_sequence
 from delegatebench.evaluate.locating.extraction import write_extract
 from delegatebench.evaluate.locating.locate import Located, locate
@@ -18,7 +18,7 @@ from delegatebench.evaluate.locating.remedies import fp16_setting
 from delegatebench.evaluate.paired import start_callers
 from delegatebench.evaluate.subject import Subject
 from delegatebench.evaluate.survey import Survey
-from delegatebench.inputs.calls import Calls, call_inputs
+from delegatebench.inputs.calls import Calls, call_inputs, calls_are_independent
 from delegatebench.inputs.captured import read_captured
 from delegatebench.inputs.feeds import Feed, feed_of
 from delegatebench.inputs.values import generates_inputs, input_values
@@ -159,6 +159,9 @@ class _Findings:
             expected, actual, length = _reference_outputs(checker), list[Sequence[Array]](), len(runs[0])
             for done, calls in enumerate(runs, start):
                 advance(f"Comparing samples on {observation.engine}", done, len(samples))
+                if observation.status:  # The plan is known by now.
+                    actual += worker.outputs(observation.engine, self.binding, calls)
+                    continue
                 observation.start(worker, *calls)
                 if observation.why_no_outputs:
                     raise NoOutputsError(observation.why_no_outputs)

@@ -5,7 +5,7 @@ same rounded values. What then differs between the two is the node's own doing. 
 since no runtime lets a node's inputs be replaced. The total error is the real engine's.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +14,12 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.evaluate.bindings import without_caches
 from delegatebench.evaluate.paired import Answers, Callers, answers, stored_inputs
+from delegatebench.evaluate.replaying import Replayer
 from delegatebench.inputs.feeds import Feed, evenly
 from delegatebench.inputs.real_values import is_quantized, real_range, to_real, to_stored
 from delegatebench.model import Array, DType, Node, Op, Tensor
 from delegatebench.model.editing import with_outputs
+from delegatebench.progress import advance, announce
 from delegatebench.targets.choice import check_room
 from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
@@ -31,6 +33,7 @@ from delegatebench.verify.tolerance import relative, squared_error
 MOST_SAMPLES, LEAST_SAMPLES = 32, 2
 _VALUE_BUDGET = 10_000_000  # Over all tensors and samples. Large tensors need few samples to be well known.
 _MOST_CHANNELS = 64
+_LAYERS_AT_ONCE = 64
 _DYNAMIC_OPS = (Op.FULLY_CONNECTED, Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.BATCH_MATMUL, Op.TRANSPOSE_CONV)
 
 
@@ -85,68 +88,86 @@ class LayerSurvey:
         computed = {tensor: self._pairs[tensor] for tensor in self.errors}
         exposed = exposed_interface(self.interface, computed)
         with target.start("numpy", model.config) as ours, target.start("numpy", reference.config) as theirs:
-            for index in indices:  # One at a time, since each holds every tensor.
-                (each,) = answers(
-                    callers, exposed, samples, [index], f"Looking at the layers, on {samples.name(index)}"
-                )
-                self._add(each, exposed, (ours, model), (theirs, reference))
+            for done, index in enumerate(indices):  # One at a time, since each holds every tensor.
+                announce(f"Running {samples.name(index)} with every layer exposed")
+                (each,) = answers(callers, exposed, samples, [index], None)
+                for step, steps in self._add(each, exposed, (ours, model), (theirs, reference)):
+                    advance("Looking at the layers", done * steps + step, len(indices) * steps)
+                del each
 
     def _add(
         self, each: Answers, exposed: Interface, ours: tuple[Worker, Binding], theirs: tuple[Worker, Binding]
-    ) -> None:
+    ) -> Iterator[tuple[int, int]]:
+        """Some layers at a time, which spares memory. Yields how many are done, and how many there are."""
         graph, inputs = self._graph, [each.inputs[position] for position in self.interface.inputs]
         tensors = [graph.tensors[tensor.index] for tensor in exposed.model.entry.subgraph.outputs]
         observed = dict(zip(tensors, each.model, strict=True))
         truth = dict(zip(tensors, each.reference, strict=True)) | dict(zip(graph.inputs, inputs, strict=True))
         given = {
-            tensor: to_stored(
-                np.nan_to_num(truth[tensor], nan=0, posinf=np.inf, neginf=-np.inf), tensor
-            ).reshape(observed[tensor].shape)
+            tensor.index: to_stored(_without_nan(truth[tensor]), tensor).reshape(observed[tensor].shape)
             for tensor, error in self.errors.items()
             if error.node.op not in CONVERSIONS and truth[tensor].size == observed[tensor].size
         }
-        alone = self._replay(*ours, inputs, given)
-        held = {tensor: alone[tensor.index] for tensor in self._pairs if tensor.index in alone} | given
+        model = self._replayer(*ours, inputs, given, given.__getitem__)
+        known = model.values(tensor for tensor in self._pairs if tensor.index not in given) | given
+        held = {tensor: known[tensor.index] for tensor in self._pairs if tensor.index in known}
         held |= zip(graph.inputs, stored_inputs(self.interface.model, inputs), strict=True)
-        ideal = self._replay(*theirs, each.inputs, dict(self._as_read(held)))
-        for tensor, error in self.errors.items():
-            node, other = error.node, self._pairs[tensor]
-            if node.op in CONVERSIONS:
-                wanted = to_real(held[source], source) if (source := node.input(0)) in held else None
-            else:
-                wanted = to_real(ideal[other.index], other) if other.index in ideal else None
-            if tensor.index not in alone or wanted is None or wanted.size != alone[tensor.index].size:
-                continue
-            error.add(to_real(alone[tensor.index], tensor), wanted, truth[tensor], observed[tensor])
-            for fit in error.inputs:
-                if is_quantized(fit.tensor):
-                    fit.add(truth[fit.tensor], truth[fit.tensor])
-                elif fit.tensor in held:
-                    fit.add_dynamic(held[fit.tensor])
+        read = {self._pairs[tensor].index: tensor for tensor in self._replacing(held)}
+        reference = self._replayer(
+            *theirs, each.inputs, read, lambda index: self._as_read(read[index], held[read[index]])
+        )
+        layers = list(self.errors)
+        for start in range(0, len(layers), _LAYERS_AT_ONCE):
+            yield start, len(layers)
+            some = layers[start : start + _LAYERS_AT_ONCE]
+            alone, ideal = model.values(some), reference.values(self._pairs[tensor] for tensor in some)
+            for tensor in some:
+                error, other = self.errors[tensor], self._pairs[tensor]
+                if error.node.op in CONVERSIONS:
+                    wanted = (
+                        to_real(held[source], source) if (source := error.node.input(0)) in held else None
+                    )
+                else:
+                    wanted = to_real(ideal[other.index], other) if other.index in ideal else None
+                if tensor.index not in alone or wanted is None or wanted.size != alone[tensor.index].size:
+                    continue
+                error.add(to_real(alone[tensor.index], tensor), wanted, truth[tensor], observed[tensor])
+                for fit in error.inputs:
+                    if is_quantized(fit.tensor):
+                        fit.add(truth[fit.tensor], truth[fit.tensor])
+                    elif fit.tensor in held:
+                        fit.add_dynamic(held[fit.tensor])
         self.samples += 1
 
-    def _replay(
-        self, worker: Worker, binding: Binding, inputs: Sequence[Array], given: Mapping[Tensor, Array]
-    ) -> dict[int, Array]:
-        if self.samples:
-            worker.feed(stored_inputs(binding, inputs), binding.config.signature)
-        else:
-            worker.open("numpy", binding, stored_inputs(binding, inputs))
-        return worker.replay({tensor.index: value for tensor, value in given.items()}).values
+    def _replayer(
+        self,
+        worker: Worker,
+        binding: Binding,
+        real: Sequence[Array],
+        given: Collection[int],
+        value_of: Callable[[int], Array],
+    ) -> Replayer:
+        inputs = stored_inputs(binding, real)
+        if not self.samples:
+            worker.open("numpy", binding, inputs)
+        return Replayer(worker, binding, inputs, given, value_of)
 
-    def _as_read(self, held: Mapping[Tensor, Array]) -> Iterator[tuple[Tensor, Array]]:
-        """The reference's tensors, with the values that the model's nodes read in their place.
+    def _replacing(self, held: Container[Tensor]) -> Iterator[Tensor]:
+        """The tensors whose values the reference's nodes read in place of their own.
 
         A quantized input is left as it was, so that its rounding counts towards the node that reads it.
         """
-        for tensor, other in self._pairs.items():
+        for tensor in self._pairs:
             is_read = any(node.op not in CONVERSIONS for node in self._graph.consumers(tensor))
             if is_read and tensor in held and tensor not in self._graph.inputs:
-                value = to_stored(
-                    np.nan_to_num(to_real(held[tensor], tensor), posinf=np.inf, neginf=-np.inf), other
-                )
-                is_reshaped = other.shape != tensor.shape and value.size == other.size
-                yield other, value.reshape(other.shape) if is_reshaped else value
+                yield tensor
+
+    def _as_read(self, tensor: Tensor, stored: Array) -> Array:
+        other = self._pairs[tensor]
+        value = to_stored(_without_nan(to_real(stored, tensor)), other)
+        return (
+            value.reshape(other.shape) if other.shape != tensor.shape and value.size == other.size else value
+        )
 
     def _is_shared_rounding(self, node: Node) -> bool:
         """A QUANTIZE that the reference has too."""
@@ -181,6 +202,12 @@ class LayerSurvey:
                 if (at := ours[0][0]) in theirs:
                     error.channel_error = _channel_error(node, ours[0][1].tensor, theirs[at].tensor)
         return error
+
+
+def _without_nan(values: Array) -> Array:
+    """Not a copy, unless it has one."""
+    has_nan = values.dtype.kind in "fc" and np.isnan(values).any()
+    return np.nan_to_num(values, posinf=np.inf, neginf=-np.inf) if has_nan else values
 
 
 def _channel_error(node: Node, ours: Tensor, theirs: Tensor) -> float:

@@ -38,7 +38,8 @@ def run_subject(
     """
     target, binding, config = subject.target, subject.binding, subject.config
     engines = run_engines(target, config)
-    is_loop_set |= config.benchmark != Sampling(seed=config.benchmark.seed)
+    usual = (Sampling(seed=config.benchmark.seed, min_secs=secs) for secs in (None, Sampling().least_secs))
+    is_loop_set |= config.benchmark not in usual
     is_brief = len(engines.names) > 1 and not (target.engines or is_loop_set)
     observations, skipped, notices = [], None, list(engines.notices)
     with target.start(engines.names[0], config) as shared:

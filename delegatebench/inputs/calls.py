@@ -11,6 +11,7 @@ Calls: TypeAlias = Sequence[Sequence[Array]]  # The inputs, or the outputs, of e
 
 STATEFUL_CALLS = 5
 MAX_SAMPLES = 1000
+RANDOM_OPS = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
 
 
 def call_inputs(binding: Binding, sample: int = 0) -> Calls:
@@ -25,3 +26,9 @@ def is_stateful(binding: Binding) -> bool:
         node.op is Op.ASSIGN_VARIABLE or any(tensor.is_variable for tensor in node.present_inputs)
         for node in binding.reachable_nodes
     )
+
+
+def calls_are_independent(binding: Binding) -> bool:
+    """No call leaves anything for the next: no variable, table or place in a series of random numbers."""
+    remembering = (*RANDOM_OPS, Op.HASHTABLE_IMPORT)
+    return not is_stateful(binding) and all(node.op not in remembering for node in binding.reachable_nodes)

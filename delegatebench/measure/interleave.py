@@ -143,7 +143,7 @@ def _round(
 
 def _turns(sampling: Sampling, most: int) -> tuple[int, Budget]:
     """An even number of turns, so that ABBA closes."""
-    runs, secs = math.ceil(sampling.runs / FIRST_LOOK), sampling.min_secs * SHARE_OF_MIN_SECS / 2
+    runs, secs = math.ceil(sampling.runs / FIRST_LOOK), sampling.least_secs * SHARE_OF_MIN_SECS / 2
     turns = 2 * math.ceil(min(most, max(runs, secs / SHORTEST_TURN_SECS)) / 2)
     return turns, Budget(math.ceil(runs / turns), secs / turns, sampling.max_secs / turns / 2)
 

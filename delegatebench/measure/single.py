@@ -1,15 +1,18 @@
 """Timing and profiling one model on one engine, each in a worker of its own."""
 
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 
 from delegatebench import codes
+from delegatebench.config.schema import Sampling
 from delegatebench.errors import EngineTimeoutError
 from delegatebench.inputs.calls import Calls
 from delegatebench.measure.observation import Observation, TimedProcess
-from delegatebench.measure.statistics import sampling_notices, thermal_notices
+from delegatebench.measure.statistics import has_settled, sampling_notices, thermal_notices
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
@@ -19,6 +22,7 @@ from delegatebench.targets.target import Target
 from delegatebench.targets.worker import Worker
 
 MAX_PROFILE_RUNS = 50
+SETTLING_SECS = 0.25
 BRIEF = Budget(runs=50, max_secs=0.05)
 
 
@@ -48,12 +52,15 @@ def time_alone(
         observation.before = target.thermal(engine, cooled=True)
         announce(f"Timing {engine}")
         worker.warm_up(Budget(sampling.warmup, max_secs=sampling.max_secs))
-        if target.timeout and target.timeout <= (least := min(sampling.min_secs, sampling.max_secs)):
+        if target.timeout and target.timeout <= (least := min(sampling.least_secs, sampling.max_secs)):
             raise EngineTimeoutError(
                 f"timing {engine} takes at least {least:g} s, and --timeout is {target.timeout:g} s. "
                 "Raise it, or lower --min-secs."
             )
-        samples = worker.sample(Budget(sampling.runs, sampling.min_secs, sampling.max_secs))
+        if sampling.min_secs is None and not target.is_device:
+            samples = _until_settled(worker, sampling)
+        else:
+            samples = worker.sample(Budget(sampling.runs, sampling.least_secs, sampling.max_secs))
         observation.after = target.thermal(engine)
     observation.processes.append(TimedProcess(observation.startup_ms, [samples]))
     notices = [
@@ -66,6 +73,21 @@ def time_alone(
         cut = f"{engine} reached max_secs ({sampling.max_secs:g}) after {done} of {sampling.runs} runs."
         notices.append(Notice(codes.FEW_RUNS, cut))
     return notices
+
+
+def _until_settled(worker: Worker, sampling: Sampling) -> Timings:
+    """A first look, and the rest of the usual time only if the median still moves."""
+    started = time.perf_counter()
+    first = worker.sample(Budget(sampling.runs, SETTLING_SECS, sampling.max_secs))
+    spent = time.perf_counter() - started
+    if spent >= min(sampling.least_secs, sampling.max_secs) or has_settled(first.nanoseconds):
+        return first
+    rest = worker.sample(Budget(1, sampling.least_secs - spent, sampling.max_secs - spent))
+    return replace(
+        rest,
+        nanoseconds=np.concatenate([first.nanoseconds, rest.nanoseconds]),
+        own_nanoseconds=np.concatenate([first.own_nanoseconds, rest.own_nanoseconds]),
+    )
 
 
 def add_profile(target: Target, observation: Observation, inputs: Sequence[Array]) -> None:

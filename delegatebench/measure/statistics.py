@@ -16,6 +16,7 @@ MAX_KEPT_SAMPLES = 10_000
 FEWEST_TO_JUDGE = 12
 NOISE_LIMIT = 0.15  # Interquartile range over median.
 DRIFT_LIMIT = 0.10  # Last third's median against the first's.
+SETTLED_WITHIN = 0.01  # The medians of all three thirds.
 
 
 def steady_state(nanoseconds: Array) -> dict[str, Any]:
@@ -50,6 +51,13 @@ def combined(summaries: Sequence[Summary]) -> Summary:
         max=over_all("max", max),
     )
     return Summary(sum(counts), latency)
+
+
+def has_settled(nanoseconds: Array) -> bool:
+    if len(nanoseconds) < FEWEST_TO_JUDGE:
+        return False
+    medians = [float(np.median(third)) for third in np.array_split(nanoseconds, 3)]
+    return max(medians) <= (1 + SETTLED_WITHIN) * min(medians)
 
 
 def thermal_notices(before: Thermal | None, after: Thermal | None) -> Iterator[Notice]:

@@ -75,7 +75,7 @@ def time_generations(
 
 def _wants_more(done: int, runs: int, secs: float, sampling: Sampling) -> bool:
     return secs <= sampling.max_secs and (
-        done < runs or (secs < sampling.min_secs and done < MOST_GENERATIONS)
+        done < runs or (secs < sampling.least_secs and done < MOST_GENERATIONS)
     )
 
 

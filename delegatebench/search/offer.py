@@ -24,6 +24,7 @@ from delegatebench.search.improving import search_for
 from delegatebench.search.prospects import has_placeholder, with_frozen_shapes
 
 _FEW_NODES = 100
+MOST_NODES_UNASKED = 2_000  # In the file. On more, the search would be most of the command's time.
 
 
 def offer_fixes(
@@ -42,11 +43,17 @@ def offer_fixes(
         is_brief = is_survey and plan.coverage.total_nodes > _FEW_NODES
         if is_brief and (plan.coverage.known_macs or 0) >= NEARLY_ALL and not plan.later_failures():
             continue
-        if offer := offer_fix(binding, plan, number):
+        if offer := (offer_fix_if_quick if is_survey else offer_fix)(binding, plan, number):
             offers[binding] = offer
             if is_brief:
                 break
     return offers
+
+
+def offer_fix_if_quick(binding: Binding, plan: Plan | None, number: int | None = None) -> Offer | None:
+    """For a command that was asked something else than how to get this backend to take the model."""
+    nodes = sum(len(graph.nodes) for graph in binding.model.subgraphs)
+    return offer_fix(binding, plan, number) if nodes <= MOST_NODES_UNASKED else None
 
 
 def offer_fix(binding: Binding, plan: Plan | None, number: int | None = None) -> Offer | None:

@@ -29,11 +29,18 @@ class NumpyService(Service[NumpyEngine]):
         """Its answer says that the process has started."""
 
     def on_open(
-        self, content: Sequence[Array], source: dict[str, Any], config: Any, profile: bool
+        self, content: Sequence[Array], source: dict[str, Any] | None, config: Any, profile: bool
     ) -> Message:
-        """The model is `content` or the pieces, if any were sent; otherwise the file that `source` names."""
+        """The model is `content` or the pieces, if any were sent; otherwise the file that `source` names.
+
+        Without a source it is the one that is open, which is then not read again.
+        """
+        former = self.runner.binding.model.as_stored if source is None else None
         self.on_close()
-        if spool := self.take_spool():
+        if source is None:
+            assert former
+            model = former
+        elif spool := self.take_spool():
             with spool:
                 model = read_model(Source(source["label"], map_open_file(spool)))
         else:

@@ -12,6 +12,7 @@ from delegatebench.engines.litert.base import RuntimeEngine, as_carried
 from delegatebench.engines.registry import import_engine
 from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.model import Array
+from delegatebench.model.graph import Source
 from delegatebench.runtime.protocol import Message
 from delegatebench.runtime.timing import Budget
 from delegatebench.targets.driver import Driver, Inference, Played, Replay, Status, Timings
@@ -101,6 +102,12 @@ class RuntimeDriver(ServiceDriver):
 
 
 class NumpyDriver(ServiceDriver):
+    _source: Source | None = None  # Of the model that is open.
+
+    def unload(self) -> None:
+        self._source = None
+        super().unload()
+
     def import_engine(self, engine: str) -> None:
         self.ask("import")
 
@@ -109,13 +116,15 @@ class NumpyDriver(ServiceDriver):
         read = next(iter(source.made_from), source)  # The worker finds the weights beside it, as we did.
         is_there = all(each.is_at_its_path() for each in source.made_from or [source])
         file, member = (read.bundled_as or (read.file, None)) if is_there else (None, None)
+        is_open, self._source = source is self._source, None
         reply = self.link.ask(
             "open",
-            () if file else self.link.send_content(source),
-            source={"file": file, "label": source.label, "member": member},
+            () if file or is_open else self.link.send_content(source),
+            source=None if is_open else {"file": file, "label": source.label, "member": member},
             config=binding.config.to_dict(),
             profile=profile,
         )
+        self._source = source
         return float(reply.fields["init_ms"])
 
     def feed(self, inputs: Sequence[Array], signature: str | None) -> None:

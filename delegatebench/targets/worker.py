@@ -9,8 +9,9 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.errors import EngineError, EngineUnavailableError, NoOutputsError
+from delegatebench.inputs.calls import calls_are_independent
 from delegatebench.kernels.dynamic_range import Scheme
-from delegatebench.model import Array
+from delegatebench.model import Array, Model
 from delegatebench.partitioning.suspects import suspect
 from delegatebench.results.device import Device
 from delegatebench.runtime.timing import Budget
@@ -37,6 +38,7 @@ class Worker:
         self.target, self._config = target, config
         self._started: dict[bool, Driver] = {}  # By whether it is numpy's.
         self._kept: Binding | None = None
+        self._on_numpy: tuple[Model, Config] | None = None  # What its process has open.
         self._stack = ExitStack()
         self.driver = self._driver_of(engine)
 
@@ -60,7 +62,7 @@ class Worker:
         if reason := self.target.why_unavailable(engine, binding.config):
             raise reason
         if engine == "numpy":
-            self._kept = None
+            self._kept = self._on_numpy = None
         self._turn_to(engine)
         try:
             init_ms = self.driver.open(engine, binding, inputs, profile)
@@ -69,6 +71,8 @@ class Worker:
                 raise type(error)(f"{str(error).rstrip('.')}.", fix=cause) from error
             raise
         self.feed(inputs, binding.config.signature)
+        if engine == "numpy":
+            self._on_numpy = binding.model, binding.config
         return init_ms
 
     def keep(self, binding: Binding) -> None:
@@ -94,8 +98,16 @@ class Worker:
         return self.invoke().outputs
 
     def outputs(self, engine: str, binding: Binding, calls: Sequence[Sequence[Array]]) -> list[list[Array]]:
-        """Of consecutive calls on a freshly prepared model, so that variables always start alike."""
-        self.open(engine, binding, calls[0])
+        """Of consecutive calls on a freshly prepared model, so that variables always start alike.
+
+        Our own engine is not prepared again for a model that has nothing to forget.
+        """
+        is_open = engine == "numpy" and self._on_numpy == (binding.model, binding.config)
+        if is_open and calls_are_independent(binding):
+            binding.model.source.check_intact()
+            self._turn_to(engine)
+        else:
+            self.open(engine, binding, calls[0])
         return [self.call(inputs, binding.config.signature) for inputs in calls]
 
     def status(self) -> Status:
@@ -148,6 +160,8 @@ class Worker:
         if (driver := self._driver_of(engine)) is not self.driver:
             if not (self._kept and isinstance(self.driver, NumpyDriver)):
                 self.driver.unload()
+                if isinstance(self.driver, NumpyDriver):
+                    self._on_numpy = None
             self.driver = driver
 
     def _driver_of(self, engine: str) -> Driver:

@@ -13,7 +13,7 @@ from delegatebench.results.diff import OutputFigures
 from delegatebench.verify.agreement import by_index, defined_values, uses_fp16
 from delegatebench.verify.criteria import end_to_end_tolerance
 from delegatebench.verify.kinds import output_kind
-from delegatebench.verify.tolerance import Difference, difference
+from delegatebench.verify.tolerance import Difference, difference, dot
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ def _not_finite(values: Array) -> tuple[int, int]:
 def _cosine(got: Array, want: Array, tensor: Tensor) -> float | None:
     finite = np.isfinite(want)
     left, right = (values[finite].astype(np.float64) - tensor.zero_point for values in (got, want))
-    lengths = float(np.linalg.norm(left) * np.linalg.norm(right))
-    return min(1.0, float(left @ right) / lengths) if lengths else None
+    lengths = math.sqrt(dot(left, left)) * math.sqrt(dot(right, right))
+    return min(1.0, dot(left, right) / lengths) if lengths else None
 
 
 def _top_k(got: Array, want: Array, k: int) -> float | None:
@@ -115,5 +115,7 @@ def _top_k(got: Array, want: Array, k: int) -> float | None:
     if not (want.size and want.ndim and want.shape[-1] > k) or np.isnan(want).any():
         return None
     got, want = got.astype(np.float64), want.astype(np.float64)
+    if k == 1 and not np.isnan(got).any():
+        return float(np.mean(np.take_along_axis(want, got.argmax(-1)[..., None], -1)[..., 0] >= want.max(-1)))
     chosen = np.argsort(-got, axis=-1, kind="stable")[..., :k]
     return float(np.mean(np.take_along_axis(want, chosen, -1) >= np.sort(want, axis=-1)[..., -k, None]))

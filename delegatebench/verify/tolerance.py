@@ -123,10 +123,15 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
     return Difference(
         max_abs,
         _ratio(max_abs, float(size.max(initial=0))),
-        relative(float(error @ error), float(size @ size)),
+        relative(dot(error, error), dot(size, size)),
         None if step is None else max_abs / step,
         must_be_exact,
     )
+
+
+def dot(left: Array, right: Array) -> float:
+    """Not by BLAS, whose threads cost far more than they save while the workers have the cores."""
+    return float(np.einsum("i,i", left, right))
 
 
 def _magnitudes(values: Array) -> Array:

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import delegatebench as db
 from delegatebench.inputs.values import bind, input_values
 from delegatebench.measure import single
+from delegatebench.targets.driver import Timings
 from delegatebench.targets.worker import Worker
 from tests.support import field_cases as cases
 from tests.support.cli import QUICK, cli, cli_json, saved, unwrapped
@@ -159,17 +161,46 @@ def test_numpy_gets_a_brief_turn_unless_its_time_was_asked_for(tmp_path, monkeyp
 
     run_in_process(monkeypatch)
     monkeypatch.setattr(Worker, "sample", recorded)
+    monkeypatch.setattr(single, "has_settled", lambda nanoseconds: True)
     monkeypatch.setattr(single, "BRIEF", replace(single.BRIEF, max_secs=60))
     (numpy, *real) = cli_json("run", saved(cases.side_branch(), tmp_path), *flags)["results"][0][
         "measurements"
     ]
     assert (numpy["engine"], numpy["runs"], numpy["agreement"]["rule"]) == ("numpy", 50, "reference")
-    assert budgets.pop("NumpyDriver").min_secs == (0 if is_brief else 1)
-    assert [budget.min_secs for budget in budgets.values()] == [1] * len(real)
+    assert budgets.pop("NumpyDriver").min_secs == (0 if is_brief else 0.25)
+    assert [budget.min_secs for budget in budgets.values()] == [0.25] * len(real)
+
+
+@pytest.mark.parametrize(
+    ("flags", "drift", "least_secs"),
+    [
+        ((), 1.005, [0.25]),
+        ((), 1.02, [0.25, 1]),
+        (("--min-secs", "1"), 1, [1]),
+        (("--min-secs", "0"), 2, [0]),
+    ],
+)
+def test_timing_stops_early_only_by_default_and_once_the_median_has_settled(
+    tmp_path, monkeypatch, flags, drift, least_secs
+):
+    asked = []
+
+    def sample(worker, budget):
+        asked.append(budget.min_secs)
+        nanoseconds = np.repeat([1000, 1000, round(1000 * drift)], 20)
+        return Timings(nanoseconds, nanoseconds, None, None)
+
+    run_in_process(monkeypatch)
+    monkeypatch.setattr(Worker, "sample", sample)
+    monkeypatch.setattr(single, "time", SimpleNamespace(perf_counter=lambda: 0))
+    model = saved(cases.side_branch(), tmp_path)
+    (result,) = cli_json("run", model, "--engine", "litert", "--warmup", "0", *flags)["results"]
+    assert (asked, result["measurements"][0]["runs"]) == (least_secs, 60 * len(least_secs))
 
 
 def test_a_slow_numpy_runs_once(tmp_path, monkeypatch):
     run_in_process(monkeypatch)
+    monkeypatch.setattr(single, "has_settled", lambda nanoseconds: True)
     monkeypatch.setattr(single, "BRIEF", replace(single.BRIEF, max_secs=0))
     report = cli_json("run", saved(cases.side_branch(), tmp_path))
     numpy, real = report["results"][0]["measurements"]

@@ -26,7 +26,7 @@ def load(tmp_path, text, encoding="utf-8"):
 
 def test_defaults_are_resolved():
     hexagon = db.load_config("hexagon").to_dict()
-    assert hexagon["benchmark"] == {"runs": 50, "warmup": 1, "min_secs": 1.0, "max_secs": 150, "seed": 0}
+    assert hexagon["benchmark"] == {"runs": 50, "warmup": 1, "min_secs": None, "max_secs": 150, "seed": 0}
     assert (hexagon["threads"], hexagon["fallback"], hexagon["options"]["powersave_level"]) == (
         1,
         "xnnpack",

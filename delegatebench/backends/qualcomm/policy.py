@@ -1,5 +1,7 @@
 """What LiteRT does with the nodes that a compiler plugin selects. It is not the runtime's partitioner."""
 
+from weakref import WeakKeyDictionary
+
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.policy import Claim, Policy, Select
 from delegatebench.backends.rules import Reason, Scope, Violation
@@ -27,6 +29,9 @@ KEPT_ON_CPU = RULES.cited(
     upstream=GROUPING,
 ).reason(Violation("the model's author put it in one"))
 
+# Each of a language model's hundreds of subgraphs is claimed, and these take a pass over all of them.
+_OF_MODEL: WeakKeyDictionary[Model, tuple[list[tuple[int, int, Reason]], set[int]]] = WeakKeyDictionary()
+
 
 class PluginPolicy(Policy):
     inlines_composites = True
@@ -38,14 +43,17 @@ class PluginPolicy(Policy):
 
     def claim(self, scope: Scope, accepted: frozenset[int], select: Select) -> Claim:
         graph = scope.subgraph
-        for subgraph, index, reason in scope.derived(fatal_nodes):
+        if scope.model not in _OF_MODEL:
+            _OF_MODEL[scope.model] = fatal_nodes(scope), bodies_of(scope.model, CPU_CALL)
+        fatal, on_cpu = _OF_MODEL[scope.model]
+        for subgraph, index, reason in fatal:
             if (
                 subgraph != graph.index
                 or index not in accepted
                 or not RULES.judge(graph.nodes[index], scope).refusals
             ):
                 return Claim(frozenset(), blocked=reason)
-        is_kept_whole = graph.index in bodies_of(scope.model, CPU_CALL)
+        is_kept_whole = graph.index in on_cpu
         kept = {node.index for node in graph.nodes if is_kept_whole or node.composite == CPU_CALL}
         taken = select(accepted - kept)
         return Claim(

@@ -116,7 +116,7 @@ class BinaryDriver(Driver):
         sampling = self._binding.config.benchmark
         loop = {
             "warmup_runs": sampling.warmup + 1,  # Its count includes the first inference.
-            "warmup_min_secs": min(_WARM_UP_SECS, sampling.min_secs / 2),
+            "warmup_min_secs": min(_WARM_UP_SECS, sampling.least_secs / 2),
             "num_runs": budget.runs,
             "min_secs": budget.min_secs,
             "max_secs": budget.max_secs,
