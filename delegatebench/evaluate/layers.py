@@ -90,7 +90,7 @@ class LayerSurvey:
         with target.start("numpy", model.config) as ours, target.start("numpy", reference.config) as theirs:
             for done, index in enumerate(indices):  # One at a time, since each holds every tensor.
                 announce(f"Running {samples.name(index)} with every layer exposed")
-                (each,) = answers(callers, exposed, samples, [index], None)
+                (each,) = answers(callers, exposed, samples, [index], "")
                 for step, steps in self._add(each, exposed, (ours, model), (theirs, reference)):
                     advance("Looking at the layers", done * steps + step, len(indices) * steps)
                 del each

@@ -20,7 +20,6 @@ from delegatebench.upstream.settings import import_settings
 _SHARED_KEYS = {
     "signature_to_run_for": "signature",
     "num_runs": "benchmark.runs",
-    "min_secs": "benchmark.min_secs",
     "max_secs": "benchmark.max_secs",
 }
 # Upstream takes any number; past these, a config's limit means the same.
@@ -46,6 +45,8 @@ def to_flags(config: Config) -> dict[str, Value]:
     if CPU in (config.backend, config.fallback):
         flags.setdefault(DEFAULT_SWITCH, False)
     flags["num_threads"] = config.threads
+    if config.benchmark.min_secs is not None:
+        flags["min_secs"] = config.benchmark.min_secs
     if "warmup" in config.changed_values().get("benchmark", {}):
         flags["warmup_runs"] = config.benchmark.warmup + 1  # Upstream's count includes the first inference.
     return flags | layer_flags(config.inputs)
@@ -89,6 +90,8 @@ def import_flags(
         values["fallback"] = DEFAULT_DELEGATE if read(DEFAULT_SWITCH) else CPU
     if "num_threads" in flags.given:
         values["threads"] = read("num_threads")
+    if "min_secs" in flags.given:
+        values["benchmark.min_secs"] = read("min_secs")
     if "warmup_runs" in flags.given:
         values["benchmark.warmup"] = read("warmup_runs") - 1
     values["inputs"] = read_layers(flags)

@@ -38,7 +38,9 @@ def test_a_wrong_node_is_still_found(monkeypatch, tmp_path):
 
 def judged_in_short_stretches(monkeypatch, samples=3):
     """Also returns how many calls each check of the whole model at once had."""
-    binding = Binding(Llama(layers=1, weights="int8").model(), db.load_config("xnnpack"))
+    binding = Binding(
+        Llama(layers=1, weights="int8").model(), db.load_config({"backend": "xnnpack", "signature": "decode"})
+    )
     monkeypatch.setattr("delegatebench.evaluate.checker.QUICK_AT_ONCE", 1)
     monkeypatch.setattr("delegatebench.evaluate.excerpts._LEAST_ROOM", 30_000)
     monkeypatch.setattr(Verdict, "needs_nodes", True)
