@@ -1,5 +1,7 @@
 """From a goal to the best model that passes the checks, or to none."""
 
+from delegatebench.rewrite.declaration import Trigger
+
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -42,9 +44,9 @@ def improve(
     if not (candidate := _wanted(findings.search, must_change)):
         return findings
     with target.start("numpy", goal.configs[0]) as worker:
-        prover = Prover(
-            OriginalRuns(worker, MOST_DATA_SAMPLES if is_last else FEW_DATA_SAMPLES), target, goal.is_lossy
-        )
+        samples = MOST_DATA_SAMPLES if is_last else FEW_DATA_SAMPLES
+        runs = OriginalRuns(worker, samples, may_spread_nan=Trigger.SPEED in goal.triggers)
+        prover = Prover(runs, target, goal.is_lossy)
         if untouched := _learn(prover, findings, candidate, dataset):
             kept = {index: shapes for index, shapes in goal.frozen.items() if index not in untouched}
             findings.search = search_for(replace(goal, frozen=kept, untouched=untouched), target, dataset)

@@ -1,9 +1,12 @@
 """The original model on every input and size that a rewritten one will be held to."""
 
+from delegatebench.verify.criteria import STRESSED_REWRITE
+
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -37,6 +40,7 @@ GENERATED_CALLS = 4
 STEP_CALLS = 18  # One step inside a model grows only on some inputs, so those rewrites get more.
 MOST_DATA_SAMPLES = 32
 SAMPLES_ON_ENGINES = 8  # Of the data, in each other arithmetic.
+_LAST_BITS, _NUDGES = 2**-20, 3
 _NAN = "nan"
 _LEAST_EXTENT = 8  # A shorter axis is seldom one of space or time.
 
@@ -51,15 +55,39 @@ class Series:
     kind: Literal["ordinary", "data", "resized", "stress", "odd"] = "ordinary"
     engine: str = "numpy"
     expected: Calls = ()
+    may_spread_nan: bool = False  # In an output that has NaN or Inf anyway.
 
     def differences(self, call: int, actual: Sequence[Array]) -> list[Difference]:
         expected = self.expected[call]
+        if self.may_spread_nan:
+            actual = list(map(_without_spread_nan, actual, expected))
         if self.kind in ("stress", "odd") and actual and self.names[call] != _NAN:
             actual, expected = zip(*map(without_clamping, actual, expected), strict=True)
         return output_differences(self.binding.entry.subgraph, actual, expected) or [Difference(0, 0, 0)]
 
     def outputs(self, worker: Worker, model: Model) -> Calls:
         return worker.outputs(self.engine, Binding(model, self.binding.config), self.calls)
+
+    def is_rounding(self, worker: Worker, call: int, difference: Difference) -> bool:
+        """Whether the original moves about as far when its inputs change in their last bits.
+
+        A logarithm of a sum that nearly cancels does, and then any other order of that sum shows.
+        """
+        is_float = difference.steps is None and STRESSED_REWRITE.allows(difference)
+        if not is_float or self.kind in ("stress", "odd") or is_stateful(self.binding):
+            return False
+        rng, inputs = np.random.default_rng(0), self.calls[call]
+        nudged = [
+            [
+                (each * rng.uniform(1 - _LAST_BITS, 1 + _LAST_BITS, each.shape)).astype(each.dtype)
+                if each.dtype == np.float32
+                else each
+                for each in inputs
+            ]
+            for _ in range(_NUDGES)
+        ]
+        moves = (self.differences(call, each) for each in worker.outputs(self.engine, self.binding, nudged))
+        return difference.relative <= 2 * max(each.relative for each in chain(*moves))
 
     def known_calls(self) -> list[KnownCall]:
         found = [
@@ -75,6 +103,7 @@ class OriginalRuns:
 
     worker: Worker
     most_data_samples: int = MOST_DATA_SAMPLES
+    may_spread_nan: bool = False  # From an input that has NaN or Inf, as a weight of zero spreads it.
     series: list[Series] = field(default_factory=list)
     refused: list[Series] = field(default_factory=list)  # Sizes at which the result must not run.
 
@@ -125,7 +154,7 @@ class OriginalRuns:
                 self._learn(Series(binding, [inputs], [name], "stress"))
         for name, spikes in {_NAN: [math.nan], "inf": [math.inf, -math.inf]}.items():
             if calls := list(Spiked(binding, spikes)):
-                self._learn(Series(binding, calls, [name], "odd"))
+                self._learn(Series(binding, calls, [name], "odd", may_spread_nan=self.may_spread_nan))
 
     def _learn_other_sizes(self, binding: Binding, *, is_frozen: bool) -> None:
         """LiteRT resizes any input, whatever the file declares."""
@@ -179,6 +208,11 @@ class OriginalRuns:
             if each.binding.entry.key == key and each.kind in ("ordinary", "data")
         )
         return ignores_input([outputs for series in own for outputs in series.expected])
+
+
+def _without_spread_nan(actual: Array, expected: Array) -> Array:
+    is_spoilt = expected.dtype.kind == "f" and actual.shape == expected.shape and not np.isfinite(expected).all()
+    return np.where(np.isnan(actual), expected, actual) if is_spoilt else actual
 
 
 def other_sizes(binding: Binding) -> Iterator[dict[int, Shape]]:

@@ -88,10 +88,10 @@ class Prover:
             try:
                 for call, actual in enumerate(series.outputs(self.original.worker, model)):
                     differences = series.differences(call, actual)
-                    if refused := [each for each in differences if not allowed.allows(each)]:
-                        return (
-                            f"with {series.names[call]}, the outputs were {max(refused, key=REWRITE.usage)}"
-                        )
+                    refused = [each for each in differences if not allowed.allows(each)]
+                    worst = max(refused, key=REWRITE.usage, default=None)
+                    if worst and not series.is_rounding(self.original.worker, call, worst):
+                        return f"with {series.names[call]}, the outputs were {worst}"
                     found.setdefault(series.binding.entry.key, []).append((series, differences))
             except WORKER_LOST:
                 raise
