@@ -1,7 +1,5 @@
 """From a goal to the best model that passes the checks, or to none."""
 
-from delegatebench.rewrite.declaration import Trigger
-
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -20,6 +18,7 @@ from delegatebench.inputs.values import bind, input_values
 from delegatebench.model import DType, Op
 from delegatebench.notices import Notice
 from delegatebench.progress import announce
+from delegatebench.rewrite.declaration import Trigger
 from delegatebench.search.candidates import Candidate, Goal, Search
 from delegatebench.search.choosing import Chooser
 from delegatebench.search.original_runs import MOST_DATA_SAMPLES, OriginalRuns

@@ -1,7 +1,5 @@
 """The original model on every input and size that a rewritten one will be held to."""
 
-from delegatebench.verify.criteria import STRESSED_REWRITE
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -32,6 +30,7 @@ from delegatebench.search.arithmetics import KnownCall
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.worker import Worker
 from delegatebench.verify.agreement import is_all_nan, output_differences
+from delegatebench.verify.criteria import STRESSED_REWRITE
 from delegatebench.verify.health import ignores_input
 from delegatebench.verify.infinities import without_clamping
 from delegatebench.verify.tolerance import Difference
@@ -211,7 +210,9 @@ class OriginalRuns:
 
 
 def _without_spread_nan(actual: Array, expected: Array) -> Array:
-    is_spoilt = expected.dtype.kind == "f" and actual.shape == expected.shape and not np.isfinite(expected).all()
+    is_spoilt = (
+        expected.dtype.kind == "f" and actual.shape == expected.shape and not np.isfinite(expected).all()
+    )
     return np.where(np.isnan(actual), expected, actual) if is_spoilt else actual
 
 

@@ -1,7 +1,8 @@
 """Whether a rewritten model gives the original's outputs, at its sizes, and runs on the real runtime."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class Prover:
     proofs: dict[str | None, Proof] = field(default_factory=dict)  # Of the model that last passed.
     is_software: bool = False  # The real delegate's GPU is emulated.
     remaining_faults: dict[str | None, str] = field(default_factory=dict)  # The original had them too.
+    failed_check: Callable[[Model], str | None] | None = None  # The one that last found a fault.
     _arithmetics: list[EngineTrial] = field(default_factory=list)
     _faults_before: dict[tuple[Subject, str], Fault | None] = field(default_factory=dict)
 
@@ -71,13 +73,14 @@ class Prover:
 
     def fault(self, model: Model) -> str | None:
         """The first thing that is worse about the model than the original; None if there is none."""
-        in_arithmetics = (each.fault(model, is_lossy=self.is_lossy) for each in self._arithmetics)
-        return (
-            self._output_fault(model)
-            or self._size_fault(model)
-            or next(filter(None, in_arithmetics), None)
-            or self._runtime_fault(model)
-        )
+        in_arithmetics = (partial(each.fault, is_lossy=self.is_lossy) for each in self._arithmetics)
+        checks: list[Callable[[Model], str | None]] = [self._output_fault, self._size_fault]
+        checks += [*in_arithmetics, self._runtime_fault]
+        for check in checks:
+            if why := check(model):
+                self.failed_check = check
+                return why
+        return None
 
     def _output_fault(self, model: Model) -> str | None:
         found: dict[str | None, list[tuple[Series, list[Difference]]]] = {}

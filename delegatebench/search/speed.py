@@ -15,7 +15,7 @@ from delegatebench.search.stopwatch import Stopwatch
 
 LEAST_SPEED_UP = 0.005  # For each kind of rewrite.
 # As shares of the time. Once its layers are in int8, a model's other nodes count for several times as much.
-_ALL_NODES, _EXTRA_PARTITION = 0.1, 0.005
+_ALL_NODES, _EXTRA_PARTITION = 0.1, 0.015
 _FAILS = 100
 
 

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 import delegatebench as db
+from delegatebench.config.binding import Binding
 from delegatebench.model import DType, Op, Quantization, Signature
 from delegatebench.model.builder import GraphBuilder, assemble
 from delegatebench.rewrite.families import masks, precision
+from delegatebench.search.original_runs import Series
+from delegatebench.targets.target import Target
+from delegatebench.verify.tolerance import Difference
 from tests.cli.test_fix import SQUEEZED, machine, model_of, shape_chain  # noqa: F401
 from tests.rewrite import cases
 from tests.support.bundles import zipped
@@ -169,3 +173,17 @@ def test_a_placeholder_context_is_neither_set_nor_offered_a_fix(tmp_path):
     path = saved(Llama(layers=1, context=131).model(), tmp_path)
     assert "takes none" in cli("fix", path, "-c", "metal", "--set", "context=131", status=2).stderr
     assert "delegatebench fix" not in cli("coverage", path, "-c", "metal").stdout
+
+
+@pytest.mark.parametrize(("floor", "is_excused"), [(0, True), (1, False)])
+def test_a_difference_is_rounding_only_where_the_original_moves_as_far(floor, is_excused):
+    graph = GraphBuilder()
+    gap = graph.op(Op.SUB, [graph.input((1, 4)), graph.constant([1.0 - floor])])
+    model = graph.model(graph.op(Op.LOG, [gap]))
+    series = Series(
+        Binding(model, db.load_config("cpu")), [[np.full((1, 4), 1.0001, np.float32) + floor]], ["x"]
+    )
+    with Target().start("numpy", series.binding.config) as worker:
+        series.expected = series.outputs(worker, model)
+        assert series.is_rounding(worker, 0, Difference(4e-3, 5e-4, 5e-4)) == is_excused
+        assert not series.is_rounding(worker, 0, Difference(1, 0.1, 0.1))

@@ -53,12 +53,16 @@ class Placement:
         return {node for node in units.owners if (node.op_name, node.name) in self._kept}
 
     def _refused(self, quantizer: Quantizer, quantized: Quantized) -> Iterator[tuple[Node, str]]:
-        """A node that was refused as it was stored loses nothing."""
-        if quantizer.units not in self._left_before:
-            self._left_before[quantizer.units] = set(self._left(quantizer.model))
+        """A table or a uint8 node that was refused as it was stored loses nothing in int8."""
+        units = quantizer.units
+        if units not in self._left_before:
+            left = set(self._left(quantizer.model))
+            if not any(layer.is_uint8 for layer in units.layers):
+                left &= {layer.node.index for layer in units.layers if layer.is_table}
+            self._left_before[units] = left
         for index, why in self._left(quantized.model).items():
             origin = quantized.origins[index]
-            if index in quantized.written and origin.index not in self._left_before[quantizer.units]:
+            if index in quantized.written and origin.index not in self._left_before[units]:
                 yield origin, f"{self.binding.config.backend} refuses it in int8{why and ': '}{why}"
 
     def _left(self, model: Model) -> dict[int, str]:
