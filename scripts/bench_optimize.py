@@ -2,8 +2,8 @@
 
     python -m scripts.bench_optimize FLOAT.tflite DATA TEST [STOCK.tflite ...] [-- FLAG ...]
 
-`optimize` gets DATA, and the flags. Every file's similarity is taken on TEST, which it never sees, and `compare`
-times each against the float model afresh. Exits 1 if the result has over twice the allowed error there.
+`optimize` gets DATA, and the flags. Every file's similarity is taken on TEST, which it never sees.
+`compare` times each against the float model. Exits 1 if the result has over twice the allowed error.
 """
 
 import json

@@ -42,6 +42,7 @@ from delegatebench.search.stopwatch import Stopwatch
 from delegatebench.targets.target import Target
 
 _TRIGGERS = (Trigger.OVERFLOW, Trigger.PATTERN, Trigger.SPEED, Trigger.REFUSAL)
+_LEAST_WIN = 0.02  # Of the time. Less is not worth another file.
 _RACE_SECS, _LEAST_RACE_RUNS = 1.5, 8
 
 
@@ -131,8 +132,8 @@ class Optimizer(ExitStack):
 
     def _if_faster(self, findings: Findings) -> Model:
         ratios = [race.ratio.estimate for race in findings.races.values() if race.ratio]
-        if ratios and min(ratios) >= 1:
-            self._roll_back(findings, f"the model took {ratios[0]:.2f} times as long, so nothing was won")
+        if ratios and min(ratios) > 1 - _LEAST_WIN:
+            self._roll_back(findings, f"the model took {ratios[0]:.2f} times as long, which is no clear win")
         return findings.model
 
     def _note_most_speed_up(self, model: Model) -> None:
