@@ -1,9 +1,10 @@
 """A config applied to one model: its entry, its inputs' settings and the shapes that follow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 from delegatebench.analysis.carried import CarriedTensor
 from delegatebench.analysis.llm.convention import LanguageModel, Stage, stage_of, window_notices
@@ -16,6 +17,9 @@ from delegatebench.errors import ConfigError, UsageError
 from delegatebench.model import Array, Model, Node, Shape, Tensor
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
+
+# For as long as one binding holds it, those of other backends get the same.
+_PREPARED: WeakValueDictionary[Hashable, Prepared] = WeakValueDictionary()
 
 
 class Data(Protocol):
@@ -129,6 +133,11 @@ class Binding:
 
     @cached_property
     def prepared(self) -> Prepared:
-        prepared = prepare(self.model, self.entry.subgraph.index, self.resized_inputs)
         window = window_notices(self.stage) if self.stage else ()
-        return replace(prepared, notices=(*prepared.notices, *placeholder_notices(self.model), *window))
+        entry, resized = self.entry.subgraph.index, self.resized_inputs
+        key = self.model, entry, tuple((n, tuple(shape)) for n, shape in resized.items()), tuple(window)
+        if (shared := _PREPARED.get(key)) is None:
+            prepared = prepare(self.model, entry, resized)
+            notices = (*prepared.notices, *placeholder_notices(self.model), *window)
+            shared = _PREPARED[key] = replace(prepared, notices=notices)
+        return shared

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypeAlias
 
+from delegatebench.analysis.per_model import once_per_model
 from delegatebench.backends.backend import Backend
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.policy import Claim, Limits, Policy
@@ -12,7 +13,7 @@ from delegatebench.backends.rules import Reason, Scope, Verdict, Violation
 from delegatebench.backends.substitutes import flex_list_fix
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ConfigError, suggest
-from delegatebench.model import Op
+from delegatebench.model import Model, Op
 from delegatebench.model.control_edges import stored_control_edges
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.inlining import judge_inlined
@@ -104,8 +105,8 @@ class Placer:
         return {node: core_rules.EXCLUDED.reason(Violation(text)) for node, text in found.items()}
 
     @cached_property
-    def _steps(self) -> list[list[Step]]:
-        return [[Step.of(node) for node in graph.nodes] for graph in self.binding.model.subgraphs]
+    def _steps(self) -> Sequence[Sequence[Step]]:
+        return _steps_of(self.binding.model)
 
     def place(self, what_if: WhatIf | None = None) -> list[Outcome]:
         what_if = what_if or WhatIf()
@@ -188,6 +189,11 @@ class Placer:
         if self.backend.policy.keeps_file_order:
             return lambda steps, claimed: unbroken_runs(claimed)
         return partial(independent_subsets, control_edges=self.control_edges[subgraph])
+
+
+@once_per_model
+def _steps_of(model: Model) -> Sequence[Sequence[Step]]:
+    return [[Step.of(node) for node in graph.nodes] for graph in model.subgraphs]
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from delegatebench import codes
 from delegatebench.analysis.loading import load_fault
+from delegatebench.analysis.per_model import once_per_model
 from delegatebench.backends.registry import get_backend
 from delegatebench.backends.rules import Reason, Verdict, Violation
 from delegatebench.config.binding import Binding
@@ -58,7 +59,7 @@ def predict(
         | _without_fallback(ledger, schedules)
         | (_fatal(binding) if not compiled else {} if only_place else compiled.failures())
         | {(at, i): (why,) for at, each in enumerate(outcomes) for i, why in each.claim.crashes.items()}
-        | ({} if backend.own_engine else _load_failures(binding)),
+        | ({} if backend.own_engine else _load_failures(binding.model)),
     )
     if not (backend.rules or backend.compiler) or any(
         notice.code in codes.LEADING for notice in binding.prepared.notices
@@ -125,11 +126,12 @@ def _fatal(binding: Binding) -> dict[NodeId, tuple[Reason, ...]]:
     }
 
 
-def _load_failures(binding: Binding) -> dict[NodeId, tuple[Reason, ...]]:
+@once_per_model
+def _load_failures(model: Model) -> dict[NodeId, tuple[Reason, ...]]:
     """The nodes that use a tensor for which LiteRT refuses the file."""
     return {
         (graph.index, node.index): (core_rules.LOADS.reason(Violation(fault)),)
-        for graph in binding.model.subgraphs
+        for graph in model.subgraphs
         for node in graph.nodes
         for fault in map(load_fault, (*node.outputs, *node.present_inputs))
         if fault

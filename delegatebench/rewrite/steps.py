@@ -1,6 +1,7 @@
 """How far a quantized op in float is from its integer kernel, and whether that can grow."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,12 +27,31 @@ class StepError(NamedTuple):
     fp16: float
 
 
+# A search asks about the same nodes in each of its passes.
+_WORST_ERRORS: dict[Hashable, StepError] = {}
+_MOST_KEPT = 4096
+
+
 def worst_error(node: Node, draft: Draft, nudge: float = 0) -> StepError:
     """Of an elementwise 8-bit op or a concatenation, over all its 256 or 65,536 possible inputs.
 
     The nudge is added to the float result.
     """
-    return StepError(*(float(np.abs(each).max()) for each in _errors(node, draft, nudge)))
+    inputs = [tensor.index for tensor in node.present_inputs]
+    operands = tuple(map(_arithmetic_of, (*node.present_inputs, node.output)))
+    key = node.kind, node.version, node.options, tuple(map(inputs.index, inputs)), operands, nudge
+    if (found := _WORST_ERRORS.get(key)) is None:
+        if len(_WORST_ERRORS) >= _MOST_KEPT:
+            _WORST_ERRORS.clear()
+        found = StepError(*(float(np.abs(each).max()) for each in _errors(node, draft, nudge)))
+        _WORST_ERRORS[key] = found
+    return found
+
+
+def _arithmetic_of(tensor: Tensor) -> Hashable:
+    stored = tensor.quantization
+    steps = (stored.scales.tobytes(), stored.zero_points.tobytes()) if stored else None
+    return tensor.dtype, steps, _possible_values(tensor).tobytes() if tensor.is_constant else None
 
 
 def centring_nudge(node: Node, draft: Draft) -> float:
