@@ -1,10 +1,14 @@
 """What quantization cost a model: against its float original, on samples or along a sequence."""
 
+import os
+import shlex
 from dataclasses import replace
+from pathlib import Path
 
 from delegatebench import codes
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
+from delegatebench.config.loader import config_words
 from delegatebench.config.schema import Config
 from delegatebench.errors import InputError, UsageError
 from delegatebench.evaluate.blame import adviser_for, blamed_layers, layers_unchecked
@@ -22,6 +26,7 @@ from delegatebench.measure.observation import Observation
 from delegatebench.model import Model
 from delegatebench.model.entry import Entry
 from delegatebench.notices import Notice
+from delegatebench.quantize.layers import find_layers
 from delegatebench.results.accuracy import AccuracyReport, Layer
 from delegatebench.results.report import ModelInfo
 from delegatebench.results.scores import least_alike
@@ -87,6 +92,20 @@ def accuracy_on_samples(
         diagnosis=found,
         blame=blame,
         layers=tuple(ranked),
+        optimize_command=_optimize_command(interface.reference, binding.config, dataset),
+    )
+
+
+def _optimize_command(reference: Binding, config: Config, dataset: Dataset | None) -> str | None:
+    source = reference.model.source
+    if not source.file or not find_layers(reference.entry.subgraph):
+        return None
+    path = f"./{source.label}" if source.label.startswith("-") else source.label
+    data = os.fspath(dataset.path) if dataset and dataset.path.exists() else "SAMPLES"
+    labels = ["--labels", os.fspath(dataset.labels)] if dataset and isinstance(dataset.labels, Path) else []
+    own = config_words(config.model_copy(update={"inputs": reference.config.inputs}))
+    return shlex.join(
+        ["delegatebench", "optimize", path, *own, "--data", data, *labels, "--save", "fast.tflite"]
     )
 
 

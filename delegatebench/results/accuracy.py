@@ -103,3 +103,4 @@ class AccuracyReport(Report, PerSignature):
     diagnosis: Diagnosis | None = None
     blame: Blame | None = None
     layers: tuple[Layer, ...] = ()  # Worst own_error first.
+    optimize_command: str | None = None  # It quantizes the reference anew.

@@ -1,5 +1,7 @@
 """`optimize`, on a made-up clock that says what int8 is worth."""
 
+import shlex
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from delegatebench.results.interface import interface_of
 from delegatebench.search.precision.grading import Grader
 from delegatebench.search.stopwatch import Stopwatch
 from tests.support import networks
+from tests.support.accuracy import write_example
 from tests.support.cli import cli, cli_json, saved, unwrapped
 from tests.support.gates import Machine, warning_codes
 from tests.support.llm import Llama
@@ -221,3 +224,13 @@ def test_the_page_plots_the_candidates():
 
 def test_demo():
     assert "upsampler (generated)" in cli("demo", "--optimize").stdout
+
+
+def test_accuracy_ends_with_a_command_that_works(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_example(tmp_path, count=40)
+    arguments = ["shapes_int8.tflite", "--reference", "shapes_f32.tflite", "--data", "images.npy"]
+    command = shlex.split(cli("accuracy", *arguments).stdout.strip().splitlines()[-1])
+    assert command[:3] == ["delegatebench", "optimize", "shapes_f32.tflite"]
+    cli(*command[1:])
+    assert (tmp_path / "fast.tflite").exists()

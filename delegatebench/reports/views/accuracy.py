@@ -46,6 +46,9 @@ def blocks(report: AccuracyReport) -> Iterator[Block]:
     yield from _worst_samples(report)
     yield from _layers(report)
     yield from common.warnings(report.warnings)
+    if report.optimize_command:
+        yield Heading("To have each layer's precision chosen by measurement")
+        yield Paragraph(report.optimize_command, is_command=True)
 
 
 def rows(report: AccuracyReport) -> Iterator[dict[str, object]]:
