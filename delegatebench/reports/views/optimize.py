@@ -83,7 +83,9 @@ def _speed(report: OptimizeReport) -> Line:
     if not ((ratio := report.ratio) and (measurement := report.results[1].headline)):
         plan = report.results[1].placement
         basis = (
-            f"{plan.estimate.compiler}'s estimate" if plan and plan.estimate else "the work and its placement"
+            f"{plan.estimate.compiler}'s estimate"
+            if plan and plan.estimate and plan.estimate.cycles
+            else "the work and its placement"
         )
         why = report.why_not_timed or ""
         return [
