@@ -1,6 +1,5 @@
 """`optimize`: the fastest model that still gives the same answers."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,9 +57,8 @@ def optimize(
     )
     if isinstance(config, list | tuple):
         raise UsageError("optimize takes one config, since the fastest model differs from one to the next.")
-    drop = flags.max_accuracy_drop
     budget = Budget(
-        flags.min_similarity, math.inf if drop == "off" else drop, flags.io and DType[flags.io.upper()]
+        flags.min_similarity, flags.max_accuracy_drop, DType[flags.io.upper()] if flags.io else None
     )
     with Request(keywords, ComparingKeywords.__annotations__, [path]) as request:
         goal = goal_of(request, model, [config], path, max_growth, skip)

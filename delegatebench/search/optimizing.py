@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,6 @@ from delegatebench.inputs.feeds import feed_of
 from delegatebench.model import DType, Model, Op, Quantization
 from delegatebench.notices import Notice
 from delegatebench.quantize.interface import ends_to_change, with_ends
-from delegatebench.quantize.layers import find_layers
 from delegatebench.quantize.units import Units
 from delegatebench.results.fix import RolledBack
 from delegatebench.results.optimize import OptimizeReport
@@ -32,8 +31,9 @@ from delegatebench.search.improving import improve
 from delegatebench.search.precision.calibrating import on_default_delegate, uncalibrated
 from delegatebench.search.precision.costing import Costing
 from delegatebench.search.precision.grading import HeldOut
+from delegatebench.search.precision.leaving_out import why_left_out, why_not_taken
 from delegatebench.search.precision.placing import Placement
-from delegatebench.search.precision.quantizing import Budget, Quantizing
+from delegatebench.search.precision.quantizing import Budget, Quantizing, is_much_smaller
 from delegatebench.search.precision.reporting import precision_fields
 from delegatebench.search.racing import races_against, slowdown
 from delegatebench.search.reporting import Findings, fix_report, saved_as
@@ -58,32 +58,42 @@ class Optimizer(ExitStack):
     def __post_init__(self) -> None:
         super().__init__()
         goal = self.goal
-        self._left_out = _why_left_out(goal.model, goal.configs[0], self.target)
-        if find_language_model(goal.model):
-            self.dataset = None
-        self._original = Subject.of(self.target, goal.model, goal.configs[0], self.dataset)
+        is_language_model, config = find_language_model(goal.model), goal.configs[0]
+        self.dataset = None if is_language_model else self.dataset
+        self._original = Subject.of(self.target, goal.model, config, self.dataset)
+        self._left_out = why_left_out(self._original.binding, sets_io=self.budget.io is not None)
         self._quantizes = bool(self.dataset) and not self._left_out
-        self._needs_int8 = goal.configs[0].delegate.integer_only and not self._left_out
+        self._needs_int8 = config.delegate.integer_only and not self._left_out
+        self._must_change = self._needs_int8 or self._changes_io or bool(goal.frozen)
         self._stopwatch: Stopwatch | None = None
 
     def run(self, path: Path | None) -> tuple[Model, OptimizeReport]:
         self._check()
-        with suppress(EngineUnavailableError):
-            if not self._needs_int8:
-                self._stopwatch = self.enter_context(Stopwatch(self._original))
-                self.goal = replace(
-                    self.goal, configs=[self._with_short_races(each) for each in self.goal.configs]
-                )
-        is_last = not (self.dataset or self.budget.io)
+        why_not_timed = self._start_stopwatch()
+        is_last = not (self.dataset or self._changes_io)
         findings = improve(
-            self._rewrite_goal(), self.target, self.dataset, must_change=False, is_last=is_last
+            self._rewrite_goal(),
+            self.target,
+            self.dataset,
+            must_change=bool(self.goal.frozen),
+            is_last=is_last,
         )
-        model = findings.model
-        if is_last:
-            model = self._if_faster(findings)
-            self._note_most_speed_up(model)
+        if self.goal.frozen and not findings.chosen:
+            self.fields["missed"] = (
+                f"its sizes cannot be fixed: {'; '.join(each.why for each in findings.rolled_back)}"
+            )
+            model = self.goal.model
+        elif is_last:
+            if not self._must_change and (why := self._no_win(findings, findings.model)):
+                self._roll_back(findings, why)
+            self._note_most_speed_up(model := findings.model)
         else:
             model = self._within_budget(findings)
+        if not findings.races:
+            self.fields["why_not_timed"] = why_not_timed
+        self.notices += (
+            each for race in findings.races.values() for each in race.notices if each.code == codes.NOISY
+        )
         self.close()
         findings.notices += self.notices
         model = saved_as(model, None if self.fields.get("missed") else path)
@@ -100,41 +110,46 @@ class Optimizer(ExitStack):
             self.notices.append(Notice(codes.NOT_QUANTIZED, self._left_out))
         if self._needs_int8 and not self.dataset:
             raise UsageError(
-                f"{self.goal.configs[0].backend} computes only in integers, and this model is not in int8. "
+                f"{self.goal.configs[0].backend} computes only in integers, so this model must become int8. "
                 "Give --data with real samples to calibrate on: noise would make it less accurate."
             )
         feed = feed_of(self._original.binding)
-        if self.budget.max_accuracy_drop is not None and not (feed and feed.labels):
+        if self.budget.needs_labels and not (feed and feed.labels):
             raise UsageError("--max-accuracy-drop needs labelled data. Give --data and --labels.")
         if self._quantizes:
             self._quantizing(self.goal.model)
-        elif self.budget.io:
+        else:
             self._with_io(self.goal.model)
 
     def _rewrite_goal(self) -> Goal:
         goal = replace(self.goal, triggers=_TRIGGERS, objective=LeastWork)
         if self._needs_int8:  # It refuses every float node, so it is asked once they are int8.
-            return replace(goal, configs=list(map(on_default_delegate, goal.configs)))
+            return replace(
+                goal, configs=list(map(on_default_delegate, goal.configs)), triggers=[Trigger.SPEED]
+            )
         if self._stopwatch:
             timed = partial(MeasuredTime, self._stopwatch, favours_fewer_nodes=self._quantizes)
             return with_fastest_rivals(replace(goal, objective=timed))
         return goal
 
-    def _with_short_races(self, config: Config) -> Config:
-        assert self._stopwatch
-        sampling = config.benchmark
-        if sampling != type(sampling)(seed=sampling.seed):
-            return config
-        runs = min(sampling.runs, max(_LEAST_RACE_RUNS, round(_RACE_SECS / self._stopwatch.seconds)))
-        return config.model_copy(
-            update={"benchmark": sampling.model_copy(update={"runs": runs, "warmup": 0})}
+    def _start_stopwatch(self) -> str | None:
+        """Returns why there is none."""
+        if self._needs_int8:
+            return f"{self.goal.configs[0].backend} gets int8 throughout, so there was nothing to time."
+        try:
+            self._stopwatch = stopwatch = self.enter_context(Stopwatch(self._original))
+        except EngineUnavailableError as error:
+            return str(error)
+        self.goal = replace(
+            self.goal, configs=[_with_short_races(each, stopwatch) for each in self.goal.configs]
         )
+        return None
 
-    def _if_faster(self, findings: Findings) -> Model:
+    def _no_win(self, findings: Findings, model: Model) -> str | None:
         ratios = [race.ratio.estimate for race in findings.races.values() if race.ratio]
-        if ratios and min(ratios) > 1 - _LEAST_WIN:
-            self._roll_back(findings, f"the model took {ratios[0]:.2f} times as long, which is no clear win")
-        return findings.model
+        if ratios and min(ratios) > 1 - _LEAST_WIN and not is_much_smaller(model, self.goal.model):
+            return f"the model took {ratios[0]:.2f} times as long, which is no clear win"
+        return None
 
     def _note_most_speed_up(self, model: Model) -> None:
         binding = replace(self._original.binding, model=model)
@@ -145,19 +160,18 @@ class Optimizer(ExitStack):
 
     def _within_budget(self, findings: Findings) -> Model:
         """The first of ever safer models that meets the budget, drops in, and is no slower."""
-        must_change, why = self._needs_int8 or self._changes_io, ""
         for model, found in self._finalists(findings):
             self.fields |= {
                 "min_similarity": self.budget.min_similarity,
-                "max_accuracy_drop": self.budget.max_accuracy_drop,
+                "max_accuracy_drop": self.budget.accuracy_drop if found.closeness.accuracy else None,
                 "similarity": found.closeness.similarity,
                 "closeness": found.closeness,
             }
             self.notices += found.notices
             findings.races = {}
-            why = self._miss(found) or self._fault(findings, model) or ""
-            if not why or must_change:
-                self.fields["missed"] = why or None
+            why = self._miss(found) or self._fault(findings, model)
+            if self._must_change or not (why := why or self._no_win(findings, model)):
+                self.fields["missed"] = why
                 self.notices += self._caveats(model)
                 return model
             self.fields.clear()
@@ -215,6 +229,8 @@ class Optimizer(ExitStack):
             return None
         if (size := model.source.size) > self.goal.most_bytes:
             return f"the file would have {size:,} bytes, and --max-growth allows {self.goal.most_bytes:,.0f}"
+        if self._needs_int8 and (fault := why_not_taken(with_model(self._original.binding, model))):
+            return fault
         if fault := drop_in_fault(self._original, model, is_frozen=bool(self.goal.frozen)):
             return fault
         originals = [
@@ -237,7 +253,8 @@ class Optimizer(ExitStack):
 
     @property
     def _changes_io(self) -> bool:
-        return bool(self.budget.io and ends_to_change(self._original.binding.entry.subgraph, self.budget.io))
+        graph = self._original.binding.entry.subgraph
+        return self.budget.io is not None and bool(ends_to_change(graph, self.budget.io))
 
     def _with_io(self, model: Model) -> Model:
         def refuse(position: int) -> Quantization:
@@ -246,7 +263,7 @@ class Optimizer(ExitStack):
                 f"--io {self.budget.io} needs the ranges of this model's float inputs and outputs. {advice}"
             )
 
-        if not (self.budget.io and self._changes_io):
+        if self.budget.io is None or not self._changes_io:
             return model
         index = self._original.binding.entry.subgraph.index
         return with_ends(
@@ -269,7 +286,8 @@ class Optimizer(ExitStack):
             )
         in_float = [
             node
-            for node in graph.nodes
+            for called in model.reachable_from(graph.index)
+            for node in called.nodes
             if node.op not in (Op.QUANTIZE, Op.DEQUANTIZE)
             and any(each.dtype is DType.FLOAT32 for each in node.outputs)
         ]
@@ -280,23 +298,10 @@ class Optimizer(ExitStack):
             )
 
 
-def _why_left_out(model: Model, config: Config, target: Target) -> str | None:
-    """Why only the rewrites that keep the outputs apply."""
-    rewrites = "It gets only the rewrites that keep its outputs."
-    if find_language_model(model):
-        return f"optimize does not quantize a language model. {rewrites}"
-    graph = Subject.of(target, model, config).binding.entry.subgraph
-    kinds = {
-        tensor.dtype
-        for node in graph.nodes
-        for tensor in node.present_inputs
-        if (tensor.quantization or tensor.block_quantization) and tensor.dtype.numpy.kind in "iu"
-    }
-    pointer = "To choose each layer's precision, optimize the float model that it was made from."
-    if kinds & {DType.INT4, DType.UINT4, DType.INT2, DType.INT16}:
-        return f"optimize leaves out models in int4 or 16x8, as this one is. {rewrites} {pointer}"
-    if DType.INT8 in kinds:
-        return f"The model is already in int8. {rewrites} {pointer}"
-    if not find_layers(graph) and not config.delegate.integer_only:
-        return f"The model has no convolution, dense layer or table to quantize. {rewrites}"
-    return None
+def _with_short_races(config: Config, stopwatch: Stopwatch) -> Config:
+    """Unless the user said how long to time."""
+    sampling = config.benchmark
+    if sampling != type(sampling)(seed=sampling.seed):
+        return config
+    runs = min(sampling.runs, max(_LEAST_RACE_RUNS, round(_RACE_SECS / stopwatch.seconds)))
+    return config.model_copy(update={"benchmark": sampling.model_copy(update={"runs": runs, "warmup": 0})})

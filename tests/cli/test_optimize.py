@@ -7,7 +7,7 @@ import pytest
 
 import delegatebench as db
 from delegatebench.engines.engine import ProfileRow
-from delegatebench.model import DType, Op
+from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.samples import tiny_cnn, upsampler
 from delegatebench.results.interface import interface_of
 from delegatebench.search.precision.grading import Grader
@@ -181,7 +181,8 @@ def test_a_result_that_the_race_shows_to_be_slower_is_not_kept(monkeypatch):
 
 def test_a_gpu_gets_no_int8():
     result = db.optimize(uneven_block(), "metal", data=photos())
-    assert set(precisions(result).values()) == {"float32"}
+    assert result.model is result.original
+    assert "metal computes in float" in unwrapped(str(result))
 
 
 @pytest.mark.parametrize(
@@ -234,3 +235,47 @@ def test_accuracy_ends_with_a_command_that_works(tmp_path, monkeypatch):
     assert command[:3] == ["delegatebench", "optimize", "shapes_f32.tflite"]
     cli(*command[1:])
     assert (tmp_path / "fast.tflite").exists()
+
+
+def test_io_float32_gives_an_int8_model_float_ends():
+    graph = db.optimize(tiny_cnn(quantized=True), io="float32").model.subgraphs[0]
+    assert graph.inputs[0].dtype is graph.outputs[0].dtype is DType.FLOAT32
+
+
+def test_freeze_fixes_the_sizes_even_for_no_gain():
+    graph = networks.GraphBuilder()
+    x = graph.input((1, 4), shape_signature=(-1, 4), name="x")
+    model = graph.model(graph.op(Op.FULLY_CONNECTED, [x, graph.constant(np.eye(4, dtype=np.float32)), None]))
+    (frozen,) = db.optimize(model, freeze=True, shape={"x": [3, 4]}).model.subgraphs[0].inputs
+    assert (frozen.shape, frozen.shape_signature) == ((3, 4), None)
+
+
+def test_a_model_with_state_is_not_quantized():
+    graph = networks.GraphBuilder()
+    weights = [graph.constant(np.full(shape, 0.1, np.float32)) for shape in ((4, 4), (4, 4), 4)]
+    state = graph.tensor((1, 4), is_variable=True)
+    x = graph.op(Op.FULLY_CONNECTED, [graph.input((1, 4)), weights[0], None])
+    model = graph.model(graph.op(Op.RNN, [x, *weights, state]))
+    data = np.random.default_rng(0).normal(size=(40, 4)).astype(np.float32)
+    assert "a model with state" in unwrapped(str(db.optimize(model, data=data)))
+    with pytest.raises(db.UsageError, match="hexagon needs int8"):
+        db.optimize(model, "hexagon", data=data)
+
+
+def test_an_integer_backend_that_would_leave_layers_behind_gets_no_result():
+    result = db.optimize(masked_attention(), "hexagon", data=tokens(), min_similarity=0.5)
+    assert "hexagon would take only" in result.report.missed
+
+
+def test_a_uint8_model_that_an_integer_backend_takes_stays():
+    graph, form = networks.GraphBuilder(), Quantization.of(1 / 64, 128)
+    constants = [
+        graph.constant(np.full((4, 1, 1, 4), 130), DType.UINT8, form),
+        graph.constant([0] * 4, DType.INT32, Quantization.of(1 / 64**2)),
+    ]
+    image = graph.input((1, 6, 6, 4), DType.UINT8, form)
+    for _ in range(2):
+        image = graph.op(Op.CONV_2D, [image, *constants], stride_h=1, stride_w=1)
+    result = db.optimize(graph.model(image), "hexagon")
+    assert result.model is result.original
+    assert "takes the model as it is" in unwrapped(str(result))

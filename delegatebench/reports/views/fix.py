@@ -79,14 +79,14 @@ def figures(result: Result) -> dict[str, Line]:
             "MACs delegated": placement.mac_share(plan),
             "Nodes delegated": f"{plan.coverage.delegated_nodes}/{plan.coverage.total_nodes}",
             "Partitions": comparison.partitions(plan),
-            "MACs in all": scaled(_macs(result)),
+            "MACs in all": scaled(macs(result)),
         }
     if (measurement := result.headline) and measurement.latency_ms:
         found["Median ms"] = number(measurement.latency_ms.median)
     return found | {"File size": scaled(result.model.size_bytes, "B")}
 
 
-def _macs(result: Result) -> int:
+def macs(result: Result) -> int:
     return sum(node.macs or 0 for _, node in result.placement.counted_nodes()) if result.placement else 0
 
 
@@ -139,7 +139,7 @@ def _speed(report: FixReport) -> Line:
     if (ratio := report.ratio) and (measurement := report.results[1].headline):
         interval = comparison.interval(ratio, places=2)
         return f"{ratio.estimate:.2f} times as long ({interval}); {origin(measurement)}"
-    added = _macs(report.results[1]) - _macs(report.results[0])
+    added = macs(report.results[1]) - macs(report.results[0])
     arithmetic = f" The rewrites add {scaled(added)} MACs." if added > 0 else ""
     return [
         Span("not measured", "warn"),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from delegatebench.backends.estimate import FIGURES
 from delegatebench.model.names import shortened
 from delegatebench.reports.blocks import (
     Block,
@@ -52,6 +53,12 @@ def blocks(report: OptimizeReport) -> Iterator[Block]:
 
 def _before_and_after(report: OptimizeReport) -> Table:
     old, new = map(fix.figures, report.results)
+    for side, result in zip((old, new), report.results, strict=True):
+        if found := result.placement and result.placement.estimate:
+            side |= {
+                f"{found.compiler}'s {FIGURES[name].title}": f"{value:,}"
+                for name, value in found.figures.items()
+            }
     if report.similarity is not None:
         old["Similarity"], new["Similarity"] = "1", similarity_text(report.similarity)
     titles = ["", ">Before", ">Best attempt" if report.missed else ">After"]
@@ -62,13 +69,15 @@ def _facts(report: OptimizeReport) -> Iterator[tuple[str, Line]]:
     if not report.is_changed:
         why = "every gain was rolled back" if report.rolled_back else "nothing was found to be faster"
         yield "Result", Span(f"unchanged: {why}", "strong")
-    elif not report.missed:
+        if report.why_not_timed:
+            yield "Not timed", report.why_not_timed
+    elif not report.missed and (report.proof or report.closeness):
         yield "Speed", _speed(report)
     if report.is_changed:
         yield from _outputs(report)
     if chosen := next((each for each in report.attempts if each.is_chosen), None):
         methods = f"; with {', '.join(chosen.methods)}" if chosen.methods else ""
-        yield "Precision", f"{_mix(chosen)}; {percent(chosen.int8_macs)} of the layers' MACs in int8{methods}"
+        yield "Precision", f"{_mix(chosen)}; {percent(chosen.int8_macs)} of the MACs in int8{methods}"
     if report.later_rewrites:
         yield "Then rewritten", ", ".join(report.later_rewrites)
     if chosen and report.trade_off:
@@ -94,6 +103,7 @@ def _speed(report: OptimizeReport) -> Line:
             Span(why[:1].upper() + why[1:], "dim"),
         ]
     interval = f" ({1 / ratio.high:.2f} to {1 / ratio.low:.2f})" if ratio.low and ratio.high else ""
+    interval += ", which does not rule out chance" * bool(ratio.high and ratio.high > 1 > ratio.estimate)
     place = f", on {cpu}" if not measurement.device and (cpu := report.environment.get("cpu")) else ""
     return [
         Span(f"{1 / ratio.estimate:.2f} times as fast", "strong"),
@@ -162,7 +172,7 @@ def _layers(report: OptimizeReport) -> Iterator[Block]:
     """Those outside the commonest precision come first, since they are what a reader asks about."""
     if not report.layers or not report.is_changed:
         return
-    usual, total = Counter(each.precision for each in report.layers), sum(each.macs for each in report.layers)
+    usual, total = Counter(each.precision for each in report.layers), fix.macs(report.results[1])
     layers = sorted(
         report.layers, key=lambda each: (each.precision == usual.most_common(1)[0][0], -each.macs)
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from delegatebench.config.binding import Binding
 from delegatebench.engines.numpy.threads import BlasThreads
@@ -12,6 +13,7 @@ from delegatebench.evaluate.paired import start_callers
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.feeds import Feed
 from delegatebench.model import DType, Model, Quantization
+from delegatebench.partitioning.planner import predict
 from delegatebench.quantize.interface import ends_to_change, with_ends
 from delegatebench.quantize.layers import Precision
 from delegatebench.quantize.quantizer import Quantizer
@@ -35,6 +37,7 @@ from delegatebench.verify.criteria import ACCURACY_DROP
 _AIM = 0.8  # Of the allowed error. The search fits the validation samples, and others fare a little worse.
 _MOST_FALL_BACKS = 2
 _LOOSER = 10  # Times the allowed error, for the trade-off.
+_MUCH_SMALLER = 0.9
 _LITTLE_GAIN = 0.12
 _OUTPUT_WORK = 500  # For each value, in MACs.
 
@@ -42,17 +45,26 @@ _OUTPUT_WORK = 500  # For each value, in MACs.
 @dataclass(frozen=True)
 class Budget:
     min_similarity: float
-    max_accuracy_drop: float | None = None  # None: the default, with labels.
+    max_accuracy_drop: float | Literal["off"] | None = None  # None: the default, with labels.
     io: DType | None = None
 
     @property
     def error(self) -> float:
         return 1 - self.min_similarity
 
+    @property
+    def needs_labels(self) -> bool:
+        return self.max_accuracy_drop is not None and self.accuracy_drop is not None
+
+    @property
+    def accuracy_drop(self) -> float | None:
+        """The limit that holds where there are labels."""
+        if self.max_accuracy_drop == "off":
+            return None
+        return ACCURACY_DROP if self.max_accuracy_drop is None else self.max_accuracy_drop
+
     def loses_accuracy(self, found: HeldOut) -> bool:
-        return found.accuracy_drop > (
-            ACCURACY_DROP if self.max_accuracy_drop is None else self.max_accuracy_drop
-        )
+        return self.accuracy_drop is not None and found.accuracy_drop > self.accuracy_drop
 
     def is_met(self, found: HeldOut) -> bool:
         return found.error <= self.error and not self.loses_accuracy(found)
@@ -83,8 +95,10 @@ class Quantizing:
         )
         self.units = Units(self._binding.entry.subgraph, original.config.delegate.integer_only)
         self.placement, self.macs = Placement(self._binding), unit_macs(self._binding, self.units)
+        plan = predict(Binding(model, plain), advise=False)
+        self.all_macs = sum(node.macs or 0 for _, node in plan.counted_nodes())
         self._work = sample_work(self._binding, self.units)
-        self.split = split(feed, self._work, budget.max_accuracy_drop)
+        self.split = split(feed, self._work, budget.accuracy_drop if budget.needs_labels else None)
         self.finder: Improving | None = None
 
     @cached_property
@@ -98,7 +112,8 @@ class Quantizing:
         """`finish` is the last change to a candidate."""
         costs = self.costing and self.costing.costs()
         mix = costs.cheapest() if costs else (Precision.STORED,) * len(self.units.layers)
-        if not (self.units.is_whole or self.budget.io) and set(mix) <= {Precision.STORED}:
+        may_stay = not self.units.is_whole and self.budget.io is None
+        if may_stay and set(mix) <= {Precision.STORED}:
             return Outcome(self._binding.model, None, self.held_out(self._binding.model))
         if self._stopwatch:
             self._stopwatch.rest()
@@ -117,8 +132,11 @@ class Quantizing:
                 else Improving(trials, whole_mix(self.units) if self.units.is_whole else mix)
             )
             outcome = self._accepted(finder, finish)
+            is_float = outcome.trial and set(outcome.trial.mix) <= {Precision.STORED, Precision.WEIGHTS}
+            if may_stay and is_float and not is_much_smaller(outcome.model, self._binding.model):
+                outcome = Outcome(self._binding.model, None, self.held_out(self._binding.model))
             looser = _LOOSER * self.budget.error
-            if costs and outcome.trial and isinstance(finder, Mixing) and finder.errors and 0 < looser < 0.5:
+            if isinstance(finder, Mixing) and finder.errors and 0 < looser < 0.5:
                 outcome = replace(outcome, looser=(round(1 - looser, 12), finder.within(_AIM * looser)))
         return outcome
 
@@ -132,8 +150,7 @@ class Quantizing:
 
     def held_out(self, model: Model) -> HeldOut:
         with self._grader(Subject(self._here, self._binding)) as grader:
-            needs_labels = self.budget.max_accuracy_drop is not None
-            return grader.held_out(model, self.split.held_out, needs_labels=needs_labels)
+            return grader.held_out(model, self.split.held_out, needs_labels=self.budget.needs_labels)
 
     def _accepted(self, finder: Improving, finish: Callable[[Model], Model]) -> Outcome:
         """After a miss, the search aims lower by as much. Its last resort is the safest candidate."""
@@ -167,7 +184,7 @@ class Quantizing:
             (write(quantizer, mix), mix) if self.units.is_whole else self.placement.written(quantizer, mix)
         )
         model, graph = quantized.model, self.units.graph
-        if (io := self.budget.io) and ends_to_change(graph, io):
+        if (io := self.budget.io) is not None and ends_to_change(graph, io):
             model = with_ends(model, graph.index, io, self._range_of_end, is_direct=self.units.is_whole)
         return with_stated_runtime(model, self._original.binding.model), mix
 
@@ -186,3 +203,7 @@ def sample_work(binding: Binding, units: Units) -> float:
     """Of running one sample and judging its outputs, in MACs."""
     outputs = binding.prepared.model.subgraphs[units.graph.index].outputs
     return 1 + float(unit_macs(binding, units).sum()) + _OUTPUT_WORK * sum(tensor.size for tensor in outputs)
+
+
+def is_much_smaller(model: Model, original: Model) -> bool:
+    return model.source.size < _MUCH_SMALLER * original.source.size
