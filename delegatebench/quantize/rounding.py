@@ -12,6 +12,7 @@ HIGHEST = 127
 _MOST_BIAS = 1 << 30  # Steps. The other half of int32 is for the sum.
 _LEAST_SCALE = 1e-4  # Of the layer's largest. A delegate refuses a rescale that is too small.
 _DAMPING = 0.01
+_QUIET_COLUMN = 0.15  # Of the mean variance. One that was quiet so far must not get all the error.
 _PANEL = 64
 _ROWS_AT_ONCE = 4096
 
@@ -87,7 +88,7 @@ def _compensating(exact: Array, covariance: Array, count: int) -> Array:
     order = np.argsort(variances, kind="stable")  # The last is rounded first.
     covariance = covariance[np.ix_(order, order)]
     # Few rows show correlations that are chance, so those count for less.
-    floor = variances.mean() * 1e-3 or 1
+    floor = variances.mean() * _QUIET_COLUMN or 1
     covariance[np.diag_indices_from(covariance)] += variances[order] * (_DAMPING + len(order) / count) + floor
     factor = np.linalg.cholesky(covariance)
     pull = np.ascontiguousarray((factor / factor.diagonal()).T, np.float32)

@@ -212,3 +212,14 @@ def test_what_is_kept_of_values_does_not_grow_with_the_samples():
         values.add(rng.normal(3, 2, (64, 8)))
     assert len(values.rows) == 256
     np.testing.assert_allclose([values.means, values.variances], [[3] * 8, [4] * 8], rtol=0.06)
+
+
+def test_rounding_by_covariance_spares_an_input_that_was_nearly_silent():
+    rng = np.random.default_rng(0)
+    model, seen = dense(rng.normal(size=(32, 16)), np.zeros(32)), rng.normal(size=(2000, 1, 16))
+    seen[..., 0] = 0.01 * seen[..., 1:].sum(-1)
+    calibration, loud = [[each] for each in seen.astype(np.float32)], [[np.eye(16, dtype=np.float32)[:1]]]
+    plain, compensated = (
+        throughout(quantizer(model, calibration, compensates=each), WEIGHTS) for each in (False, True)
+    )
+    assert error(compensated, model, loud) < 1.5 * error(plain, model, loud)
