@@ -56,7 +56,7 @@ def _before_and_after(report: OptimizeReport) -> Table:
     for side, result in zip((old, new), report.results, strict=True):
         if found := result.placement and result.placement.estimate:
             side |= {
-                f"{found.compiler}'s {FIGURES[name].title}": f"{value:,}"
+                f"{found.compiler}'s {FIGURES[name].title}": f"{value:,} {FIGURES[name].unit}".strip()
                 for name, value in found.figures.items()
             }
     if report.similarity is not None:
@@ -67,7 +67,8 @@ def _before_and_after(report: OptimizeReport) -> Table:
 
 def _facts(report: OptimizeReport) -> Iterator[tuple[str, Line]]:
     if not report.is_changed:
-        why = "every gain was rolled back" if report.rolled_back else "nothing was found to be faster"
+        why = "no rewrite places it better or saves work" if report.why_not_timed else "nothing was faster"
+        why = "every gain was rolled back" if report.rolled_back else why
         yield "Result", Span(f"unchanged: {why}", "strong")
         if report.why_not_timed:
             yield "Not timed", report.why_not_timed
