@@ -9,6 +9,7 @@ from tests.support.cli import cli, cli_json, unwrapped
 
 MODELS = Path(__file__).parents[2] / "models"
 SMALL, OTHER = ((MODELS / f"{name}.tflite").read_bytes() for name in ("upsampler", "cheap_tail"))
+ESCAPED = "".join(map("\\x{:02x}".format, SMALL))
 
 
 def written(folder, text, name="model.cc", encoding="utf-8"):
@@ -35,6 +36,16 @@ def test_every_form_gives_the_models_bytes(form, encoding, tmp_path):
         (xxd(SMALL[:600]), "cut off"),
         (f"#if A\n{xxd(SMALL)}#else\n{xxd(OTHER)}#endif", '"g_model" twice'),
         (xxd(SMALL, "a") + xxd(OTHER, "b"), "holds 2 models: a, b. Choose one"),
+        (xxd(OTHER, "a") + xxd(SMALL).replace("{", "{\n#if 1"), 'has "#if 1'),
+        (xxd(OTHER, "a") + xxd(SMALL).replace("0x54", "'T'", 1), "has \"'T'\""),
+        (xxd(OTHER, "a") + 'char b[] = {\n#include "b.inc"\n};', '"b" is filled from another file'),
+        (f'#if 0\n{xxd(OTHER)}#endif\nchar b[] = "{ESCAPED}";', "a model as a string"),
+        (xxd(OTHER) + r'char b[] = "\034\000\000\000TFL3\000";', "a model as a string"),
+        (xxd(OTHER) + "uint32_t b[] = {0x0000001c, 0x334c4654};", '"b" are uint32_t, which is wider'),
+        (xxd(SMALL).replace("unsigned char", "const int"), '"g_model" are int, which is wider'),
+        (xxd(SMALL).replace("[]", "[100]"), "declared with 100 bytes, but has"),
+        (FORMS["std::array"](SMALL).replace(str(len(SMALL)), "100", 1), "declared with 100 bytes"),
+        (xxd(SMALL).replace(f"= {len(SMALL)};", "= 100;"), "g_model_len is 100, but"),
         ("extern const unsigned char g_model[];", 'only declares "g_model". Name the .cc'),
         (f"/* {xxd(SMALL)} */ int a[] = {{1, 2, 3, 4, 5, 6, 7, 8}};", "no array in it is a TFLite model"),
     ],
@@ -43,6 +54,12 @@ def test_every_form_gives_the_models_bytes(form, encoding, tmp_path):
 def test_a_fault_is_named(text, complaint, tmp_path):
     with pytest.raises(ModelError, match=f"model.cc.*{complaint}"):
         db.load_model(written(tmp_path, text))
+
+
+def test_what_only_resembles_a_fault_is_passed_over(tmp_path):
+    others = 'char why[] = "bad TFL3";\nint big_g_model_len = 3;\nint f(int a) {}\nalignas(long) '
+    text = others + xxd(SMALL).replace("unsigned char", "u8")
+    assert bytes(db.load_model(written(tmp_path, text)).source.content) == SMALL
 
 
 def test_one_of_several_is_run_by_its_name(tmp_path):
