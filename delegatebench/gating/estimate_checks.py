@@ -30,6 +30,8 @@ def _check(name: str, plan: Plan | None, limit: float) -> Check:
         and not (plan.estimate and plan.estimate.figures)
     ):
         return Check(name=name, status="fail", message="the model fails, so its compiler gives no estimate")
+    if on.figure == "arena_bytes" and not (plan and plan.backend == "micro"):
+        return Check.impossible(name, "only TFLite Micro has an arena. Use --config micro")
     if not plan or not (estimate := plan.estimate):
         why = "only a backend that compiles the model here has an estimate; `delegatebench rules` lists those"
         return Check.impossible(name, why)
