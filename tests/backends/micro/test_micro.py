@@ -131,6 +131,14 @@ WRONG = {
     "axis": node(Op.SUM, [f32(2, 8), i32(1)], f32(1)),
     "int32_activation": node(Op.ADD, [i32(16), i32(16)], fused_activation_function=Activation.RELU),
     "per_channel": node(Op.DEQUANTIZE, [i8(2, 8).scaled([1, 2])], f32(2, 8)),
+    "depth_multiplier": node(
+        Op.DEPTHWISE_CONV_2D,
+        [f32(1, 4, 4, 4), f32(1, 1, 1, 4).stored, f32(4).stored],
+        depth_multiplier=0,
+        stride_h=1,
+        stride_w=1,
+    ),
+    "stale_shape": node(Op.RELU, [f32(2, 8)], f32(1, 8)),
     "plain_int16": node(Op.MUL, [i16(16).scaled(None)] * 2),
     "space_to_batch": node(
         Op.SPACE_TO_BATCH_ND,
@@ -163,6 +171,13 @@ def test_a_hybrid_lstm_is_called_wrong_and_a_plain_relu6_is_not():
     assert cautions(node(Op.RELU6, [i8]).model()) == []
 
 
+def test_a_stale_shape_that_the_kernel_sets_anew_is_not_wrong():
+    model = node(Op.GATHER, [f32(4, 8), ints([0, 1])], f32(1, 8)).model()
+    assert cautions(model) == []
+    (actual,) = db.Session(model, MICRO, engine="tflite-micro").run([np.ones((4, 8), np.float32)])
+    assert actual.shape == (2, 8)
+
+
 def test_outputs_come_from_the_real_interpreter(tmp_path):
     assert (
         cli_json("diff", SAMPLE, "-c", "micro")["results"][0]["measurements"][0]["engine"] == "tflite-micro"
@@ -170,6 +185,10 @@ def test_outputs_come_from_the_real_interpreter(tmp_path):
     path = saved(RELU6.model(), tmp_path)
     assert "RELU6" in cli("diff", path, "-c", "micro", status=1).stdout
     assert "wrong result" in unwrapped(cli("gate", path, "-c", "micro", status=1).stdout)
+
+
+def test_an_arena_limit_on_another_backend_names_this_one():
+    assert "--config micro" in unwrapped(cli("gate", SAMPLE, "--max-arena-kib", "1", status=2).stderr)
 
 
 def test_it_is_never_timed():

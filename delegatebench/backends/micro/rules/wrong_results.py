@@ -1,13 +1,16 @@
 """Nodes that TFLite Micro runs without a word, and computes wrongly."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from delegatebench.analysis.op_groups import REDUCERS
+from delegatebench.analysis.walk import Passes, walk
 from delegatebench.backends import name_of
 from delegatebench.backends.checks import (
     FIXED_SHAPES,
     activation_outside,
     each,
+    first_fault,
     input_and_outputs,
     inputs,
     integers,
@@ -18,9 +21,14 @@ from delegatebench.backends.checks import (
 )
 from delegatebench.backends.rules import WRONG_RESULT, Check, Reason, Rule, Scope, Violation
 from delegatebench.backends.substitutes import QUANTIZE_FULLY
-from delegatebench.model import Activation, DType, Node, Op
+from delegatebench.model import Activation, DType, Node, Op, Shape
 
 RULES: list[Rule] = []
+_CONVERT_AGAIN = "Convert the model again, with a current converter and fixed input shapes."
+_SET_THEIR_SHAPES = (
+    *(Op.BATCH_MATMUL, Op.DEPTH_TO_SPACE, Op.SPACE_TO_DEPTH, Op.L2_POOL_2D),
+    *(Op.EMBEDDING_LOOKUP, Op.GATHER, Op.GATHER_ND),
+)
 
 
 def wrong_results(node: Node, scope: Scope) -> tuple[Reason, ...]:
@@ -28,14 +36,16 @@ def wrong_results(node: Node, scope: Scope) -> tuple[Reason, ...]:
     return tuple(
         rule.reason(violation, scope.model)
         for rule in RULES
-        if rule.check and node.op in (rule.ops or ()) and (violation := rule.check(node, scope))
+        if rule.check and (rule.ops is None or node.op in rule.ops) and (violation := rule.check(node, scope))
     )
 
 
-def _wrong(name: str, *, ops: Iterable[Op], requires: str, fix: str) -> Callable[[Check], Check]:
+def _wrong(name: str, *, ops: Iterable[Op] | None, requires: str, fix: str) -> Callable[[Check], Check]:
     def declare(check: Check) -> Check:
         id, upstream = f"{name_of(__name__)}.{WRONG_RESULT}.{name}", "none: seen in TFLite Micro's outputs"
-        RULES.append(Rule(id, requires, fix, upstream, tuple(ops), check, fails_later=True))
+        RULES.append(
+            Rule(id, requires, fix, upstream, None if ops is None else tuple(ops), check, fails_later=True)
+        )
         return check
 
     return declare
@@ -104,3 +114,45 @@ def plain_int16(node: Node, scope: Scope) -> Violation | None:
 def space_to_batch(node: Node, scope: Scope) -> Violation | None:
     paddings = integers(node.input(2))
     return Violation(f"the paddings are {paddings}") if paddings and any(paddings) else None
+
+
+@_wrong(
+    "depth_multiplier",
+    ops=[Op.DEPTHWISE_CONV_2D],
+    requires="the stored depth_multiplier fits the filter, since the kernel does not work it out",
+    fix=_CONVERT_AGAIN,
+)
+def depth_multiplier(node: Node, scope: Scope) -> Violation | None:
+    channels, filters = node.input(0).shape[-1], node.input(1).shape[-1]
+    stored = node.options.depth_multiplier
+    found = f"it is {stored}, the input has {channels} channels, and the filter {filters}"
+    return None if channels * stored == filters else Violation(found)
+
+
+@_wrong(
+    "stale_shape",
+    ops=None,
+    requires="the stored shape of an output follows from the inputs, since most kernels do not work it out",
+    fix=_CONVERT_AGAIN,
+)
+def stale_shape(node: Node, scope: Scope) -> Violation | None:
+    if node.op in _SET_THEIR_SHAPES:
+        return None
+    shapes = scope.derived(_inferred_shapes)
+    return first_fault(
+        f"it is stored as {list(tensor.shape)}, and should be {list(shape)}"
+        for tensor in node.outputs
+        if (shape := shapes[tensor.index]) is not None and _without_ones(shape) != _without_ones(tensor.shape)
+    )
+
+
+def _inferred_shapes(scope: Scope) -> list[Shape | None]:
+    graph, stored = scope.subgraph, tuple(tensor.shape for tensor in scope.subgraph.inputs)
+    passes: Passes = defaultdict(dict)
+    walk(scope.model, graph.index, stored, passes)
+    return passes[graph.index][stored].shapes
+
+
+def _without_ones(shape: Shape) -> list[int]:
+    """Axes of 1 move no value."""
+    return [extent for extent in shape if extent != 1]
