@@ -14,7 +14,7 @@ from delegatebench.gating.conclusion import CheckedResult, conclude
 from delegatebench.gating.estimate_checks import estimate_checks
 from delegatebench.gating.limits import ACCEPTABLE, DATA_KEYS, GateLimits
 from delegatebench.gating.output_checks import output_checks
-from delegatebench.gating.suite import Suite, SuiteCase
+from delegatebench.gating.suite import CHECKS_NOTHING, Suite, SuiteCase
 from delegatebench.gating.timing_checks import timing_checks
 from delegatebench.gating.trial import Trial
 from delegatebench.gating.upper_bounds import allowing_for_bound
@@ -34,6 +34,8 @@ def run_gate(suite: Suite, context: GateContext, part: int = 1, count: int = 1) 
     with open_baseline(suite.baseline, suite, context) if suite.baseline else nullcontext() as find:
         judge = _Judge(suite, context, find)
         judged = [each for position in suite.positions(part, count) for each in judge.case(position)]
+    if suite.is_bare and not any(c.status in ("fail", "error") for each in judged for c in each.checks):
+        raise UsageError(f"this gate {CHECKS_NOTHING}")
     warnings = [
         notice if suite.is_single and len(judged) == 1 else each.result.labelled(notice)
         for each in judged

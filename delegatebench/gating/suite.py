@@ -24,6 +24,7 @@ from delegatebench.notices import Notice
 from delegatebench.results.saved import is_saved_result, load_report
 
 MAX_CASES = 10_000
+CHECKS_NOTHING = "checks nothing. Give it a --baseline, or a limit such as --min-coverage."
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Suite:
     strict: bool
     is_file: bool
     baseline_model: Model | None = None
+    is_bare: bool = False  # It has no limit or baseline, so it can find a later failure but cannot pass.
 
     @property
     def is_single(self) -> bool:
@@ -131,9 +133,10 @@ def open_suite(
     )
     if model or not path.lower().endswith((".yaml", ".yml")):
         own = tuple(_cases([path], sources, overrides, limits, model))
-        if problem := _why_pointless(limits, baseline, own):
+        problem = _why_pointless(limits, baseline, own)
+        if problem and problem != CHECKS_NOTHING:
             raise UsageError(f"this gate {problem}")
-        return Suite(own, baseline, strict, False, baseline_model)
+        return Suite(own, baseline, strict, False, baseline_model, is_bare=bool(problem))
     document = Document.read(Path(path))
     if document.data is None:
         raise ConfigError(f'{path}: the gate file is empty, so it checks nothing. Start with "models:".')
@@ -172,7 +175,7 @@ def _why_pointless(limits: GateLimits, baseline: str | None, cases: Sequence[Sui
         case.config.delegate.own_engine for case in cases
     ):  # That the model runs there.
         return None
-    return "checks nothing. Give it a --baseline, or a limit such as --min-coverage."
+    return CHECKS_NOTHING
 
 
 def _beside(folder: str, name: str) -> str:

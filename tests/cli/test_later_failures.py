@@ -45,6 +45,11 @@ def test_every_format_names_the_node(model, command, form):
         assert '"status":"fails"' in text
 
 
+def test_a_gate_without_limits_fails_on_it(model):
+    (check,) = cli_json("gate", model, "-c", "xnnpack", status=1)["checks"]
+    assert (check["name"], check["status"]) == ("later_failure", "fail")
+
+
 def test_the_fallback_is_blamed_for_its_own_failure(model):
     blame = f"its XNNPACK fallback {NAMED}"
     assert blame in " ".join(cli("coverage", model, "-c", "metal").stdout.split())
