@@ -16,13 +16,19 @@ _NO_INPUT = RULES.cited(
     upstream=PREDICATE,
     fails_later=True,
 )
-_NO_BIAS = RULES.cited(
+
+
+@RULES.rule(
     "crash.no_bias",
+    ops=BIASED_CONVOLUTIONS,
     requires="a float convolution has a bias, since the delegate reads it without checking that it is there",
     fix="Give the layer a bias, even of zeros.",
     upstream=f"{BUILDERS}/convolution_op_builder.cc: IsConvolutionOpSupported",
     fails_later=True,
 )
+def _no_bias(node: Node, scope: Scope) -> Violation | None:
+    """A check of the node, so that a rewrite can be seen to cure it."""
+    return Violation("it has none") if node.optional_input(2) is None else None
 
 
 class CoreMlPolicy(Fp16WeightsPolicy):
@@ -45,7 +51,5 @@ def _crash(node: Node, scope: Scope) -> Reason | None:
         return None
     if node.optional_input(data_position(node)) is None:
         return _NO_INPUT.reason(Violation(f"{node.label} has none"))
-    lacks_bias = node.op in BIASED_CONVOLUTIONS and node.optional_input(2) is None
-    if lacks_bias and not RULES.judge(node, scope).refusals:
-        return _NO_BIAS.reason(Violation("it has none"))
-    return None
+    cautions = RULES.judge(node, scope).cautions if node.op in BIASED_CONVOLUTIONS else ()
+    return next((reason for reason in cautions if reason.family == "crash"), None)
