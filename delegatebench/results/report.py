@@ -59,7 +59,8 @@ class Latency(Record):
 class Agreement(Record):
     reference: str = "numpy"
     ok: bool
-    rule: Literal["reference", "end_to_end", "node_by_node", "all_nan"] | None = None  # The one that decided.
+    # The one that decided.
+    rule: Literal["reference", "end_to_end", "node_by_node", "all_nan", "predicted_failure"] | None = None
     tolerance: str = "not recorded"
     difference: str = "not recorded"  # End to end, in words, for the output that is furthest off.
     max_abs_error: float | None = None  # In that output's stored values.
@@ -69,6 +70,8 @@ class Agreement(Record):
 
     @property
     def verb(self) -> str:
+        if self.rule == "predicted_failure":
+            return "is predicted to fail"
         return "agrees" if self.ok else "cannot be compared" if self.rule == "all_nan" else "disagrees"
 
     @property

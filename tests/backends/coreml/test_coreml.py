@@ -46,11 +46,24 @@ def test_a_crash_fails_a_gate_though_the_node_is_not_taken(tmp_path):
     assert "VAR_HANDLE" in text
 
 
+def test_fix_gives_a_convolution_the_bias_that_it_crashes_without():
+    fixed = db.fix(cases.MODELS["crash.no_bias"], "coreml").model
+    assert fixed.subgraphs[0].nodes[-1].optional_input(2)
+    assert not db.partition(fixed, db.load_config("coreml")).later_failures()
+
+
 def test_there_is_no_crash_where_the_faulty_check_is_not_reached():
     graph = GraphBuilder()
     dynamic = cases.with_a_variable(graph, graph.op(Op.RESHAPE, [f32.add_to(graph), i32(4).add_to(graph)]))
     for model in (dynamic, conv(f32, f32(4, 3, 3, 4), None).model()):
         assert not db.partition(model, db.load_config("coreml")).later_failures()
+
+
+def test_an_emulation_that_agrees_does_not_outweigh_a_predicted_wrong_result(tmp_path):
+    path = saved(node(Op.MEAN, [f32, ints([1])], f32(1, 1, 8, 4), keep_dims=True).model(), tmp_path)
+    text = unwrapped(cli("diff", path, "-c", "coreml", status=1).stdout)
+    assert "is predicted to fail" in text
+    assert "agrees with" not in text
 
 
 def test_it_always_computes_in_fp16():
