@@ -45,6 +45,9 @@ def test_configs_and_gates_mean_what_they_did_to_0_2_0(monkeypatch):
     monkeypatch.chdir(OF_0_2_0 / "configs")
     as_read = json.loads(Path("as_read.json").read_text())
     assert_kept(as_read.pop("gates.yaml"), Document.read(Path("gates.yaml")).validate(GateFile).to_dict())
+    for name, values in as_read.items():
+        if "min_secs" not in Path(name).read_text():  # Its default has changed, as the changelog says.
+            values["benchmark"]["min_secs"] = None
     assert_kept(as_read, {name: db.load_config(name).to_dict() for name in as_read})
 
 
