@@ -133,9 +133,9 @@ class Binding:
 
     @cached_property
     def prepared(self) -> Prepared:
-        window = window_notices(self.stage) if self.stage else ()
+        window = tuple(window_notices(self.stage)) if self.stage else ()
         entry, resized = self.entry.subgraph.index, self.resized_inputs
-        key = self.model, entry, tuple((n, tuple(shape)) for n, shape in resized.items()), tuple(window)
+        key = self.model, entry, tuple((n, tuple(shape)) for n, shape in resized.items()), window
         if (shared := _PREPARED.get(key)) is None:
             prepared = prepare(self.model, entry, resized)
             notices = (*prepared.notices, *placeholder_notices(self.model), *window)
