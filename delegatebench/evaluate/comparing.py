@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from delegatebench.evaluate.foreseen import with_predicted_fault
 from delegatebench import codes
 from delegatebench.config.margins import Margins
 from delegatebench.errors import (
@@ -97,4 +98,4 @@ def _closeness(a: Side, b: Side) -> tuple[Closeness | None, str | None, list[Not
         if b.subject.dataset and isinstance(error, InputError):
             raise
         return None, str(error), []
-    return found, None, notices
+    return with_predicted_fault(found, b, a), None, notices

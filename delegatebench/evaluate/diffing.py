@@ -6,6 +6,8 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
+from delegatebench.partitioning.plan import Plan
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -49,7 +51,7 @@ def diff_subject(
     along = AlongSequence(binding) if actual is not None else along_sequence(subject, count)
     if along.figures and along.binding.data:
         binding, count = along.binding, len(along.binding.data)
-    findings = _Findings(Subject(target, binding), notices=list(along.notices))
+    findings = _Findings(Subject(target, binding), predicted, notices=list(along.notices))
     if feed:
         measurement = findings.of_data(feed, samples)
     elif actual is not None:
@@ -97,6 +99,7 @@ def _sample_count(binding: Binding, asked: int | None, is_captured: bool) -> int
 @dataclass
 class _Findings:
     subject: Subject
+    predicted: Plan | None
     engine: str | None = None  # Set once it is known to show what is being judged.
     compared: list[list[Compared]] = field(default_factory=list)
     failed: list[int] = field(default_factory=list)
@@ -137,11 +140,10 @@ class _Findings:
         self.engine, observation.agreement = observation.engine, max(agreements, key=_severity)
         if along and not self.failed:  # A sample that fails says more, since it leads to a node.
             observation.agreement, observation.error = along.failure or observation.agreement, along.error
-        if observation.is_emulated and (foreseen := _foreseen_failure(observation.agreement, self.subject)):
-            observation.agreement = foreseen
+        weigh_prediction(observation, self.predicted)
         if are_constant:
             self.notices.insert(0, CONSTANT_OUTPUT)
-        if self.engine == "numpy" and observation.agreement.rule != "predicted_failure" and not self.failed:
+        if self.engine == "numpy" and not observation.agreement.is_predicted and not self.failed:
             self.notices.insert(0, _limit_of_a_numpy_pass(observation))
             if observation.is_emulated and (setting := fp16_setting(self.binding, self.engine)):
                 message = f"This ran in fp32, and devices often use fp16. Try that with --set {setting}."
@@ -244,18 +246,6 @@ def _severity(agreement: Agreement) -> tuple[bool, bool, float]:
     if not agreement.ok:
         return True, True, 0
     return False, agreement.rule == "node_by_node", agreement.max_abs_error or 0
-
-
-def _foreseen_failure(agreement: Agreement, subject: Subject) -> Agreement | None:
-    """Our kernels imitate a delegate's arithmetic and not its faults, so their pass cannot outweigh one."""
-    plan = subject.prediction(advise=False)
-    if not agreement.ok or not plan or not (failing := plan.later_failures()):
-        return None
-    _, node = failing[0]
-    failure = plan.failure_at(node)
-    where = f" node {node.index} ({node.label})" if failure.blames_a_node else ""
-    detail = f"{plan.backend}: {failure.phrase}{where}, which our kernels do not imitate"
-    return agreement.model_copy(update={"ok": False, "rule": "predicted_failure", "detail": detail})
 
 
 def _limit_of_a_numpy_pass(observation: Observation) -> Notice:

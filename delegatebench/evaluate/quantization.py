@@ -5,6 +5,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+from delegatebench.evaluate.foreseen import unimitated_fault
 from delegatebench import codes
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
@@ -151,10 +152,13 @@ def accuracy_along_sequence(
 def _head(subject: Subject, status: Status, notices: list[Notice]) -> ReportHead:
     device = subject.target.device(subject.engine, subject.config)
     observation = Observation(subject.engine, subject.binding, status, device=device)
-    if observation.is_emulated:
+    result = subject.result([observation.measurement()])
+    if fault := unimitated_fault(observation, result.placement):
+        notices.append(Notice(codes.EMULATED, f"These figures do not hold for the device. {fault}."))
+    elif observation.is_emulated:
         emulated = f"Our kernels stood in for {subject.config.backend}, so the device may round otherwise."
         notices.append(Notice(codes.EMULATED, emulated))
-    return subject.report_head(subject.result([observation.measurement()]), [*notices, *observation.notices])
+    return subject.report_head(result, [*notices, *observation.notices])
 
 
 def _plain(config: Config, key: str | None = None) -> Config:

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
+from delegatebench.partitioning.plan import Plan
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench import codes
 from delegatebench.config.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
@@ -51,6 +53,9 @@ def sweep_subject(
     observations = {label: Observation(engine, each.binding) for label, each in subjects.items()}
     every = list(observations.values())
     screening = _screen(target, every)
+    plans = {label: each.prediction(advise=False) for label, each in subjects.items()}
+    for label, each in observations.items():
+        weigh_prediction(each, plans[label])
     if all(isinstance(each.error, EngineUnavailableError) for each in every):
         raise EngineUnavailableError(f"{every[0].error} `coverage` compares configs without timing them.")
     # The leader is chosen by the data, so any two may end up compared.
@@ -67,7 +72,7 @@ def sweep_subject(
         if not _is_in_the_running(each)
     ]
     results = tuple(
-        _result(subjects[label], each, is_asked=bool(vary)) for label, each in observations.items()
+        _result(each, plans[label], is_asked=bool(vary)) for label, each in observations.items()
     )
     notices += chain.from_iterable(map(Subject.warnings, subjects.values(), results))
     return SweepReport(
@@ -189,15 +194,17 @@ def _unranked(position: int, label: str, observation: Observation) -> Standing:
         return Standing(result=position, variant=label, status="idle", message=message)
     assert observation.agreement
     message = f"its outputs disagree with the reference: {observation.agreement.summary}"
+    if observation.agreement.is_predicted:
+        message = f"it {observation.agreement.verb}. {observation.agreement.detail}"
     return Standing(result=position, variant=label, status="rejected", message=message)
 
 
-def _result(subject: Subject, observation: Observation, *, is_asked: bool) -> Result:
+def _result(observation: Observation, plan: Plan | None, *, is_asked: bool) -> Result:
     """A variant of our own choosing that this host cannot run is no error of the user's."""
     binding, error = observation.binding, observation.error
     return result_of(
         binding,
-        subject.prediction(advise=False),
+        plan,
         [observation.measurement()] if _is_in_the_running(observation) else [],
         Failure.of(error) if error and is_asked else None,
     )

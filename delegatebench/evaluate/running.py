@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench import codes
 from delegatebench.backends.options import Where
 from delegatebench.config.binding import Binding
@@ -68,6 +69,8 @@ def run_subject(
         if "numpy" in ran or (ran and engines.adds_reference):
             notices += check_outputs(target, list(ran.values()), calls, shared if sharing else None)
 
+    for each in observations:
+        weigh_prediction(each, predicted)
     measurements = [each.measurement() for each in observations]
     result = result_of(binding, predicted, measurements, None if measurements else skipped).with_offer(hint)
     found = [
@@ -118,7 +121,7 @@ def _measure(
 
 def _disagreements(measurements: Iterable[Measurement]) -> Iterator[Notice]:
     for each in measurements:
-        if each.agreement and not each.agreement.ok:
+        if each.agreement and not each.agreement.ok and not each.agreement.is_predicted:  # The plan warns of it.
             verb = "cannot be compared" if each.agreement.rule == "all_nan" else "disagree"
             message = f"{each.engine}'s outputs {verb} with the reference: {each.agreement.summary}."
             yield Notice(codes.OUTPUTS_DISAGREE, f"{message} `diff` finds the cause.")

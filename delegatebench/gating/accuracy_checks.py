@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from delegatebench.evaluate.foreseen import with_predicted_fault
 from delegatebench.config.binding import Binding
 from delegatebench.errors import DelegateBenchError, InputError, UsageError
 from delegatebench.evaluate.checker import draws_unseeded
@@ -67,7 +68,7 @@ def accuracy_checks(trial: Trial) -> list[Check]:
         is_excused = isinstance(error, UsageError) or CLOSE in limits.accept
         is_asked |= has_data and (isinstance(error, InputError) or not is_excused)
         return [_not_compared(name, Failure.of(error), is_asked=is_asked, is_expected=has_data)]
-    trial.closeness = found
+    trial.closeness = found = with_predicted_fault(found, trial.side, trial.former)
     trial.notices += notices
     outputs, checks = list(found.outputs), []
     if name == ACCURACY:
@@ -105,6 +106,7 @@ def _accuracy(trial: Trial, found: Closeness) -> Check:
     given = trial.limits.max_accuracy_drop
     limit, drop = given if isinstance(given, float) else ACCURACY_DROP, 0 - top1.difference
     engine = ", in numpy's emulation" if found.emulated else ""
+    engine += f" (but {found.predicted_failure})" if found.predicted_failure else ""
     message = (
         f"top-1 is {top1.model:.1%}, and the baseline's is {top1.reference:.1%}: {top1.points} on "
         f"{found.data.samples:,} samples{engine}; the limit is {-limit * 100:g}"

@@ -6,6 +6,7 @@ By default only a change for the worse fails, so the baseline is run only if som
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench.errors import DelegateBenchError, UnsupportedOpError
 from delegatebench.evaluate.checker import check_outputs
 from delegatebench.evaluate.sides import Side
@@ -52,6 +53,7 @@ def _inspected(side: Side, target: Target, *, is_asked: bool = False) -> tuple[M
         notices = check_outputs(target, [observation], call_inputs(subject.binding))
     except DelegateBenchError as error:
         return Measurement(engine=engine, error=Failure.of(error)), []
+    weigh_prediction(observation, side.result.placement)
     return observation.measurement(), notices
 
 
@@ -69,6 +71,9 @@ class _Judge:
         is_asked = self.trial.limits.outputs_agree
         if not (agreement := self.found.agreement):
             return Check.unmade(AGREE, why_not, is_asked=is_asked)
+        if agreement.is_predicted:  # `later_failure` fails the gate, and is the one thing to accept.
+            message = f"{self.who} cannot tell. {agreement.detail}"
+            return Check(name=AGREE, status="inconclusive", message=message, is_unmade=True)
         message = f"{self.who} {agreement.verb} with the reference"
         if agreement.ok:
             if agreement.rule == "node_by_node":

@@ -89,7 +89,11 @@ class DiffReport(Report, PerSignature):
     @property
     def problems(self) -> list[str]:
         found = (each.agreement for result in self.results for each in result.measurements)
-        return [*super().problems, *(f"outputs {each.summary}" for each in found if each and not each.ok)]
+        wrong = [each for each in found if each and not each.ok]
+        return [
+            *super().problems,
+            *(str(each.detail) if each.is_predicted else f"outputs {each.summary}" for each in wrong),
+        ]
 
     @property
     def exit_status(self) -> int:

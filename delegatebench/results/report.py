@@ -69,8 +69,13 @@ class Agreement(Record):
     call: int = 1  # The one that is described: the first that failed, or else the furthest off.
 
     @property
+    def is_predicted(self) -> bool:
+        """Our emulation agreed, and the delegate is predicted not to."""
+        return self.rule == "predicted_failure"
+
+    @property
     def verb(self) -> str:
-        if self.rule == "predicted_failure":
+        if self.is_predicted:
             return "is predicted to fail"
         return "agrees" if self.ok else "cannot be compared" if self.rule == "all_nan" else "disagrees"
 

@@ -96,12 +96,14 @@ class Closeness(Record):
     collapsed: tuple[str, ...]  # Outputs with a part that stays flat while the baseline's varies.
     is_mended: bool  # The baseline gave NaN, Inf or one value throughout, and the model does not.
     mended: tuple[str, ...] = ()  # At these outputs.
+    predicted_failure: str | None = None  # Of a side that was emulated, so the figures leave it out.
 
     @property
     def where(self) -> str:
         source = "generated input" if self.data.generated else "sample" if self.data.path else "given input"
         engines = "numpy's emulation" if self.emulated else " and ".join(dict.fromkeys(self.engines))
-        return f"{self.data.samples:,} {source}{'' if self.data.samples == 1 else 's'}, on {engines}"
+        but = f"; but {self.predicted_failure}" if self.predicted_failure else ""
+        return f"{self.data.samples:,} {source}{'' if self.data.samples == 1 else 's'}, on {engines}{but}"
 
     @property
     def summary(self) -> str:

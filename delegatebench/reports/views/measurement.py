@@ -91,7 +91,7 @@ def _brief_agreement(agreement: Agreement) -> Line:
 
 def agreement_line(agreement: Agreement) -> Line:
     verdict = Span(agreement.verb, "good" if agreement.ok else "bad")
-    if agreement.rule == "predicted_failure":
+    if agreement.is_predicted:
         return [verdict, f". {agreement.detail}"]
     text = f" with the numpy reference: outputs {agreement.difference}{agreement.when}"
     if agreement.ok and agreement.rule == "node_by_node":

@@ -59,11 +59,35 @@ def test_there_is_no_crash_where_the_faulty_check_is_not_reached():
         assert not db.partition(model, db.load_config("coreml")).later_failures()
 
 
-def test_an_emulation_that_agrees_does_not_outweigh_a_predicted_wrong_result(tmp_path):
-    path = saved(node(Op.MEAN, [f32, ints([1])], f32(1, 1, 8, 4), keep_dims=True).model(), tmp_path)
-    text = unwrapped(cli("diff", path, "-c", "coreml", status=1).stdout)
-    assert "is predicted to fail" in text
+MEAN_OF_ROWS = node(Op.MEAN, [f32, ints([1])], f32(1, 1, 8, 4), keep_dims=True)
+FAULT = "coreml: gives a wrong result at node 0 (MEAN), which our kernels do not imitate"
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("diff", 1),
+        ("run --runs 3", 0),
+        ("gate --outputs-agree", 1),
+        ("sweep --engine numpy", 3),
+        ("compare {path}", 0),
+        ("accuracy --reference {path}", 0),
+    ],
+)
+def test_an_emulation_that_agrees_does_not_outweigh_a_predicted_wrong_result(command, status, tmp_path):
+    path = saved(MEAN_OF_ROWS.model(), tmp_path)
+    words = [word.format(path=path) for word in command.split()]
+    text = unwrapped(cli(*words, path, "-c", "coreml", status=status).stdout)
+    assert FAULT in text
     assert "agrees with" not in text
+
+
+def test_accepting_a_predicted_fault_does_not_make_the_outputs_agree():
+    report = db.gate(MEAN_OF_ROWS.model(), "coreml", outputs_agree=True, accept=["later_failure"])
+    statuses = {check.name: check.status for check in report.checks}
+    assert (statuses["later_failure"], statuses["outputs_agree"]) == ("accepted", "inconclusive")
+    agreement = report.to_dict()["results"][0]["measurements"][0]["agreement"]
+    assert (agreement["ok"], agreement["rule"]) == (False, "predicted_failure")
 
 
 def test_it_always_computes_in_fp16():
