@@ -6,9 +6,9 @@ By default only a change for the worse fails, so the baseline is run only if som
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench.errors import DelegateBenchError, UnsupportedOpError
 from delegatebench.evaluate.checker import check_outputs
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench.evaluate.sides import Side
 from delegatebench.gating.trial import IDENTICAL, Trial
 from delegatebench.inputs.calls import call_inputs
@@ -81,11 +81,11 @@ class _Judge:
             return Check(name=AGREE, status="pass", message=message)
         message += f": outputs {agreement.summary}"
         if not is_asked and self.before and (former := self.before.agreement):
-            if not former.ok:
+            if not (former.ok or former.is_predicted):
                 return Check(
                     name=AGREE, status="inconclusive", message=f"{message}. The baseline did not agree either"
                 )
-            message += ". The baseline agreed"
+            message += ". The baseline agreed" if former.ok else ". The baseline's emulation agreed"
         details = [f"Allowed: {agreement.tolerance}. `diff` finds the first node that differs."]
         config = self.trial.changes.config if self.trial.changes else ()
         return Check(name=AGREE, status="fail", message=message, details=(*config, *details))

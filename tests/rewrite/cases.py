@@ -107,6 +107,16 @@ case(
 )
 matches("scalar.vector")(lambda g: g.do(Op.SUM, g.input(g.dims(3)), g.ints(g.n(0, 2))))
 case(
+    "sum.apart",
+    lambda g: g.do(g.pick(Op.MUL, Op.DIV), g.do(Op.SUM, g.input(g.dims(3)), g.ints([1])), g.constant(0.75)),
+    lambda g: g.do(Op.MUL, g.do(Op.SUM, g.input((2, 3)), g.ints([0])), g.weights(3)),
+)
+case(
+    "mean.pool",
+    lambda g: g.do(Op.MEAN, g.input(g.dims(4)), g.ints([g.pick(1, 2, -2)]), keep_dims=True),
+    lambda g: g.do(Op.MEAN, g.input(g.dims(4)), g.ints([3]), keep_dims=True),
+)
+case(
     "activation.unfuse",
     lambda g: dense(
         g, g.input((2, 4)), 4, fused_activation_function=g.pick(Activation.RELU, Activation.RELU6)

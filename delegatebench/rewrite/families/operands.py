@@ -92,6 +92,21 @@ def scalar_as_vector(node: Node, draft: Draft) -> Tensor:
 
 
 @rewrite(
+    "sum.apart",
+    ops=[Op.MUL, Op.DIV],
+    pattern="A float SUM, scaled by one constant",
+    replacement="The same with an ADD of 0 between them, so that no delegate merges the two",
+    any_size=True,
+)
+def sum_apart(node: Node, draft: Draft) -> Tensor:
+    total, factor = sorted(node.present_inputs, key=draft.is_known)
+    recognise(total.dtype.numpy.kind == "f" and draft.producer(total, Op.SUM))
+    recognise(draft.is_known(factor) and factor.size == 1)
+    same = draft.math(Op.ADD, total, -0.0)  # This zero keeps the sign of another.
+    return draft.again([same if tensor is total else tensor for tensor in node.inputs])
+
+
+@rewrite(
     "activation.unfuse",
     ops=_FUSING,
     pattern="A float op with a fused ReLU",

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Sequence
 from itertools import groupby
 
 from delegatebench.analysis.op_groups import COMPARISONS, REDUCERS
-from delegatebench.model import Node, Op, Tensor
+from delegatebench.model import Node, Op, Padding, Tensor
 from delegatebench.rewrite.declaration import rewrite
-from delegatebench.rewrite.draft import Draft
+from delegatebench.rewrite.draft import Draft, recognise_float
 from delegatebench.rewrite.families.slices import cut_ranges
 from delegatebench.rewrite.preconditions import recognise, require
-from delegatebench.rewrite.sizes.extents import Extents, aligned, around, product, with_extent
+from delegatebench.rewrite.sizes.extents import Extents, aligned, around, fixed, product, with_extent
 
 RANK = 4
 ELEMENTWISE = (
@@ -134,6 +134,25 @@ def reduction(node: Node, draft: Draft) -> Tensor:
         draft.again([draft.reshape(source, shape), draft.integers(axes)], kept, keep_dims=True),
         draft.shape(node.output),
     )
+
+
+@rewrite(
+    "mean.pool",
+    ops=[Op.MEAN],
+    pattern="A float MEAN over only the height or only the width",
+    replacement="An AVERAGE_POOL_2D as long as that axis",
+    exactness="rounding",
+    any_size=True,
+)
+def mean_as_pool(node: Node, draft: Draft) -> Tensor:
+    source = node.input(0)
+    recognise_float(node)
+    recognise(source.rank == RANK and node.options.keep_dims)
+    axes = {axis % RANK for axis in draft.value(node.input(1)).ravel().tolist()}
+    recognise(axes in ({1}, {2}))
+    height, width = (fixed(draft.shape(source)[axis]) if axis in axes else 1 for axis in (1, 2))
+    window = {"filter_height": height, "filter_width": width, "stride_h": 1, "stride_w": 1}
+    return draft.op(Op.AVERAGE_POOL_2D, [source], draft.tensor(node.output), padding=Padding.VALID, **window)
 
 
 @rewrite(

@@ -240,7 +240,19 @@ def _dense_layer_with_sparse_weights():
     return graph.model(graph.op(FC, [graph.input((1, 2)), sparse_identity(graph, DType.FLOAT32)]))
 
 
+def scaled_sum(dtype=DType.FLOAT32, op=Op.MUL, factor=0.25, between=None, second_reader=None):
+    """`second_reader` of the constant: "near" is in the same partition, and "far" in another."""
+    graph = GraphBuilder()
+    x, constant = graph.input((2, 3), dtype), graph.constant(factor, dtype)
+    total = graph.op(Op.SUM, [x, graph.constant([1])], (2,))
+    result = graph.op(op, [graph.op(between, [total]) if between else total, constant])
+    if second_reader == "far":
+        result = graph.op(Op.FLOOR_MOD, [result, graph.constant(100.0)])
+    return graph.model(graph.op(Op.ADD, [result, constant]) if second_reader else result)
+
+
 MODELS = {
+    "wrong_result.scaled_sum": scaled_sum(DType.FLOAT16),
     "fully_connected.dense": _dense_layer_with_sparse_weights(),
     "composite.name": composite("odml.rms_norm", Op.ADD),
     "folding.readers": node(Op.POW, [f32, BIAS.but(stored_as=DType.FLOAT16)]).model(),

@@ -8,6 +8,7 @@ from delegatebench.backends.xnnpack import BACKEND
 from delegatebench.model import DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.writer import rebuilt
+from tests.backends.xnnpack.cases import scaled_sum
 from tests.support.cli import QUICK, cli_json, saved
 from tests.support.numerics import LAYERS, dot_model, layer, output_of, sum_model
 
@@ -42,6 +43,29 @@ def test_a_sum_is_exact_until_it_is_stored(engine):
         for value in (1, 6)
     ]
     assert [total.item(0) for total in totals] == [12544, np.inf]
+
+
+@pytest.mark.parametrize(
+    ("variant", "flags", "is_wrong"),
+    [
+        ({}, FP16, True),
+        ({"op": Op.DIV}, FP16, True),
+        ({"dtype": DType.FLOAT16}, 3, True),
+        ({"second_reader": "far"}, FP16, True),
+        ({"second_reader": "near"}, FP16, False),
+        ({"factor": [0.25, 0.25]}, FP16, False),
+        ({"between": Op.RELU}, FP16, False),
+        ({}, FP16 | 0x200, False),
+        ({}, 3, False),
+    ],
+)
+def test_a_scaled_sum_is_predicted_wrong_where_it_is(variant, flags, is_wrong):
+    model = scaled_sum(**variant)
+    plan = db.partition(model, db.load_config({"backend": "xnnpack", "options": {"flags": flags}}))
+    assert [node.index for _, node in plan.later_failures()] == [1] * is_wrong
+    inputs = [np.ones((2, 3), model.subgraphs[0].inputs[0].dtype.numpy)]
+    real, right = output_of(model, inputs, "xnnpack", "litert", flags=flags), output_of(model, inputs, "cpu")
+    assert np.allclose(real, right, rtol=0.01) != is_wrong
 
 
 def test_a_node_left_to_the_cpu_stays_float32():
@@ -98,7 +122,7 @@ def test_run_warns_exactly_when_the_real_delegate_gets_a_scaled_sum_wrong(tmp_pa
     is_right = bool((real == 8).all())
     report = cli_json("run", saved(model, tmp_path), "--set", "options.flags=7", "--range", "t0=1,1", *QUICK)
     agreed = {m["engine"]: m["agreement"]["ok"] for m in report["results"][0]["measurements"]}
-    assert agreed == {"numpy": True, "litert": is_right}
+    assert agreed == {"numpy": False, "litert": is_right}  # An emulation cannot clear what is predicted.
     assert ("outputs_disagree" in [warning["code"] for warning in report["warnings"]]) != is_right
 
 

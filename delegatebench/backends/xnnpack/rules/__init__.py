@@ -12,4 +12,5 @@ from . import (  # noqa: F401
     variables,
     weights,
     windows,
+    wrong_results,
 )
