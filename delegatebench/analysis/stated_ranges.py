@@ -23,7 +23,7 @@ def pixel_metadata(model: Model, subgraph: Subgraph, tensor: Tensor) -> TensorMe
     if not tensor.scale:
         return None
     # Quantized models often state a mean of 0 and a std of 1, by which they mean stored values.
-    (low, high), (least, greatest) = _pixel_range(stated), _held_range(tensor)
+    (low, high), (least, greatest) = _pixel_range(stated), real_range(tensor)
     slack = _MOST_OVERHANG * (greatest - least)
     return stated if abs(low - least) <= slack and abs(high - greatest) <= slack else None
 
@@ -41,7 +41,7 @@ def stated_range(model: Model, subgraph: Subgraph, tensor: Tensor) -> tuple[floa
     if tensor.dtype.numpy.kind != "f":
         return None
     forms = (node.output for node in subgraph.consumers(tensor) if node.op is Op.QUANTIZE)
-    held = (_held_range(form) for form in forms if form.dtype.numpy.kind in "iu" and 0 < form.scale < np.inf)
+    held = (real_range(form) for form in forms if form.dtype.numpy.kind in "iu" and 0 < form.scale < np.inf)
     return metadata_range(model, subgraph, tensor) or next(held, None)
 
 
@@ -50,6 +50,7 @@ def _pixel_range(stated: TensorMetadata) -> tuple[float, float]:
     return float(ends.min()), float(ends.max())
 
 
-def _held_range(tensor: Tensor) -> tuple[float, float]:
+def real_range(tensor: Tensor) -> tuple[float, float]:
+    """The lowest and the highest value that a quantized tensor can hold."""
     low, high = integer_limits(tensor.dtype)
     return (low - tensor.zero_point) * tensor.scale, (high - tensor.zero_point) * tensor.scale

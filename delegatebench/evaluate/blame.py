@@ -6,11 +6,12 @@ import numpy as np
 
 from delegatebench import codes
 from delegatebench.analysis.schemes import Scheme, layer_scheme
+from delegatebench.analysis.stated_ranges import real_range
 from delegatebench.errors import EngineError
 from delegatebench.evaluate.layers import LayerSurvey
 from delegatebench.evaluate.paired import Callers
 from delegatebench.inputs.feeds import Feed
-from delegatebench.inputs.real_values import is_quantized, real_range, to_real
+from delegatebench.inputs.real_values import is_quantized, to_real
 from delegatebench.model import Node, Op, Subgraph, Tensor
 from delegatebench.notices import Notice
 from delegatebench.results.accuracy import Blame, Layer, LayerCause

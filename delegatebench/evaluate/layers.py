@@ -10,13 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from delegatebench.analysis.stated_ranges import real_range
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.evaluate.bindings import without_caches
 from delegatebench.evaluate.paired import Answers, Callers, answers, stored_inputs
 from delegatebench.evaluate.replaying import Replayer
 from delegatebench.inputs.feeds import Feed, evenly
-from delegatebench.inputs.real_values import is_quantized, real_range, to_real, to_stored
+from delegatebench.inputs.real_values import is_quantized, to_real, to_stored
 from delegatebench.model import Array, DType, Node, Op, Tensor
 from delegatebench.model.editing import with_outputs
 from delegatebench.progress import advance, announce

@@ -10,6 +10,7 @@ from tokenize import TokenError
 import numpy as np
 
 from delegatebench import codes
+from delegatebench.analysis.stated_ranges import real_range
 from delegatebench.config.binding import Binding
 from delegatebench.config.input_flags import IMAGE_SUFFIXES
 from delegatebench.config.schema import InputSpec
@@ -19,7 +20,7 @@ from delegatebench.inputs.audio import metadata_rate, read_wav
 from delegatebench.inputs.checking import checked_input
 from delegatebench.inputs.images import Normalisation, read_pixels, stated_normalisation, usual_pixel_range
 from delegatebench.inputs.keys import Item, pick_input
-from delegatebench.inputs.real_values import is_quantized, real_range, to_stored
+from delegatebench.inputs.real_values import is_quantized, to_stored
 from delegatebench.model import Array, DType, Tensor
 from delegatebench.notices import Notice
 

@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from delegatebench.analysis.stated_ranges import metadata_range
+from delegatebench.analysis.stated_ranges import metadata_range, real_range
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.feeds import Feed
 from delegatebench.inputs.padding import mask_positions, padded
-from delegatebench.inputs.real_values import is_real, quantized_form, real_range, to_real, to_stored
+from delegatebench.inputs.real_values import is_real, quantized_form, to_real, to_stored
 from delegatebench.inputs.values import generates_inputs, input_values
 from delegatebench.model import Array, Tensor
 

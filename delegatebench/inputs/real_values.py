@@ -3,7 +3,7 @@
 import numpy as np
 
 from delegatebench.errors import InputError
-from delegatebench.kernels.quantization import dequantize, integer_limits, quantize
+from delegatebench.kernels.quantization import dequantize, quantize
 from delegatebench.model import Array, DType, Op, Subgraph, Tensor
 
 
@@ -14,12 +14,6 @@ def is_quantized(tensor: Tensor) -> bool:
 def is_real(tensor: Tensor) -> bool:
     """Whether it holds measures, rather than indices, flags or text."""
     return tensor.dtype.numpy.kind == "f" or is_quantized(tensor)
-
-
-def real_range(tensor: Tensor) -> tuple[float, float]:
-    """The lowest and the highest value that a quantized tensor can hold."""
-    low, high = integer_limits(tensor.dtype)
-    return (low - tensor.zero_point) * tensor.scale, (high - tensor.zero_point) * tensor.scale
 
 
 def quantized_form(graph: Subgraph, tensor: Tensor) -> Tensor | None:

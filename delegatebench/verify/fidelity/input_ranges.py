@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from delegatebench import codes
-from delegatebench.inputs.real_values import real_range
+from delegatebench.analysis.stated_ranges import real_range
 from delegatebench.model import Array, Tensor
 from delegatebench.notices import Notice
 from delegatebench.results.accuracy import InputRange, Range

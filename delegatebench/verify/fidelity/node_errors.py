@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from delegatebench.inputs.real_values import is_quantized, real_range, to_real
+from delegatebench.analysis.stated_ranges import real_range
+from delegatebench.inputs.real_values import is_quantized, to_real
 from delegatebench.kernels.dynamic_range import quantize_rows
 from delegatebench.kernels.quantization import quantize
 from delegatebench.model import Array, Node, Tensor

@@ -3,6 +3,7 @@
 from delegatebench.backends.checks import EIGHT_BIT, FLOATS, quantization_text
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.tflite_gpu.ops import COMPATIBILITY, SELECTS
+from delegatebench.backends.tflite_gpu.rules.elementwise import cumsum_type
 from delegatebench.model import DType, Node, Op, Tensor
 from delegatebench.model.names import readable
 
@@ -98,18 +99,13 @@ def select_condition(node: Node, scope: Scope) -> Violation | None:
     return None if dtype in (DType.BOOL, *FLOATS) else Violation(f"it is {dtype}")
 
 
-@rule(
+rule(
     "cumsum.type",
     ops=[Op.CUMSUM],
     requires="the input and the output are both float32 or float16",
     fix="Accumulate in float32.",
     upstream=f"{COMPATIBILITY}: CheckCumsumGpuDelegateCompatibility",
-)
-def cumsum_type(node: Node, scope: Scope) -> Violation | None:
-    source, target = node.input(0).dtype, node.output.dtype
-    if (source in FLOATS and source is target) or tensor_type(node, scope):
-        return None
-    return Violation(f"they are {source} and {target}")
+)(cumsum_type(tensor_type))
 
 
 @rule(

@@ -3,6 +3,7 @@
 from delegatebench.backends.checks import RANK_CHANGING_MASKS, integers
 from delegatebench.backends.rules import Scope, Violation
 from delegatebench.backends.tflite_gpu.ops import COMPATIBILITY
+from delegatebench.backends.tflite_gpu.rules.movement import gather_indices
 from delegatebench.backends.tflite_gpu.rules.parsing import reverse_slice
 from delegatebench.model import DType, Node, Op
 
@@ -61,18 +62,13 @@ def _rounded_up(length: int, stride: int) -> int:
     return int((length + stride - 1) / stride)  # As C divides, toward zero.
 
 
-@rule(
+rule(
     "gather.indices",
     ops=[Op.GATHER],
     requires="the indices are an int32 vector",
     fix="Flatten the indices and give them as int32, then reshape the result.",
     upstream=f"{COMPATIBILITY}: CheckGpuDelegateCompatibility",
-)
-def gather_indices(node: Node, scope: Scope) -> Violation | None:
-    indices = node.input(1)
-    if indices.rank == 1 and (indices.dtype is DType.INT32 or tensor_type(node, scope)):
-        return None
-    return Violation(f"they are {indices.type_text}")
+)(gather_indices(tensor_type))
 
 
 @rule(

@@ -14,7 +14,7 @@ from delegatebench.backends.checks import (
     listed,
     not_constant,
 )
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Check, Scope, Violation
 from delegatebench.model import DType, Node, Op, Shape
 
 from ..ops import COMPATIBILITY, PARSERS, REDUCTIONS, SELECTS, rule
@@ -175,15 +175,22 @@ rule(
 )(first_of(each(inputs_at(1), not_constant), each(inputs_at(1), dtype_outside([DType.INT32]))))
 
 
-@rule(
+def cumsum_type(type_rule: Check) -> Check:
+    """A type that the backend's `type_rule` refuses is reported there alone."""
+
+    def check(node: Node, scope: Scope) -> Violation | None:
+        source, target = node.input(0).dtype, node.output.dtype
+        if (source in FLOATS and source is target) or type_rule(node, scope):
+            return None
+        return Violation(f"they are {source} and {target}")
+
+    return check
+
+
+rule(
     "cumsum.type",
     ops=[Op.CUMSUM],
     requires=f"the input and the output are both {listed(FLOATS)}",
     fix="Accumulate in float32.",
     upstream=f"{COMPATIBILITY}: CheckCumsumGpuDelegateCompatibility",
-)
-def cumsum_type(node: Node, scope: Scope) -> Violation | None:
-    source, target = node.input(0).dtype, node.output.dtype
-    if (source in FLOATS and source is target) or tensor_type(node, scope):
-        return None
-    return Violation(f"they are {source} and {target}")
+)(cumsum_type(tensor_type))

@@ -12,7 +12,7 @@ from delegatebench.backends.checks import (
     no_options,
     not_constant,
 )
-from delegatebench.backends.rules import Scope, Violation
+from delegatebench.backends.rules import Check, Scope, Violation
 from delegatebench.model import DType, Node, Op
 
 from ..ops import COMPATIBILITY, PADS, rule
@@ -90,17 +90,24 @@ def resize_corners(node: Node, scope: Scope) -> Violation | None:
     return None
 
 
-@rule(
+def gather_indices(type_rule: Check) -> Check:
+    """A type that the backend's `type_rule` refuses is reported there alone."""
+
+    def check(node: Node, scope: Scope) -> Violation | None:
+        indices = node.input(1)
+        if indices.rank == 1 and (indices.dtype is DType.INT32 or type_rule(node, scope)):
+            return None
+        return Violation(f"they are {indices.type_text}")
+
+    return check
+
+
+rule(
     "gather.indices",
     ops=[Op.GATHER],
     requires="the indices are an int32 vector",
     fix="Flatten the indices and give them as int32, then reshape the result.",
-)
-def gather_indices(node: Node, scope: Scope) -> Violation | None:
-    indices = node.input(1)
-    if indices.rank == 1 and (indices.dtype is DType.INT32 or tensor_type(node, scope)):
-        return None
-    return Violation(f"they are {indices.type_text}")
+)(gather_indices(tensor_type))
 
 
 @rule(
