@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from delegatebench.evaluate.foreseen import with_predicted_fault
 from delegatebench.config.binding import Binding
 from delegatebench.errors import DelegateBenchError, InputError, UsageError
 from delegatebench.evaluate.checker import draws_unseeded
 from delegatebench.evaluate.closeness import measure_closeness
+from delegatebench.evaluate.foreseen import with_predicted_fault
 from delegatebench.gating.output_checks import VALID
 from delegatebench.gating.trial import IDENTICAL, Trial
 from delegatebench.inputs.feeds import feed_of

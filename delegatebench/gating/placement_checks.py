@@ -18,6 +18,7 @@ from delegatebench.results.changes import (
 from delegatebench.results.gate import Check
 from delegatebench.results.report import Result
 from delegatebench.verify.changes import Located, reference, unlike
+from delegatebench.verify.placement_losses import added_partitions, left_behind, newly_left
 
 MOST_NODES = 5  # That one check names.
 _ALIKE = "Save the baseline again here, or make both sides alike: `delegatebench sdk list` shows this one's."
@@ -119,9 +120,7 @@ def _coverage(
     )
     if is_bound:
         message = f"{'at least' if share >= limit else 'at most'} {message}"
-    return _judged(
-        name, share >= limit, message, None if is_bound else share, limit, nodes=_left_behind(plan)
-    )
+    return _judged(name, share >= limit, message, None if is_bound else share, limit, nodes=left_behind(plan))
 
 
 def _node_coverage(plan: Plan, limit: float) -> Check:
@@ -173,7 +172,7 @@ def _new_undelegated(old: Plan, new: Plan, changes: Changes, limit: int) -> Chec
     name, before, now = "max_new_undelegated", undelegated_count(old), undelegated_count(new)
     if before is None or now is None:
         return _surely_lost(old, new, changes, limit)
-    added = _newly_left(old, new, changes) if old.subgraphs and new.subgraphs else max(0, now - before)
+    added = newly_left(old, new, changes.nodes) if old.subgraphs and new.subgraphs else max(0, now - before)
     message = f"{added} newly left behind ({_bases(old, new)})"
     if added:
         message += f"; {limit} allowed. Undelegated in all: {before} before, {now} now"
@@ -194,44 +193,16 @@ def _surely_lost(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | 
     return _judged("max_new_undelegated", False, message, None, limit, changes.config)
 
 
-def _newly_left(old: Plan, new: Plan, changes: Changes) -> int:
-    """A rewrite replaces nodes that were left with others. Those are no loss, unless more work is left."""
-    before, now = ([node.macs or 0 for _, node in _left_behind(plan)] for plan in (old, new))
-    gone = sum(change.after is None for change in changes.nodes)
-    # A node that was taken, and is now refused in its own right, counts whatever else was won.
-    refused = sum(change.before == "delegated" and change.after != "dropped" for change in changes.lost)
-    if old.later_failures() and not new.later_failures():  # A new node may be what lets the model run.
-        return sum(change.before is not None for change in changes.lost)
-    if sum(now) > sum(before) or not gone:
-        return len(changes.lost)
-    return refused if sum(now) < sum(before) else max(refused, len(changes.lost) - gone)
-
-
 def _new_partitions(old: Plan, new: Plan, changes: Changes, limit: int) -> Check | None:
     name, before, now = "max_new_partitions", partition_count(old), partition_count(new)
     if before is None or now is None:
         return None
-    # Going from no delegation to some is no regression, in the model or in a subgraph that it calls.
-    added = now - max(before + _first_partitions(old, new), 1)
+    added = added_partitions(old, new)
     message = f"{before} before, {now} now ({_bases(old, new)})"
     if added > 0:
         message += f"; {limit} more allowed"
     causes, splitters = [*changes.config, *_lost(changes)], [] if changes.lost else _splitters(new)
     return _judged(name, added <= limit, message, max(0, added), limit, causes, splitters)
-
-
-def _first_partitions(old: Plan, new: Plan) -> int:
-    """How many subgraphs ran without the delegate, and now have a partition."""
-
-    def uses_delegate(plan: Plan) -> dict[tuple[int, str], bool]:
-        return {
-            (graph.index, graph.name): any(node.status == "delegated" for node in graph.nodes)
-            for graph in plan.subgraphs
-            if graph.counted
-        }
-
-    before = uses_delegate(old)
-    return sum(is_used and before.get(graph) is False for graph, is_used in uses_delegate(new).items())
 
 
 def _bases(old: Plan, new: Plan) -> str:
@@ -240,12 +211,6 @@ def _bases(old: Plan, new: Plan) -> str:
 
 def _lost(changes: Changes) -> tuple[str, ...]:
     return at_most(explained((change.summary, change.reason) for change in changes.lost))
-
-
-def _left_behind(plan: Plan) -> list[Located]:
-    """The undelegated nodes: first those refused in their own right, and then by cost."""
-    left = [(graph, node) for graph, node in plan.counted_nodes() if node.status != "delegated"]
-    return sorted(left, key=lambda pair: (pair[1].status in ("dropped", "blocked"), -(pair[1].macs or 0)))
 
 
 def _splitters(plan: Plan) -> list[Located]:
@@ -257,7 +222,7 @@ def _splitters(plan: Plan) -> list[Located]:
         ]
         inner = graph.partitions[ours[0] : ours[-1]] if ours else ()
         between.update((graph.index, index) for partition in inner for index in partition.nodes)
-    return [(graph, node) for graph, node in _left_behind(plan) if (graph, node.index) in between]
+    return [(graph, node) for graph, node in left_behind(plan) if (graph, node.index) in between]
 
 
 def _listed(nodes: Sequence[Located]) -> tuple[str, ...]:

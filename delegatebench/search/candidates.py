@@ -27,7 +27,7 @@ from delegatebench.rewrite.declaration import EXACTNESS, Trigger
 from delegatebench.rewrite.ordering import MOVE_FIRST, movable_nodes, moved_first
 from delegatebench.rewrite.shaping import with_declared_outputs, with_running_shapes
 from delegatebench.rewrite.versions import with_stated_runtime
-from delegatebench.search.delegation import FullDelegation
+from delegatebench.search.delegation import FullDelegation, fails_a_gate
 
 LEAST_GAIN = 0.001  # In the objective's units, for each kind of rewrite.
 DEFAULT_GROWTH, FREE_BYTES = 0.25, 1_000_000  # A file may grow by either.
@@ -263,8 +263,19 @@ class Search:
     def _candidate(self, choice: Choice) -> Candidate:
         if choice not in self._candidates:
             plain = self._rewritten(choice)
-            self._candidates[choice] = min(plain, self._reordered(plain), key=lambda each: each.cost)
+            found = min(plain, self._reordered(plain), key=lambda each: each.cost)
+            self._candidates[choice] = min(found, self._spared(found, choice), key=lambda each: each.cost)
         return self._candidates[choice]
+
+    def _spared(self, candidate: Candidate, choice: Choice) -> Candidate:
+        """Without the rewrites in signatures that they make worse, so that the others keep their gain."""
+        worse = (old for old, new in zip(self.before, candidate.plans, strict=True) if fails_a_gate(old, new))
+        graphs = {graph.index for plan in worse for graph in plan.subgraphs if graph.counted}
+        sites = {site.node for site in candidate.applied.sites}
+        harmful = {site for site in sites if site[0] in graphs} - choice.skipped
+        if not harmful or harmful == sites:
+            return candidate
+        return self._candidate(replace(choice, skipped=choice.skipped | harmful))
 
     def _reordered(self, candidate: Candidate) -> Candidate:
         if candidate.cost == math.inf:

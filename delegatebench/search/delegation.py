@@ -6,6 +6,8 @@ from typing import Self
 
 from delegatebench.model import Model
 from delegatebench.partitioning.plan import Plan
+from delegatebench.verify.changes import node_changes
+from delegatebench.verify.placement_losses import added_partitions, newly_left
 
 NEARLY_ALL = 0.99
 # Each as a share of the model's MACs that would be as bad to leave behind.
@@ -15,6 +17,7 @@ ALL_FORMER_NODES_LEFT = 0.004
 TWICE_THE_NODES = 0.002
 TWICE_THE_WEIGHTS = 0.02
 TWICE_THE_MACS = 0.05
+FAILS_A_GATE = 1000  # More than any gain.
 FEW_NODES, FEW_BYTES = 50, 1 << 16  # Growth of a smaller model is measured against these.
 
 
@@ -75,12 +78,22 @@ class FullDelegation:
     """The objective of `fix`."""
 
     def __init__(self, original: Model, plans: Sequence[Plan]) -> None:
+        self._plans = plans
         self._before = [Score.of(original, plan) for plan in plans]
 
     def cost(self, model: Model, plans: Sequence[Plan]) -> float:
-        return sum(
+        return FAILS_A_GATE * sum(map(fails_a_gate, self._plans, plans)) + sum(
             Score.of(model, plan).cost(before) for plan, before in zip(plans, self._before, strict=True)
         )
+
+
+def fails_a_gate(old: Plan, new: Plan) -> bool:
+    """On placement, by default. A cure is let through, since the original fails that gate too."""
+    if new is old or new.backend == "cpu" or (old.later_failures() and not new.later_failures()):
+        return False
+    if added_partitions(old, new) > 0:
+        return True
+    return new.coverage.nodes != 1 and newly_left(old, new, node_changes(old, new)) > 0
 
 
 def _growth(now: int, before: int, least: int) -> float:

@@ -54,6 +54,10 @@ def changes_between(
     )
 
 
+def node_changes(old: Plan, new: Plan) -> list[NodeChange]:
+    return list(_node_changes(_matched(old.counted_nodes(), new.counted_nodes())))
+
+
 def unlike(old: Plan, new: Plan) -> str | None:
     """Why two plans of one backend cannot be set against each other: only one is an upper bound."""
     if old.backend != new.backend or old.upper_bound == new.upper_bound:

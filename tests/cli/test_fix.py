@@ -202,19 +202,15 @@ def careless_islands(monkeypatch):
     monkeypatch.setattr("delegatebench.rewrite.families.islands.can_grow", lambda node, draft: False)
 
 
+def refused_pool(g, x):
+    options = {"filter_height": 1, "filter_width": 2, "padding": Padding.VALID, "version": 2, **cases.UNIT}
+    return g.do(Op.AVERAGE_POOL_2D, x, fused_activation_function=Activation.RELU, **options)
+
+
 def test_a_step_that_grows_is_rolled_back_and_the_rest_is_kept(careless_islands):
     def amplified(g):
         x = g.input((1, 8, 8, 16), DType.INT8, Quantization.of(0.01, -100))
-        pooled = g.do(
-            Op.AVERAGE_POOL_2D,
-            x,
-            filter_height=1,
-            filter_width=2,
-            fused_activation_function=Activation.RELU,
-            padding=Padding.VALID,
-            version=2,
-            **cases.UNIT,
-        )
+        pooled = refused_pool(g, x)
         real = g.do(Op.DEQUANTIZE, pooled, dtype=DType.FLOAT32, version=2)
         return g.do(Op.NEG, g.do(Op.SQUEEZE, g.do(Op.SIN, g.do(Op.MUL, real, g.constant([100.0])))))
 
@@ -230,16 +226,7 @@ def test_the_users_data_is_part_of_the_proof(tmp_path, careless_islands):
 
     def ties(g):
         x = g.input((1, 1, 2, 4), DType.INT8, Quantization.of(1.0, -100))
-        pooled = g.do(
-            Op.AVERAGE_POOL_2D,
-            x,
-            filter_height=1,
-            filter_width=2,
-            fused_activation_function=Activation.RELU,
-            padding=Padding.VALID,
-            version=2,
-            **cases.UNIT,
-        )
+        pooled = refused_pool(g, x)
         return g.do(Op.MUL, g.do(Op.DEQUANTIZE, pooled, dtype=DType.FLOAT32, version=2), g.constant([3.0]))
 
     np.save(tmp_path / "data.npy", np.float32([[[[k] * 4, [k + 1] * 4]] for k in range(5)]))
@@ -469,3 +456,67 @@ def test_rules_lists_the_rewrites_and_demo_shows_one():
     assert "RESIZE_NEAREST_NEIGHBOR" in unwrapped(cli("rules", "upsampling.resize").stdout)
     assert {"order.first", "island.float"} <= set(rewrites(cli_json("rules")))
     assert cli_json("demo", "--fix")["results"][1]["placement"]["coverage"]["nodes"] == 1
+
+
+def test_a_cure_of_a_wrong_result_is_kept_though_it_is_slower(machine):
+    machine.cost_ms = lambda binding: float(len(list(binding.reachable_nodes)))
+    config = db.load_config({"backend": "xnnpack", "options": {"flags": ["force_fp16"]}})
+    model = model_of(lambda g: g.do(Op.MUL, g.do(Op.SUM, g.input((2, 3)), g.ints([1])), g.constant(0.25)))
+    cured = db.fix(model, config).model
+    (result,) = db.Session(cured, config, engine="litert").run([np.float32([[1, 2, 3], [4, 4, 4]])])
+    assert result.tolist() == [1.5, 3]
+    assert not db.partition(cured, config).later_failures()
+
+
+def test_a_mean_over_the_height_becomes_a_pool_for_core_ml():
+    def rows_averaged(g):
+        return g.do(Op.TANH, g.do(Op.MEAN, conv(g, g.input((1, 6, 6, 4))), g.ints([1]), keep_dims=True))
+
+    model = model_of(rows_averaged)
+    cured = db.fix(model, "coreml", freeze=True).model
+    plan = db.partition(cured, db.load_config("coreml"))
+    taken = [node.op for _, node in plan.counted_nodes() if node.status == "delegated"]
+    assert taken == ["CONV_2D", "AVERAGE_POOL_2D", "TANH"]
+    assert not plan.later_failures()
+
+
+def whole_gain(g, x=None):
+    """Core ML refuses the pool's activation, and then drops the lone TANH."""
+    pool = {"filter_height": 2, "filter_width": 2, "fused_activation_function": Activation.RELU}
+    return g.do(Op.MAX_POOL_2D, g.do(Op.TANH, x or g.input((1, 6, 6, 4))), **pool, **cases.UNIT)
+
+
+def split_gain(g):
+    """The same gain, as a second partition."""
+    return whole_gain(g, g.do(Op.ROUND, g.do(Op.RELU, g.do(Op.TANH, g.input((1, 6, 6, 4))))))
+
+
+def placement_passes(model, baseline):
+    return db.gate(model, "coreml", baseline=baseline, accept=["outputs_valid", "outputs_agree"]).ok
+
+
+def test_no_gain_is_chosen_that_a_default_gate_fails():
+    report = db.fix(model_of(split_gain), "coreml").report
+    assert not report.is_changed and not report.rolled_back
+
+
+def test_a_signature_that_would_fail_a_gate_is_left_and_another_gains():
+    builds = [split_gain, whole_gain]
+    graphs = [replace(model_of(build).subgraphs[0], index=n) for n, build in enumerate(builds)]
+    keys = [
+        Signature(f"s{g.index}", g.index, {"x": g.inputs[0].index}, {"y": g.outputs[0].index}) for g in graphs
+    ]
+    model = assemble(graphs, keys)
+    result = db.fix(model, "coreml").model
+    assert [len(graph.nodes) for graph in result.subgraphs] == [5, 3]
+    assert placement_passes(result, model)
+
+
+def test_a_guard_is_no_loss_where_nothing_was_delegated():
+    def guarded(g):
+        x = g.do(Op.RESHAPE, g.input((1, 6, 6, 4)), g.ints([1, 6, 6, 4]))
+        return g.do(Op.ROUND, g.do(Op.RELU, conv(g, x)))
+
+    lone = model_of(lambda g: g.do(Op.ROUND, conv(g, g.input((1, 6, 6, 4)))))
+    report = db.gate(model_of(guarded), "coreml", baseline=lone, accept=["outputs_valid", "outputs_agree"])
+    assert {check.name: check.status for check in report.checks}["max_new_undelegated"] == "pass"
