@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 
 import delegatebench as db
 from delegatebench.backends.micro import compiler
@@ -16,6 +17,7 @@ from delegatebench.backends.micro.rules import wrong_results
 from delegatebench.backends.rules import Scope
 from delegatebench.model import Activation, DType, Op, Quantization
 from delegatebench.model.builder import GraphBuilder
+from delegatebench.model.writer import serialize
 from tests.support.cli import cli, cli_json, saved, unwrapped
 from tests.support.micro_oracle import loads
 from tests.support.nodes import conv, f32, i8, i16, i32, ints, node, u8
@@ -235,3 +237,26 @@ def test_without_the_package_the_error_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr(metadata, "version", version)
     with pytest.raises(db.DelegateBenchError, match=r"delegatebench\[micro\]"):
         plan_of(SAMPLE)
+
+
+def test_code_for_an_npu_is_named_as_the_cause(tmp_path):
+    options = flexbuffers.Builder(force_min_bit_width=flexbuffers.BitWidth.W64)
+    options.MapFromElements({"bytecode_offset": 8, "bytecode_size": 8})
+    graph = GraphBuilder()
+    # The writer would look for the bytecode, so the op gets its name afterwards.
+    result = graph.op("DISPATCH_XX", [graph.input((2,))], custom_options=options.Finish())
+    path = tmp_path / "npu.tflite"
+    path.write_bytes(serialize(graph.model(result)).replace(b"DISPATCH_XX", b"DISPATCH_OP"))
+    ((_, refused),) = plan_of(path).counted_nodes()
+    assert [reason.rule for reason in refused.reasons] == ["model.compiled"]
+
+
+def test_what_it_cannot_run_is_not_said_to_run_on_a_cpu(tmp_path):
+    path = saved(node(Op.ADD, [u8(2), u8(2)]).model(), tmp_path)
+    assert "Out cannot run 0 " in unwrapped(cli("coverage", path, "-c", "micro").stdout)
+    text = unwrapped(cli("run", path, "-c", "micro", status=3).stdout)
+    assert "Partitions none, since it is no delegate; it cannot run 1 node" in text
+
+
+def test_the_default_coverage_says_how_to_ask_it():
+    assert re.search(r"^Also +--config .*\bmicro\b", cli("coverage", SAMPLE).stdout, re.MULTILINE)

@@ -11,6 +11,7 @@ from delegatebench.backends.estimate import Estimate, Firmware
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.rules import Reason, Scope, Verdict, Violation
 from delegatebench.model import DType, Model, Node, Op, Subgraph
+from delegatebench.model.compiled import DISPATCH
 from delegatebench.model.editing import excerpt
 
 from ..ops import METHODS, has_cmsis_nn_path, resolver_lines
@@ -44,6 +45,8 @@ def _refusals(model: Model, options: OptionValues) -> dict[tuple[int, int], Verd
     tried = [(graph, n, likeness(n)) for graph in model.subgraphs for n in graph.nodes if _runs_alone(n)]
     if len(_ALONE) > _MOST_REMEMBERED:
         _ALONE.clear()
+    # Such a node points into its file for an NPU's code, so it cannot be cut out. It has no kernel either.
+    _ALONE.update((key, Trial(status=1, log="")) for _, node, key in tried if node.custom_code == DISPATCH)
     new = {key: (graph, node) for graph, node, key in tried if key not in _ALONE}
     _ALONE.update(zip(new, try_models("run", [_alone(model, *each) for each in new.values()]), strict=True))
     return {
