@@ -115,7 +115,11 @@ def show(report: "Envelope", name: str) -> None:
 def finish(report: "Envelope", format_name: str | None, files: Mapping[Path, str]) -> NoReturn:
     """`files` has each one's format. Without any, the report goes to stdout."""
     for path, name in files.items():
-        save(path, render(report, name))
+        write_text(path, render(report, name))
+    if files:
+        from delegatebench.reports.views import outcome
+
+        tell(". ".join(filter(None, [outcome(report), f"Wrote {', '.join(map(str, files))}"])))
     is_table = not files and format_name in (None, "table")
     is_shown = is_table and _streams_are_one()
     if not files and (is_shown or not (is_table and report.is_only_a_failure)):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from delegatebench.evaluate.foreseen import with_predicted_fault
 from delegatebench import codes
 from delegatebench.config.margins import Margins
 from delegatebench.errors import (
@@ -14,6 +13,7 @@ from delegatebench.errors import (
     UsageError,
 )
 from delegatebench.evaluate.closeness import measure_closeness
+from delegatebench.evaluate.foreseen import with_predicted_fault
 from delegatebench.evaluate.race import Race, race
 from delegatebench.evaluate.sides import Side, counterpart, with_data
 from delegatebench.evaluate.signatures import each_signature

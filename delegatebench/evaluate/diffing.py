@@ -6,14 +6,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
-from delegatebench.partitioning.plan import Plan
-from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench import codes
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, NoOutputsError, UsageError
 from delegatebench.evaluate.checker import Checker
 from delegatebench.evaluate.decoding import AlongSequence, along_sequence
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench.evaluate.locating.extraction import write_extract
 from delegatebench.evaluate.locating.locate import Located, locate
 from delegatebench.evaluate.locating.remedies import fp16_setting
@@ -27,6 +26,7 @@ from delegatebench.inputs.values import generates_inputs, input_values
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Array
 from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import Plan
 from delegatebench.progress import advance
 from delegatebench.results.building import result_of
 from delegatebench.results.diff import CAPTURED, DiffReport

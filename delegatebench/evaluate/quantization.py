@@ -5,7 +5,6 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from delegatebench.evaluate.foreseen import unimitated_fault
 from delegatebench import codes
 from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
@@ -13,6 +12,7 @@ from delegatebench.config.loader import config_words
 from delegatebench.config.schema import Config
 from delegatebench.errors import InputError, UsageError
 from delegatebench.evaluate.blame import adviser_for, blamed_layers, layers_unchecked
+from delegatebench.evaluate.foreseen import unimitated_fault
 from delegatebench.evaluate.paired import shared_feed, start_callers
 from delegatebench.evaluate.sequence import (
     TwoSequences,

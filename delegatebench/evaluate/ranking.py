@@ -7,12 +7,11 @@ from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
-from delegatebench.partitioning.plan import Plan
-from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench import codes
 from delegatebench.config.variants import Variant, default_axes, parse_axes, variants
 from delegatebench.errors import EngineError, EngineUnavailableError, MemoryLimitError, UsageError
 from delegatebench.evaluate.checker import check_outputs
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench.evaluate.sides import numpy_notices
 from delegatebench.evaluate.subject import Subject
 from delegatebench.files import refuse_to_overwrite
@@ -23,6 +22,7 @@ from delegatebench.measure.observation import Observation
 from delegatebench.measure.ratio import ALPHA, verdict
 from delegatebench.model import Model
 from delegatebench.notices import Notice
+from delegatebench.partitioning.plan import Plan
 from delegatebench.results.building import result_of
 from delegatebench.results.report import Failure, Result, distinct
 from delegatebench.results.sweep import Standing, SweepReport
@@ -71,9 +71,7 @@ def sweep_subject(
         for position, (label, each) in enumerate(observations.items())
         if not _is_in_the_running(each)
     ]
-    results = tuple(
-        _result(each, plans[label], is_asked=bool(vary)) for label, each in observations.items()
-    )
+    results = tuple(_result(each, plans[label], is_asked=bool(vary)) for label, each in observations.items())
     notices += chain.from_iterable(map(Subject.warnings, subjects.values(), results))
     return SweepReport(
         results=results,

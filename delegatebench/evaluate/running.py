@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 
-from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench import codes
 from delegatebench.backends.options import Where
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config, Sampling
 from delegatebench.errors import EngineError, MemoryLimitError, UnsupportedOpError
 from delegatebench.evaluate.checker import check_outputs, is_reference, keep_reference
+from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.calls import Calls, call_inputs
 from delegatebench.measure.observation import Observation
@@ -121,7 +121,9 @@ def _measure(
 
 def _disagreements(measurements: Iterable[Measurement]) -> Iterator[Notice]:
     for each in measurements:
-        if each.agreement and not each.agreement.ok and not each.agreement.is_predicted:  # The plan warns of it.
+        if (
+            each.agreement and not each.agreement.ok and not each.agreement.is_predicted
+        ):  # The plan warns of it.
             verb = "cannot be compared" if each.agreement.rule == "all_nan" else "disagree"
             message = f"{each.engine}'s outputs {verb} with the reference: {each.agreement.summary}."
             yield Notice(codes.OUTPUTS_DISAGREE, f"{message} `diff` finds the cause.")

@@ -68,6 +68,33 @@ def warned(report):
     return {each["code"] for page in pages for each in page.get("warnings", [])}
 
 
+VERDICTS = {
+    "accuracy": "a similarity of 1",
+    "compare": "B takes",
+    "coverage": "placements take every node",
+    "diff": "xnnpack agrees (litert)",
+    "fix": "unchanged: no rewrite gains anything",
+    "gate": "gate: pass",
+    "inspect": "",
+    "llm": "tokens/s",
+    "optimize": "unchanged",
+    "run": "agrees (litert)",
+    "sweep": "best: threads=1",
+}
+
+
+@with_flag("--output")
+def test_a_report_that_goes_to_a_file_leaves_its_verdict(name, tmp_path):
+    model, file = (
+        saved(Llama(layers=1).model() if name == "llm" else chain("ABS"), tmp_path),
+        tmp_path / "report.json",
+    )
+    status, text, report = outcome(name, model, "--output", file)
+    (line,) = text.splitlines()
+    assert (status, report) == (0, {})
+    assert VERDICTS[name] in line and line.endswith(f"Wrote {file}")
+
+
 def two_signatures(folder, second):
     graphs = []
     for index, (key, op) in enumerate({"first": Op.ABS, "second": second}.items()):

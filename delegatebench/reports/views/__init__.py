@@ -1,4 +1,4 @@
-"""What each command's report shows. The module named after the command has `blocks`, `rows` and `cases`."""
+"""What each command's report shows. The module named after the command has these functions."""
 
 import importlib
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,10 @@ from typing import Protocol, cast
 from delegatebench import codes
 from delegatebench.notices import Notice
 from delegatebench.reports.blocks import Block, Case, Paragraph, Span
+from delegatebench.reports.units import count, first_few
 from delegatebench.results.report import Envelope, PerSignature, distinct
+
+MOST_VERDICTS = 3
 
 
 class View(Protocol):
@@ -16,6 +19,9 @@ class View(Protocol):
     def rows(self, report: Envelope) -> Iterable[Mapping[str, object]]: ...
 
     def cases(self, report: Envelope) -> Iterable[Case]: ...
+
+    def outcome(self, report: Envelope) -> str:
+        """The verdict in a few words. Empty if an error left none."""
 
 
 def blocks(report: Envelope) -> list[Block]:
@@ -38,6 +44,14 @@ def cases(report: Envelope) -> list[Case]:
         return []
     skipped = [Case(report.command, notice.message, "skipped", notice.message) for notice in _skipped(report)]
     return [*(case for page in report.pages for case in _view(page).cases(page)), *skipped]
+
+
+def outcome(report: Envelope) -> str:
+    """One line for a report that goes to a file. Empty for a listing, which has no verdict."""
+    pages = (page for page in report.pages if hasattr(_view(page), "outcome"))
+    verdicts = [text for page in pages if (text := _view(page).outcome(page).rstrip("."))]
+    errors = [count(len(set(report.failures)), "error")] if report.failures else []
+    return first_few([*errors, *verdicts], MOST_VERDICTS, "; ")
 
 
 def _paragraph(notice: Notice) -> Paragraph:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from delegatebench import codes
 from delegatebench.model.names import shortened
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import (
@@ -49,6 +50,19 @@ def blocks(report: AccuracyReport) -> Iterator[Block]:
     if report.optimize_command:
         yield Heading("To have each layer's precision chosen by measurement")
         yield Paragraph(report.optimize_command, is_command=True)
+
+
+def outcome(report: AccuracyReport) -> str:
+    worst = least_alike(report.similarities)
+    parts = [
+        f"top-1 {report.accuracy.model:.1%}, against {report.accuracy.reference:.1%}"
+        if report.accuracy
+        else "",
+        worst.summary if worst else "",
+        _DIAGNOSES[report.diagnosis.kind][0].lower() if report.diagnosis else "",
+        *(notice.message.rstrip(".") for notice in report.warnings if notice.code == codes.EMULATED),
+    ]
+    return "; ".join(filter(None, parts))
 
 
 def rows(report: AccuracyReport) -> Iterator[dict[str, object]]:

@@ -104,6 +104,10 @@ def _figures(result: Result, *, is_timed: bool) -> dict[str, Line]:
     return figures
 
 
+def outcome(report: CompareReport) -> str:
+    return plain(_headline(report))
+
+
 def rows(report: CompareReport) -> Iterator[dict[str, object]]:
     for side, result in zip("AB", report.results, strict=True):
         measurement = _timed(result)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from delegatebench.backends.backend import Lifecycle
-from delegatebench.backends.registry import backend_names, get_backend
+from delegatebench.backends.registry import backend_names, default_backends, get_backend, ranked_backends
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import (
     Block,
@@ -112,6 +112,9 @@ def _lifecycles(backends: Sequence[str]) -> Iterator[tuple[str, Line]]:
             if (backend.rules or backend.compiler) and backend.lifecycle is lifecycle
         ]:
             yield lifecycle.capitalize(), ", ".join(names)
+    others = [each.name for each in ranked_backends() if each.only_when_named]
+    if others and set(backends) == {each.name for each in default_backends()}:
+        yield "Also", Span(f"--config {' or '.join(others)}", "dim")
 
 
 def _side_by_side_row(label: str, plan: Plan) -> list[Line]:
@@ -137,6 +140,19 @@ def _execution_order(plan: Plan) -> Iterator[tuple[str, float]]:
                 role = {plan.backend: "delegate", "cpu": "cpu"}.get(partition.backend, "fallback")
                 fails = any(graph.nodes[index].later_failures for index in partition.nodes)
                 yield "fails" if fails else role, members / len(counted)
+
+
+def outcome(report: Report) -> str:
+    plans = [result.placement for result in report.results if result.placement]
+    if len(plans) < 2:
+        return "".join(f"{plan.backend}: {placement.brief_share(plan)}" for plan in plans)
+    failing = sum(bool(plan.later_failures()) for plan in plans)
+    whole = sum(
+        plan.coverage.nodes == 1 and not (plan.upper_bound or plan.later_failures()) for plan in plans
+    )
+    return f"{whole} of {len(plans)} placements take every node" + f", and {failing} would fail" * bool(
+        failing
+    )
 
 
 def rows(report: Report) -> Iterator[dict[str, object]]:

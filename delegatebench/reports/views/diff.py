@@ -17,7 +17,7 @@ from delegatebench.reports.blocks import (
 )
 from delegatebench.reports.units import count, first_few, percent, ranges
 from delegatebench.reports.views import common, placement
-from delegatebench.reports.views.measurement import agreement_line, origin
+from delegatebench.reports.views.measurement import agreement_line, brief_check, origin
 from delegatebench.reports.views.scores import accuracy_line, data_line, sequence_facts
 from delegatebench.results.diff import CAPTURED, DiffReport, Divergence, OutputFigures, SettingCost
 from delegatebench.results.report import Agreement, Measurement
@@ -50,6 +50,14 @@ def blocks(report: DiffReport) -> Iterator[Block]:
         yield Heading("A rewrite can scale those values to fit")
         yield Paragraph(command, is_command=True)
     yield from common.warnings(report.warnings)
+
+
+def outcome(report: DiffReport) -> str:
+    result, divergence = report.results[0], report.first_divergence
+    if not (measurement := result.headline) or not measurement.agreement:
+        return ""
+    where = f", first at {_node(divergence)}" if divergence else ""
+    return f"{result.backend} {brief_check(measurement)}{where}"
 
 
 def rows(report: DiffReport) -> Iterator[dict[str, object]]:

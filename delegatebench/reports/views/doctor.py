@@ -32,5 +32,10 @@ def _row(finding: Finding) -> list[Line]:
     return [finding.backend, finding.engine, Span("no", "warn"), ""]
 
 
+def outcome(report: Checkup) -> str:
+    working = sum(finding.works for finding in report.findings)
+    return f"{working} of {len(report.findings)} backends and engines work here"
+
+
 def rows(report: Checkup) -> Iterator[dict[str, object]]:
     return (finding.to_dict() for finding in report.findings)

@@ -178,6 +178,13 @@ def _rewrites(report: FixReport) -> Iterator[Item]:
         )
 
 
+def outcome(report: FixReport) -> str:
+    if not report.is_changed:
+        return plain(_unchanged(report))
+    shares = (placement.brief_share(result.placement) for result in report.results if result.placement)
+    return f"rewritten: {', and now '.join(shares)}"
+
+
 def rows(report: FixReport) -> Iterator[dict[str, object]]:
     for side, result in zip(("before", "after"), report.results, strict=True):
         outcome = comparison.ratio_row(report.ratio) | {

@@ -19,6 +19,7 @@ from delegatebench.reports.blocks import (
     Table,
     Tone,
 )
+from delegatebench.reports.units import first_few
 from delegatebench.reports.views import common, comparison, placement
 from delegatebench.results.gate import Check, GateReport, GateResult, Status
 
@@ -163,6 +164,13 @@ def _shared_once(report: GateReport) -> Iterator[Notice]:
     owned = {result.labelled(notice) for notice, results in owners.items() for result in results}
     yield from (notice for notice in report.warnings if notice not in owned)
     yield from (first.labelled(notice, len(others)) for notice, (first, *others) in owners.items())
+
+
+def outcome(report: GateReport) -> str:
+    worst = _worst(report.checks)
+    names = dict.fromkeys(check.name for check in report.checks if check.status == worst)
+    why = f" ({first_few(list(names), 3)})" if worst in ("error", "fail", "inconclusive") else ""
+    return f"gate: {report.verdict}{why}"
 
 
 def rows(report: GateReport) -> Iterator[dict[str, object]]:

@@ -45,6 +45,10 @@ def blocks(report: LogReport) -> Iterator[Block]:
     yield from common.warnings(report.warnings)
 
 
+def outcome(report: LogReport) -> str:
+    return f"imported {count(len(report.results), 'result')}"
+
+
 def rows(report: LogReport) -> Iterator[dict[str, object]]:
     """The counts are the device's."""
     for result, evidence in _pairs(report):

@@ -83,6 +83,13 @@ def _signature_row(result: Result) -> list[Line]:
     ]
 
 
+def outcome(report: LlmReport) -> str:
+    timed = report.results[0].headline
+    return f"decode: {number(report.llm.decode_tokens_per_s)} tokens/s" + (
+        f" ({origin(timed)})" if timed else ""
+    )
+
+
 def rows(report: LlmReport) -> Iterator[dict[str, object]]:
     headline = {name: getattr(report.llm, name) for name in _HEADLINE}
     for result in report.results:

@@ -77,6 +77,12 @@ def latency_blocks(measurements: Sequence[Measurement]) -> Iterator[Block]:
     yield Facts(facts)
 
 
+def brief_check(measurement: Measurement) -> str:
+    """Such as "agrees (litert)", after the name of its backend."""
+    verb = measurement.agreement.verb if measurement.agreement else "is unchecked"
+    return f"{verb} ({'emulated in numpy' if measurement.emulated else measurement.engine})"
+
+
 def _brief_agreement(agreement: Agreement) -> Line:
     """A pass takes one short line. The JSON and `diff` have its tolerance."""
     if not agreement.ok:

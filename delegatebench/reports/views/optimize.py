@@ -224,6 +224,14 @@ def _attempts(report: OptimizeReport) -> Iterator[Block]:
     yield Folded(count(len(rows), "candidate"), [Table(titles, rows)])
 
 
+def outcome(report: OptimizeReport) -> str:
+    if report.missed:
+        return f"no result: {report.missed}"
+    if not report.is_changed:
+        return "unchanged"
+    return f"{1 / report.ratio.estimate:.2f} times as fast" if report.ratio else "changed, and not timed"
+
+
 def rows(report: OptimizeReport) -> Iterator[dict[str, object]]:
     for row in fix.rows(report):
         yield row | {"similarity": report.similarity if row["side"] == "after" else None}

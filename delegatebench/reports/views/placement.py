@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from delegatebench.backends.rules import Reason
+from delegatebench.backends.registry import backend_names, get_backend
+from delegatebench.backends.rules import NO_FALLBACK, Reason
 from delegatebench.model.names import readable
 from delegatebench.partitioning.plan import Advice, NodePlacement, Partition, Plan
 from delegatebench.reports.blocks import (
@@ -59,6 +60,12 @@ def mac_share(plan: Plan) -> Span:
         bound = share.text if share.text.startswith("<") else f"<={share.text}"
         return Span(bound, "warn" if share.tone == "good" else share.tone)
     return share
+
+
+def brief_share(plan: Plan) -> str:
+    failing = later_failure_text(plan)
+    share = f"{share_text(plan, plan.coverage.known_macs)} of {'known ' * (plan.coverage.macs is None)}MACs"
+    return f"{failing or share} ({plan.basis})"
 
 
 def share_text(plan: Plan, share: float | None) -> str:
@@ -156,6 +163,13 @@ def of_subgraph(plan: Plan, subgraph: int) -> str:
     return "" if subgraph == plan.subgraph else f" of subgraph {subgraph}"
 
 
+def _runner(plan: Plan, subgraph: int, partition: Partition) -> str:
+    """Where nothing falls back, the nodes that are left behind do not run on the CPU either."""
+    nodes = (plan.subgraphs[subgraph].nodes[index] for index in partition.nodes)
+    is_stranded = any(reason.family == NO_FALLBACK for node in nodes for reason in node.later_failures)
+    return "cannot run" if is_stranded else partition.backend
+
+
 def _runner_tone(plan: Plan, partition: Partition) -> Tone:
     return "good" if partition.backend == plan.backend != "cpu" else "warn"
 
@@ -191,11 +205,14 @@ def counts_line(plan: Plan) -> str:
 def partitions_line(plan: Plan, most: int = 5) -> Line:
     partitions = plan.subgraphs[plan.subgraph].partitions
     place = partitions_place(plan)
+    if plan.backend in backend_names() and get_backend(plan.backend).own_engine:
+        left = sum(node.status != "delegated" for _, node in plan.counted_nodes())
+        return "none, since it is no delegate" + f"; it cannot run {count(left, 'node')}" * bool(left)
     line: list[str | Span] = [f"{plan.coverage.partitions} delegated{place}"]
     if place and partitions:
         line.append(f"; subgraph {plan.subgraph}")
     for position, partition in enumerate(partitions[:most]):
-        text = f"{partition.backend} {ranges(partition.nodes, most=2)}"
+        text = f"{_runner(plan, plan.subgraph, partition)} {ranges(partition.nodes, most=2)}"
         line += [" > " if position else ": ", Span(text, _runner_tone(plan, partition))]
     if len(partitions) > most:
         line.append(f" > {len(partitions) - most} more")
@@ -208,7 +225,7 @@ def partition_table(plan: Plan) -> Iterator[Block]:
     rows: list[Sequence[Line]] = [
         [
             str(graph.index),
-            Span(partition.backend, _runner_tone(plan, partition)),
+            Span(_runner(plan, graph.index, partition), _runner_tone(plan, partition)),
             Span(
                 ranges(partition.nodes, most=3), link=Link(plan, [(graph.index, n) for n in partition.nodes])
             ),

@@ -11,6 +11,12 @@ def blocks(report: MergedReport) -> Iterator[Block]:
     return (block for part in report.parts for block in views.body(part))
 
 
+def outcome(report: MergedReport) -> str:
+    if len(report.parts) == 1:
+        return views.outcome(report.parts[0])
+    return f"{sum(not part.ok for part in report.parts)} of {len(report.parts)} reports failed"
+
+
 def rows(report: MergedReport) -> Iterator[Mapping[str, object]]:
     return ({"command": part.command, **row} for part in report.parts for row in views.rows(part))
 

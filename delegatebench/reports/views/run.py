@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from delegatebench.partitioning.observed import same_partitions
 from delegatebench.partitioning.plan import Plan
 from delegatebench.reports.blocks import Block, Case, Facts, Line, Span, plain
-from delegatebench.reports.units import count, number
+from delegatebench.reports.units import count, first_few, number
 from delegatebench.reports.views import common, placement
 from delegatebench.reports.views.measurement import (
     agreement_line,
+    brief_check,
     latency_blocks,
     measurement_row,
     origin,
@@ -69,6 +70,19 @@ def _facts(result: Result, plan: Plan) -> Iterator[tuple[str, Line]]:
         yield "Placement", ["predicted; the real delegate ", Span("differs", "bad")]
         yield "Observed", placement.coverage_line(observed)
         yield "", placement.partitions_line(observed)
+
+
+def outcome(report: Report) -> str:
+    return first_few([text for result in report.results if (text := _outcome(result))], 3, "; ")
+
+
+def _outcome(result: Result) -> str:
+    parts = [placement.brief_share(result.placement)] if result.placement else []
+    if (measurement := result.headline) and not measurement.error:
+        if measurement.latency_ms and measurement.engine != "numpy":
+            parts.append(f"median {number(measurement.latency_ms.median)} ms")
+        parts.append(brief_check(measurement))
+    return f"{result.signature_label or result.backend}: {', '.join(parts)}" if parts else ""
 
 
 def rows(report: Report) -> Iterator[dict[str, object]]:

@@ -62,6 +62,12 @@ def _facts(report: SweepReport, ranked: list[Standing]) -> Iterator[tuple[str, L
     yield from ((status, meaning) for status, meaning in meanings.items() if status in statuses)
 
 
+def outcome(report: SweepReport) -> str:
+    best = (standing.variant for standing in report.ranking if standing.status == "best")
+    is_unclear = any(standing.status == "unresolved" for standing in report.ranking)
+    return "".join(f"best: {variant}" + ", but not clearly" * is_unclear for variant in best)
+
+
 def rows(report: SweepReport) -> Iterator[dict[str, object]]:
     for standing in report.ranking:
         result = report.results[standing.result]
