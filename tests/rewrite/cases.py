@@ -22,7 +22,14 @@ LANES = ("conv.lanes_8", "conv.lanes_16", "conv.lanes_32")
 # An infinity that reaches the convolution spoils neighbouring results too, through the new weights of 0.
 SPREADS_INFINITIES = {*LANES, "conv.space_to_depth", "conv.fold_columns", "conv.fourth_channel"}
 # GELU is NaN at -inf, as its formula is but for the builtin kernels' clamp to the lowest float.
-FOR_FINITE_VALUES = {*SPREADS_INFINITIES, "activation.gelu"}
+# A dead channel made NaN of an infinity, and a blend of two infinities is NaN wherever it comes.
+FOR_FINITE_VALUES = {
+    *SPREADS_INFINITIES,
+    "activation.gelu",
+    "channels.dead",
+    "resize.late",
+    "resize.late_part",
+}
 
 
 class Graph(GraphBuilder):
@@ -1300,3 +1307,127 @@ def spread_then_prelu(g, slopes=(1, 1, 3)):
 
 
 case("prelu.early", spread_then_prelu, partial(spread_then_prelu, slopes=(1, 6, 3)))
+
+
+def float_weights(g, values):
+    if g.n(0, 1):
+        return g.constant(np.float32(values))
+    return g.do(Op.DEQUANTIZE, g.constant(np.float16(values)), dtype=F32, version=3)
+
+
+def upsampled(g, x, op=None, size=(8, 12)):
+    op = op or g.pick(Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST_NEIGHBOR)
+    return g.do(
+        op, x, g.ints(size), version=3, **g.pick({}, {"align_corners": True}, {"half_pixel_centers": True})
+    )
+
+
+def pointwise(g, x, depth, channels=4, window=1, **options):
+    is_dense = window == 1 and not options and g.n(0, 1)
+    op, shape = (Op.FULLY_CONNECTED, (depth,)) if is_dense else (Op.CONV_2D, (window, window, depth))
+    options |= {"keep_num_dims": True, "version": 6} if is_dense else {}
+    weights = float_weights(g, g.rng.normal(size=(channels, *shape)) / depth)
+    bias = None if is_dense and g.n(0, 1) else g.weights(channels)
+    return g.do(
+        op,
+        x,
+        weights,
+        bias,
+        fused_activation_function=g.pick(0, 1, 3),
+        **({} if is_dense else UNIT) | options,
+    )
+
+
+def layer_on_upsampled(g, size=(8, 12), **fields):
+    return pointwise(g, upsampled(g, g.input((g.n(1, 2), 3, 4, 12)), size=size), 12, **fields)
+
+
+def upsampled_and_returned(g):
+    large = upsampled(g, g.input((1, 3, 4, 12)))
+    return [large, pointwise(g, large, 12)]
+
+
+case(
+    "resize.late",
+    layer_on_upsampled,
+    partial(layer_on_upsampled, window=3),
+    partial(layer_on_upsampled, stride_h=2),
+    partial(layer_on_upsampled, size=(2, 2)),
+    partial(layer_on_upsampled, channels=64),
+    upsampled_and_returned,
+)
+
+
+def image_pooling(g, op=None, reads_twice=False, **options):
+    """As in DeepLab's head."""
+    x = g.input((g.n(1, 2), 8, 12, 16))
+    pooled = upsampled(g, g.do(Op.MEAN, x, g.ints([1, 2]), keep_dims=True), op)
+    parts = g.pick([pooled, x], [x, pooled, g.do(Op.ABS, x)])
+    joined = g.do(Op.CONCATENATION, *parts, axis=g.pick(3, -1), **options)
+    others = [g.do(Op.ABS, pooled)] if reads_twice else []
+    return [*others, pointwise(g, joined, 16 * len(parts))]
+
+
+def pyramid(g, axis=3):
+    x = g.input((1, 4, 4, 16))
+    parts = [upsampled(g, each) for each in (x, g.do(Op.MEAN, x, g.ints([1, 2]), keep_dims=True))]
+    return pointwise(g, g.do(Op.CONCATENATION, *parts, axis=axis), 32 if axis == 3 else 16)
+
+
+case(
+    "resize.late_part",
+    image_pooling,
+    partial(image_pooling, reads_twice=True),
+    partial(image_pooling, fused_activation_function=Activation.RELU),
+    partial(pyramid, axis=1),
+)
+matches("resize.late_part")(pyramid)
+
+
+def thinned_layer(g, op, x, shape, dead, axis, **options):
+    """Of the input's type, with weights of 0 at the dead positions of that axis."""
+    values, channels = g.rng.normal(size=shape), shape[-1 if op is Op.DEPTHWISE_CONV_2D else 0]
+    np.moveaxis(values, axis, 0)[list(dead)] = 0
+    options |= {} if op is Op.FULLY_CONNECTED else UNIT
+    if x.dtype is F32:
+        return g.do(op, x, float_weights(g, values / 4), g.weights(channels), **options)
+    quantization = Quantization.of(0.01, 120 * (x.dtype is U8))
+    if x.dtype is I8 and op is not Op.FULLY_CONNECTED:
+        along = 3 * (op is Op.DEPTHWISE_CONV_2D)
+        quantization = Quantization.of(g.rng.uniform(0.005, 0.01, channels), axis=along)
+    weights = g.constant(np.round(20 * values) + quantization.zero_points[0], x.dtype, quantization)
+    scales = Quantization.of(quantization.scales * x.quantization.scales)
+    bias = g.constant(g.rng.integers(-3000, 3000, channels), I32, scales)
+    output = Quantization.of(0.1, 128 * (x.dtype is U8) + g.n(0, 9))
+    return g.do(op, x, weights, bias, quantization=output, version=3, **options)
+
+
+def bottleneck(g, made=range(8), filtered=range(16), read=range(14, 24), window=1, returns_middle=False):
+    """Each range has the channels for which one of its three layers has weights of 0."""
+    relu = {"fused_activation_function": Activation.RELU6}
+    wide = thinned_layer(g, Op.CONV_2D, g.any(g.n(1, 2), 5, 6, 3), (32, 1, 1, 3), made, 0, **relu)
+    if g.n(0, 1):
+        wide = g.do(Op.PAD, wide, g.ints([[0, 0], [1, 0], [0, 1], [0, 0]]), version=2)
+    x = thinned_layer(g, Op.DEPTHWISE_CONV_2D, wide, (1, 3, 3, 32), filtered, -1, depth_multiplier=1)
+    result = thinned_layer(g, Op.CONV_2D, x, (4, window, window, 32), read, -1)
+    return [wide, result] if returns_middle else result
+
+
+def pooled_head(g, axes=(1, 2)):
+    x = thinned_layer(g, Op.CONV_2D, g.input((1, 4, 16, 3)), (16, 3, 3, 3), range(3, 12), 0)
+    x = g.do(Op.MEAN, g.do(g.pick(Op.HARD_SWISH, Op.LOGISTIC), x), g.ints(axes))
+    return thinned_layer(g, Op.FULLY_CONNECTED, g.reshape(x, -1, 16), (3, 16), (), -1)
+
+
+case(
+    "channels.dead",
+    bottleneck,
+    partial(bottleneck, made=range(7), filtered=range(7), read=()),
+    partial(bottleneck, filtered=(), read=()),  # The padding makes a constant differ at the border.
+    partial(bottleneck, read=(), window=3),
+    partial(bottleneck, returns_middle=True),
+    partial(pooled_head, axes=(1, 3)),
+)
+matches("channels.dead")(partial(bottleneck, window=3))
+matches("channels.dead")(partial(bottleneck, filtered=range(32)))
+matches("channels.dead")(pooled_head)

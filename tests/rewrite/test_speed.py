@@ -47,6 +47,24 @@ def test_fp16_weights_stay_fp16():
     assert applied.model.subgraphs[0].producer(convolution.input(1)).input(0).dtype is DType.FLOAT16
 
 
+@pytest.mark.parametrize(("frozen", "resizes"), [({0}, 0), (set(), 1)])
+def test_a_pooled_image_is_resized_only_to_insist_on_the_size(frozen, resizes):
+    applied = sped_up(lambda g: cases.image_pooling(g, Op.RESIZE_BILINEAR)[0], frozen=frozen)
+    assert [site.kind.id for site in applied.sites] == ["resize.late_part"]
+    assert len(nodes_of(applied, Op.RESIZE_BILINEAR)) == resizes
+
+
+def test_a_layer_loses_dead_channels_on_both_sides():
+    def stack(g):
+        x = g.input((2, 24))
+        for _ in range(3):
+            x = g.do(Op.TANH, cases.thinned_layer(g, Op.FULLY_CONNECTED, x, (24, 24), range(10), 0))
+        return x
+
+    layers = nodes_of(sped_up(stack), Op.FULLY_CONNECTED)
+    assert [node.input(1).shape for node in layers] == [(16, 24), (16, 16), (24, 16)]
+
+
 def test_a_reshape_by_a_measured_batch_leaves_only_the_batch_open():
     def as_keras_reshapes(g):
         x = g.input((1, 6), shape_signature=(-1, 6))

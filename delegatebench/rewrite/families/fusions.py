@@ -11,6 +11,7 @@ from delegatebench.rewrite.families.constants import is_static, static_value
 from delegatebench.rewrite.families.operands import ACTIVATIONS
 from delegatebench.rewrite.preconditions import NotApplicableError, recognise, require
 from delegatebench.rewrite.sizes.extents import fixed, fixed_shape, product
+from delegatebench.rewrite.weights import require_own_weights
 
 _LAYERS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
 _FUSED = {op: activation for activation, op in ACTIVATIONS.items()}
@@ -112,7 +113,7 @@ def fold_into_layer(node: Node, draft: Draft) -> Tensor:
     )
     if node.op in (Op.MUL, Op.DIV):
         require(weights.is_constant and weights.dtype is DType.FLOAT32, "its weights are not plain float32")
-        require(draft.is_private(weights, {layer.index}), "other layers share its weights")
+        require_own_weights(layer, draft)
         values = draft.value(weights)
         factors = (
             operand if layer.op is Op.DEPTHWISE_CONV_2D else operand.reshape(-1, *[1] * (values.ndim - 1))
