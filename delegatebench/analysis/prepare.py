@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from delegatebench import codes
 from delegatebench.analysis.facts import with_shapes
@@ -25,6 +26,7 @@ class Prepared:
     dynamic: Mapping[int, DynamicCause] = field(default_factory=dict)  # The first node of each that is.
     unknown: Mapping[int, frozenset[int]] = field(default_factory=dict)  # Tensors sized only at run time.
     notices: tuple[Notice, ...] = ()
+    facts: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def shape_is_known(self, subgraph: int, tensor: Tensor) -> bool:
         """False when the shape depends on data, or differs between calls; the tensor keeps the file's.

@@ -63,31 +63,42 @@ def inputs_at(*positions: int) -> Operands:
 
 
 def _picked(roles: Mapping[str, int]) -> Operands:
-    return lambda node: (
-        (role, tensor) for role, position in roles.items() if (tensor := node.optional_input(position))
-    )
+    def operands(node: Node) -> list[tuple[str, Tensor]]:
+        picked = []
+        for role, position in roles.items():
+            if position < len(node.inputs) and (tensor := node.inputs[position]):
+                picked.append((role, tensor))
+        return picked
+
+    return operands
 
 
 def by_op(table: Mapping[Any, Operands]) -> Operands:
     return lambda node: table[node.kind](node)
 
 
-def all_inputs(node: Node) -> Iterator[tuple[str, Tensor]]:
+def all_inputs(node: Node) -> list[tuple[str, Tensor]]:
     return _numbered("input", node.inputs)
 
 
-def all_outputs(node: Node) -> Iterator[tuple[str, Tensor]]:
+def all_outputs(node: Node) -> list[tuple[str, Tensor]]:
     return _numbered("output", node.outputs)
 
 
 def joined(*parts: Operands) -> Operands:
-    return lambda node: (operand for part in parts for operand in part(node))
+    def operands(node: Node) -> list[tuple[str, Tensor]]:
+        found: list[tuple[str, Tensor]] = []
+        for part in parts:
+            found += part(node)
+        return found
+
+    return operands
 
 
-def _numbered(noun: str, tensors: tuple[Tensor | None, ...]) -> Iterator[tuple[str, Tensor]]:
-    for position, tensor in enumerate(tensors):
-        if tensor is not None:
-            yield f"the {noun}" if len(tensors) == 1 else f"{noun} {position}", tensor
+def _numbered(noun: str, tensors: tuple[Tensor | None, ...]) -> list[tuple[str, Tensor]]:
+    if len(tensors) == 1:
+        return [(f"the {noun}", tensors[0])] if tensors[0] else []
+    return [(f"{noun} {position}", tensor) for position, tensor in enumerate(tensors) if tensor]
 
 
 all_operands = joined(all_inputs, all_outputs)

@@ -18,6 +18,7 @@ def backend_names() -> tuple[str, ...]:
     return tuple(name.replace("_", "-") for name in packages if name not in _SHARED_PACKAGES)
 
 
+@cache
 def get_backend(name: str) -> Backend:
     if name not in backend_names():
         raise ConfigError(f'unknown backend "{name}". {suggest(name, backend_names())}')

@@ -89,6 +89,7 @@ class Verdict:
     one_converter_fix: bool = False  # The same converter setting is the fix for every refusal.
 
 
+_ACCEPTED = Verdict()
 Check: TypeAlias = Callable[[Node, Scope], Violation | None]
 
 
@@ -209,7 +210,7 @@ class RuleSet:
         if node.kind not in self.ops:
             return self.lacking(node, scope)
         if (seen := self._as_seen(node, scope)) is None:
-            return Verdict()
+            return _ACCEPTED
         broken: list[tuple[Rule, Violation]] = []
         cautions: list[Reason] = []
         unchecked = None
@@ -228,7 +229,7 @@ class RuleSet:
         if unchecked:
             reason = self._well_formed.reason(Violation(f"{unchecked.id} cannot be checked"))
             return Verdict((reason,), undecided=True)
-        return Verdict(cautions=tuple(cautions))
+        return Verdict(cautions=tuple(cautions)) if cautions else _ACCEPTED
 
     def _add(self, rule: Rule) -> Rule:
         if self.rules.setdefault(rule.id, rule) is not rule:

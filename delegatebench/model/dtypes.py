@@ -37,7 +37,7 @@ class DType(IntEnum):
     FLOAT8_E5M2 = 22
 
     def __str__(self) -> str:
-        return self.name.lower()
+        return self._name_.lower()
 
     @property
     def numpy(self) -> np.dtype[Any]:

@@ -19,8 +19,6 @@ from delegatebench.model.options import Options
 from delegatebench.model.streaming import joined, mapping_of, streamed
 from delegatebench.model.tensor import Tensor
 
-_SUBGRAPH_FIELDS = ("subgraph_index", "subgraph_indices", "called_computations")
-
 OpCode: TypeAlias = tuple[Op, int, str]  # With its version and custom code.
 
 
@@ -36,10 +34,13 @@ class Node:
     custom_options: memoryview | None = field(default=None, repr=False)
     intermediates: tuple[Tensor, ...] = ()
     stored: Any = field(default=None, repr=False)  # Its table in the file, for the fields not named here.
+    # Nearly every pass over a graph reads these two of each node.
+    kind: OpKind = field(init=False, repr=False)
+    present_inputs: tuple[Tensor, ...] = field(init=False, repr=False)
 
-    @property
-    def kind(self) -> OpKind:
-        return self.custom_code if self.op is Op.CUSTOM else self.op
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", self.custom_code if self.op is Op.CUSTOM else self.op)
+        object.__setattr__(self, "present_inputs", tuple(filter(None, self.inputs)))
 
     @property
     def op_name(self) -> str:
@@ -61,10 +62,6 @@ class Node:
         return self.outputs[0].name if self.outputs else ""
 
     @property
-    def present_inputs(self) -> tuple[Tensor, ...]:
-        return tuple(tensor for tensor in self.inputs if tensor is not None)
-
-    @property
     def output(self) -> Tensor:
         if not self.outputs:
             raise ModelError(f"{self} has no output.")
@@ -72,11 +69,10 @@ class Node:
 
     @property
     def called_subgraphs(self) -> tuple[int, ...]:
-        called: list[int] = []
-        for name, value in self.options.fields.items():
-            if name.endswith(_SUBGRAPH_FIELDS) and value is not None:
-                called.extend(value if isinstance(value, tuple) else [value])
-        return tuple(called)
+        called: tuple[int, ...] = ()
+        for value in self.options.callees.values():
+            called += value if isinstance(value, tuple) else (value,)
+        return called
 
     def with_callees(self, renumbered: Mapping[int, int]) -> "Node":
         """The same node in a model whose subgraphs have other indices."""
@@ -84,8 +80,7 @@ class Node:
             name: tuple(renumbered[index] for index in value)
             if isinstance(value, tuple)
             else renumbered[value]
-            for name, value in self.options.fields.items()
-            if name.endswith(_SUBGRAPH_FIELDS) and value is not None
+            for name, value in self.options.callees.items()
         }
         return replace(self, options=self.options.replace(**changes)) if changes else self
 

@@ -226,7 +226,7 @@ class Op(IntEnum):
         return newer
 
     def __str__(self) -> str:
-        return self.name
+        return self._name_
 
 
 # What kernels and rules are registered for: a builtin, or a custom op's code.

@@ -12,6 +12,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from delegatebench.model.ops import Op
 
+_SUBGRAPH_FIELDS = ("subgraph_index", "subgraph_indices", "called_computations")
+
 
 class Padding(IntEnum):
     SAME = 0
@@ -36,9 +38,11 @@ class Options:
     table: str | None
     stored: bool
     fields: Mapping[str, Any]
+    callees: Mapping[str, Any]  # The fields that hold the index of a subgraph, or several.
 
     def __init__(self, table: str | None, fields: Mapping[str, Any], *, stored: bool = True) -> None:
-        vars(self).update(fields, table=table, stored=stored, fields=MappingProxyType(dict(fields)))
+        callees = {k: v for k, v in fields.items() if k.endswith(_SUBGRAPH_FIELDS) and v is not None}
+        vars(self).update(fields, table=table, stored=stored, fields=MappingProxyType(dict(fields)), callees=callees)
 
     if TYPE_CHECKING:
 
@@ -91,6 +95,7 @@ _TABLES_BY_OP = {op: table for table, ops in _OPS_NAMED_OTHERWISE.items() for op
 _ENUM_FIELDS: dict[str, type[IntEnum]] = {"padding": Padding, "fused_activation_function": Activation}
 
 
+@cache
 def table_of(op: Op) -> str | None:
     return _TABLES_BY_OP.get(op) or _TABLES_BY_OP_NAME.get(op.name.replace("_", ""))
 

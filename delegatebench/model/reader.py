@@ -20,9 +20,13 @@ from delegatebench.model.graph import Model, Node, OpCode, Signature, Source, St
 from delegatebench.model.identify import describe_other_file
 from delegatebench.model.ops import Op
 from delegatebench.model.sparsity import SparseDimension, Sparsity
+from delegatebench.model.tables import quick
 from delegatebench.model.tensor import BlockQuantization, Quantization, Tensor
 
 Item = TypeVar("Item")
+
+_DTYPES = {int(dtype): dtype for dtype in DType}
+_UNSIZED = (DType.STRING, DType.VARIANT, DType.RESOURCE)
 
 
 def read_bytes(content: bytes, label: str) -> Model:
@@ -51,7 +55,7 @@ def reading(source: Source) -> Iterator[None]:
 class _Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.root = schema.Model.GetRootAs(source.content, 0)
+        self.root = quick(schema.Model.GetRootAs(source.content, 0))
         # Offsets can point at one table or vector many times, so a small file could ask for endless work.
         self.allowance = 4 * len(source.content) + 2**16
         self._check_counts()
@@ -111,7 +115,7 @@ class _Reader:
 
     def _tables(self, parent: Any, field: str) -> Iterator[Any]:
         self._spend(16 * (length := self._length(parent, field)))
-        return map(getattr(parent, field), range(length))
+        return map(quick, map(getattr(parent, field), range(length)))
 
     def _spend(self, amount: int) -> None:
         self.allowance -= amount
@@ -157,14 +161,14 @@ class _Reader:
 
     def _tensor(self, index: int, table: Any) -> Tensor:
         name, shape = self._text(table.Name()), self._numbers(table.ShapeAsNumpy())
-        if any(extent < 0 for extent in shape):
+        if min(shape, default=0) < 0:
             raise ModelError(f'tensor {index} ("{name}") has the negative shape {list(shape)}.')
         limits.check_limit(len(shape), limits.MAX_RANK, f"dimensions in tensor {index}")
         limits.check_limit(math.prod(filter(None, shape)), limits.MAX_ELEMENTS, f"elements in tensor {index}")
         data = self._data(buffer) if (buffer := table.Buffer()) else None
         if external := table.ExternalBuffer():
             data = self.external.data(external)
-        parameters, sparsity = table.Quantization(), table.Sparsity()
+        parameters, sparsity = quick(table.Quantization()), table.Sparsity()
         tensor = Tensor(
             index,
             name,
@@ -179,8 +183,7 @@ class _Reader:
             has_rank=table.HasRank(),
             stored=table,
         )
-        is_plain = not tensor.sparsity and tensor.dtype not in (DType.STRING, DType.VARIANT, DType.RESOURCE)
-        if data and is_plain and len(data) < tensor.nbytes:
+        if data and not tensor.sparsity and tensor.dtype not in _UNSIZED and len(data) < tensor.nbytes:
             raise ModelError(f'tensor {index} ("{name}") is {tensor.type_text} but holds {len(data)} bytes.')
         return tensor
 
@@ -220,12 +223,15 @@ class _Reader:
         for union in ("BuiltinOptions", "BuiltinOptions2") if expected else ():
             code = getattr(getattr(schema, union), str(expected), None)
             if code == getattr(table, f"{union}Type")() and (stored := getattr(table, union)()):
-                unpacked = getattr(schema, f"{expected}T").InitFromBuf(stored.Bytes, stored.Pos)
+                (accessor := getattr(schema, str(expected))()).Init(stored.Bytes, stored.Pos)
+                unpacked = getattr(schema, f"{expected}T").InitFromObj(quick(accessor))
                 self._spend(sum(len(v) for v in vars(unpacked).values() if isinstance(v, np.ndarray | bytes)))
                 return op_options.from_schema(str(expected), unpacked)
         return op_options.absent_options(op)
 
     def _block_quantization(self, table: Any) -> BlockQuantization | None:
+        if not table.DetailsType():
+            return None
         details = schema.QuantizationDetailsCreator(table.DetailsType(), table.Details())
         if not hasattr(details, "blockSize"):
             return None
@@ -272,9 +278,9 @@ def _pick(items: Sequence[Item], index: int, kind: str) -> Item:
 
 
 def _dtype(code: int) -> DType:
-    if not 0 <= code <= max(DType):
+    if code not in _DTYPES:
         raise ModelError(f"tensor type {code} is not in the schema; the file is damaged or too new.")
-    return DType(code)
+    return _DTYPES[code]
 
 
 def read_quantization(table: Any) -> Quantization | None:
@@ -284,4 +290,6 @@ def read_quantization(table: Any) -> Quantization | None:
     zero_points = table.ZeroPointAsNumpy() if table.ZeroPointLength() else np.zeros(1, np.int64)
     if len(zero_points) not in (1, len(scales)):
         raise ModelError(f"a tensor has {len(scales)} scales and {len(zero_points)} zero points.")
-    return Quantization(scales, np.broadcast_to(zero_points, scales.shape), table.QuantizedDimension())
+    if len(zero_points) < len(scales):
+        zero_points = np.broadcast_to(zero_points, scales.shape)
+    return Quantization(scales, zero_points, table.QuantizedDimension())

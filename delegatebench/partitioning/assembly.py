@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
 from delegatebench.backends.rules import Reason, Violation
-from delegatebench.model import Node, Subgraph
 from delegatebench.model.compiled import compiled_for, is_compiled
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.ledger import Ledger, Schedules
@@ -47,13 +46,11 @@ def assemble_plan(
             steps = [Step.fused(taker, steps)]
         nodes = tuple(
             _node_placement(
-                ledger,
-                graph,
-                node,
-                final_standing(graph.index, node.index, taker),
-                later_failures.get((graph.index, node.index), ()),
+                description,
+                final_standing(graph.index, index, taker),
+                later_failures.get((graph.index, index), ()),
             )
-            for node in graph.nodes
+            for index, description in enumerate(ledger.descriptions[graph.index])
         )
         groups = _grouped(steps)
         is_ours = [
@@ -97,23 +94,9 @@ def describe_nodes(ledger: Ledger, nodes: Sequence[NodeId], most: int = 3) -> st
 
 
 def _node_placement(
-    ledger: Ledger, graph: Subgraph, node: Node, standing: Standing, later_failures: tuple[Reason, ...]
+    description: Mapping[str, Any], standing: Standing, later_failures: tuple[Reason, ...]
 ) -> NodePlacement:
-    producers = {source.index for source in map(graph.producer, node.present_inputs) if source}
-    return NodePlacement(
-        index=node.index,
-        op=node.op_name,
-        composite=node.composite,
-        calls=node.called_subgraphs,
-        name=node.name,
-        status=standing[0],
-        reasons=standing[1],
-        macs=ledger.macs[graph.index][node.index],
-        counted=node.index not in ledger.folding[graph.index],
-        output=node.output.type_text if node.outputs else "",
-        producers=tuple(sorted(producers)),
-        later_failures=later_failures,
-    )
+    return NodePlacement(**description, status=standing[0], reasons=standing[1], later_failures=later_failures)
 
 
 def _grouped(steps: Sequence[Step]) -> list[Step]:
@@ -129,10 +112,10 @@ class _Traffic:
     """The activations that pass between one subgraph's partitions."""
 
     def __init__(self, ledger: Ledger, subgraph: int, groups: Sequence[Step]) -> None:
-        self.graph = ledger.binding.prepared.model.subgraphs[subgraph]
+        graph = ledger.binding.prepared.model.subgraphs[subgraph]
         self.groups, self.macs = groups, ledger.macs[subgraph]
-        self.folded = {t.index for index in ledger.folding[subgraph] for t in self.graph.nodes[index].outputs}
-        self.results = {tensor.index for tensor in self.graph.outputs}
+        self.sizes = ledger.activation_bytes[subgraph]
+        self.results = {tensor.index for tensor in graph.outputs}
         self.readers = defaultdict(list)
         for position, group in enumerate(groups):
             for tensor in group.reads:
@@ -158,5 +141,4 @@ class _Traffic:
         )
 
     def _bytes(self, indices: Iterable[int]) -> int:
-        tensors = (self.graph.tensors[index] for index in indices if index not in self.folded)
-        return sum(tensor.nbytes for tensor in tensors if not tensor.is_constant)
+        return sum(map(self.sizes.__getitem__, indices))

@@ -13,7 +13,7 @@ from delegatebench.partitioning.caveats import general_caveats
 from delegatebench.partitioning.ledger import Ledger
 from delegatebench.partitioning.placer import NodeId, Outcome, Placer, Standing
 from delegatebench.partitioning.plan import Plan
-from delegatebench.partitioning.subsets import Step
+from delegatebench.partitioning.subsets import Step, steps_of
 
 
 def observed_plan(
@@ -28,10 +28,10 @@ def observed_plan(
     Our rules explain a node that it left if they leave it too, since its own reasons name only an op.
     It was never offered those in `withheld`.
     """
-    backend, graphs, ledger = binding.config.delegate, binding.model.subgraphs, Ledger(binding)
+    backend, alone, ledger = binding.config.delegate, steps_of(binding.model), Ledger(binding)
     schedules = {
         subgraph: [
-            Step.fused(who, [Step.of(graphs[subgraph].nodes[i]) for i in nodes]) for who, nodes in plan
+            Step.fused(who, [alone[subgraph][i] for i in nodes]) for who, nodes in plan
         ]
         for subgraph, plan in steps.items()
     }

@@ -1,24 +1,25 @@
 """Applying one delegate to a model, as the runtime would."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeAlias
 
 from delegatebench.analysis.per_model import once_per_model
 from delegatebench.backends.backend import Backend
 from delegatebench.backends.options import OptionValues
 from delegatebench.backends.policy import Claim, Limits, Policy
-from delegatebench.backends.rules import Reason, Scope, Verdict, Violation
+from delegatebench.backends.rules import Reason, RuleSet, Scope, Verdict, Violation
 from delegatebench.backends.substitutes import flex_list_fix
 from delegatebench.config.binding import Binding
 from delegatebench.errors import ConfigError, suggest
-from delegatebench.model import Model, Op
+from delegatebench.model import Model, Op, Subgraph
 from delegatebench.model.control_edges import stored_control_edges
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.inlining import judge_inlined
 from delegatebench.partitioning.plan import Status
-from delegatebench.partitioning.subsets import Cut, Step, independent_subsets, replace_claimed, unbroken_runs
+from delegatebench.partitioning.subsets import Cut, Order, Step, replace_claimed, steps_of, unbroken_runs
 
 NodeId: TypeAlias = tuple[int, int]  # Subgraph and node index.
 Standing: TypeAlias = tuple[Status, tuple[Reason, ...]]
@@ -50,6 +51,7 @@ class Placer:
         self.limits = backend.policy.limits(binding.config.partitioning.limits)
         self.static_only = backend.rules is not None and backend.policy.static_only(options)
         self.control_edges = stored_control_edges(binding.model)
+        self._outcomes: dict[tuple[int, frozenset[int], Limits], Outcome] = {}
 
     @cached_property
     def scopes(self) -> list[Scope]:
@@ -70,13 +72,15 @@ class Placer:
                 (core_rules.NO_DELEGATE.reason(Violation(f"the backend is {self.backend.name}")),)
             )
             return [[refused] * len(graph.nodes) for graph in self.binding.model.subgraphs]
-        verdicts = [[rules.judge(node, scope) for node in scope.subgraph.nodes] for scope in self.scopes]
+        verdicts = [
+            list(_judged(rules, scope, frozenset(range(len(scope.subgraph.nodes))))[1].values())
+            for scope in self.scopes
+        ]
         # A real delegate is shown an excluded node as an unknown op, so it cannot fold that into its readers.
         for subgraph in {subgraph for subgraph, _ in self.exclusions} if self.backend.attachment else ():
             offered = {n for n in range(len(verdicts[subgraph])) if (subgraph, n) not in self.exclusions}
-            scope = self._seeing_only(subgraph, offered)
-            for index in offered:
-                verdicts[subgraph][index] = rules.judge(scope.subgraph.nodes[index], scope)
+            for index, verdict in self._judged_alone(rules, subgraph, offered)[1].items():
+                verdicts[subgraph][index] = verdict
         if self.backend.policy.inlines_composites:
             return judge_inlined(rules, self.scopes, verdicts)
         return verdicts
@@ -106,12 +110,15 @@ class Placer:
 
     @cached_property
     def _steps(self) -> Sequence[Sequence[Step]]:
-        return _steps_of(self.binding.model)
+        return steps_of(self.binding.model)
 
     def place(self, what_if: WhatIf | None = None) -> list[Outcome]:
         what_if = what_if or WhatIf()
         dynamic = self.binding.prepared.dynamic if self.static_only and not what_if.static else {}
-        outcomes, stopped = [], None
+        outcomes, stopped, limits = [], None, what_if.limits or self.limits
+        forgiven = defaultdict(set)
+        for subgraph, index in what_if.forgiven:
+            forgiven[subgraph].add(index)
         for graph, steps in zip(self.binding.model.subgraphs, self._steps, strict=True):
             if graph.name.startswith("VALIDATION:"):
                 outcomes.append(Outcome(steps, blocked=core_rules.VALIDATION.reason(Violation("it does"))))
@@ -121,7 +128,7 @@ class Placer:
                 node = graph.nodes[cause.node]
                 fix = flex_list_fix(node, self.binding.model)
                 stopped = core_rules.DYNAMIC.reason(Violation(f"{node}{where} {cause.why}", fix))
-            outcomes.append(Outcome(steps, blocked=stopped) if stopped else self._place(graph.index, what_if))
+            outcomes.append(Outcome(steps, blocked=stopped) if stopped else self._place(graph.index, forgiven[graph.index], limits))
         return outcomes
 
     def standing(self, outcome: Outcome, subgraph: int, index: int) -> Standing:
@@ -150,28 +157,35 @@ class Placer:
         left = {step.nodes[0] for step in steps if step.backend == "cpu"}
         if rules is None or not left:
             return list(steps), {}
-        scope = self._seeing_only(subgraph, left)
-        verdicts = {index: rules.judge(scope.subgraph.nodes[index], scope) for index in left}
+        scope, verdicts = self._judged_alone(rules, subgraph, left)
         accepted = frozenset(index for index in left if not verdicts[index].refusals)
         claim = self.backend.policy.claim(scope, accepted, lambda every: every)
         return self._replace(subgraph, steps, claim), {index: verdicts[index] for index in claim.nodes}
 
-    def _seeing_only(self, subgraph: int, offered: Set[int]) -> Scope:
+    def _judged_alone(
+        self, rules: RuleSet, subgraph: int, offered: Set[int]
+    ) -> tuple[Scope, Mapping[int, Verdict]]:
         scope = self.scopes[subgraph]
-        nodes = tuple(
-            node if node.index in offered else replace(node, op=Op.DELEGATE) for node in scope.subgraph.nodes
-        )
-        return Scope(scope.model, replace(scope.subgraph, nodes=nodes), self.options)
+        return _judged(rules, Scope(scope.model, scope.subgraph, self.options), frozenset(offered))
 
-    def _place(self, subgraph: int, what_if: WhatIf) -> Outcome:
-        accepted = frozenset(
-            index
-            for index, verdict in enumerate(self.verdicts[subgraph])
-            if (not verdict.refusals or (subgraph, index) in what_if.forgiven)
-            and (subgraph, index) not in self.exclusions
-        )
+    @cached_property
+    def _accepted(self) -> list[frozenset[int]]:
+        return [
+            frozenset(index for index, verdict in enumerate(verdicts) if not verdict.refusals)
+            for verdicts in self.verdicts
+        ]
+
+    def _place(self, subgraph: int, forgiven: Set[int], limits: Limits) -> Outcome:
+        """Most assumptions change only a few subgraphs."""
+        key = subgraph, frozenset(forgiven), limits
+        if key not in self._outcomes:
+            offered = (n for n in self._accepted[subgraph] | forgiven if (subgraph, n) not in self.exclusions)
+            self._outcomes[key] = self._outcome(subgraph, frozenset(sorted(offered)), limits)
+        return self._outcomes[key]
+
+    def _outcome(self, subgraph: int, accepted: frozenset[int], limits: Limits) -> Outcome:
         selection = _Selection(
-            self._steps[subgraph], self._cut(subgraph), what_if.limits or self.limits, self.backend.policy
+            self._steps[subgraph], self._cut(subgraph), limits, self.backend.policy
         )
         claim = self.backend.policy.claim(self.scopes[subgraph], accepted, selection.select)
         if banned := {index for index in claim.nodes if (subgraph, index) in self.exclusions}:
@@ -180,20 +194,47 @@ class Placer:
         return Outcome(steps, claim, claim.blocked, selection.dropped, selection.tie)
 
     def _replace(self, subgraph: int, steps: Sequence[Step], claim: Claim) -> list[Step]:
-        plan = list(steps)
         for nodes in (claim.nodes - claim.alone, *({index} for index in sorted(claim.alone))):
-            plan = replace_claimed(plan, self.backend.name, nodes, self._cut(subgraph))
-        return plan
+            steps = replace_claimed(steps, self.backend.name, nodes, self._cut(subgraph))
+        return list(steps)
 
     def _cut(self, subgraph: int) -> Cut:
         if self.backend.policy.keeps_file_order:
             return lambda steps, claimed: unbroken_runs(claimed)
-        return partial(independent_subsets, control_edges=self.control_edges[subgraph])
+
+        def cut(steps: Sequence[Step], claimed: Sequence[bool]) -> list[list[int]]:
+            if steps is self._steps[subgraph]:
+                return _orders_of(self.binding.model)[subgraph].independent_subsets(claimed)
+            return Order(steps, self.control_edges[subgraph]).independent_subsets(claimed)
+
+        return cut
 
 
 @once_per_model
-def _steps_of(model: Model) -> Sequence[Sequence[Step]]:
-    return [[Step.of(node) for node in graph.nodes] for graph in model.subgraphs]
+def _orders_of(model: Model) -> Sequence[Order]:
+    return list(map(Order, steps_of(model), stored_control_edges(model)))
+
+
+@once_per_model
+def _judgements_of(model: Model) -> dict[Hashable, tuple[Subgraph, Mapping[int, Verdict]]]:
+    return {}
+
+
+def _judged(rules: RuleSet, scope: Scope, offered: frozenset[int]) -> tuple[Scope, Mapping[int, Verdict]]:
+    """The scope with every other node as an unknown op, and the verdicts there, in file order.
+
+    Fallbacks, signatures and observed plans ask the same of one model again and again.
+    """
+    graph, known = scope.subgraph, _judgements_of(scope.model)
+    key = rules, repr(scope.options), graph.index, scope.persistent, offered
+    if key not in known:
+        if len(offered) < len(graph.nodes):
+            nodes = (node if node.index in offered else replace(node, op=Op.DELEGATE) for node in graph.nodes)
+            scope = Scope(scope.model, replace(graph, nodes=tuple(nodes)), scope.options, scope.persistent)
+        seen = scope.subgraph
+        known[key] = seen, {index: rules.judge(seen.nodes[index], scope) for index in sorted(offered)}
+    seen, verdicts = known[key]
+    return Scope(scope.model, seen, scope.options, scope.persistent), verdicts
 
 
 @dataclass

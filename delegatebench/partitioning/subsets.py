@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import TypeAlias
 
+from delegatebench.analysis.per_model import once_per_model
 from delegatebench.errors import ModelError
-from delegatebench.model import DType, Node, Op, Tensor
+from delegatebench.model import DType, Model, Node, Op, Tensor
 from delegatebench.model.control_edges import ControlEdges
 
 _CONTROL_FLOW = (Op.IF, Op.WHILE, Op.CALL_ONCE)
@@ -36,52 +37,63 @@ class Step:
 
     @classmethod
     def fused(cls, backend: str, steps: Sequence["Step"]) -> "Step":
-        writes = frozenset(index for step in steps for index in step.writes)
-        return cls(
-            backend,
-            tuple(index for step in steps for index in step.nodes),
-            frozenset(index for step in steps for index in step.reads) - writes,
-            writes,
-            any(step.has_side_effect for step in steps),
-        )
+        nodes: list[int] = []
+        reads, writes, has_side_effect = set[int](), set[int](), False
+        for step in steps:
+            nodes += step.nodes
+            reads |= step.reads
+            writes |= step.writes
+            has_side_effect |= step.has_side_effect
+        return cls(backend, tuple(nodes), frozenset(reads - writes), frozenset(writes), has_side_effect)
 
 
 # From an execution plan, and which of its steps are claimed, to their positions in groups.
 Cut: TypeAlias = Callable[[Sequence[Step], Sequence[bool]], list[list[int]]]
 
 
-def independent_subsets(
-    steps: Sequence[Step], claimed: Sequence[bool], control_edges: ControlEdges | None = None
-) -> list[list[int]]:
-    """Plan positions, grouped in execution order. Each subset takes all that is ready of its kind."""
-    edges = _dependencies(steps, control_edges)
-    followers: list[list[int]] = [[] for _ in steps]
-    waiting = [0] * len(steps)
-    for before, after in edges:
-        followers[before].append(after)
-        waiting[after] += 1
-    ready: dict[bool, list[int]] = {False: [], True: []}
-    for position in (position for position, count in enumerate(waiting) if not count):
-        ready[claimed[position]].append(position)
-    subsets: list[list[int]] = []
-    while ready[False] or ready[True]:
-        queue = min((queue for queue in ready.values() if queue), key=lambda queue: queue[0])
-        subsets.append([])
-        while queue:
-            subsets[-1].append(position := heapq.heappop(queue))
-            for follower in followers[position]:
-                waiting[follower] -= 1
-                if not waiting[follower]:
-                    heapq.heappush(ready[claimed[follower]], follower)
-    if any(waiting):
-        stuck = next(step.nodes[0] for step, count in zip(steps, waiting, strict=True) if count)
-        raise ModelError(f"the graph has a cycle, so node {stuck} can never run.")
-    return subsets
+class Order:
+    """Which steps of an execution plan wait for which."""
+
+    def __init__(self, steps: Sequence[Step], control_edges: ControlEdges | None = None) -> None:
+        self._steps = steps
+        self._followers: list[list[int]] = [[] for _ in steps]
+        self._waiting = [0] * len(steps)
+        for before, after in _dependencies(steps, control_edges):
+            self._followers[before].append(after)
+            self._waiting[after] += 1
+        self._first = [position for position, count in enumerate(self._waiting) if not count]
+
+    def independent_subsets(self, claimed: Sequence[bool]) -> list[list[int]]:
+        """Plan positions, grouped in execution order. Each subset takes all that is ready of its kind."""
+        followers, waiting = self._followers, self._waiting.copy()
+        ready = left, taken = list[int](), list[int]()
+        for position in self._first:
+            ready[claimed[position]].append(position)
+        subsets: list[list[int]] = []
+        while left or taken:
+            queue = left if not taken or (left and left[0] < taken[0]) else taken
+            subsets.append(subset := [])
+            while queue:
+                subset.append(position := heapq.heappop(queue))
+                for follower in followers[position]:
+                    waiting[follower] -= 1
+                    if not waiting[follower]:
+                        heapq.heappush(ready[claimed[follower]], follower)
+        if any(waiting):
+            stuck = next(step.nodes[0] for step, count in zip(self._steps, waiting, strict=True) if count)
+            raise ModelError(f"the graph has a cycle, so node {stuck} can never run.")
+        return subsets
 
 
 def unbroken_runs(claimed: Sequence[bool]) -> list[list[int]]:
     """As `independent_subsets`, for a compiler plugin: LiteRT moves no node to make its partitions longer."""
     return [list(run) for _, run in groupby(range(len(claimed)), key=claimed.__getitem__)]
+
+
+@once_per_model
+def steps_of(model: Model) -> Sequence[Sequence[Step]]:
+    """Each subgraph's execution plan before any delegate."""
+    return [[Step.of(node) for node in graph.nodes] for graph in model.subgraphs]
 
 
 def replace_claimed(steps: Sequence[Step], backend: str, nodes: Set[int], cut: Cut) -> list[Step]:

@@ -4,7 +4,7 @@ import pytest
 
 from delegatebench.model import DType, Op
 from delegatebench.model.builder import GraphBuilder, assemble
-from delegatebench.partitioning.subsets import Step, independent_subsets
+from delegatebench.partitioning.subsets import Order, Step
 from tests.support.partition_oracle import preview_partitions
 from tests.support.stateful import handle
 
@@ -47,7 +47,7 @@ def test_partitions_equal_the_runtimes(stateful):
         shares = [rng.random() for _ in range(NODE_SETS)]
         node_sets = [{n for n in range(len(steps)) if rng.random() < share} for share in shares]
         for nodes, expected in zip(node_sets, preview_partitions(model, node_sets), strict=True):
-            subsets = independent_subsets(steps, [n in nodes for n in range(len(steps))])
+            subsets = Order(steps).independent_subsets([n in nodes for n in range(len(steps))])
             assert [subset for subset in subsets if subset[0] in nodes] == expected
             most_partitions = max(most_partitions, len(expected))
     assert most_partitions >= 5

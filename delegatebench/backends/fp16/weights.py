@@ -20,7 +20,8 @@ def as_seen(node: Node, scope: Scope) -> Node | None:
 
     if dequantizes_fp16_constant(node, scope):
         return None
-    return replace(node, inputs=tuple(map(stored, node.inputs)))
+    inputs = tuple(map(stored, node.inputs))
+    return node if inputs == node.inputs else replace(node, inputs=inputs)
 
 
 class Fp16WeightsPolicy(Policy):

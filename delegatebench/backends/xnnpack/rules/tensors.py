@@ -85,6 +85,8 @@ def bad_parameters(tensor: Tensor, scope: Scope) -> str | None:
         if tensor.zero_point in _ZERO_POINTS[tensor.dtype]:
             return None
         return f"has zero point {tensor.zero_point}"
+    if not quantization.zero_points.any():
+        return None
     allowed = {0, 8} if tensor.dtype is DType.INT4 else {0}
     if wrong := set(np.unique(quantization.zero_points).tolist()) - allowed:
         return f"has per-channel zero point {min(wrong)}"
