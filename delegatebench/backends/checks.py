@@ -4,7 +4,7 @@
 the two into a check: `each(inputs(filter=1), not_constant)`.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from delegatebench.analysis.op_groups import REDUCERS

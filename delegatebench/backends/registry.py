@@ -4,6 +4,7 @@ import importlib
 import json
 import pkgutil
 from functools import cache
+from types import ModuleType
 
 from delegatebench import backends
 from delegatebench.backends.backend import Backend
@@ -18,12 +19,16 @@ def backend_names() -> tuple[str, ...]:
     return tuple(name.replace("_", "-") for name in packages if name not in _SHARED_PACKAGES)
 
 
-@cache
 def get_backend(name: str) -> Backend:
     if name not in backend_names():
         raise ConfigError(f'unknown backend "{name}". {suggest(name, backend_names())}')
-    backend: Backend = importlib.import_module(f"{backends.__name__}.{name.replace('-', '_')}").BACKEND
+    backend: Backend = _package(name).BACKEND
     return backend
+
+
+@cache
+def _package(name: str) -> ModuleType:
+    return importlib.import_module(f"{backends.__name__}.{name.replace('-', '_')}")
 
 
 def ranked_backends() -> list[Backend]:

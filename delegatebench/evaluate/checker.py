@@ -1,6 +1,8 @@
 """Checking an engine's outputs against the reference, which is the numpy engine on `cpu`."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,23 +18,16 @@ from delegatebench.errors import WORKER_LOST, DelegateBenchError, UnsupportedOpE
 from delegatebench.evaluate.bindings import reference_binding, without_caches
 from delegatebench.evaluate.excerpts import (
     QUICK_AT_ONCE,
-    cut_hides_result,
-    excerpt_binding,
-    held_back,
-    is_needed_after,
     stretches,
-    unobservable,
 )
-from delegatebench.evaluate.replaying import Replayer
+from delegatebench.evaluate.exposing import by_shapes, exposed, run_in_stretches
+from delegatebench.evaluate.node_judge import NodeJudge
 from delegatebench.inputs.calls import RANDOM_OPS, Calls, calls_are_independent
 from delegatebench.inputs.generators import Faded
-from delegatebench.kernels.context import Context
-from delegatebench.kernels.dynamic_range import Scheme
 from delegatebench.measure.observation import Observation
-from delegatebench.model import Array, DType, Node, Shape, Tensor
-from delegatebench.model.editing import excerpt, with_outputs
+from delegatebench.model import Array, Node
 from delegatebench.notices import Notice
-from delegatebench.progress import advance, announce
+from delegatebench.progress import announce
 from delegatebench.results.report import Agreement, OutputHealth
 from delegatebench.targets.choice import check_room
 from delegatebench.targets.driver import Replay
@@ -42,13 +37,12 @@ from delegatebench.verify.agreement import (
     CONSTANT_OUTPUT,
     NodeCheck,
     by_index,
-    node_checks,
 )
-from delegatebench.verify.dynamic_range import against_exact, quantizes_inputs
 from delegatebench.verify.health import health_of, is_constant
 from delegatebench.verify.verdict import Exposure, Verdict
 
 MOST_PROBES = 8
+_JUDGES = 2  # One has the reference's worker, while the other does its arithmetic here.
 MOST_KEPT_BYTES = 32 << 20  # A larger model is not held by two engines at once.
 _IS_THE_REFERENCE = Agreement(
     ok=True, rule="reference", tolerance="none", difference="identical", max_abs_error=0
@@ -133,7 +127,11 @@ class Checker:
         for node in self.binding.reachable_nodes:
             if draws_unseeded(node):
                 raise UnsupportedOpError(f"{node} draws unseeded random numbers.")
-        return self.known or self.outputs("numpy", reference_binding(self.binding))
+        if self.known:
+            return self.known
+        outputs = self.outputs("numpy", reference_binding(self.binding))
+        keep_reference(self.worker, self.binding)
+        return outputs
 
     def outputs(self, engine: str, binding: Binding | None = None) -> Calls:
         return self.worker.outputs(engine, binding or self.binding, self.calls)
@@ -193,137 +191,56 @@ class Checker:
     def _check_in_stretches(
         self, engine: str, parts: Sequence[Sequence[Node]], calls: Calls
     ) -> list[Exposure]:
-        """Each runs as a model of its own, on what the engine made of those before it."""
-        model, own = self.binding.prepared.model, self.binding.entry.subgraph
-        graph, config = model.subgraphs[own.index], without_caches(self.binding.config)
-        handed, withheld = (
-            [by_index(graph.inputs, inputs) for inputs in calls],
-            held_back(engine, self.binding),
-        )
-        checks: list[list[NodeCheck]] = [[] for _ in calls]
-        waiting: list[Node] = []
-        for done, stretch in enumerate(parts):
-            nodes, waiting = [*waiting, *stretch], []
-            advance("Checking each node, in stretches", done, len(parts))
-            results = [t for node in nodes for t in node.outputs if is_needed_after(graph, t, nodes[-1])]
-            for alike in _by_shapes(handed):
-                piece = excerpt(model, graph.index, nodes, results, handed[alike[0]])
-                part = Checker(
-                    self.worker,
-                    excerpt_binding(piece, config, withheld),
-                    [[handed[call][t.index] for t in piece.inputs] for call in alike],
-                )
-                if cut_hides_result(engine, graph, results, part.binding):
-                    waiting = nodes
-                    break
-                ends = part.binding.entry.subgraph.outputs
-                for call, (observed, found) in zip(alike, part._check_at_once(engine, ends), strict=True):
-                    known = handed[call] | by_index(results, (observed[t.index] for t in ends))
-                    handed[call] = {
-                        n: v for n, v in known.items() if is_needed_after(graph, graph.tensors[n], nodes[-1])
-                    }
-                    for check in found:
-                        node = own.nodes[piece.nodes[check.node.index].index]
-                        tensor = node.outputs[check.node.outputs.index(check.tensor)]
-                        checks[call].append(replace(check, node=node, tensor=tensor))
-        return list(map(Exposure, handed, checks))
+        """The reference stays open, whole. Two stretches are judged while the engine runs the next."""
+        graph, judge = self.binding.entry.subgraph, NodeJudge(self.worker, self.binding, self._open_reference)
+        found: list[list[Future[list[NodeCheck]]]] = [[] for _ in calls]
+        results: dict[int, dict[int, Array]] = {}
+        with self.worker.beside(engine) as runner, self._judging(), ThreadPoolExecutor(_JUDGES) as threads:
+            self._open_reference()
+            for alike in by_shapes(dict(enumerate(calls))):
+                self.worker.feed(calls[alike[0]], self.binding.config.signature)
+                handed = {call: by_index(graph.inputs, calls[call]) for call in alike}
+                computed, pending = set(self.worker.computed()), deque[Future[list[NodeCheck]]]()
+                for call, stretch, seen in run_in_stretches(
+                    runner, engine, self.binding, parts, computed, handed
+                ):
+                    if len(pending) == _JUDGES:
+                        pending.popleft().result()
+                    pending.append(threads.submit(judge.of_stretch, stretch, seen))
+                    found[call].append(pending[-1])
+                wait(pending)
+                results |= handed
+        return [
+            Exposure(results[call], [check for each in of_call for check in each.result()])
+            for call, of_call in enumerate(found)
+        ]
 
-    def _check_at_once(self, engine: str, kept: Sequence[Tensor] | None = None) -> list[Exposure]:
-        """`kept` are the tensors whose values are still wanted afterwards; by default all."""
-        graph = self.binding.entry.subgraph
-        hidden = unobservable(engine, self.binding)
+    def _check_at_once(self, engine: str) -> list[Exposure]:
         self._open_reference()
-        inner = (graph.tensors[index] for index in self.worker.computed() if index not in hidden)
-        exposed = [*graph.outputs, *(tensor for tensor in inner if tensor not in graph.outputs)]
-        edited = Binding(
-            with_outputs(self.binding.model, graph.index, exposed), without_caches(self.binding.config)
-        )
-        reuse_freed_memory()
-        observed = [by_index(exposed, values) for values in self.outputs(engine, edited)]
-        self._open_reference()
-        with BlasThreads(self.binding.config.threads):  # Idle threads spin, and would slow the workers.
-            if calls_are_independent(self.binding):
-                checks = [
-                    self._judged([inputs], [seen])[0]
-                    for inputs, seen in zip(self.calls, observed, strict=True)
-                ]
-            else:
-                checks = self._judged(self.calls, observed)
-        if kept is not None:
-            observed = [{tensor.index: seen[tensor.index] for tensor in kept} for seen in observed]
+        edited, outputs = exposed(engine, self.binding, self.worker.computed())
+        with self._judging():
+            observed = [by_index(outputs, values) for values in self.outputs(engine, edited)]
+            self._open_reference()
+            checks = NodeJudge(self.worker, self.binding, self._open_reference).of_calls(self.calls, observed)
         return list(map(Exposure, observed, checks))
 
-    def _judged(self, calls: Calls, observed: Sequence[Mapping[int, Array]]) -> list[list[NodeCheck]]:
-        """Dynamic-range nodes that are off the reference, which is open, are held against exact arithmetic.
-
-        More schemes of rounding only widen their allowance, so the reference's own is tried alone first.
-        """
-        model, graph = self.binding.model, self.binding.entry.subgraph
-        shown = [
-            by_index(graph.inputs, inputs) | dict(seen) for inputs, seen in zip(calls, observed, strict=True)
-        ]
-        own = [replay.values for replay in self._replay(calls, observed)]
-        first = [node_checks(self.binding, *pair) for pair in zip(shown, own, strict=True)]
-        checks, context = [list(of_call) for of_call in first], Context(model, graph)
-
-        def doubted() -> list[tuple[int, int]]:
-            return [
-                (call, n)
-                for call, of_call in enumerate(checks)
-                for n, check in enumerate(of_call)
-                if not check.ok
-                and check.tensor.dtype is DType.FLOAT32
-                and quantizes_inputs(model, check.node)
-            ]
-
-        def results(scheme: Scheme) -> list[dict[int, Array]]:
-            wanted = {first[call][n].tensor for call, n in doubted()}
-            if not calls_are_independent(self.binding):
-                self._open_reference()
-            return [
-                Replayer(self.worker, self.binding, inputs, seen, seen.__getitem__, scheme).values(wanted)
-                for inputs, seen in zip(calls, shown, strict=True)
-            ]
-
-        def judge_again(call: int, n: int, *rounded: Sequence[Mapping[int, Array]]) -> None:
-            index = first[call][n].tensor.index
-            values = [each[call][index] for each in rounded]
-            checks[call][n] = against_exact(first[call][n], context, shown[call], exact[call][index], values)
-
-        exact = results("exact") if doubted() else []
-        for call, n in doubted():
-            if not first[call][n].node.called_subgraphs:  # Whose nodes may each have another scheme.
-                judge_again(call, n, own)
-        if doubted():
-            usual = results("symmetric"), results("asymmetric")
-            for call, n in doubted():
-                judge_again(call, n, *usual)
-        return checks
+    def _judging(self) -> BlasThreads:
+        reuse_freed_memory()
+        return BlasThreads(self.binding.config.threads)  # Idle threads spin, and would slow the workers.
 
     @cached_property
     def reference_tensors(self) -> list[Replay]:
         self._open_reference()
-        return self._replay(self.calls, [{} for _ in self.calls])
+        replays = []
+        for inputs in self.calls:
+            self.worker.feed(inputs, self.binding.config.signature)
+            replays.append(self.worker.replay({}))
+        return replays
 
     def _open_reference(self) -> None:
         if not self.worker.resume(self.binding):
             self.worker.open("numpy", reference_binding(self.binding), self.calls[0])
             keep_reference(self.worker, self.binding)
-
-    def _replay(self, calls: Calls, observed: Sequence[Mapping[int, Array]]) -> list[Replay]:
-        replays = []
-        for inputs, seen in zip(calls, observed, strict=True):
-            self.worker.feed(inputs, self.binding.config.signature)
-            replays.append(self.worker.replay(seen))
-        return replays
-
-
-def _by_shapes(handed: Sequence[Mapping[int, Array]]) -> list[list[int]]:
-    """The calls that can share one excerpt, whose inputs have fixed shapes."""
-    groups: dict[tuple[Shape, ...], list[int]] = {}
-    for call, values in enumerate(handed):
-        groups.setdefault(tuple(value.shape for value in values.values()), []).append(call)
-    return list(groups.values())
 
 
 def draws_unseeded(node: Node) -> bool:

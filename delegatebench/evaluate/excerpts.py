@@ -7,7 +7,7 @@ from delegatebench.analysis.costs import weight_tensors
 from delegatebench.backends.rules import Scope
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
-from delegatebench.inputs.calls import is_stateful
+from delegatebench.inputs.calls import calls_are_independent
 from delegatebench.model import Node, Subgraph, Tensor
 from delegatebench.model.editing import Excerpt, is_data
 from delegatebench.partitioning.planner import predict
@@ -30,7 +30,7 @@ def stretches(binding: Binding, most_at_once: int | None = None) -> list[list[No
             live.update(node.outputs)
             sizes[node] = _FLOAT_BYTES * sum(t.size for t in (*node.outputs, *weight_tensors(graph, node)))
     can_be_cut = (
-        live.issuperset(graph.outputs) and all(map(is_data, graph.tensors)) and not is_stateful(binding)
+        live.issuperset(graph.outputs) and all(map(is_data, graph.tensors)) and calls_are_independent(binding)
     )
     total, limit = sum(sizes.values()), min(most_at_once or MOST_AT_ONCE, MOST_AT_ONCE)
     if total <= limit or not can_be_cut:

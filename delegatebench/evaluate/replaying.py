@@ -17,7 +17,9 @@ class Replayer:
 
     worker: Worker
     binding: Binding
-    inputs: Sequence[Array]
+    inputs: (
+        Sequence[Array] | None
+    )  # None if it has been fed these shapes, and every input that is read is given.
     given: Collection[int]
     value_of: Callable[[int], Array]  # Asked only for those that are read.
     scheme: Scheme | None = None
@@ -35,5 +37,6 @@ class Replayer:
         return self._replay(read.intersection(self.given), [node.index for node in nodes])
 
     def _replay(self, given: Iterable[int], nodes: list[int] | None) -> dict[int, Array]:
-        self.worker.feed(self.inputs, self.binding.config.signature)
+        if self.inputs is not None:
+            self.worker.feed(self.inputs, self.binding.config.signature)
         return self.worker.replay({index: self.value_of(index) for index in given}, self.scheme, nodes).values

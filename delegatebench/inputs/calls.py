@@ -1,11 +1,12 @@
 """The consecutive calls over which a model's outputs are checked."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import TypeAlias
 
+from delegatebench.analysis.per_model import once_per_model
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.values import input_values
-from delegatebench.model import Array, Op
+from delegatebench.model import Array, Model, Op
 
 Calls: TypeAlias = Sequence[Sequence[Array]]  # The inputs, or the outputs, of each call in turn.
 
@@ -22,13 +23,31 @@ def call_inputs(binding: Binding, sample: int = 0) -> Calls:
 
 
 def is_stateful(binding: Binding) -> bool:
-    return any(
-        node.op is Op.ASSIGN_VARIABLE or any(tensor.is_variable for tensor in node.present_inputs)
-        for node in binding.reachable_nodes
-    )
+    return _reaches(binding, _with_state(binding.model))
 
 
 def calls_are_independent(binding: Binding) -> bool:
     """No call leaves anything for the next: no variable, table or place in a series of random numbers."""
-    remembering = (*RANDOM_OPS, Op.HASHTABLE_IMPORT)
-    return not is_stateful(binding) and all(node.op not in remembering for node in binding.reachable_nodes)
+    return not (is_stateful(binding) or _reaches(binding, _remembering(binding.model)))
+
+
+def _reaches(binding: Binding, subgraphs: Set[int]) -> bool:
+    return bool(subgraphs) and any(
+        graph.index in subgraphs for graph in binding.model.reachable_from(binding.entry.subgraph.index)
+    )
+
+
+@once_per_model
+def _with_state(model: Model) -> set[int]:
+    return {
+        graph.index
+        for graph in model.subgraphs
+        for node in graph.nodes
+        if node.op is Op.ASSIGN_VARIABLE or any(tensor.is_variable for tensor in node.present_inputs)
+    }
+
+
+@once_per_model
+def _remembering(model: Model) -> set[int]:
+    ops = (*RANDOM_OPS, Op.HASHTABLE_IMPORT)
+    return {graph.index for graph in model.subgraphs for node in graph.nodes if node.op in ops}

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import starmap
 
 from delegatebench.model import control_edges
 from delegatebench.model.dtypes import Array, DType
@@ -169,6 +170,8 @@ def renumbered(graph: Subgraph) -> Subgraph:
     positions = {tensor.index: position for position, tensor in enumerate(graph.tensors)}
 
     def moved(tensor: Tensor) -> Tensor:
+        if tensor.index == positions[tensor.index] and not tensor.block_quantization:
+            return tensor
         if blocks := tensor.block_quantization:
             blocks = replace(
                 blocks,
@@ -182,15 +185,13 @@ def renumbered(graph: Subgraph) -> Subgraph:
     def swapped(originals: Iterable[Tensor]) -> tuple[Tensor, ...]:
         return tuple(tensors[tensor.index] for tensor in originals)
 
-    nodes = tuple(
-        replace(
-            node,
-            index=position,
-            inputs=tuple(tensor and tensors[tensor.index] for tensor in node.inputs),
-            outputs=swapped(node.outputs),
-            intermediates=swapped(node.intermediates),
-        )
-        for position, node in enumerate(graph.nodes)
-    )
+    def placed(position: int, node: Node) -> Node:
+        inputs = tuple(tensor and tensors[tensor.index] for tensor in node.inputs)
+        outputs, inner = swapped(node.outputs), swapped(node.intermediates)
+        if (position, inputs, outputs, inner) == (node.index, node.inputs, node.outputs, node.intermediates):
+            return node
+        return replace(node, index=position, inputs=inputs, outputs=outputs, intermediates=inner)
+
+    nodes = tuple(starmap(placed, enumerate(graph.nodes)))
     inputs, outputs = swapped(graph.inputs), swapped(graph.outputs)
     return replace(graph, tensors=tuple(tensors.values()), nodes=nodes, inputs=inputs, outputs=outputs)

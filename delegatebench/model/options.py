@@ -42,7 +42,9 @@ class Options:
 
     def __init__(self, table: str | None, fields: Mapping[str, Any], *, stored: bool = True) -> None:
         callees = {k: v for k, v in fields.items() if k.endswith(_SUBGRAPH_FIELDS) and v is not None}
-        vars(self).update(fields, table=table, stored=stored, fields=MappingProxyType(dict(fields)), callees=callees)
+        vars(self).update(
+            fields, table=table, stored=stored, fields=MappingProxyType(dict(fields)), callees=callees
+        )
 
     if TYPE_CHECKING:
 

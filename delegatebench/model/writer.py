@@ -23,6 +23,7 @@ from delegatebench.model.options import to_schema
 from delegatebench.model.reader import read_bytes, read_quantization, reading
 from delegatebench.model.sparsity import Sparsity
 from delegatebench.model.streaming import joined, streamed
+from delegatebench.model.tables import quick
 from delegatebench.model.tensor import Quantization, Tensor
 
 SCHEMA_VERSION = 3
@@ -296,11 +297,11 @@ def _op_code(op: Op, version: int, custom_code: str) -> Any:
 
 
 def _quantization(tensor: Tensor) -> Any:
-    stored, affine = tensor.stored and tensor.stored.Quantization(), tensor.quantization
+    stored, affine = tensor.stored and quick(tensor.stored.Quantization()), tensor.quantization
     if not (stored or affine or tensor.block_quantization):
         return None
     table = _table("QuantizationParameters", stored)
-    if _values(affine) != _values(stored and read_quantization(stored)):
+    if not _are_equal(affine, stored and read_quantization(stored)):
         table.scale, table.zeroPoint, table.quantizedDimension = _values(affine)
     if table.detailsType != schema.QuantizationDetails.CustomQuantization:
         table.detailsType, table.details = schema.QuantizationDetails.NONE, None
@@ -316,6 +317,13 @@ def _quantization(tensor: Tensor) -> Any:
             quantizedDimensions=blocks.axes,
         )
     return table
+
+
+def _are_equal(one: Quantization | None, other: Quantization | None) -> bool:
+    if not (one and other):
+        return not (one or other)
+    pairs = (one.scales, other.scales), (one.zero_points, other.zero_points)
+    return one.axis == other.axis and all(np.array_equal(*pair) for pair in pairs)
 
 
 def _values(affine: Quantization | None) -> tuple[list[float] | None, list[int] | None, int]:

@@ -96,7 +96,9 @@ def describe_nodes(ledger: Ledger, nodes: Sequence[NodeId], most: int = 3) -> st
 def _node_placement(
     description: Mapping[str, Any], standing: Standing, later_failures: tuple[Reason, ...]
 ) -> NodePlacement:
-    return NodePlacement(**description, status=standing[0], reasons=standing[1], later_failures=later_failures)
+    return NodePlacement(
+        **description, status=standing[0], reasons=standing[1], later_failures=later_failures
+    )
 
 
 def _grouped(steps: Sequence[Step]) -> list[Step]:

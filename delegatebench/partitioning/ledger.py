@@ -113,7 +113,9 @@ class Ledger:
         for subgraph, index in self.counted:
             graph = self.binding.model.subgraphs[subgraph]
             for tensor in weight_tensors(graph, graph.nodes[index]):
-                buffers.setdefault(id(tensor.data), (len(tensor.data or b""), set()))[1].add((subgraph, index))
+                buffers.setdefault(id(tensor.data), (len(tensor.data or b""), set()))[1].add(
+                    (subgraph, index)
+                )
         return list(buffers.values())
 
     def absorbed(self, schedules: Schedules) -> dict[int, str]:

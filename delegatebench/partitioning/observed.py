@@ -30,9 +30,7 @@ def observed_plan(
     """
     backend, alone, ledger = binding.config.delegate, steps_of(binding.model), Ledger(binding)
     schedules = {
-        subgraph: [
-            Step.fused(who, [alone[subgraph][i] for i in nodes]) for who, nodes in plan
-        ]
+        subgraph: [Step.fused(who, [alone[subgraph][i] for i in nodes]) for who, nodes in plan]
         for subgraph, plan in steps.items()
     }
     taken = {

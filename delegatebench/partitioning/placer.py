@@ -128,7 +128,11 @@ class Placer:
                 node = graph.nodes[cause.node]
                 fix = flex_list_fix(node, self.binding.model)
                 stopped = core_rules.DYNAMIC.reason(Violation(f"{node}{where} {cause.why}", fix))
-            outcomes.append(Outcome(steps, blocked=stopped) if stopped else self._place(graph.index, forgiven[graph.index], limits))
+            outcomes.append(
+                Outcome(steps, blocked=stopped)
+                if stopped
+                else self._place(graph.index, forgiven[graph.index], limits)
+            )
         return outcomes
 
     def standing(self, outcome: Outcome, subgraph: int, index: int) -> Standing:
@@ -184,9 +188,7 @@ class Placer:
         return self._outcomes[key]
 
     def _outcome(self, subgraph: int, accepted: frozenset[int], limits: Limits) -> Outcome:
-        selection = _Selection(
-            self._steps[subgraph], self._cut(subgraph), limits, self.backend.policy
-        )
+        selection = _Selection(self._steps[subgraph], self._cut(subgraph), limits, self.backend.policy)
         claim = self.backend.policy.claim(self.scopes[subgraph], accepted, selection.select)
         if banned := {index for index in claim.nodes if (subgraph, index) in self.exclusions}:
             claim = replace(claim, nodes=claim.nodes - banned, alone=claim.alone - banned)

@@ -1,6 +1,6 @@
 """A worker, as commands use it: open a model on an engine, feed it, then invoke, sample or profile it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Protocol, Self
 
@@ -34,9 +34,9 @@ class Place(Protocol):
 class Worker:
     """It holds one model at a time. numpy and a real engine each get a process, when they are first used."""
 
-    def __init__(self, target: Place, engine: str, config: Config) -> None:
+    def __init__(self, target: Place, engine: str, config: Config, lent: Driver | None = None) -> None:
         self.target, self._config = target, config
-        self._started: dict[bool, Driver] = {}  # By whether it is numpy's.
+        self._started = {False: lent} if lent else {}  # By whether it is numpy's.
         self._kept: Binding | None = None
         self._on_numpy: tuple[Model, Config] | None = None  # What its process has open.
         self._stack = ExitStack()
@@ -47,6 +47,12 @@ class Worker:
 
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
+
+    def beside(self, engine: str) -> "Worker":
+        """A worker for the engine, while this one stays on numpy. It borrows a real engine's process."""
+        return Worker(
+            self.target, engine, self._config, None if engine == "numpy" else self._driver_of(engine)
+        )
 
     def expect(self, engine: str) -> None:
         """Starts the engine's process now, without waiting for it."""
@@ -98,6 +104,11 @@ class Worker:
         return self.invoke().outputs
 
     def outputs(self, engine: str, binding: Binding, calls: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        return list(self.each_output(engine, binding, calls))
+
+    def each_output(
+        self, engine: str, binding: Binding, calls: Sequence[Sequence[Array]]
+    ) -> Iterator[list[Array]]:
         """Of consecutive calls on a freshly prepared model, so that variables always start alike.
 
         Our own engine is not prepared again for a model that has nothing to forget.
@@ -108,7 +119,7 @@ class Worker:
             self._turn_to(engine)
         else:
             self.open(engine, binding, calls[0])
-        return [self.call(inputs, binding.config.signature) for inputs in calls]
+        return (self.call(inputs, binding.config.signature) for inputs in calls)
 
     def status(self) -> Status:
         return self.driver.status()

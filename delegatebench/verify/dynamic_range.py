@@ -46,11 +46,17 @@ def quantizes_inputs(model: Model, node: Node) -> bool:
 
 
 def against_exact(
-    check: NodeCheck, context: Context, observed: Mapping[int, Array], exact: Array, rounded: Sequence[Array]
+    check: NodeCheck,
+    context: Context,
+    observed: Mapping[int, Array],
+    exact: Array,
+    rounded: Sequence[Array],
+    squared_weights: dict[Node, Array],
 ) -> NodeCheck:
     """The check again, at the value that uses most of its allowance.
 
     `exact` is the node's result with its input left in float, and `rounded` has one for each usual scheme.
+    `squared_weights` keeps the constant ones for the node's next check.
     """
     actual = observed[check.tensor.index]
     found = difference(actual, exact, context.subgraph, check.tensor)
@@ -61,7 +67,7 @@ def against_exact(
     true = exact[finite].ravel()
     # Equal inputs round alike, so their errors add up beyond what chance would allow.
     seen = reduce(np.maximum, (_without_inf(np.abs(each[finite].ravel() - true)) for each in rounded))
-    if (deviation := _deviation(check.node, context, observed)) is None:
+    if (deviation := _deviation(check.node, context, observed, squared_weights)) is None:
         by_chance = _MARGIN * seen.max()
     else:
         by_chance = _DEVIATIONS * _without_inf(deviation[finite].ravel(), None)
@@ -91,7 +97,9 @@ def _is_dynamic_range(node: Node) -> bool:
     )
 
 
-def _deviation(node: Node, context: Context, observed: Mapping[int, Array]) -> Array | None:
+def _deviation(
+    node: Node, context: Context, observed: Mapping[int, Array], squared_weights: dict[Node, Array]
+) -> Array | None:
     """Each output's deviation if every input is rounded on its own: the same op, on squares."""
     if node.op not in _PRODUCTS:
         return None
@@ -101,8 +109,12 @@ def _deviation(node: Node, context: Context, observed: Mapping[int, Array]) -> A
         return None  # One is computed from constants, which no engine shows.
     known = [tensor.value() if tensor.is_constant else observed[tensor.index] for tensor in operands]
     known[position] = _rounding_variance(node, known[position], known[1])
-    weights = real_weights(node, known[1], context)
-    known[1] = np.square(weights, out=weights)
+    if (squares := squared_weights.get(node)) is None:
+        squares = real_weights(node, known[1], context)
+        np.square(squares, out=squares)
+        if operands[1].is_constant:
+            squared_weights[node] = squares
+    known[1] = squares
     linear = {"fused_activation_function": Activation.NONE}
     options = node.options.replace(**linear) if linear.keys() <= node.options.fields.keys() else node.options
     inputs = [replace(tensor, data=None) for tensor in operands]

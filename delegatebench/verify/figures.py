@@ -98,14 +98,14 @@ def _rounded_up(value: float) -> float:
 
 
 def _not_finite(values: Array) -> tuple[int, int]:
-    if values.dtype.kind in "OSU":
+    if values.dtype.kind in "OSU" or np.isfinite(values).all():
         return 0, 0
     return int(np.isnan(values).sum()), int(np.isinf(values).sum())
 
 
 def _cosine(got: Array, want: Array, tensor: Tensor) -> float | None:
-    finite = np.isfinite(want)
-    left, right = (values[finite].astype(np.float64) - tensor.zero_point for values in (got, want))
+    finite = ... if (is_finite := np.isfinite(want)).all() else is_finite
+    left, right = (np.subtract(v[finite].ravel(), tensor.zero_point, dtype=np.float64) for v in (got, want))
     lengths = math.sqrt(dot(left, left)) * math.sqrt(dot(right, right))
     return min(1.0, dot(left, right) / lengths) if lengths else None
 
@@ -114,8 +114,18 @@ def _top_k(got: Array, want: Array, k: int) -> float | None:
     """Whatever ties with the reference's k-th best counts as one of its best."""
     if not (want.size and want.ndim and want.shape[-1] > k) or np.isnan(want).any():
         return None
-    got, want = got.astype(np.float64), want.astype(np.float64)
-    if k == 1 and not np.isnan(got).any():
-        return float(np.mean(np.take_along_axis(want, got.argmax(-1)[..., None], -1)[..., 0] >= want.max(-1)))
-    chosen = np.argsort(-got, axis=-1, kind="stable")[..., :k]
-    return float(np.mean(np.take_along_axis(want, chosen, -1) >= np.sort(want, axis=-1)[..., -k, None]))
+    least = want.max(-1, keepdims=True) if k == 1 else np.sort(want, axis=-1)[..., -k, None]
+    return float(np.mean(np.take_along_axis(want, _best(got, k), -1) >= least))
+
+
+def _best(values: Array, count: int) -> Array:
+    """The places of each row's largest, without sorting it. The first wins a tie, and NaN is the least."""
+    left = values.astype(np.float64, order="C")
+    if not left.min() > -np.inf:  # Which is kept for those that are taken.
+        lowest = np.finfo(np.float64).min
+        np.nan_to_num(left, copy=False, nan=lowest, neginf=np.nextafter(lowest, 0), posinf=np.inf)
+    places = []
+    for _ in range(count):
+        places.append(left.argmax(-1, keepdims=True))
+        np.put_along_axis(left, places[-1], -np.inf, -1)
+    return np.concatenate(places, -1)

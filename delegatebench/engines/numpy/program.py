@@ -86,17 +86,18 @@ class Program:
             if slot not in self._held and tensors[slot].dtype not in (DType.RESOURCE, DType.VARIANT)
         }
         values = self._loaded([given.get(*pair) for pair in zip(self._inputs, inputs, strict=True)])
+        for slot, value in given.items():
+            values[slot] = value
         computed: dict[int, Array] = {}
         for step in self.steps:
-            results = {}
             if nodes is None or step.node.index in nodes:
                 try:
                     results = named_results(step.node, step.invoke(*step.operands(values)))
                 except Exception as cause:
                     raise node_failure(self.subgraph.index, step.node, cause) from cause
-            computed |= results
-            for slot in (tensor.index for tensor in step.node.outputs):
-                values[slot] = given.get(slot, results.get(slot))
+                computed |= results
+                for slot, value in results.items():
+                    values[slot] = given.get(slot, value)
         return computed
 
     def _loaded(self, inputs: Sequence[Array]) -> list[Any]:
