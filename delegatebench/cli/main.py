@@ -1,5 +1,6 @@
 """The `delegatebench` command: finds the subcommands, and turns every failure into one line."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -60,6 +61,8 @@ class _Commands(click.Group):
         if args[0] not in names and not ctx.resilient_parsing:
             ctx.fail(f'there is no command "{printable(args[0])}". {suggest(args[0], names)}')
         has_imports_ahead = "numpy" not in sys.modules and not ctx.resilient_parsing
+        if has_imports_ahead:  # The process is ours.
+            _collect_garbage_seldom()
         if args[0] in CHECKING_OUTPUTS and has_imports_ahead and (os.cpu_count() or 1) > 1:
             from delegatebench.targets.process import numpy_head_start
 
@@ -81,11 +84,13 @@ class _Commands(click.Group):
 
 
 def _module(name: str) -> ModuleType:
-    gc.disable()  # Imports leave no garbage, and looking for it is a tenth of their time.
-    try:
-        return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
-    finally:
-        gc.enable()
+    return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
+
+
+def _collect_garbage_seldom() -> None:
+    """Modules, graphs and plans are many small objects that live on, and searching them is slow."""
+    gc.set_threshold(20_000, 2, 5)
+    atexit.register(gc.freeze)
 
 
 def _discard(stream: str, mode: str = "w") -> None:

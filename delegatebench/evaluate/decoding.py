@@ -25,6 +25,7 @@ from delegatebench.measure.generation import random_tokens
 from delegatebench.notices import Notice
 from delegatebench.results.report import Agreement
 from delegatebench.results.scores import SequenceFigures
+from delegatebench.targets.worker import Worker
 from delegatebench.verify.agreement import end_to_end, may_drift
 
 STEPS = 16
@@ -40,7 +41,7 @@ class AlongSequence:
     notices: tuple[Notice, ...] = ()
 
 
-def along_sequence(subject: Subject, samples: int) -> AlongSequence:
+def along_sequence(worker: Worker, subject: Subject, samples: int) -> AlongSequence:
     """Any other signature, and one whose inputs the user chose, comes back as it was."""
     binding = subject.binding
     if not (samples and decodes_a_sequence(binding)):
@@ -54,8 +55,9 @@ def along_sequence(subject: Subject, samples: int) -> AlongSequence:
     try:
         subject.check_room()
         subject.reference.check_room()
-        ours, theirs = follow(subject, forced), follow(subject.reference, forced, kept)
+        ours, theirs = follow(worker, subject, forced), follow(worker, subject.reference, forced, kept)
     except DelegateBenchError as error:
+        worker.start_over()
         if isinstance(error, EngineError) and not isinstance(error, _CANNOT_TRY):
             return AlongSequence(binding, error=error)
         why = f"The logits were not compared along a sequence: {error}"

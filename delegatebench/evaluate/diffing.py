@@ -47,17 +47,18 @@ def diff_subject(
     """Bad input is raised; an engine's failure is recorded in the result."""
     target, binding, feed = subject.target, subject.binding, feed_of(subject.binding)
     count = 0 if feed else _sample_count(binding, samples, actual is not None)
-    predicted = subject.prediction()
-    along = AlongSequence(binding) if actual is not None else along_sequence(subject, count)
-    if along.figures and along.binding.data:
-        binding, count = along.binding, len(along.binding.data)
-    findings = _Findings(Subject(target, binding), predicted, notices=list(along.notices))
-    if feed:
-        measurement = findings.of_data(feed, samples)
-    elif actual is not None:
-        measurement = findings.of_capture(read_captured(actual, binding))
-    else:
-        measurement = findings.of_engine(range(count), along)
+    with target.start("numpy", binding.config) as worker:  # It starts while we predict.
+        predicted = subject.prediction()
+        along = AlongSequence(binding) if actual is not None else along_sequence(worker, subject, count)
+        if along.figures and along.binding.data:
+            binding, count = along.binding, len(along.binding.data)
+        findings = _Findings(Subject(target, binding), worker, predicted, notices=list(along.notices))
+        if feed:
+            measurement = findings.of_data(feed, samples)
+        elif actual is not None:
+            measurement = findings.of_capture(read_captured(actual, binding))
+        else:
+            measurement = findings.of_engine(range(count), along)
 
     located, extracted, failed = Located(), None, findings.failed
     if failed and findings.engine:
@@ -99,6 +100,7 @@ def _sample_count(binding: Binding, asked: int | None, is_captured: bool) -> int
 @dataclass
 class _Findings:
     subject: Subject
+    worker: Worker
     predicted: Plan | None
     engine: str | None = None  # Set once it is known to show what is being judged.
     compared: list[list[Compared]] = field(default_factory=list)
@@ -129,11 +131,11 @@ class _Findings:
     def of_engine(self, samples: Sequence[int], along: AlongSequence | None = None) -> Measurement:
         observation, agreements, are_constant = Observation(self._chosen_engine(), self.binding), [], True
         try:
-            with self.subject.start() as worker:
-                for sample, agreement, actual, expected in self._checked(worker, observation, samples):
-                    agreements.append(agreement)
-                    self._record(sample, agreement, actual, expected)
-                    are_constant &= agreement.ok and is_constant(expected)
+            self.worker.expect(observation.engine)
+            for sample, agreement, actual, expected in self._checked(observation, samples):
+                agreements.append(agreement)
+                self._record(sample, agreement, actual, expected)
+                are_constant &= agreement.ok and is_constant(expected)
         except EngineError as error:
             observation.error = error
             return observation.measurement()
@@ -151,9 +153,10 @@ class _Findings:
         return observation.measurement()
 
     def _checked(
-        self, worker: Worker, observation: Observation, samples: Sequence[int]
+        self, observation: Observation, samples: Sequence[int]
     ) -> Iterator[tuple[int, Agreement, Calls, Calls]]:
         """With its actual and expected outputs. A few independent samples share the reference's start."""
+        worker = self.worker
         together = DEFAULT_SAMPLES if calls_are_independent(self.binding) else 1
         for start in range(0, len(samples), together):
             some = samples[start : start + together]
@@ -177,11 +180,10 @@ class _Findings:
 
     def of_capture(self, actual: list[Array]) -> Measurement:
         try:
-            with self.subject.reference.start() as worker:
-                checker = Checker(worker, self.binding, [input_values(self.binding)])
-                agreement = end_to_end(self.binding, actual, checker.expected[0]).agreement()
-                if not agreement.ok:
-                    agreement = self._explain_capture(checker, agreement, actual)
+            checker = Checker(self.worker, self.binding, [input_values(self.binding)])
+            agreement = end_to_end(self.binding, actual, checker.expected[0]).agreement()
+            if not agreement.ok:
+                agreement = self._explain_capture(checker, agreement, actual)
         except EngineError as error:
             return Measurement(engine=CAPTURED, error=Failure.of(error))
         self._record(0, agreement, [actual], checker.expected)

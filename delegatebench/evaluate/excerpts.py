@@ -14,7 +14,7 @@ from delegatebench.partitioning.planner import predict
 
 MOST_AT_ONCE = 1024 * 10**6  # Bytes of tensors and float weights. A check holds several copies of them.
 QUICK_AT_ONCE = 96 * 10**6  # Above this, stretches are quicker too.
-_LEAST_ROOM, _USUAL_COUNT = 32 * 10**6, 32
+_LEAST_ROOM, _USUAL_COUNT = 16 * 10**6, 32
 _FLOAT_BYTES = 4
 
 

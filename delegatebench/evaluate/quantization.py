@@ -136,7 +136,7 @@ def accuracy_along_sequence(
         notices.append(layers_unchecked(error))
 
     return AccuracyReport(
-        **_head(subject, pair.ours.status, notices if dataset else [*notices, _GENERATED_TOKENS]),
+        **_head(subject, pair.status, notices if dataset else [*notices, _GENERATED_TOKENS]),
         reference=ModelInfo.of(reference),
         data=pair.data,
         similarity=similarities[0].similarity,

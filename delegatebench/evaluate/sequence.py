@@ -21,7 +21,7 @@ from delegatebench.model import Array
 from delegatebench.model.editing import with_outputs
 from delegatebench.progress import advance, announce
 from delegatebench.results.scores import DataInfo, SequenceFigures
-from delegatebench.targets.driver import Status
+from delegatebench.targets.worker import Worker
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.likeness import Likeness
 from delegatebench.verify.fidelity.outputs import OutputTally
@@ -52,10 +52,9 @@ class Forced:
 class Followed:
     logits: list[Array]  # Of each step, as stored.
     states: Recorded
-    status: Status
 
 
-def follow(subject: Subject, forced: Forced, kept: Container[int] = ()) -> Followed:
+def follow(worker: Worker, subject: Subject, forced: Forced, kept: Container[int] = ()) -> Followed:
     """`kept` are the decode steps whose inputs are wanted. A prefill signature takes the whole prompt."""
     target, engine, binding = subject.target, subject.engine, subject.binding
     llm, config = binding.language_model, binding.config
@@ -65,22 +64,19 @@ def follow(subject: Subject, forced: Forced, kept: Container[int] = ()) -> Follo
     text = Text.of(target, engine, config, forced.tokens, find_embedders(llm))
     taken = {cache.input: cache.name for cache in decode.caches if cache.input is not None}
     logits, states, cache = [], [], dict[str, Array]()
-    with subject.start() as worker:
-        announce(f"Preparing the model on {engine}")
-        generator = Generator(worker, engine, binding, llm, text)
-        for number, step in enumerate(schedule.steps, -len(schedule.prefill)):
-            if number in kept:
-                states.append(
-                    text.all_inputs(step, {n: cache[name] for n, name in taken.items() if name in cache})
-                )
-            wanted = [*([LOGITS] if number >= 0 else []), *(taken.values() if number + 1 in kept else ())]
-            advance(
-                f"Following the sequence on {engine}", number + len(schedule.prefill), len(schedule.steps)
+    announce(f"Preparing the model on {engine}")
+    generator = Generator(worker, engine, binding, llm, text)
+    for number, step in enumerate(schedule.steps, -len(schedule.prefill)):
+        if number in kept:
+            states.append(
+                text.all_inputs(step, {n: cache[name] for n, name in taken.items() if name in cache})
             )
-            cache = generator.call(step, wanted, is_first=step is schedule.steps[0])
-            if number >= 0:
-                logits.append(cache[LOGITS])
-        return Followed(logits, Recorded(binding, states), worker.status())
+        wanted = [*([LOGITS] if number >= 0 else []), *(taken.values() if number + 1 in kept else ())]
+        advance(f"Following the sequence on {engine}", number + len(schedule.prefill), len(schedule.steps))
+        cache = generator.call(step, wanted, is_first=step is schedule.steps[0])
+        if number >= 0:
+            logits.append(cache[LOGITS])
+    return Followed(logits, Recorded(binding, states))
 
 
 class TwoSequences:
@@ -108,8 +104,11 @@ class TwoSequences:
         tokens = read_tokens(text, vocabulary, context) if text else random_tokens(vocabulary, context, seed)
         prefill = _judged_prefill(subject.binding)
         forced = Forced.of(tokens, context, steps, prefill.tokens if prefill else PROMPT_TOKENS)
-        self.ours = follow(subject, forced)
-        self.theirs = follow(other, forced, {forced.steps // 2, forced.steps - 1} if keeps_states else ())
+        with subject.start() as worker:
+            self.ours, self.status = follow(worker, subject, forced), worker.status()
+        kept = {forced.steps // 2, forced.steps - 1} if keeps_states else set()
+        with other.start() as worker:
+            self.theirs = follow(worker, other, forced, kept)
         real = real_logits(decodes[0], self.ours), real_logits(decodes[1], self.theirs)
         self.figures = sequence_figures(forced, *real, is_text=bool(text))
         self.data = DataInfo(path=text and str(text.path), samples=forced.steps, generated=not text)

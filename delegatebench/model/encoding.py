@@ -14,10 +14,15 @@ def decode(data: bytes | memoryview, dtype: DType) -> Array:
     if dtype.bits >= 8:
         # A zip may put a model at any offset, and numpy would copy an unaligned array on every use.
         return np.require(np.frombuffer(data, dtype.numpy, len(data) // dtype.numpy.itemsize), None, "A")
-    # Shifting each field to the top of the byte and back extends its sign.
-    to_top = np.arange(8 - dtype.bits, -1, -dtype.bits, dtype=np.uint8)
-    fields: Array = (np.frombuffer(data, np.uint8)[:, None] << to_top).view(dtype.numpy)
-    return fields.ravel() >> (8 - dtype.bits)
+    # Shifting each field to the top of its own byte and back extends its sign.
+    spare, per_byte = 8 - dtype.bits, 8 // dtype.bits
+    packed = np.frombuffer(data, np.uint8).astype(f"<u{per_byte}")
+    spread = packed << spare
+    for field in range(2, per_byte + 1):
+        spread |= packed << spare * field
+    fields: Array = spread.view(dtype.numpy)
+    fields >>= spare
+    return fields
 
 
 def encode(array: Array, dtype: DType) -> memoryview:

@@ -28,7 +28,7 @@ def quick(accessor: Accessor) -> Accessor:
 class _Table(Table):  # type: ignore[misc]
     """The library's looks for the vtable on every access, and checks each number's type several times."""
 
-    __slots__ = ("_slots",)
+    __slots__ = ("Bytes", "Pos", "_slots")
 
     def __init__(self, content: memoryview, position: int) -> None:
         self.Bytes, self.Pos = content, position

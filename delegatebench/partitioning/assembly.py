@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from delegatebench.backends.rules import Reason, Violation
+from delegatebench.model import Subgraph
 from delegatebench.model.compiled import compiled_for, is_compiled
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.ledger import Ledger, Schedules
@@ -41,9 +42,7 @@ def assemble_plan(
 
     subgraphs, boundary_bytes, partitions = [], 0, 0
     for graph in binding.prepared.model.subgraphs:
-        steps = schedules.get(graph.index) or [Step.of(node) for node in graph.nodes]
-        if (taker := absorbed.get(graph.index)) and steps:
-            steps = [Step.fused(taker, steps)]
+        taker = absorbed.get(graph.index)
         nodes = tuple(
             _node_placement(
                 description,
@@ -52,7 +51,7 @@ def assemble_plan(
             )
             for index, description in enumerate(ledger.descriptions[graph.index])
         )
-        groups = _grouped(steps)
+        groups = partitions_of(graph, schedules, taker)
         is_ours = [
             group.backend == backend and nodes[group.nodes[0]].status == "delegated" for group in groups
         ]
@@ -101,8 +100,11 @@ def _node_placement(
     )
 
 
-def _grouped(steps: Sequence[Step]) -> list[Step]:
-    """Consecutive CPU nodes become one partition; a delegate's stay apart."""
+def partitions_of(graph: Subgraph, schedules: Schedules, taker: str | None) -> list[Step]:
+    """Consecutive CPU nodes become one; a delegate's stay apart. `taker` has the composite that calls it."""
+    steps = schedules.get(graph.index) or [Step.of(node) for node in graph.nodes]
+    if taker and steps:
+        steps = [Step.fused(taker, steps)]
     groups: list[Step] = []
     for backend, run in groupby(steps, key=lambda step: step.backend):
         members = list(run)

@@ -13,12 +13,13 @@ from delegatebench.errors import UsageError
 from delegatebench.model import Model
 from delegatebench.partitioning import core_rules
 from delegatebench.partitioning.advice import advise_on
-from delegatebench.partitioning.assembly import assemble_plan
+from delegatebench.partitioning.assembly import assemble_plan, partitions_of
 from delegatebench.partitioning.caveats import caveats
 from delegatebench.partitioning.compiled import CompiledPlacer
 from delegatebench.partitioning.ledger import Ledger, Schedules
 from delegatebench.partitioning.placer import NodeId, Outcome, Placer
 from delegatebench.partitioning.plan import Plan
+from delegatebench.partitioning.subsets import Step
 
 
 def partition(model: Model, config: Config) -> Plan:
@@ -40,12 +41,7 @@ def predict(
 
     With `only_place` it is not asked for its figures, nor whether the model then compiles.
     """
-    backend = binding.config.delegate
-    if backend.observed_only:
-        raise UsageError(
-            f"{backend.name} has no rules to predict from. With --allow-library, its placement is observed."
-        )
-    placer = placer_for(binding, ask_compiler=ask_compiler)
+    backend, placer = binding.config.delegate, _predicting_placer(binding, ask_compiler)
     compiled = placer if isinstance(placer, CompiledPlacer) else None
     ledger = Ledger(binding)
     outcomes = placer.place()
@@ -81,6 +77,22 @@ def predict(
             "warnings": tuple(caveats(plan, placer, ledger, outcomes, schedules)),
         }
     )
+
+
+def predicted_partitions(binding: Binding) -> list[list[Step]]:
+    """Those of `predict`, by subgraph, without the cost of explaining them."""
+    placer = _predicting_placer(binding, True)
+    schedules, _ = _with_fallback(placer, placer.place())
+    absorbed = Ledger(binding).absorbed(schedules)
+    return [partitions_of(graph, schedules, absorbed.get(graph.index)) for graph in binding.model.subgraphs]
+
+
+def _predicting_placer(binding: Binding, ask_compiler: bool) -> Placer:
+    if (backend := binding.config.delegate).observed_only:
+        raise UsageError(
+            f"{backend.name} has no rules to predict from. With --allow-library, its placement is observed."
+        )
+    return placer_for(binding, ask_compiler=ask_compiler)
 
 
 def _with_fallback(placer: Placer, outcomes: Sequence[Outcome]) -> tuple[Schedules, dict[NodeId, Verdict]]:

@@ -1,4 +1,4 @@
-"""A worker for the numpy engine. It runs only on this host, and reads the model and the config itself."""
+"""The numpy engine's service. It runs only on this host, and reads the model and the config itself."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +9,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.numpy.engine import NumpyEngine
 from delegatebench.kernels.dynamic_range import Scheme, quantizing
-from delegatebench.kernels.registry import declared_kernels
-from delegatebench.model import Array
+from delegatebench.model import Array, Model
 from delegatebench.model.editing import is_data
 from delegatebench.model.graph import Source
 from delegatebench.model.loader import map_model
@@ -19,12 +18,19 @@ from delegatebench.model.reader import read_bytes, read_model
 from delegatebench.model.streaming import mapping_of
 from delegatebench.runtime.protocol import Message
 from delegatebench.runtime.residency import resident_bytes
-from delegatebench.runtime.server import serve
 from delegatebench.runtime.service import Service
 from delegatebench.runtime.usage import peak_rss_mb
 
 
 class NumpyService(Service[NumpyEngine]):
+    _model: Model | None = None  # The last one. Once it is closed, only one whose weights are in its file.
+    _is_from_file = False
+
+    def on_close(self, arrays: Sequence[Array] = ()) -> None:
+        super().on_close()
+        if not self._is_from_file:
+            self._model = None
+
     def on_import(self, arrays: Sequence[Array]) -> None:
         """Its answer says that the process has started."""
 
@@ -33,9 +39,9 @@ class NumpyService(Service[NumpyEngine]):
     ) -> Message:
         """The model is `content` or the pieces, if any were sent; otherwise the file that `source` names.
 
-        Without a source it is the one that is open, which is then not read again.
+        Without a source it is the last one, which is then not read again.
         """
-        former = self.runner.binding.model.as_stored if source is None else None
+        former, self._model = self._model if source is None else None, None
         self.on_close()
         if source is None:
             assert former
@@ -45,6 +51,7 @@ class NumpyService(Service[NumpyEngine]):
                 model = read_model(Source(source["label"], map_open_file(spool)))
         else:
             model = read_bytes(content[0].tobytes(), source["label"]) if content else map_model(**source)
+        self._model, self._is_from_file = model, bool(source["file"]) if source else self._is_from_file
         mappings = (mapping_of(each.data) for each in (model.source, *model.source.made_from))
         self.model_inodes = {mapping.status.st_ino for mapping in mappings if mapping}
         binding = Binding(model, Config.model_validate(config))
@@ -87,9 +94,3 @@ def _same_bits(ours: Array, theirs: Array) -> bool:
     if ours.dtype != theirs.dtype or ours.dtype.kind not in "biuf":
         return False
     return np.array_equal(ours.view(f"u{ours.itemsize}"), theirs.view(f"u{ours.itemsize}"))
-
-
-if __name__ == "__main__":
-    declared_kernels()  # Both are slow, and here they overlap the command's own start.
-    Config.model_rebuild()
-    serve(NumpyService())

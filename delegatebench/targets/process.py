@@ -48,7 +48,7 @@ def _end_spares() -> None:
 
 
 def _start(engine: str, threads: int, descriptors: Sequence[int]) -> "WorkerProcess":
-    module = "targets.numpy_service" if engine == "numpy" else "runtime"
+    module = "targets" if engine == "numpy" else "runtime"
     variables = {
         **dict.fromkeys(THREAD_VARIABLES, str(threads)),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),

@@ -102,10 +102,12 @@ class RuntimeDriver(ServiceDriver):
 
 
 class NumpyDriver(ServiceDriver):
-    _source: Source | None = None  # Of the model that is open.
+    _source: Source | None = None  # Of the model that the worker has read.
+    _is_from_file = False
 
     def unload(self) -> None:
-        self._source = None
+        if not self._is_from_file:
+            self._source = None
         super().unload()
 
     def import_engine(self, engine: str) -> None:
@@ -124,7 +126,7 @@ class NumpyDriver(ServiceDriver):
             config=binding.config.to_dict(),
             profile=profile,
         )
-        self._source = source
+        self._source, self._is_from_file = source, self._is_from_file if is_open else bool(file)
         return float(reply.fields["init_ms"])
 
     def feed(self, inputs: Sequence[Array], signature: str | None) -> None:

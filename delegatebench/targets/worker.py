@@ -48,6 +48,12 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
+    def start_over(self) -> None:
+        """On numpy, with new processes, since one may be lost."""
+        self._stack.close()
+        self._started, self._kept, self._on_numpy = {}, None, None
+        self.driver = self._driver_of("numpy")
+
     def beside(self, engine: str) -> "Worker":
         """A worker for the engine, while this one stays on numpy. It borrows a real engine's process."""
         return Worker(

@@ -8,24 +8,39 @@ from delegatebench.evaluate.excerpts import stretches
 from delegatebench.inputs.calls import call_inputs
 from delegatebench.verify.verdict import Verdict
 from tests.support.cli import cli_json
-from tests.support.faults import InProcessTarget, checker_of, inject
+from tests.support.faults import WIDTH, InProcessTarget, checker_of, dense_chain, inject
 from tests.support.llm import Llama
 
 
-@pytest.mark.parametrize("weights", ["int8", "dequantized"])
-def test_stretches_check_the_same_nodes_and_end_on_the_same_outputs(monkeypatch, weights):
+@pytest.mark.parametrize(
+    ("weights", "engine"), [("int8", "litert"), ("dequantized", "litert"), ("int8", "numpy")]
+)
+def test_stretches_check_the_same_nodes_and_end_on_the_same_outputs(monkeypatch, weights, engine):
     binding = Binding(Llama(weights=weights, composite_norms=True).model(), db.load_config("xnnpack"))
     with InProcessTarget().start("litert", binding.config) as worker:
         checker = Checker(worker, binding, call_inputs(binding))
         assert not stretches(binding)
-        (whole,) = checker.check_nodes("litert")
+        (whole,) = checker.check_nodes(engine)
         monkeypatch.setattr("delegatebench.evaluate.excerpts.MOST_AT_ONCE", 100_000)
         assert len(stretches(binding)) > 3
-        (cut,) = checker.check_nodes("litert")
+        (cut,) = checker.check_nodes(engine)
     assert [(c.node, c.tensor, c.ok) for c in cut.checks] == [(c.node, c.tensor, True) for c in whole.checks]
     assert set(cut.observed) == {tensor.index for tensor in binding.entry.subgraph.outputs}
     for tensor in binding.entry.subgraph.outputs:
         np.testing.assert_array_equal(cut.observed[tensor.index], whole.observed[tensor.index])
+
+
+def test_samples_of_different_shapes_are_each_checked_at_their_own(monkeypatch):
+    binding = Binding(dense_chain(6), db.load_config("xnnpack"))
+    calls = [
+        [np.random.default_rng(rows).normal(size=(rows, WIDTH)).astype(np.float32)] for rows in (4, 2, 4)
+    ]
+    checker = checker_of(binding, calls)
+    monkeypatch.setattr("delegatebench.evaluate.excerpts.MOST_AT_ONCE", 5_000)
+    assert len(stretches(binding)) > 1
+    for (observed, checks), (expected,) in zip(checker.check_nodes("litert"), checker.expected, strict=True):
+        assert [check.ok for check in checks] == [True] * 6
+        np.testing.assert_allclose(*observed.values(), expected, atol=1e-5)
 
 
 def test_a_wrong_node_is_still_found(monkeypatch, tmp_path):

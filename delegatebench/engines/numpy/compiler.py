@@ -1,9 +1,9 @@
 """From a plan to programs: preparing each node as its partition's backend would, and folding constants."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from delegatebench.kernels.context import Context, Keep
 from delegatebench.kernels.registry import Invoke, as_results, is_foldable
 from delegatebench.model import Array, Node, Op, Subgraph, Tensor
 from delegatebench.model.names import readable
-from delegatebench.partitioning.plan import Plan
+from delegatebench.partitioning.subsets import Step
+
+Partitions: TypeAlias = Sequence[Sequence[Step]]  # By subgraph.
 
 
 @dataclass
@@ -30,10 +32,10 @@ class State:
 
 
 def compile_programs(
-    binding: Binding, plan: Plan, state: State, keep: Keep, allowance: WeightBudget
+    binding: Binding, partitions: Partitions, state: State, keep: Keep, allowance: WeightBudget
 ) -> dict[int, Program]:
     """The entry subgraph and those that its kernels call, by index."""
-    compiler = _Compiler(binding, plan, state, keep, allowance)
+    compiler = _Compiler(binding, partitions, state, keep, allowance)
     compiler.program(binding.entry.subgraph.index)
     # What is lacking comes first: without one node's kernel, others may fail for want of its result.
     if compiler.lacking:
@@ -45,13 +47,13 @@ def compile_programs(
 
 class _Compiler:
     def __init__(
-        self, binding: Binding, plan: Plan, state: State, keep: Keep, allowance: WeightBudget
+        self, binding: Binding, partitions: Partitions, state: State, keep: Keep, allowance: WeightBudget
     ) -> None:
         self.programs: dict[int, Program] = {}
         self.lacking: defaultdict[str, list[str]] = defaultdict(list)
         self.failures: list[DelegateBenchError] = []
         self._config, self._model = binding.config, binding.prepared.model
-        self._partitions = {subgraph.index: subgraph.partitions for subgraph in plan.subgraphs}
+        self._partitions = partitions
         self._state, self._keep, self._allowance = state, keep, allowance
         self._started: set[int] = set()
 

@@ -15,7 +15,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
 from delegatebench.engines.engine import CacheReport, Engine, ProfileRow
 from delegatebench.engines.link import Link
-from delegatebench.engines.numpy.compiler import State, compile_programs
+from delegatebench.engines.numpy.compiler import Partitions, State, compile_programs
 from delegatebench.engines.numpy.memory import refuse_if_too_large, reuse_freed_memory
 from delegatebench.engines.numpy.profiler import profile_rows
 from delegatebench.engines.numpy.program import Program
@@ -27,8 +27,7 @@ from delegatebench.kernels.context import Keep, keep_nothing
 from delegatebench.kernels.registry import declared_kernels
 from delegatebench.model import Array, Shape, Tensor
 from delegatebench.notices import Notice
-from delegatebench.partitioning.plan import Plan
-from delegatebench.partitioning.planner import predict
+from delegatebench.partitioning.planner import predict, predicted_partitions
 
 _UNHELD = Notice(
     codes.WEIGHTS_UNHELD,
@@ -56,9 +55,9 @@ class _Resized(Binding):
         return {n: shape for n, shape in enumerate(self.shapes) if shape != declared[n].shape}
 
 
-def _plan_that_fits(binding: Binding) -> Plan:
+def _plan_that_fits(binding: Binding) -> Partitions:
     refuse_if_too_large(binding)
-    return predict(binding, advise=False, only_place=True)
+    return predicted_partitions(binding)
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class _Compiled:
     """One signature, for inputs of these shapes."""
 
     programs: dict[int, Program]
-    plan: Plan
+    binding: Binding
     shapes: list[Shape]
     held_bytes: int
 
@@ -106,14 +105,16 @@ class NumpyEngine(Engine):
             self.notices += [outcome] if outcome else []
             load(keep_nothing)
 
-    def _compile(self, binding: Binding, plan: Plan, keep: Keep) -> None:
+    def _compile(self, binding: Binding, plan: Partitions, keep: Keep) -> None:
         self._compiled.pop(self._entry, None)
         allowance = WeightBudget()
         allowance.left -= sum(each.held_bytes for each in self._compiled.values())
         before = allowance.left
         with self._threads, np.errstate(all="ignore"):
             programs = compile_programs(binding, plan, self._state, keep, allowance)
-        self._compiled[self._entry] = _Compiled(programs, plan, binding.input_shapes, before - allowance.left)
+        self._compiled[self._entry] = _Compiled(
+            programs, binding, binding.input_shapes, before - allowance.left
+        )
         if allowance.is_exceeded and _UNHELD not in self.notices:
             self.notices.append(_UNHELD)
 
@@ -167,9 +168,10 @@ class NumpyEngine(Engine):
         self.set_inputs(inputs)
         compiled = self._compiled[self._entry]
         model, labels = self.binding.model, self.binding.node_labels
+        plan = predict(compiled.binding, advise=False, only_place=True)
         return [
             row.model_copy(update={"part": shared_label(model, labels, row.subgraph, row.nodes)})
-            for row in profile_rows(compiled.programs.values(), compiled.plan, self.invoke, runs)
+            for row in profile_rows(compiled.programs.values(), plan, self.invoke, runs)
         ]
 
     def close(self) -> None:
