@@ -6,20 +6,20 @@ import numpy as np
 
 from delegatebench.analysis.costs import constant_folding_nodes
 from delegatebench.analysis.memory import peak_activation_bytes
+from delegatebench.analysis.op_groups import LOOKUPS
 from delegatebench.config.binding import Binding
 from delegatebench.errors import MemoryLimitError
 from delegatebench.kernels.allocation import available_bytes, size_text
-from delegatebench.model import Node, Op, Subgraph, Tensor
+from delegatebench.model import Node, Subgraph, Tensor
 
 HELD_WEIGHT_BYTES = 256 * 10**6  # Unpacked. Any more are unpacked again for each call.
 # Kernels accumulate in float32, whatever the tensor's own type.
 _WORKING_BYTES = 4
-_LOOKUPS = frozenset({Op.GATHER, Op.GATHER_ND, Op.EMBEDDING_LOOKUP, Op.EMBEDDING_LOOKUP_SPARSE})
 
 
 def unpacked_bytes(node: Node, constant: Tensor) -> int:
     """What the node's kernel may hold of it."""
-    if node.op in _LOOKUPS:
+    if node.op in LOOKUPS:
         return constant.size if constant.dtype.bits < 8 else 0
     return constant.size * _WORKING_BYTES
 
@@ -32,7 +32,7 @@ def _weight_bytes(subgraph: Subgraph) -> int:
     packed = (
         tensor
         for node in subgraph.nodes
-        if node.index not in unpackers and node.op not in _LOOKUPS
+        if node.index not in unpackers and node.op not in LOOKUPS
         for tensor in node.present_inputs
         if tensor.is_constant or tensor in unpacked
     )
