@@ -227,7 +227,7 @@ def test_reports_call_the_figures_velas_estimate(tmp_path):
         text = cli("report", tmp_path / "result.json", "--format", format).stdout
         assert all(part in text for part in ("s estimate", "ethos-u55-256", "Shared_Sram")), format
         assert str(cycles) in text.replace(",", "")
-    assert "ethos-u" not in cli("coverage", path).stdout
+    assert "s estimate" not in unwrapped(cli("coverage", path).stdout)
     text = unwrapped(cli("run", path, *ETHOS_U, *QUICK).stdout)
     assert "observed in ethos-u-vela" in text
 
