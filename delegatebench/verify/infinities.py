@@ -21,6 +21,8 @@ def without_clamping(actual: Array, expected: Array) -> tuple[Array, Array]:
     """
     if expected.dtype.kind != "f" or actual.shape != expected.shape:
         return actual, expected
+    wide = np.promote_types(expected.dtype, np.float32)  # fp16 cannot hold the limits.
+    actual, expected = actual.astype(wide, copy=False), expected.astype(wide, copy=False)
     if (
         (np.abs(expected) > HUGE) & (np.abs(expected) < CLAMPED)
     ).any():  # It went on to compute with the clamp.
