@@ -1,7 +1,9 @@
 """The same model under the plainer configs that checks need."""
 
 from dataclasses import replace
+from typing import Any
 
+from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.backends.options import Effect
 from delegatebench.config.binding import Binding
 from delegatebench.config.schema import Config
@@ -9,10 +11,20 @@ from delegatebench.inputs.feeds import Retyped, feed_of
 from delegatebench.inputs.real_values import to_real, to_stored
 from delegatebench.model import Model
 
+_FP16 = {"flags": ["qs8", "qu8", "force_fp16"]}
+
 
 def reference_binding(binding: Binding) -> Binding:
-    kept = {name: getattr(binding.config, name) for name in ("threads", "signature", "inputs", "context")}
-    return replace(binding, config=Config(backend="cpu", **kept))
+    return replace(binding, config=_plain(binding.config, "cpu"))
+
+
+def on_default_delegate(config: Config, *, in_fp16: bool = False) -> Config:
+    return _plain(config, DEFAULT_DELEGATE, options=_FP16 if in_fp16 else {})
+
+
+def _plain(config: Config, backend: str, **more: Any) -> Config:
+    kept = {name: getattr(config, name) for name in ("threads", "signature", "inputs", "context")}
+    return Config(backend=backend, **kept, **more)
 
 
 def without_caches(config: Config) -> Config:

@@ -46,7 +46,14 @@ class Race:
 
 
 def race(
-    a: Side, b: Side, target: Target, margins: Margins, alpha: float, is_settled: Callable[[Race], bool]
+    a: Side,
+    b: Side,
+    target: Target,
+    margins: Margins,
+    alpha: float,
+    is_settled: Callable[[Race], bool],
+    *,
+    is_brief: bool = False,
 ) -> Race:
     """Times until `is_settled`. Raises EngineUnavailableError if this host cannot time a side."""
     observations = [
@@ -60,7 +67,7 @@ def race(
         return Race(a, b, ratio_of(second, first, alpha, margins.threshold), (_least(first), _least(second)))
 
     try:
-        notices = interleave(target, observations, lambda: is_settled(so_far()))
+        notices = interleave(target, observations, lambda: is_settled(so_far()), is_brief=is_brief)
     except EngineError:
         if not (first.error or second.error):
             raise

@@ -7,9 +7,10 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from statistics import fmean
 
 from delegatebench import codes
@@ -30,6 +31,7 @@ from delegatebench.targets.worker import Worker
 SHARE_OF_MIN_SECS = 0.1  # For two workers in a round. More pairs tell more than longer ones.
 MOST_TURNS = 12  # For each worker in a round.
 SHORTEST_TURN_SECS = 0.01
+BRIEF_SECS, LEAST_BRIEF_RUNS = 1.5, 8  # For each side, before the first look.
 MOST_UPSETS = 3  # Changes of a device's thermal state that a comparison outlasts.
 
 
@@ -49,18 +51,24 @@ def interleave(
     is_clear: Callable[[], bool],
     most_rounds: int = max(LOOKS),
     deadline: float | None = None,
+    *,
+    is_brief: bool = False,
 ) -> list[Notice]:
     """Adds samples to each observation. An engine's failure is raised, and noted as that one's `error`.
 
     `is_clear` is asked only at the planned looks. The last config gives the budget: `runs` for each is
-    spread over the rounds before the first look, and no round starts after `max_secs`.
+    spread over the rounds before the first look, and no round starts after `max_secs`. With `is_brief`,
+    a slow model gets fewer runs, unless the user said how long to time.
     """
     sampling = observations[-1].binding.config.benchmark
     inputs = {each: input_values(each.binding) for each in observations}
     deadline = deadline or time.monotonic() + sampling.max_secs
+    is_brief &= sampling == Sampling(seed=sampling.seed)
     notices, upsets = [], 0
     while (number := len(observations[0].processes) + 1) <= most_rounds:
-        if not _steady_round(target, inputs, sampling, number, most_rounds):
+        if not _steady_round(
+            target, inputs, partial(_round, target, inputs, sampling, is_brief), number, most_rounds
+        ):
             if (upsets := upsets + 1) > MOST_UPSETS:
                 raise ThermalError(
                     "the device's thermal state kept changing while it was timed, so there is no verdict.",
@@ -85,7 +93,7 @@ def interleave(
 def _steady_round(
     target: Target,
     inputs: Mapping[Observation, list[Array]],
-    sampling: Sampling,
+    time_round: Callable[[int], dict[Observation, TimedProcess]],
     number: int,
     most_rounds: int,
 ) -> bool:
@@ -97,7 +105,7 @@ def _steady_round(
             each.processes.clear()
         return False
     announce(f"Timing {first.engine}: round {number} of at most {most_rounds}")
-    taken = _round(target, inputs, sampling, number)
+    taken = time_round(number)
     after = target.thermal(first.engine)
     if before and after and before.status != after.status:
         return False
@@ -108,7 +116,7 @@ def _steady_round(
 
 
 def _round(
-    target: Target, inputs: Mapping[Observation, list[Array]], sampling: Sampling, number: int
+    target: Target, inputs: Mapping[Observation, list[Array]], sampling: Sampling, is_brief: bool, number: int
 ) -> dict[Observation, TimedProcess]:
     order = deque(inputs)
     order.rotate(1 - number)
@@ -127,18 +135,30 @@ def _round(
         for each in order:
             with _blamed_on(each):
                 taken[each] = _prepare(workers[each], each, inputs[each])
+        most_turns = MOST_TURNS if all(each.driver.can.stay_resident for each in workers.values()) else 2
+        if is_brief and (runs := _brief_runs(inputs)) < sampling.runs:
+            sampling = sampling.model_copy(update={"runs": runs, "warmup": 0})
+            most_turns = min(most_turns, math.ceil(runs / FIRST_LOOK))
+        for each in order:
+            with _blamed_on(each):
+                own = sampling if is_brief else each.binding.config.benchmark
+                workers[each].warm_up(Budget(own.warmup, max_secs=own.max_secs))
         configs = [each.binding.config for each in order]
         in_one_thread = all(config.threads == 1 and config.delegate.runs_on_cpu for config in configs)
         if in_one_thread:
             _pin(workers, number)
-        is_resident = all(worker.driver.can.stay_resident for worker in workers.values())
-        turns, budget = _turns(sampling, MOST_TURNS if is_resident else 2)
+        turns, budget = _turns(sampling, most_turns)
         for _ in range(turns):
             for each in order:
                 with _blamed_on(each):
                     taken[each].turns.append(workers[each].sample(budget, in_one_thread=in_one_thread))
             order.reverse()
     return taken
+
+
+def _brief_runs(observations: Iterable[Observation]) -> int:
+    slowest_ms = max(each.first.ms for each in observations if each.first)
+    return max(LEAST_BRIEF_RUNS, round(BRIEF_SECS * 1e3 / max(slowest_ms, 1e-3)))
 
 
 def _turns(sampling: Sampling, most: int) -> tuple[int, Budget]:
@@ -149,13 +169,11 @@ def _turns(sampling: Sampling, most: int) -> tuple[int, Budget]:
 
 
 def _prepare(worker: Worker, observation: Observation, inputs: Sequence[Array]) -> TimedProcess:
-    sampling = observation.binding.config.benchmark
     if observation.processes:
         startup_ms = worker.open(observation.engine, observation.binding, inputs) + worker.invoke().ms
     else:
         observation.start(worker, inputs)
         startup_ms = observation.startup_ms
-    worker.warm_up(Budget(sampling.warmup, max_secs=sampling.max_secs))
     return TimedProcess(startup_ms)
 
 

@@ -37,7 +37,7 @@ class Proof(Record):
     relative_l2: float | None
     is_loss: bool = False  # More than rounding or one step, which only --lossy allows.
     stress_calls: int = 0  # Of the calls, those on inputs that are made to break a rewrite.
-    no_worse_on: tuple[str, ...] = ()  # The other engines and precisions that both models ran in.
+    no_worse_on: tuple[str, ...] = ()  # The other engines and precisions that it was checked in.
 
 
 class Prospect(Record):

@@ -1,47 +1,104 @@
-"""A quantized model must run wherever its original does: without a delegate, and at other sizes."""
+"""A quantized model must work wherever its original does: without a delegate, in fp16, and at other sizes."""
 
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from delegatebench.config.binding import Binding
 from delegatebench.errors import DelegateBenchError
-from delegatebench.evaluate.bindings import reference_binding
-from delegatebench.evaluate.paired import stored_inputs
+from delegatebench.evaluate.bindings import on_default_delegate, reference_binding
+from delegatebench.evaluate.paired import start_callers
 from delegatebench.evaluate.subject import Subject
-from delegatebench.inputs.real_values import to_real
+from delegatebench.inputs.feeds import Feed, evenly, feed_of
+from delegatebench.inputs.real_values import is_real, to_stored
 from delegatebench.inputs.values import input_values
-from delegatebench.model import Array, Model
+from delegatebench.model import Array, Model, Shape
 from delegatebench.progress import announce
+from delegatebench.results.scores import similarity_text
 from delegatebench.search.original_runs import at_shapes, other_sizes
-from delegatebench.search.precision.calibrating import on_default_delegate
+from delegatebench.search.precision.grading import BROKEN, Grader
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.target import Target
+from delegatebench.verify.criteria import ERROR_ELSEWHERE, MIN_SIMILARITY
+
+_SAMPLES = 3
+_ANY_NUMBERS = math.nextafter(BROKEN, 0)
 
 
-def drop_in_fault(original: Subject, model: Model, *, is_frozen: bool) -> str | None:
-    announce("Running the result on the builtin kernels, and at other sizes")
-    usual, here = original.binding, Target(timeout=original.target.timeout)
-    real = list(map(to_real, input_values(usual), usual.input_tensors))
-    plain = Binding(usual.model, on_default_delegate(usual.config))
-    places = {"on the builtin kernels": reference_binding(plain)}
+class _Few(Feed):
+    def __init__(self, binding: Binding, calls: Sequence[list[Array]]) -> None:
+        super().__init__(binding, len(calls))
+        self._calls = calls
+
+    def stored(self, index: int) -> list[Array]:
+        return self._calls[index]
+
+    def name(self, index: int) -> str:
+        return f"sample {index}"
+
+
+@dataclass(frozen=True)
+class _Place:
+    title: str
+    binding: Binding
+    truth: _Few  # With the original, on XNNPACK in float32.
+    allowed: float
+
+
+def drop_in_fault(original: Subject, model: Model, budget: float, *, is_frozen: bool) -> str | None:
+    """`budget` is the error that the user allowed."""
+    here = Target((REAL_ENGINE,), original.target.timeout)
+    for place in _places(original.binding, budget, is_frozen=is_frozen):
+        announce(f"Running the result {place.title}")
+        error, what = _error(here, place, model)
+        # Most results pass, and then the original need not run there at all.
+        if error > place.allowed and error > place.allowed + 2 * _error(here, place, place.binding.model)[0]:
+            return f"{place.title}, {what}"
+    return None
+
+
+def _places(usual: Binding, budget: float, *, is_frozen: bool) -> Iterator[_Place]:
+    plain, feed = Binding(usual.model, on_default_delegate(usual.config)), feed_of(usual)
+    calls = list(map(feed.stored, evenly(len(feed), _SAMPLES))) if feed else [input_values(usual)]
+    # A few samples show only a large loss, and noise shows none.
+    allowed = min(_ANY_NUMBERS, max(1 - MIN_SIMILARITY, ERROR_ELSEWHERE * budget)) if feed else _ANY_NUMBERS
+    truth = _Few(plain, calls)
+    yield _Place("on the builtin kernels", reference_binding(plain), truth, allowed)
+    yield _Place(
+        "in fp16", replace(plain, config=on_default_delegate(usual.config, in_fp16=True)), truth, allowed
+    )
+    blank = [
+        to_stored(np.zeros(value.shape, np.float32), tensor) if is_real(tensor) else value
+        for value, tensor in zip(calls[0], plain.input_tensors, strict=True)
+    ]
+    yield _Place("with a blank input", plain, _Few(plain, [blank]), _ANY_NUMBERS)
     for shapes in () if usual.given or is_frozen else other_sizes(usual):
-        places[f"with inputs of {', '.join(str(list(each)) for each in shapes.values())}"] = at_shapes(
-            plain, shapes
-        )
-    for place, binding in places.items():
-        # Most results pass, and then the original need not run at all.
-        if (after := _run(here, replace(binding, model=model), real)) and not _run(here, binding, real):
-            return f"{place}, it failed: {after}"
-    return None
+        sized, title = at_shapes(plain, shapes), ", ".join(str(list(each)) for each in shapes.values())
+        pairs = zip(calls, [*calls[1:], calls[0]], strict=True)
+        resized = [list(map(_fitted, first, second, sized.input_shapes)) for first, second in pairs]
+        yield _Place(f"with inputs of {title}", sized, _Few(sized, resized), allowed)
 
 
-def _run(target: Target, binding: Binding, real: list[Array]) -> str | None:
-    """Why it does not."""
+def _fitted(first: Array, second: Array, shape: Shape) -> Array:
+    """Two samples as a batch, cut or repeated to the shape. Unlike a reshape, that keeps a photo a photo."""
+    if first.ndim != len(shape) or not first.size:
+        return np.resize(first, shape)
+    both = np.concatenate([first, second]) if first.ndim and first.shape == second.shape else first
+    return np.asarray(
+        both[np.ix_(*(np.arange(new) % old for new, old in zip(shape, both.shape, strict=True)))]
+    )
+
+
+def _error(target: Target, place: _Place, model: Model) -> tuple[float, str]:
+    """1 less its similarity there, and that in words."""
+    subject, truth = Subject(target, place.binding), Subject(target, place.truth.binding)
     try:
-        sized = [np.resize(value, shape) for value, shape in zip(real, binding.input_shapes, strict=True)]
-        with target.start(REAL_ENGINE, binding.config) as worker:
-            worker.outputs(REAL_ENGINE, binding, [stored_inputs(binding, sized)])
-    except DelegateBenchError as error:
-        return str(error)
-    return None
+        with start_callers(subject, truth) as callers:
+            error = Grader(subject, truth, place.truth, callers).error(model, range(len(place.truth)))
+    except DelegateBenchError as failure:
+        return math.inf, f"it failed: {failure}"
+    if error == BROKEN:
+        return error, "it gave NaN or Inf, or another shape"
+    return error, f"its similarity was {similarity_text(1 - error)}"

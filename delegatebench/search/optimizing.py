@@ -10,9 +10,8 @@ from typing import Any
 
 from delegatebench import codes
 from delegatebench.analysis.llm.convention import find_language_model
-from delegatebench.config.schema import Config
 from delegatebench.errors import EngineUnavailableError, UsageError
-from delegatebench.evaluate.bindings import with_model
+from delegatebench.evaluate.bindings import on_default_delegate, with_model
 from delegatebench.evaluate.closeness import measure_closeness
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.data.dataset import Dataset
@@ -28,7 +27,7 @@ from delegatebench.rewrite.declaration import Trigger
 from delegatebench.search.candidates import Goal
 from delegatebench.search.dropping_in import drop_in_fault
 from delegatebench.search.improving import improve
-from delegatebench.search.precision.calibrating import on_default_delegate, uncalibrated
+from delegatebench.search.precision.calibrating import uncalibrated
 from delegatebench.search.precision.costing import Costing
 from delegatebench.search.precision.grading import HeldOut
 from delegatebench.search.precision.leaving_out import why_left_out, why_not_taken
@@ -43,7 +42,6 @@ from delegatebench.targets.target import Target
 
 _TRIGGERS = (Trigger.OVERFLOW, Trigger.PATTERN, Trigger.SPEED, Trigger.REFUSAL)
 _LEAST_WIN = 0.02  # Of the time. Less is not worth another file.
-_RACE_SECS, _LEAST_RACE_RUNS = 1.5, 8
 
 
 @dataclass
@@ -137,12 +135,9 @@ class Optimizer(ExitStack):
         if self._needs_int8:
             return f"{self.goal.configs[0].backend} gets int8 throughout, so there was nothing to time."
         try:
-            self._stopwatch = stopwatch = self.enter_context(Stopwatch(self._original))
+            self._stopwatch = self.enter_context(Stopwatch(self._original))
         except EngineUnavailableError as error:
             return str(error)
-        self.goal = replace(
-            self.goal, configs=[_with_short_races(each, stopwatch) for each in self.goal.configs]
-        )
         return None
 
     def _no_win(self, findings: Findings, model: Model) -> str | None:
@@ -231,17 +226,14 @@ class Optimizer(ExitStack):
             return f"the file would have {size:,} bytes, and --max-growth allows {self.goal.most_bytes:,.0f}"
         if self._needs_int8 and (fault := why_not_taken(with_model(self._original.binding, model))):
             return fault
-        if fault := drop_in_fault(self._original, model, is_frozen=bool(self.goal.frozen)):
+        if self._stopwatch:
+            self._stopwatch.rest()
+        if fault := drop_in_fault(self._original, model, self.budget.error, is_frozen=bool(self.goal.frozen)):
             return fault
         originals = [
             self._original,
             *(Subject.of(self.target, self.goal.model, each) for each in self.goal.configs[1:]),
         ]
-        originals[0] = replace(
-            originals[0], binding=replace(originals[0].binding, config=self.goal.configs[0])
-        )
-        if self._stopwatch:
-            self._stopwatch.rest()
         findings.races = races_against(
             originals[: None if findings.chosen else 1], model, is_software=not self._stopwatch
         )
@@ -296,12 +288,3 @@ class Optimizer(ExitStack):
             yield Notice(
                 codes.NOT_ALL_INT8, f"These have no int8 form here, or meet a mask, and stay in float: {ops}."
             )
-
-
-def _with_short_races(config: Config, stopwatch: Stopwatch) -> Config:
-    """Unless the user said how long to time."""
-    sampling = config.benchmark
-    if sampling != type(sampling)(seed=sampling.seed):
-        return config
-    runs = min(sampling.runs, max(_LEAST_RACE_RUNS, round(_RACE_SECS / stopwatch.seconds)))
-    return config.model_copy(update={"benchmark": sampling.model_copy(update={"runs": runs, "warmup": 0})})

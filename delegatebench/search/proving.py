@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from delegatebench import codes
 from delegatebench.config.binding import Binding
@@ -22,13 +21,17 @@ from delegatebench.inputs.feeds import Feed
 from delegatebench.measure.observation import Observation
 from delegatebench.model import Model
 from delegatebench.results.fix import Proof
-from delegatebench.search.arithmetics import EngineTrial, arithmetics
+from delegatebench.search.arithmetics import EngineTrial, arithmetics, running_ahead
 from delegatebench.search.original_runs import OriginalRuns, Series, at_shapes
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.target import Target
 from delegatebench.verify.agreement import uses_fp16
 from delegatebench.verify.criteria import LOSSY_REWRITE, REWRITE, STRESSED_REWRITE
 from delegatebench.verify.tolerance import Difference
+
+_MOST_BYTES_TWICE = 512 << 20  # A larger model is not held by two engines at once.
+_MOST_AHEAD = 3  # Each has a process waiting.
+_Compared: TypeAlias = list[tuple[Series, list[Difference]]]  # For each call.
 
 
 class Fault(NamedTuple):
@@ -44,11 +47,11 @@ class Prover:
     target: Target
     is_lossy: bool
     subjects: list[Subject] = field(default_factory=list)  # Each signature that runs, under each config.
-    proofs: dict[str | None, Proof] = field(default_factory=dict)  # Of the model that last passed.
     is_software: bool = False  # The real delegate's GPU is emulated.
     remaining_faults: dict[str | None, str] = field(default_factory=dict)  # The original had them too.
     failed_check: Callable[[Model], str | None] | None = None  # The one that last found a fault.
     _arithmetics: list[EngineTrial] = field(default_factory=list)
+    _differences: dict[str | None, _Compared] = field(default_factory=dict)
     _faults_before: dict[tuple[Subject, str], Fault | None] = field(default_factory=dict)
 
     def learn(
@@ -69,21 +72,37 @@ class Prover:
             if each.binding.config == usual.config and each.kind != "odd"
         ]
         runs = [each.known_calls() for each in own]
-        self._arithmetics += arithmetics(subjects, runs if is_stateful(usual) else [list(chain(*runs))])
+        samples = runs if is_stateful(usual) else [list(chain(*runs))]
+        self._arithmetics += arithmetics(subjects, samples, is_lossy=self.is_lossy)
 
     def fault(self, model: Model) -> str | None:
         """The first thing that is worse about the model than the original; None if there is none."""
-        in_arithmetics = (partial(each.fault, is_lossy=self.is_lossy) for each in self._arithmetics)
-        checks: list[Callable[[Model], str | None]] = [self._output_fault, self._size_fault]
-        checks += [*in_arithmetics, self._runtime_fault]
-        for check in checks:
-            if why := check(model):
-                self.failed_check = check
-                return why
-        return None
+        is_held_twice = model.source.size < _MOST_BYTES_TWICE
+        own = [each for each in self._arithmetics if is_held_twice and not each.subject.target.is_device]
+        with running_ahead(own[:_MOST_AHEAD], model) as ahead:
+            for check in (self._output_fault, self._size_fault):
+                if why := check(model):
+                    self.failed_check = check
+                    return why
+            for trial in self._arithmetics:
+                if why := trial.fault(model, ahead.get(trial)):
+                    self.failed_check = trial.fault
+                    return why
+        if why := self._runtime_fault(model):
+            self.failed_check = self._runtime_fault
+        return why
+
+    @property
+    def proofs(self) -> dict[str | None, Proof]:
+        """Of the model that last passed."""
+        checked = [each for each in self._arithmetics if each.has_run]
+        return {
+            key: _proof(calls, [each.title for each in checked if each.subject.key == key])
+            for key, calls in self._differences.items()
+        }
 
     def _output_fault(self, model: Model) -> str | None:
-        found: dict[str | None, list[tuple[Series, list[Difference]]]] = {}
+        found: dict[str | None, _Compared] = {}
         for series in self.original.series:
             allowed = (
                 LOSSY_REWRITE if self.is_lossy else STRESSED_REWRITE if series.kind == "stress" else REWRITE
@@ -100,11 +119,7 @@ class Prover:
                 raise
             except DelegateBenchError as error:
                 return f"with {series.names[0]}: {error}" if series.kind == "resized" else str(error)
-        checked = [each for each in self._arithmetics if each.before is not None]
-        self.proofs = {
-            key: _proof(calls, [each.title for each in checked if each.subject.key == key])
-            for key, calls in found.items()
-        }
+        self._differences = found
         return None
 
     def _size_fault(self, model: Model) -> str | None:
@@ -155,7 +170,7 @@ def _engines(subject: Subject) -> Iterator[tuple[str, Config]]:
         yield subject.engine, without_caches(subject.config)
 
 
-def _proof(calls: Sequence[tuple[Series, Sequence[Difference]]], arithmetics: Sequence[str]) -> Proof:
+def _proof(calls: _Compared, arithmetics: Sequence[str]) -> Proof:
     differences = [each for series, outputs in calls if series.kind != "stress" for each in outputs]
     worst = max(differences, key=REWRITE.usage)
     return Proof(

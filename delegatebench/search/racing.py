@@ -33,7 +33,13 @@ def races_against(originals: Sequence[Subject], model: Model, *, is_software: bo
             if not (is_software and subject.config.delegate.attachment is Attachment.ACCELERATOR):
                 margins = Margins.model_construct(threshold=threshold)
                 races[subject] = race(
-                    before, after, subject.target, margins, ALPHA, partial(_is_settled, threshold)
+                    before,
+                    after,
+                    subject.target,
+                    margins,
+                    ALPHA,
+                    partial(_is_settled, threshold),
+                    is_brief=True,
                 )
         except EngineUnavailableError as error:
             races[subject] = Race(before, after, why_not=str(error))

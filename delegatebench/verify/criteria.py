@@ -64,6 +64,12 @@ OPTIMIZED_SIMILARITY = _figure(
     0.999,
     "at least {:g}",
 )
+ERROR_ELSEWHERE = _figure(
+    "Optimized, elsewhere",
+    "The same, on a few samples in fp16, on the builtin kernels and at other sizes",
+    10,
+    f"at least {MIN_SIMILARITY:g}, or at most {{:g}} times the allowed error",
+)
 ACCURACY_DROP = _figure("Accuracy", "Top-1 on labelled data against the baseline's", 0.01, "a drop of {:.0%}")
 
 

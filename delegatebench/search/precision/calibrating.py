@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from delegatebench.backends.backend import DEFAULT_DELEGATE
 from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config
+from delegatebench.evaluate.bindings import on_default_delegate
 from delegatebench.evaluate.layers import exposing
 from delegatebench.evaluate.paired import stored_inputs
 from delegatebench.inputs.feeds import Feed
@@ -22,11 +21,6 @@ from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.target import Target
 
 _ANY_REACH = 4
-
-
-def on_default_delegate(config: Config) -> Config:
-    kept = {name: getattr(config, name) for name in ("threads", "signature", "inputs")}
-    return Config(backend=DEFAULT_DELEGATE, **kept)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from delegatebench.config.binding import Binding
 from delegatebench.engines.numpy.threads import BlasThreads
-from delegatebench.evaluate.bindings import without_caches
+from delegatebench.evaluate.bindings import on_default_delegate, without_caches
 from delegatebench.evaluate.paired import start_callers
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.feeds import Feed
@@ -21,7 +21,7 @@ from delegatebench.quantize.ranges import covering
 from delegatebench.quantize.units import Units
 from delegatebench.quantize.writing import write
 from delegatebench.rewrite.versions import with_stated_runtime
-from delegatebench.search.precision.calibrating import Calibrator, on_default_delegate, uncalibrated
+from delegatebench.search.precision.calibrating import Calibrator, uncalibrated
 from delegatebench.search.precision.costing import Costing, unit_macs
 from delegatebench.search.precision.finding import Improving, Mixing
 from delegatebench.search.precision.grading import Grader, HeldOut
