@@ -1,6 +1,6 @@
 """One pass of rewrites over a model. A draft is kept if the backend would take its nodes."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
@@ -176,6 +176,7 @@ class Rewriter:
 
     def run(self, trigger: Trigger, choice: Choice) -> None:
         count, distance = len(self.sites), dict[int, int]()  # Of each tensor from a refused node.
+        oldest = len(self.editor.nodes)  # The first node that this pass makes.
         for node in self.editor.schedule():
             node = self.editor.nodes[node.index]  # Its operands may have been replaced meanwhile.
             steps = (distance.get(tensor.index, MOST_PATTERN_NODES) + 1 for tensor in node.present_inputs)
@@ -191,6 +192,18 @@ class Rewriter:
                     producers = filter(None, map(self.editor.producer, node.outputs))
                     away = 0 if any(each.index in self.refused for each in producers) else MOST_PATTERN_NODES
             distance.update((tensor.index, away) for tensor in node.outputs)
+        if len(self.sites) > count:
+            self.editor.remove_dead_nodes()
+            self._follow(trigger, choice, oldest)
+
+    def _follow(self, trigger: Trigger, choice: Choice, oldest: int) -> None:
+        """Tries the rewrites that follow others, on the nodes from `oldest` on."""
+        count = len(self.sites)
+        for index in [node.index for node in self.editor.schedule() if node.index >= oldest]:
+            node, first = self.editor.nodes[index], len(self.editor.nodes)
+            following = (each for each in rewrites_for(node.kind, trigger) if each.follows)
+            if outcome := self._first_outcome(node, following):
+                self._commit(node, outcome, first, choice)
         if len(self.sites) > count:
             self.editor.remove_dead_nodes()
 
@@ -234,10 +247,15 @@ class Rewriter:
 
     def cure(self, node: Node, trigger: Trigger, outer: tuple[_Step, ...] = ()) -> _Outcome | None:
         """The first draft that the backend would take. Its nodes stay in the editor, beside the node."""
+        return self._first_outcome(node, rewrites_for(node.kind, trigger), outer)
+
+    def _first_outcome(
+        self, node: Node, rewrites: Iterable[Rewrite], outer: tuple[_Step, ...] = ()
+    ) -> _Outcome | None:
         if self._is_excluded(node):
             return None
         has_state = any(tensor.is_variable for tensor in node.present_inputs)
-        for each in rewrites_for(node.kind, trigger) if node.outputs else ():
+        for each in rewrites if node.outputs else ():
             if has_state and not each.keeps_state:
                 continue
             if each.id in self.subject.barred or any(step.rewrite is each for step in outer):

@@ -44,6 +44,7 @@ class Rewrite(Description):
     most_nodes: int  # In place of one.
     spreads: bool  # It is also tried on the nodes that read its result, though the backend takes them.
     keeps_state: bool  # Only such a one is tried on a node that has a variable.
+    follows: bool  # It is also tried on the nodes that the other rewrites of its trigger made.
 
 
 DECLARED: list[Rewrite] = []
@@ -61,12 +62,15 @@ def rewrite(
     most_nodes: int = 400,
     spreads: bool = False,
     keeps_state: bool = False,
+    follows: bool = False,
 ) -> Callable[[Replace], Replace]:
     def declare(replace: Replace) -> Replace:
         kinds = None if ops is None else frozenset(ops)
         description = id, pattern, replacement, exactness
         DECLARED.append(
-            Rewrite(*description, kinds, replace, trigger, any_size, most_nodes, spreads, keeps_state)
+            Rewrite(
+                *description, kinds, replace, trigger, any_size, most_nodes, spreads, keeps_state, follows
+            )
         )
         return replace
 

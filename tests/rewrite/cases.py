@@ -19,8 +19,14 @@ F32, I32, I64, I8, U8, BOOL = DType.FLOAT32, DType.INT32, DType.INT64, DType.INT
 UNIT = {"stride_h": 1, "stride_w": 1}
 MATCHES, MISSES = {}, {}
 LANES = ("conv.lanes_8", "conv.lanes_16", "conv.lanes_32")
-# An infinity that reaches the convolution spoils neighbouring results too, through the new weights of 0.
-SPREADS_INFINITIES = {*LANES, "conv.space_to_depth", "conv.fold_columns", "conv.fourth_channel"}
+# An infinity that reaches the layer spoils neighbouring results too, through the new weights of 0.
+SPREADS_INFINITIES = {
+    *LANES,
+    "attention.one_query",
+    "conv.space_to_depth",
+    "conv.fold_columns",
+    "conv.fourth_channel",
+}
 # GELU is NaN at -inf, as its formula is but for the builtin kernels' clamp to the lowest float.
 # A dead channel made NaN of an infinity, and a blend of two infinities is NaN wherever it comes.
 FOR_FINITE_VALUES = {
@@ -1431,3 +1437,37 @@ case(
 matches("channels.dead")(partial(bottleneck, window=3))
 matches("channels.dead")(partial(bottleneck, filtered=range(32)))
 matches("channels.dead")(pooled_head)
+
+
+def one_query(g, gives_keys, queries=1, tokens=24, shares=Op.SOFTMAX, returns_layer=False):
+    """The product of a query and keys, or of its shares and values."""
+    batch, heads, is_adjoint = g.n(1, 2), g.n(2, 3), g.n(0, 1)
+    x = g.reshape(g.input((batch, tokens, 5)), batch, tokens, 5)
+    bias = g.weights(heads * 4) if shares is not Op.SOFTMAX or g.n(0, 3) else None
+    weights = float_weights(g, g.rng.normal(size=(heads * 4, 5)) / 5)
+    layer = g.do(Op.FULLY_CONNECTED, x, weights, bias, keep_num_dims=bool(g.n(0, 1)), version=6)
+    order = [0, 2, 3, 1] if gives_keys != is_adjoint else [0, 2, 1, 3]
+    right = g.do(Op.TRANSPOSE, g.reshape(layer, batch, tokens, heads, 4), g.ints(order))
+    shape = (batch, heads, queries, 4 if gives_keys else tokens)
+    left = g.reshape(g.input(shape), *shape)
+    left = g.do(Op.TANH, left) if gives_keys or shares is Op.TANH else g.do(shares, left, beta=1.0)
+    product = g.do(Op.BATCH_MATMUL, left, right, adj_y=bool(is_adjoint))
+    return [layer, product] if returns_layer else product
+
+
+def heads_interleaved(g):
+    layer = g.do(Op.FULLY_CONNECTED, g.reshape(g.input((16, 5)), 16, 5), g.weights(8, 5), g.weights(8))
+    keys = g.do(Op.TRANSPOSE, g.reshape(layer, 16, 4, 2), g.ints([2, 1, 0]))
+    return g.do(Op.BATCH_MATMUL, g.reshape(g.input((2, 1, 4)), 2, 1, 4), keys)
+
+
+case(
+    "attention.one_query",
+    partial(one_query, gives_keys=True),
+    partial(one_query, gives_keys=True, queries=2),
+    partial(one_query, gives_keys=True, tokens=3),
+    partial(one_query, gives_keys=True, returns_layer=True),
+    partial(one_query, gives_keys=False, shares=Op.TANH),
+    heads_interleaved,
+)
+matches("attention.one_query")(partial(one_query, gives_keys=False))

@@ -1,15 +1,18 @@
 """What the pass for speed leaves of whole graphs. `cases.py` has each rewrite's own cases."""
 
+import numpy as np
 import pytest
 
 import delegatebench as db
 from delegatebench.model import DType, Op
+from delegatebench.model.writer import rebuilt
 from delegatebench.rewrite.applying import Rewritable, apply_rewrites
 from delegatebench.rewrite.declaration import Trigger
 from delegatebench.rewrite.sizes.extents import Open
 from delegatebench.rewrite.sizes.inference import ModelSizes
 from tests.rewrite import cases
 from tests.rewrite.test_catalogue import model_of
+from tests.support.reference import random_inputs, reference_runner
 
 
 def sped_up(build, **fields):
@@ -29,6 +32,18 @@ def test_only_the_keys_and_values_of_a_last_block_keep_all_their_rows():
     applied = sped_up(first_token)
     assert [site.kind.id for site in applied.sites] == ["layer.arithmetic", "slice.early"]
     assert sorted(node.output.size // 6 for node in nodes_of(applied, Op.FULLY_CONNECTED)) == [1, 1, 1, 5, 5]
+
+
+@pytest.mark.parametrize(("barred", "most_rows"), [((), 2), (("attention.one_query",), 16)])
+def test_a_long_last_block_has_its_keys_and_values_on_a_row_for_each_head(barred, most_rows):
+    def first_token(g):
+        return g.do(Op.SLICE, cases.attention_block(g, 16), g.ints([0, 0, 0]), g.ints([1, 1, 6]))
+
+    applied = sped_up(first_token, barred=barred)
+    assert max(node.output.size // 6 for node in nodes_of(applied, Op.FULLY_CONNECTED)) == most_rows
+    before, after = (reference_runner(rebuilt(each)) for each in (model_of(first_token), applied.model))
+    inputs = random_inputs(np.random.default_rng(0), applied.model)
+    np.testing.assert_allclose(after(inputs)[0], before(inputs)[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(("barred", "lanes"), [(0, 8), (1, 16), (2, 32)])
