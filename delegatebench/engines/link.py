@@ -10,7 +10,7 @@ import numpy as np
 from delegatebench.errors import error_type
 from delegatebench.model import Array
 from delegatebench.model.graph import Source
-from delegatebench.model.streaming import mapping_of, streamed
+from delegatebench.model.streaming import gathered, mapping_of
 from delegatebench.runtime.protocol import Message
 from delegatebench.runtime.runner import RuntimeFailure
 from delegatebench.runtime.service import RuntimeService
@@ -57,7 +57,7 @@ class Link(ABC):
         """Returns a small model, for the next request to carry. A large one is sent ahead of that."""
         if source.size <= MAX_MESSAGE_BYTES:
             return [np.frombuffer(source.as_bytes(), np.uint8)]
-        for number, piece in enumerate(streamed(source.parts)):
+        for number, piece in enumerate(gathered(source.parts)):
             self.ask("append", [np.frombuffer(piece, np.uint8)], is_first=number == 0)
         return []
 

@@ -29,6 +29,22 @@ def joined(parts: Iterable[bytes | memoryview]) -> bytes:
     return stream.getvalue()
 
 
+def gathered(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
+    """As `streamed`, but small parts are joined, for a reader that pays for each piece."""
+    pending = bytearray()
+    for piece in streamed(parts):
+        is_large = len(piece) >= PIECE_BYTES // 4
+        if pending and (is_large or len(pending) >= PIECE_BYTES):
+            yield memoryview(pending)
+            pending = bytearray()
+        if is_large:
+            yield piece
+        else:
+            pending += piece
+    if pending:
+        yield memoryview(pending)
+
+
 def streamed(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
     """The parts in small pieces. A mapped file's pages are dropped on the way, or all would stay resident."""
     resident = 0

@@ -326,8 +326,10 @@ def _are_equal(one: Quantization | None, other: Quantization | None) -> bool:
     return one.axis == other.axis and all(np.array_equal(*pair) for pair in pairs)
 
 
-def _values(affine: Quantization | None) -> tuple[list[float] | None, list[int] | None, int]:
-    return (affine.scales.tolist(), affine.zero_points.tolist(), affine.axis) if affine else (None, None, 0)
+def _values(affine: Quantization | None) -> tuple[Array | None, Array | None, int]:
+    if not affine:
+        return None, None, 0
+    return affine.scales.astype(np.float32), affine.zero_points.astype(np.int64), affine.axis
 
 
 def _sparsity(sparsity: Sparsity) -> Any:

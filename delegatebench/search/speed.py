@@ -24,16 +24,14 @@ class MeasuredTime:
         self, stopwatch: Stopwatch, original: Model, plans: Sequence[Plan], *, favours_fewer_nodes: bool
     ) -> None:
         self._stopwatch, self._original, self._favours = stopwatch, original, favours_fewer_nodes
-        self._before, self._count = Score.of(original, plans[0]), 0
+        self._before, self._timed = Score.of(original, plans[0]), list[tuple[Score, float]]()
 
     def cost(self, model: Model, plans: Sequence[Plan]) -> float:
         score = Score.of(model, plans[0])
         if score.fails_later and not self._before.fails_later:
             return _FAILS
-        self._count += 1
-        announce(f"Timing rewrites: candidate {self._count}")
         try:
-            time = 1 if model is self._original else self._stopwatch.ratio(model)
+            time = 1 if model is self._original else self._time(model, score)
         except EngineError:
             return _FAILS
         if self._favours:
@@ -41,6 +39,18 @@ class MeasuredTime:
                 _ALL_NODES * score.nodes / max(1, self._before.nodes) + _EXTRA_PARTITION * score.partitions
             )
         return time * LEAST_GAIN / LEAST_SPEED_UP
+
+    def _time(self, model: Model, score: Score) -> float:
+        if self._favours and self._stopwatch.is_slow:
+            # With more nodes and no less work than another, it could win only by the noise of a few runs.
+            plainer = (
+                time for other, time in self._timed if other.nodes < score.nodes and other.macs <= score.macs
+            )
+            if time := min(plainer, default=None):
+                return time
+        announce(f"Timing rewrites: candidate {len(self._timed) + 1}")
+        self._timed.append((score, time := self._stopwatch.ratio(model)))
+        return time
 
 
 class LeastWork(FullDelegation):

@@ -18,6 +18,7 @@ from delegatebench.targets.choice import timing_engine
 from delegatebench.targets.worker import Worker
 
 _SECS = 0.3  # For each side of a timing, and for a profile.
+_SLOW_SECS = 0.05
 _LEAST_PAIRS, _MOST_PAIRS = 2, 12
 _LEAST_RUNS, _MOST_RUNS = 3, 50
 
@@ -40,11 +41,17 @@ class Stopwatch(ExitStack):
             self._old, self._new = (
                 stack.enter_context(original.target.start(self._engine, config)) for _ in "ab"
             )
+            self.seconds = 0.0
             self._open(self._old, original.binding.model)
             if any(notice.code == codes.SOFTWARE_ADAPTER for notice in self._old.status().notices):
                 raise EngineUnavailableError(SOFTWARE_GPU)
             self.seconds = self._turn(self._old, 0)
             self.push(stack.pop_all())
+
+    @property
+    def is_slow(self) -> bool:
+        """So that few runs can be afforded, and a first one on the CPU is much like the others."""
+        return self.seconds > _SLOW_SECS
 
     def ratio(self, model: Model) -> float:
         """Its time over the original's."""
@@ -71,7 +78,9 @@ class Stopwatch(ExitStack):
     def _open(self, worker: Worker, model: Model, *, profile: bool = False) -> None:
         binding = with_model(self._binding, model)
         worker.open(self._engine, binding, input_values(binding), profile=profile)
-        if worker.driver.can.stay_resident:
+        if worker.driver.can.stay_resident and not (
+            self.is_slow and self._binding.config.delegate.runs_on_cpu
+        ):
             worker.invoke()
 
     def _turn(self, worker: Worker, secs: float) -> float:

@@ -41,7 +41,12 @@ def test_the_cheapest_mix_is_that_of_trying_all(seed):
 def test_few_probes_find_the_one_harmful_unit():
     truth, probed = [{STATIC: 1.0 if unit == 41 else 1e-5} for unit in range(64)], []
     costs = Costs([{STORED: 1, STATIC: 0.5}] * 64, {})
-    found = unit_errors(costs, lambda mix: probed.append(mix) or total(truth, mix), probes=20, allowed=0.01)
+
+    def probe(mixes):
+        probed.extend(mixes)
+        return [total(truth, mix) for mix in mixes]
+
+    found = unit_errors(costs, probe, probes=20, allowed=0.01)
     assert [unit for unit, own in enumerate(found) if own[STATIC] > 1e-3] == [41]
     assert len(probed) <= 20
 

@@ -1,6 +1,6 @@
 """The fastest candidate within an error: a mix for each layer, or int8 throughout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain as joined
@@ -114,10 +114,12 @@ class Mixing(Improving):
             sum(len(own.keys() - {Precision.STORED, Precision.WEIGHTS}) or 1 for own in self.costs.units),
         )
 
-        def probe(mix: Mix) -> float:
+        def probe(mixes: Sequence[Mix]) -> Iterator[float]:
             nonlocal done
-            advance("Measuring each layer's error", min(done := done + 1, expected), expected)
-            return trials.grader.error(self.placement.unchecked(fastest.quantizer, mix), samples)
+            models = (self.placement.unchecked(fastest.quantizer, mix) for mix in mixes)
+            for error in trials.grader.errors(models, samples):
+                advance("Measuring each layer's error", min(done := done + 1, expected), expected)
+                yield error
 
         return unit_errors(self.costs, probe, probes, self.allowed)
 

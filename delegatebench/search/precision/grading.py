@@ -1,8 +1,10 @@
 """How alike a candidate's outputs are to the original's, by the measure of `gate`."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 from delegatebench.config.binding import Binding
@@ -56,11 +58,28 @@ class Grader:
 
     def error(self, model: Model, indices: Sequence[int], activity: str = "") -> float:
         """1 less the similarity."""
+        return self._error(self._callers.model, model, indices, activity)
+
+    def errors(self, models: Iterable[Model], indices: Sequence[int]) -> Iterator[float]:
+        """Two at a time, since the original's worker is idle once it has answered these samples."""
+        own, spare = self._callers
+        callers = [own, spare] if own.engine == spare.engine else [own]
+        pending, threads = deque[Future[float]](), ThreadPoolExecutor(len(callers))
+        try:
+            for caller, model in zip(cycle(callers), models):
+                if len(pending) == len(callers):
+                    yield pending.popleft().result()
+                pending.append(threads.submit(self._error, caller, model, indices, ""))
+            yield from (each.result() for each in pending)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _error(self, caller: Caller, model: Model, indices: Sequence[int], activity: str) -> float:
         interface = self._interface(model)
         likeness = Likeness(interface, is_generated=False)
         exposed = exposed_interface(interface, likeness.behind)
         tensors = [tensor.index for tensor in exposed.model.entry.subgraph.outputs]
-        callers = Callers(self._callers.model, self._remembered)
+        callers = Callers(caller, self._remembered)
         for each in answers(callers, exposed, self._feed, indices, activity):
             likeness.add(dict(zip(tensors, zip(each.model, each.reference, strict=True), strict=True)))
         return BROKEN if (error := likeness.error) is None else error
