@@ -41,7 +41,7 @@ class Stopwatch(ExitStack):
             self._old, self._new = (
                 stack.enter_context(original.target.start(self._engine, config)) for _ in "ab"
             )
-            self.seconds = 0.0
+            self.seconds, self._is_resting = 0.0, False
             self._open(self._old, original.binding.model)
             if any(notice.code == codes.SOFTWARE_ADAPTER for notice in self._old.status().notices):
                 raise EngineUnavailableError(SOFTWARE_GPU)
@@ -55,6 +55,9 @@ class Stopwatch(ExitStack):
 
     def ratio(self, model: Model) -> float:
         """Its time over the original's."""
+        if self._is_resting:
+            self._open(self._old, self._binding.model)
+            self._is_resting = False
         self._open(self._new, model)
         pairs = min(_MOST_PAIRS, max(_LEAST_PAIRS, math.ceil(_SECS / self.seconds)))
         order, times = [self._new, self._old], {self._old: list[float](), self._new: list[float]()}
@@ -72,8 +75,10 @@ class Stopwatch(ExitStack):
         return self._new.profile(runs, runs * self.seconds)
 
     def rest(self) -> None:
-        """Frees the memory of the model that was timed last."""
+        """Frees the memory of both models, until the next timing."""
         self._new.driver.unload()
+        self._old.driver.unload()
+        self._is_resting = True
 
     def _open(self, worker: Worker, model: Model, *, profile: bool = False) -> None:
         binding = with_model(self._binding, model)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from delegatebench.config.binding import Binding
@@ -131,10 +131,11 @@ class Quantizing:
                 if costs
                 else Improving(trials, whole_mix(self.units) if self.units.is_whole else mix)
             )
-            outcome = self._accepted(finder, finish)
+            held_out = self.held_out if own.engine == "numpy" else partial(self._held_out, grader)
+            outcome = self._accepted(finder, finish, held_out)
             is_float = outcome.trial and set(outcome.trial.mix) <= {Precision.STORED, Precision.WEIGHTS}
             if may_stay and is_float and not is_much_smaller(outcome.model, self._binding.model):
-                outcome = Outcome(self._binding.model, None, self.held_out(self._binding.model))
+                outcome = Outcome(self._binding.model, None, held_out(self._binding.model))
             looser = _LOOSER * self.budget.error
             if isinstance(finder, Mixing) and finder.errors and 0 < looser < 0.5:
                 outcome = replace(outcome, looser=(round(1 - looser, 12), finder.within(_AIM * looser)))
@@ -150,9 +151,14 @@ class Quantizing:
 
     def held_out(self, model: Model) -> HeldOut:
         with self._grader(Subject(self._here, self._binding)) as grader:
-            return grader.held_out(model, self.split.held_out, needs_labels=self.budget.needs_labels)
+            return self._held_out(grader, model)
 
-    def _accepted(self, finder: Improving, finish: Callable[[Model], Model]) -> Outcome:
+    def _held_out(self, grader: Grader, model: Model) -> HeldOut:
+        return grader.held_out(model, self.split.held_out, needs_labels=self.budget.needs_labels)
+
+    def _accepted(
+        self, finder: Improving, finish: Callable[[Model], Model], held_out: Callable[[Model], HeldOut]
+    ) -> Outcome:
         """After a miss, the search aims lower by as much. Its last resort is the safest candidate."""
         budget, outcome = self.budget, None
         aim = budget.error * (1 if self.units.is_whole else _AIM)
@@ -162,7 +168,7 @@ class Quantizing:
                 continue
             model = finish(trial.model)
             outcome = Outcome(
-                model, trial, found := self.held_out(model), outcome.fall_backs + 1 if outcome else 0
+                model, trial, found := held_out(model), outcome.fall_backs + 1 if outcome else 0
             )
             if budget.is_met(found):
                 break
