@@ -1471,22 +1471,3 @@ case(
     heads_interleaved,
 )
 matches("attention.one_query")(partial(one_query, gives_keys=False))
-
-
-def masked_scores(g, depth=2, right_batch=6, shape=(2, 3, 8, 12), returns_scores=False):
-    is_adjoint = bool(g.n(0, 1))
-    shapes = (6, 8, depth), (right_batch, *((12, depth) if is_adjoint else (depth, 12)))
-    operands = (g.reshape(g.input(each), *each) for each in shapes)
-    scores = g.do(Op.BATCH_MATMUL, *operands, adj_y=is_adjoint)
-    masked = g.do(g.pick(Op.ADD, Op.MUL), g.reshape(scores, *shape), g.input((2, 1, 1, shape[-1])))
-    return [scores, masked] if returns_scores else masked
-
-
-case(
-    "matmul.regroup",
-    masked_scores,
-    partial(masked_scores, depth=8),
-    partial(masked_scores, right_batch=1),
-    partial(masked_scores, shape=(2, 3, 12, 8)),
-    partial(masked_scores, returns_scores=True),
-)

@@ -1,4 +1,4 @@
-"""The two products of attention: with one query, such as a class token's, and with a mask."""
+"""Attention with one query, such as a class token's. Its dense layers can run on a row for each head."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,6 @@ from delegatebench.rewrite.preconditions import NotApplicableError, recognise, r
 from delegatebench.rewrite.weights import as_stored, require_own_weights, restacked
 
 _MOST_COST = 0.5  # As a share of the MACs before.
-_MOST_RANK = 4  # GPU delegates take no more.
 
 
 class _Projection(NamedTuple):
@@ -125,24 +124,3 @@ def one_query(node: Node, draft: Draft) -> Tensor:
     require_own_weights(layer, draft)
     source = draft.reshape(layer.input(0), (batch, tokens, depth))
     return draft.reshape((_scores if gives_keys else _mixed)(left, source, found, draft), node.output.shape)
-
-
-@rewrite(
-    "matmul.regroup",
-    ops=[Op.ADD, Op.SUB, Op.MUL, Op.DIV],
-    pattern="BATCH_MATMUL with a large result, a RESHAPE of its batch axes, and arithmetic such as a mask",
-    replacement="RESHAPEs of its smaller operands, so that the result is not copied",
-    trigger=Trigger.SPEED,
-    any_size=True,
-)
-def regroup_batches(node: Node, draft: Draft) -> Tensor:
-    scores, other = node.present_inputs
-    result = draft.absorb_private(scores, Op.RESHAPE).input(0)
-    matmul = draft.absorb_private(result, Op.BATCH_MATMUL)
-    shape, before, operands = draft.shape(scores), draft.shape(result), matmul.present_inputs
-    recognise(shape[-2:] == before[-2:] and len(shape) <= _MOST_RANK)
-    recognise(result.size >= 2 * sum(each.size for each in operands))
-    require(all(draft.shape(each)[:-2] == before[:-2] for each in operands), "it broadcasts its batch axes")
-    regrouped = [draft.reshape(each, (*shape[:-2], *draft.shape(each)[-2:])) for each in operands]
-    product = draft.copy(matmul, regrouped, draft.tensor(scores))
-    return draft.copy(node, [product, other], draft.tensor(node.output))
