@@ -31,7 +31,7 @@ from delegatebench.targets.worker import Worker
 SHARE_OF_MIN_SECS = 0.1  # For two workers in a round. More pairs tell more than longer ones.
 MOST_TURNS = 12  # For each worker in a round.
 SHORTEST_TURN_SECS = 0.01
-BRIEF_SECS, LEAST_BRIEF_RUNS = 1.5, 8  # For each side, before the first look.
+BRIEF_SECS, LEAST_BRIEF_RUNS = 0.4, 8  # For each side, before the first look.
 MOST_UPSETS = 3  # Changes of a device's thermal state that a comparison outlasts.
 
 

@@ -76,18 +76,17 @@ def time_alone(
 
 
 def _until_settled(worker: Worker, sampling: Sampling) -> Timings:
-    """A first look, and the rest of the usual time only if the median still moves."""
-    started = time.perf_counter()
-    first = worker.sample(Budget(sampling.runs, SETTLING_SECS, sampling.max_secs))
-    spent = time.perf_counter() - started
-    if spent >= min(sampling.least_secs, sampling.max_secs) or has_settled(first.nanoseconds):
-        return first
-    rest = worker.sample(Budget(1, sampling.least_secs - spent, sampling.max_secs - spent))
-    return replace(
-        rest,
-        nanoseconds=np.concatenate([first.nanoseconds, rest.nanoseconds]),
-        own_nanoseconds=np.concatenate([first.own_nanoseconds, rest.own_nanoseconds]),
-    )
+    """A short look, and more of them up to the usual time while the median still moves."""
+    started, usual = time.perf_counter(), min(sampling.least_secs, sampling.max_secs)
+    so_far = worker.sample(Budget(sampling.runs, SETTLING_SECS, sampling.max_secs))
+    while (spent := time.perf_counter() - started) < usual and not has_settled(so_far.nanoseconds):
+        more = worker.sample(Budget(1, min(SETTLING_SECS, usual - spent), sampling.max_secs - spent))
+        so_far = replace(
+            more,
+            nanoseconds=np.concatenate([so_far.nanoseconds, more.nanoseconds]),
+            own_nanoseconds=np.concatenate([so_far.own_nanoseconds, more.own_nanoseconds]),
+        )
+    return so_far
 
 
 def add_profile(target: Target, observation: Observation, inputs: Sequence[Array]) -> None:

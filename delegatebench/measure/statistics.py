@@ -16,7 +16,7 @@ MAX_KEPT_SAMPLES = 10_000
 FEWEST_TO_JUDGE = 12
 NOISE_LIMIT = 0.15  # Interquartile range over median.
 DRIFT_LIMIT = 0.10  # Last third's median against the first's.
-SETTLED_WITHIN = 0.01  # The medians of all three thirds.
+SETTLED_WITHIN = 0.02  # The medians of all three thirds. Two processes differ by as much.
 
 
 def steady_state(nanoseconds: Array) -> dict[str, Any]:

@@ -172,27 +172,28 @@ def test_numpy_gets_a_brief_turn_unless_its_time_was_asked_for(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("flags", "drift", "least_secs"),
+    ("flags", "times", "least_secs"),
     [
-        ((), 1.005, [0.25]),
-        ((), 1.02, [0.25, 1]),
-        (("--min-secs", "1"), 1, [1]),
-        (("--min-secs", "0"), 2, [0]),
+        ((), [1000, 1000, 1015], [0.25]),
+        ((), [1000, 1000, 1030, *[1000] * 3], [0.25] * 2),
+        ((), range(1000, 2200, 100), [0.25] * 4),
+        (("--min-secs", "1"), [1000] * 3, [1]),
+        (("--min-secs", "0"), [1000, 1000, 2000], [0]),
     ],
 )
 def test_timing_stops_early_only_by_default_and_once_the_median_has_settled(
-    tmp_path, monkeypatch, flags, drift, least_secs
+    tmp_path, monkeypatch, flags, times, least_secs
 ):
     asked = []
 
     def sample(worker, budget):
         asked.append(budget.min_secs)
-        nanoseconds = np.repeat([1000, 1000, round(1000 * drift)], 20)
+        nanoseconds = np.repeat(times[3 * len(asked) - 3 : 3 * len(asked)], 20)
         return Timings(nanoseconds, nanoseconds, None, None)
 
     run_in_process(monkeypatch)
     monkeypatch.setattr(Worker, "sample", sample)
-    monkeypatch.setattr(single, "time", SimpleNamespace(perf_counter=lambda: 0))
+    monkeypatch.setattr(single, "time", SimpleNamespace(perf_counter=lambda: sum(asked)))
     model = saved(cases.side_branch(), tmp_path)
     (result,) = cli_json("run", model, "--engine", "litert", "--warmup", "0", *flags)["results"]
     assert (asked, result["measurements"][0]["runs"]) == (least_secs, 60 * len(least_secs))
