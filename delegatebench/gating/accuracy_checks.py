@@ -19,15 +19,17 @@ from delegatebench.verify.criteria import (
     MIN_SIMILARITY_FLOAT,
     MIN_SIMILARITY_QUANTIZED,
     MOST_GAIN,
+    REARRANGED_ERROR,
 )
 from delegatebench.verify.fidelity.classes import ClassTally
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.likeness import has_another_end
-from delegatebench.verify.fidelity.weights import have_same_weights
+from delegatebench.verify.fidelity.weights import have_same_weights, may_be_rearranged
 
 ACCURACY, CLOSE = "max_accuracy_drop", "outputs_close"
 _GIVE_LABELS = "Give labelled data, with --data and --labels, to check its accuracy"
 _FIND_THE_LAYER = "`accuracy MODEL --reference FLOAT.tflite --data ...` finds the layers to blame."
+_OTHER_WEIGHTS = "its weights changed. Only data tells a retrained model from a damaged one. Give --data"
 
 
 def accuracy_checks(trial: Trial) -> list[Check]:
@@ -40,7 +42,7 @@ def accuracy_checks(trial: Trial) -> list[Check]:
         trial.has_the_data and counts_labels and (ACCURACY in limits.in_force or bool(limits.labels))
     )
     name, has_data = ACCURACY if wants_accuracy else CLOSE, bool(trial.side.dataset)
-    is_asked = wants_accuracy or limits.min_similarity is not None
+    is_asked, must_be_exact = wants_accuracy or limits.min_similarity is not None, False
     try:
         feed = feed_of(subject.binding) if subject else None
         if feed and counts_labels and ClassTally(feed.binding, feed).labels:
@@ -57,17 +59,21 @@ def accuracy_checks(trial: Trial) -> list[Check]:
         if name == CLOSE and any(map(draws_unseeded, subject.binding.reachable_nodes)):
             return [Check.unmade(name, "the model draws unseeded random numbers", is_asked=is_asked)]
         has_same_weights = have_same_weights(subject.binding, former.binding)
-        if not (has_same_weights or has_data or is_asked):
-            why = "its weights changed. Only data tells a retrained model from a damaged one. Give --data"
-            return [_not_compared(name, why, is_asked=False, is_expected=True)]
+        must_be_exact = not (has_same_weights or has_data or is_asked)
+        if must_be_exact and not (_noise_shows(trial) and may_be_rearranged(subject.binding, former.binding)):
+            return [_not_compared(name, _OTHER_WEIGHTS, is_asked=False, is_expected=True)]
         found, notices = measure_closeness(
             subject, former, needs_labels=name == ACCURACY, counts_labels=counts_labels
         )
+        if must_be_exact and not _is_within_rounding(found):
+            return [_not_compared(name, _OTHER_WEIGHTS, is_asked=False, is_expected=True)]
     except DelegateBenchError as error:
         # Data asks for this check. Another interface has a check of its own, which the user can accept.
         is_excused = isinstance(error, UsageError) or CLOSE in limits.accept
         is_asked |= has_data and (isinstance(error, InputError) or not is_excused)
-        return [_not_compared(name, Failure.of(error), is_asked=is_asked, is_expected=has_data)]
+        return [
+            _not_compared(name, Failure.of(error), is_asked=is_asked, is_expected=has_data or must_be_exact)
+        ]
     trial.closeness = found = with_predicted_fault(found, trial.side, trial.former)
     trial.notices += notices
     outputs, checks = list(found.outputs), []
@@ -85,6 +91,19 @@ def accuracy_checks(trial: Trial) -> list[Check]:
         limit = limits.min_similarity or _default_limit(found, subject.binding, former.binding)
         checks.append(_closeness(trial, found, outputs, limit, is_retrained=not has_same_weights))
     return checks
+
+
+def _noise_shows(trial: Trial) -> bool:
+    """An output that generated inputs do not move, such as an empty list of detections, proves nothing."""
+    outputs = trial.inspected.outputs if trial.inspected else None
+    return bool(outputs) and all(
+        each.constant is None and each.follows_input is not False for each in outputs or ()
+    )
+
+
+def _is_within_rounding(found: Closeness) -> bool:
+    errors = (found.distance, found.output_distance)
+    return all(error is not None and error <= REARRANGED_ERROR for error in errors)
 
 
 def _not_compared(name: str, why: str | Failure, *, is_asked: bool, is_expected: bool) -> Check:

@@ -24,7 +24,7 @@ class Attempt(Record):
 
     layers: dict[str, int]  # How many have each precision.
     methods: tuple[str, ...]
-    int8_macs: float  # The share of the model's MACs that are computed in int8.
+    int8_macs: float  # The share of the model's MACs in layers that compute in int8.
     similarity: float  # On the validation samples.
     speed_up: float | None  # Null: it was not timed.
     size_bytes: int

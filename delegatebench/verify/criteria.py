@@ -55,6 +55,9 @@ MIN_SIMILARITY_FLOAT = _figure(
 MIN_SIMILARITY_QUANTIZED = _figure(
     "Similarity without data, quantized", "The same, where either is quantized", 0.85, "at least {:g}"
 )
+REARRANGED_ERROR = _figure(
+    "Rearranged weights", "Another graph with other weights, without data", 1e-3, "a relative error of {:g}"
+)
 MOST_GAIN = _figure(
     "Gain", "Scores or an embedding that are alike but for their size", 1.25, "inconclusive past {:g} times"
 )

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from delegatebench.model import Op
+from delegatebench.model import DType, Op
 from delegatebench.model.builder import GraphBuilder
 from tests.support.accuracy import cnn_ranges, write_example
 from tests.support.cli import cli, cli_json, saved, unwrapped
@@ -63,6 +63,38 @@ def test_retrained_weights_pass_without_data_and_need_labels_with_it(tmp_path):
     )
     report = gate(retrained, *LABELLED, "--max-accuracy-drop", "10%")
     assert (statuses(report)["max_accuracy_drop"], "accuracy" in report["checked"]) == ("pass", True)
+
+
+def two_layers(directory, name, *, is_merged, bias=0.0, row=0.0, floor=-1e9):
+    """A lookup and two linear layers, which one layer can stand for."""
+    rng, graph = np.random.default_rng(0), GraphBuilder()
+    table, first, second = (
+        rng.normal(size=shape).astype(np.float32) for shape in [(2000, 1), (8, 4), (6, 8)]
+    )
+    table[-1] += row
+    ids = graph.input((4,), DType.INT32)
+    values = graph.op(Op.RESHAPE, [graph.op(Op.GATHER, [graph.constant(table), ids]), graph.constant([1, 4])])
+    for weights in [second @ first + bias] if is_merged else [first, second + bias]:
+        values = graph.op(Op.FULLY_CONNECTED, [values, graph.constant(weights), None])
+    return saved(graph.model(graph.op(Op.MAXIMUM, [values, graph.constant(floor)])), directory, name)
+
+
+@pytest.mark.parametrize(
+    ("change", "floor", "status"),
+    [
+        ({"is_merged": True}, -1e9, "pass"),
+        ({"is_merged": True, "bias": 0.05}, -1e9, "inconclusive"),
+        ({"is_merged": True, "row": 500.0}, -1e9, "inconclusive"),
+        ({"is_merged": True, "bias": 0.05}, 1e9, "inconclusive"),
+        ({"is_merged": False, "bias": 1e-4}, -1e9, "inconclusive"),
+    ],
+    ids=["rearranged", "damaged", "an unread row", "a silent output", "the same graph"],
+)
+def test_rearranged_weights_pass_without_data_only_if_noise_shows_them_exact(tmp_path, change, floor, status):
+    old = two_layers(tmp_path, "old.tflite", is_merged=False, floor=floor)
+    new = two_layers(tmp_path, "new.tflite", floor=floor, **change)
+    report = cli_json("gate", new, "--baseline", old, "--max-slowdown", "off", "--accept", "interface")
+    assert statuses(report)["outputs_close"] == status
 
 
 def test_with_labels_accuracy_may_drop_by_one_point():

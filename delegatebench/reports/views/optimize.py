@@ -78,7 +78,10 @@ def _facts(report: OptimizeReport) -> Iterator[tuple[str, Line]]:
         yield from _outputs(report)
     if chosen := next((each for each in report.attempts if each.is_chosen), None):
         methods = f"; with {', '.join(chosen.methods)}" if chosen.methods else ""
-        yield "Precision", f"{_mix(chosen)}; {percent(chosen.int8_macs)} of the MACs in int8{methods}"
+        yield (
+            "Precision",
+            f"{_mix(chosen)}; {percent(chosen.int8_macs)} of the MACs are in int8 layers{methods}",
+        )
     if report.later_rewrites:
         yield "Then rewritten", ", ".join(report.later_rewrites)
     if chosen and report.trade_off:
@@ -152,7 +155,7 @@ def _trade_off(min_similarity: float, other: Attempt, chosen: Attempt) -> str:
     flag = f"--min-similarity {min_similarity:g}"
     if other == chosen:
         return f"{flag} would win nothing more"
-    gain = f"put {percent(other.int8_macs)} of the MACs in int8"
+    gain = f"put {percent(other.int8_macs)} of the MACs in int8 layers"
     if other.speed_up and chosen.speed_up:
         gain = f"be about {other.speed_up / chosen.speed_up:.2f} times as fast as this"
     return f"{flag} would {gain}, in {scaled(other.size_bytes, 'B')}"

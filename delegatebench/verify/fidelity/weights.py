@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
 
 import numpy as np
 
+from delegatebench.analysis.op_groups import LOOKUPS
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.checking import extents
 from delegatebench.kernels.quantization import integer_limits
@@ -127,13 +128,14 @@ def _are_same(ours: Weights, theirs: Weights) -> bool:
     return False
 
 
-def _trained(binding: Binding) -> list[Weights]:
+def _trained(binding: Binding, only: Container[Op] | None = None) -> list[Weights]:
     """Single numbers are settings, such as an epsilon."""
     graphs = binding.model.reachable_from(binding.entry.subgraph.index)
     found = {
         weights.tensor: weights
         for graph in graphs
         for node in graph.nodes
+        if only is None or node.op in only
         for weights in node_weights(graph, node).values()
     }
     return [weights for tensor, weights in found.items() if tensor.size > 1]
@@ -145,6 +147,14 @@ def have_same_weights(model: Binding, reference: Binding) -> bool:
     if not (ours or theirs):
         return _ops(model) == _ops(reference)
     return bool(ours and theirs) and _all_found(ours, theirs) and _all_found(theirs, ours)
+
+
+def may_be_rearranged(model: Binding, reference: Binding) -> bool:
+    """Whether a rewrite could explain other weights. Tables must stay, since a few inputs read few rows."""
+    sides = (model, reference)
+    ours, theirs = ((_ops(side), [weights.shape for weights in _trained(side)]) for side in sides)
+    our_tables, their_tables = (_trained(side, LOOKUPS) for side in sides)
+    return ours != theirs and _all_found(our_tables, their_tables) and _all_found(their_tables, our_tables)
 
 
 def _all_found(wanted: Sequence[Weights], among: Sequence[Weights]) -> bool:
