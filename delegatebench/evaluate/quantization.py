@@ -46,7 +46,7 @@ _GENERATED = Notice(
 _OTHER_WEIGHTS = Notice(
     codes.OTHER_WEIGHTS,
     "Some weights differ from the reference's by more than quantization explains. If the model was trained "
-    "further, its layers differ for that reason too.",
+    "further, or its channels were rescaled as by `optimize`, its layers differ for that reason too.",
 )
 
 

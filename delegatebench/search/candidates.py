@@ -135,6 +135,11 @@ class Search:
             return whole
         return self.best() if self._may_hide_a_gain(whole) else None
 
+    def cures(self, candidate: Candidate) -> bool:
+        """Then it may be slower: the time of a model that gives wrong results is nothing to keep."""
+        pairs = zip(self.before, candidate.plans, strict=True)
+        return any(old.later_failures() and not new.later_failures() for old, new in pairs)
+
     def _may_hide_a_gain(self, whole: Candidate) -> bool:
         """Fewer rewrites cannot win where all of them together leave every plan as it was."""
         return whole.cost == math.inf or list(map(_standing, whole.plans)) != list(

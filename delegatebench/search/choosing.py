@@ -29,18 +29,13 @@ class Chooser:
             if self.is_raced:
                 model, is_software = self.search.model_of(candidate), self.prover.is_software
                 self.races = races_against(self.prover.subjects, model, is_software=is_software)
-            if not (why := slowdown(self.races)) or self._cures(candidate):
+            if not (why := slowdown(self.races)) or self.search.cures(candidate):
                 return candidate
             kinds = candidate.kinds
             self._roll_back(kinds[0] if kinds else None, why)
             candidate = self.search.best(kinds[1:]) if kinds else None
         self.races.clear()
         return None
-
-    def _cures(self, candidate: Candidate) -> bool:
-        """The time of a model that gives wrong results is nothing to keep."""
-        pairs = zip(self.search.before, candidate.plans, strict=True)
-        return any(old.later_failures() and not new.later_failures() for old, new in pairs)
 
     def _proven(self, candidate: Candidate) -> Candidate | None:
         best: Candidate | None = candidate

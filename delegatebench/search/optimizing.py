@@ -64,6 +64,7 @@ class Optimizer(ExitStack):
         self._needs_int8 = config.delegate.integer_only and not self._left_out
         self._must_change = self._needs_int8 or self._changes_io or bool(goal.frozen)
         self._stopwatch: Stopwatch | None = None
+        self._cure: Model | None = None  # The rewritten model, if it ends a predicted failure.
 
     def run(self, path: Path | None) -> tuple[Model, OptimizeReport]:
         self._check()
@@ -76,17 +77,19 @@ class Optimizer(ExitStack):
             must_change=bool(self.goal.frozen),
             is_last=is_last,
         )
+        rewritten = findings.model
+        self._cure = rewritten if findings.chosen and findings.search.cures(findings.chosen) else None
         if self.goal.frozen and not findings.chosen:
             self.fields["missed"] = (
                 f"its sizes cannot be fixed: {'; '.join(each.why for each in findings.rolled_back)}"
             )
             model = self.goal.model
         elif is_last:
-            if not self._must_change and (why := self._no_win(findings, findings.model)):
+            if not self._must_change and (why := self._no_win(findings, rewritten)):
                 self._roll_back(findings, why)
             self._note_most_speed_up(model := findings.model)
         else:
-            model = self._within_budget(findings)
+            model = self._within_budget(findings, rewritten)
         if not findings.races:
             self.fields["why_not_timed"] = why_not_timed
         self.notices += (
@@ -141,6 +144,8 @@ class Optimizer(ExitStack):
         return None
 
     def _no_win(self, findings: Findings, model: Model) -> str | None:
+        if model is self._cure:
+            return None
         ratios = [race.ratio.estimate for race in findings.races.values() if race.ratio]
         if ratios and min(ratios) > 1 - _LEAST_WIN and not is_much_smaller(model, self.goal.model):
             return f"the model took {ratios[0]:.2f} times as long, which is no clear win"
@@ -153,9 +158,9 @@ class Optimizer(ExitStack):
             costing = Costing(uncalibrated(model, units), Placement(binding), self._stopwatch)
             self.fields["most_speed_up"] = 1 / costing.time_of(costing.costs())
 
-    def _within_budget(self, findings: Findings) -> Model:
+    def _within_budget(self, findings: Findings, rewritten: Model) -> Model:
         """The first of ever safer models that meets the budget, drops in, and is no slower."""
-        for model, found in self._finalists(findings):
+        for model, found in self._finalists(rewritten):
             self.fields |= {
                 "min_similarity": self.budget.min_similarity,
                 "max_accuracy_drop": self.budget.accuracy_drop if found.closeness.accuracy else None,
@@ -174,12 +179,16 @@ class Optimizer(ExitStack):
         self._roll_back(findings)
         return self.goal.model
 
-    def _finalists(self, findings: Findings) -> Iterator[tuple[Model, HeldOut]]:
-        rewritten = findings.model
+    def _finalists(self, rewritten: Model) -> Iterator[tuple[Model, HeldOut]]:
         if not self._quantizes:
             model = self._with_io(rewritten)
             subject = replace(self._original, binding=with_model(self._original.binding, model))
-            yield model, HeldOut(*measure_closeness(subject, self._original))
+            truth = self._original
+            if self._cure:  # Under this config, the original is wrong.
+                truth = replace(
+                    truth, binding=replace(truth.binding, config=on_default_delegate(truth.config))
+                )
+            yield model, HeldOut(*measure_closeness(subject, truth))
             return
         search = self._quantizing(rewritten)
         outcome = search.run(self._for_the_backend if self._needs_int8 else lambda model: model)
@@ -237,7 +246,7 @@ class Optimizer(ExitStack):
         findings.races = races_against(
             originals[: None if findings.chosen else 1], model, is_software=not self._stopwatch
         )
-        return slowdown(findings.races)
+        return None if model is self._cure else slowdown(findings.races)
 
     def _roll_back(self, findings: Findings, why: str | None = None) -> None:
         findings.chosen, findings.races = None, {}

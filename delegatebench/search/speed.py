@@ -16,7 +16,7 @@ from delegatebench.search.stopwatch import Stopwatch
 LEAST_SPEED_UP = 0.005  # For each kind of rewrite.
 # As shares of the time. Once its layers are in int8, a model's other nodes count for several times as much.
 _ALL_NODES, _EXTRA_PARTITION = 0.1, 0.015
-_FAILS = 100
+_FAILS, _UNCURED = 100, 10  # Each costs more than any time.
 
 
 class MeasuredTime:
@@ -38,7 +38,8 @@ class MeasuredTime:
             time += (
                 _ALL_NODES * score.nodes / max(1, self._before.nodes) + _EXTRA_PARTITION * score.partitions
             )
-        return time * LEAST_GAIN / LEAST_SPEED_UP
+        uncured = sum(bool(plan.later_failures()) for plan in plans) / len(plans)
+        return time * LEAST_GAIN / LEAST_SPEED_UP + _UNCURED * uncured
 
     def _time(self, model: Model, score: Score) -> float:
         if self._favours and self._stopwatch.is_slow:

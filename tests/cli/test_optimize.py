@@ -12,6 +12,7 @@ from delegatebench.model.samples import tiny_cnn, upsampler
 from delegatebench.results.interface import interface_of
 from delegatebench.search.precision.grading import Grader
 from delegatebench.search.stopwatch import Stopwatch
+from tests.backends.xnnpack.cases import scaled_sum
 from tests.support import networks
 from tests.support.accuracy import write_example
 from tests.support.cli import cli, cli_json, saved, unwrapped
@@ -177,6 +178,14 @@ def test_a_result_that_the_race_shows_to_be_slower_is_not_kept(monkeypatch):
     result = db.optimize(uneven_block(), data=photos(), min_similarity=0.9)
     assert result.model is result.original
     assert "the model took longer" in str(result)
+
+
+@pytest.mark.parametrize("data", [None, np.random.default_rng(0).random((48, 2, 3), np.float32)])
+def test_a_predicted_wrong_result_is_cured_although_that_is_slower(clock, data):
+    clock.other = 1
+    result = db.optimize(scaled_sum(), config={"backend": "xnnpack", "options": {"flags": 7}}, data=data)
+    assert [each.id for each in result.report.rewrites] == ["sum.apart"]
+    assert result.report.ok
 
 
 def test_a_gpu_gets_no_int8():
