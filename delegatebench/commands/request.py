@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -118,10 +119,6 @@ class Request(ExitStack):
             self.writes,
         )
 
-    @property
-    def sets_loop(self) -> bool:
-        return bool(self._given.keys() & {"runs", "warmup", "min_secs", "max_secs"})
-
     def configs(self, model: Model, source: ConfigSource, *, all_by_default: bool = False) -> list[Config]:
         """A config for each signature that the command covers."""
         config = self.overrides.config(source)
@@ -154,7 +151,8 @@ class Request(ExitStack):
             )
         for engine in engines:
             refuse_unknown_engine(engine)
-        here = Target(engines, timeout, bool(given.get("allow_library")))
+        is_loop_set = bool(given.keys() & {"runs", "warmup", "min_secs", "max_secs"})
+        here = Target(engines, timeout, bool(given.get("allow_library")), is_loop_set)
         there = [given.get(f"device_{name}") for name in ("python", "binary", "cores")]
         if "device" not in given:
             if any(there):
@@ -165,7 +163,8 @@ class Request(ExitStack):
         device = DeviceRequest(
             given["device"], there[0], there[1], there[2], engines, timeout, here.allow_library
         )
-        return self.enter_context(device_target(self.enter_context(closing(connect(device))), device))
+        found = self.enter_context(device_target(self.enter_context(closing(connect(device))), device))
+        return replace(found, is_loop_set=is_loop_set)
 
     def noting_unused(self, report: Reported) -> Reported:
         """For a command that had only saved results: the report, with a warning if flags asked for more."""

@@ -30,9 +30,7 @@ def run(
             raise UsageError("--save-outputs and --trace are for one signature. Name it with --signature.")
 
         def job(subject: Subject) -> Report:
-            report, found = run_subject(
-                subject, offer_fix_if_quick, profile=profile, is_loop_set=request.sets_loop
-            )
+            report, found = run_subject(subject, offer_fix_if_quick, profile=profile)
             outputs.append(found)
             return report
 

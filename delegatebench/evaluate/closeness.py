@@ -8,6 +8,7 @@ from delegatebench.evaluate.sequence import TwoSequences, shows_in_a_sequence
 from delegatebench.evaluate.subject import Subject
 from delegatebench.evaluate.survey import Survey
 from delegatebench.inputs.feeds import dataset_of
+from delegatebench.inputs.generators import Amplified
 from delegatebench.notices import Notice
 from delegatebench.results.scores import Closeness, DataInfo, least_alike
 from delegatebench.verify.fidelity.interface import Interface
@@ -17,6 +18,7 @@ from delegatebench.verify.fidelity.outputs import OutputTally
 GENERATED_SAMPLES = 8
 MEASURED_SAMPLES = 64  # Of data without labels.
 GENERATED_STEPS, MEASURED_STEPS = 16, 64
+_GAINS = (1, 16, 256)
 
 
 def measure_closeness(
@@ -35,6 +37,20 @@ def measure_closeness(
     with start_callers(subject, former) as callers:
         survey.run(callers, None if is_labelled else MEASURED_SAMPLES, needs_labels=needs_labels)
     return surveyed(subject, former, survey), [*survey.notices, *(survey.inputs.notices if dataset else ())]
+
+
+def agree_at_every_scale(subject: Subject, former: Subject, most_error: float) -> bool:
+    """On generated inputs of several sizes, since a float model seldom says which it expects."""
+    interface = Interface.of(subject.binding, former.binding)
+    feed = shared_feed(interface, None, GENERATED_SAMPLES)
+    with start_callers(subject, former) as callers:
+        for gain in _GAINS:
+            survey = Survey(interface, Amplified(feed, gain))
+            survey.run(callers)
+            found = surveyed(subject, former, survey)
+            if any(error is None or error > most_error for error in (found.distance, found.output_distance)):
+                return False
+    return True
 
 
 def surveyed(subject: Subject, former: Subject, survey: Survey) -> Closeness:

@@ -6,7 +6,7 @@ from typing import Any
 from delegatebench.analysis.costs import weight_tensors
 from delegatebench.backends.rules import Scope
 from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config
+from delegatebench.config.schema import Config, Partitioning
 from delegatebench.inputs.calls import calls_are_independent
 from delegatebench.model import Node, Subgraph, Tensor
 from delegatebench.model.editing import Excerpt, is_data
@@ -52,8 +52,8 @@ def is_needed_after(graph: Subgraph, tensor: Tensor, last: Node) -> bool:
 
 
 def held_back(engine: str, binding: Binding) -> set[int]:
-    """Nodes that the rules accept, and that the emulated delegate does not run."""
-    if engine != "numpy":
+    """Nodes that the rules accept, and that the delegate does not run. A real one obeys only the config."""
+    if engine != "numpy" and binding.config.partitioning == Partitioning():
         return set()
     plan, index = predict(binding, advise=False), binding.entry.subgraph.index
     nodes = next(graph.nodes for graph in plan.subgraphs if graph.index == index)

@@ -6,14 +6,14 @@ from contextlib import nullcontext, suppress
 from delegatebench import codes
 from delegatebench.backends.options import Where
 from delegatebench.config.binding import Binding
-from delegatebench.config.schema import Config, Sampling
+from delegatebench.config.schema import Config
 from delegatebench.errors import EngineError, MemoryLimitError, UnsupportedOpError
 from delegatebench.evaluate.checker import check_outputs, is_reference, keep_reference
 from delegatebench.evaluate.foreseen import weigh_prediction
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.calls import Calls, call_inputs
 from delegatebench.measure.observation import Observation
-from delegatebench.measure.single import add_profile, time_alone, time_briefly
+from delegatebench.measure.single import add_profile, may_be_brief, time_alone, time_briefly
 from delegatebench.model import Array
 from delegatebench.notices import Notice
 from delegatebench.partitioning.plan import Plan
@@ -31,17 +31,11 @@ def run_subject(
     offer_fix: Callable[[Binding, Plan | None], Offer | None],
     *,
     profile: bool,
-    is_loop_set: bool,
 ) -> tuple[Report, Sequence[Array] | None]:
-    """The report and the headline engine's outputs. Bad input is raised; an engine's failure is recorded.
-
-    `is_loop_set` says that flags gave the timing loop's settings, even if as their defaults.
-    """
+    """The report and the headline engine's outputs. Bad input is raised; an engine's failure is recorded."""
     target, binding, config = subject.target, subject.binding, subject.config
     engines = run_engines(target, config)
-    usual = (Sampling(seed=config.benchmark.seed, min_secs=secs) for secs in (None, Sampling().least_secs))
-    is_loop_set |= config.benchmark not in usual
-    is_brief = len(engines.names) > 1 and not (target.engines or is_loop_set)
+    is_brief = len(engines.names) > 1 and not target.engines and may_be_brief(target, config.benchmark)
     observations, skipped, notices = [], None, list(engines.notices)
     with target.start(engines.names[0], config) as shared:
         # The processes start while we predict, and are ready before anything is timed.

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from delegatebench.config.binding import Binding
 from delegatebench.errors import DelegateBenchError, InputError, UsageError
 from delegatebench.evaluate.checker import draws_unseeded
-from delegatebench.evaluate.closeness import measure_closeness
+from delegatebench.evaluate.closeness import agree_at_every_scale, measure_closeness
 from delegatebench.evaluate.foreseen import with_predicted_fault
+from delegatebench.evaluate.subject import Subject
 from delegatebench.gating.output_checks import VALID
 from delegatebench.gating.trial import IDENTICAL, Trial
 from delegatebench.inputs.feeds import feed_of
@@ -29,7 +30,6 @@ from delegatebench.verify.fidelity.weights import have_same_weights, may_be_rear
 ACCURACY, CLOSE = "max_accuracy_drop", "outputs_close"
 _GIVE_LABELS = "Give labelled data, with --data and --labels, to check its accuracy"
 _FIND_THE_LAYER = "`accuracy MODEL --reference FLOAT.tflite --data ...` finds the layers to blame."
-_OTHER_WEIGHTS = "its weights changed. Only data tells a retrained model from a damaged one. Give --data"
 
 
 def accuracy_checks(trial: Trial) -> list[Check]:
@@ -42,7 +42,7 @@ def accuracy_checks(trial: Trial) -> list[Check]:
         trial.has_the_data and counts_labels and (ACCURACY in limits.in_force or bool(limits.labels))
     )
     name, has_data = ACCURACY if wants_accuracy else CLOSE, bool(trial.side.dataset)
-    is_asked, must_be_exact = wants_accuracy or limits.min_similarity is not None, False
+    is_asked, is_expected = wants_accuracy or limits.min_similarity is not None, has_data
     try:
         feed = feed_of(subject.binding) if subject else None
         if feed and counts_labels and ClassTally(feed.binding, feed).labels:
@@ -59,21 +59,18 @@ def accuracy_checks(trial: Trial) -> list[Check]:
         if name == CLOSE and any(map(draws_unseeded, subject.binding.reachable_nodes)):
             return [Check.unmade(name, "the model draws unseeded random numbers", is_asked=is_asked)]
         has_same_weights = have_same_weights(subject.binding, former.binding)
-        must_be_exact = not (has_same_weights or has_data or is_asked)
-        if must_be_exact and not (_noise_shows(trial) and may_be_rearranged(subject.binding, former.binding)):
-            return [_not_compared(name, _OTHER_WEIGHTS, is_asked=False, is_expected=True)]
+        is_expected |= not has_same_weights
+        if not (has_same_weights or has_data or is_asked or _is_only_rearranged(trial, subject, former)):
+            why = "its weights changed. Only data tells a retrained model from a damaged one. Give --data"
+            return [_not_compared(name, why, is_asked=False, is_expected=True)]
         found, notices = measure_closeness(
             subject, former, needs_labels=name == ACCURACY, counts_labels=counts_labels
         )
-        if must_be_exact and not _is_within_rounding(found):
-            return [_not_compared(name, _OTHER_WEIGHTS, is_asked=False, is_expected=True)]
     except DelegateBenchError as error:
         # Data asks for this check. Another interface has a check of its own, which the user can accept.
         is_excused = isinstance(error, UsageError) or CLOSE in limits.accept
         is_asked |= has_data and (isinstance(error, InputError) or not is_excused)
-        return [
-            _not_compared(name, Failure.of(error), is_asked=is_asked, is_expected=has_data or must_be_exact)
-        ]
+        return [_not_compared(name, Failure.of(error), is_asked=is_asked, is_expected=is_expected)]
     trial.closeness = found = with_predicted_fault(found, trial.side, trial.former)
     trial.notices += notices
     outputs, checks = list(found.outputs), []
@@ -93,17 +90,15 @@ def accuracy_checks(trial: Trial) -> list[Check]:
     return checks
 
 
-def _noise_shows(trial: Trial) -> bool:
+def _is_only_rearranged(trial: Trial, subject: Subject, former: Subject) -> bool:
     """An output that generated inputs do not move, such as an empty list of detections, proves nothing."""
-    outputs = trial.inspected.outputs if trial.inspected else None
-    return bool(outputs) and all(
-        each.constant is None and each.follows_input is not False for each in outputs or ()
+    outputs = (trial.inspected and trial.inspected.outputs) or ()
+    return (
+        bool(outputs)
+        and all(each.constant is None and each.follows_input is not False for each in outputs)
+        and may_be_rearranged(subject.binding, former.binding)
+        and agree_at_every_scale(subject, former, REARRANGED_ERROR)
     )
-
-
-def _is_within_rounding(found: Closeness) -> bool:
-    errors = (found.distance, found.output_distance)
-    return all(error is not None and error <= REARRANGED_ERROR for error in errors)
 
 
 def _not_compared(name: str, why: str | Failure, *, is_asked: bool, is_expected: bool) -> Check:

@@ -36,6 +36,23 @@ class Faded(Feed):
         return inputs
 
 
+class Amplified(Feed):
+    """Another feed with larger float signals. A model that takes pixels of 0..255 hardly answers -1..1."""
+
+    def __init__(self, feed: Feed, gain: float) -> None:
+        super().__init__(feed.binding, len(feed))
+        self._feed, self._gain = feed, gain
+
+    def stored(self, index: int) -> list[Array]:
+        fixed = self.binding.given.keys() | mask_positions(self.binding)
+        return [
+            np.asarray(value * self._gain, value.dtype)
+            if value.dtype.kind == "f" and n not in fixed
+            else value
+            for n, value in enumerate(self._feed.stored(index))
+        ]
+
+
 class Spiked(Feed):
     """One sample with these values, such as NaN, somewhere in each float input; none without one."""
 

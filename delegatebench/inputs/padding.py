@@ -35,6 +35,17 @@ def mask_positions(binding: Binding) -> set[int]:
     return {position for position, padding in found.items() if padding.within is not None}
 
 
+def with_padded_masks(binding: Binding, values: list[Array], sample: int) -> list[Array] | None:
+    """The same sample as a shorter sequence. None if it has no mask, or is padded already."""
+    result = list(values)
+    for position, padding in paddings(binding.prepared.model, binding.entry).items():
+        if padding.within is not None:
+            if np.any(values[position] != _like(binding, position, values[position], padding.within)):
+                return None
+            result[position] = _padded_sequence(binding, position, values[position], padding, sample)
+    return result if mask_positions(binding) else None
+
+
 def _padded_sequence(
     binding: Binding, position: int, value: Array, padding: PaddedValues, sample: int
 ) -> Array:

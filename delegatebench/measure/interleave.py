@@ -19,6 +19,7 @@ from delegatebench.errors import EngineError, ThermalError
 from delegatebench.inputs.values import input_values
 from delegatebench.measure.observation import Observation, TimedProcess
 from delegatebench.measure.ratio import FIRST_LOOK, LOOKS, deciding_ratio
+from delegatebench.measure.single import may_be_brief
 from delegatebench.measure.statistics import thermal_notices
 from delegatebench.model import Array
 from delegatebench.notices import Notice
@@ -63,7 +64,7 @@ def interleave(
     sampling = observations[-1].binding.config.benchmark
     inputs = {each: input_values(each.binding) for each in observations}
     deadline = deadline or time.monotonic() + sampling.max_secs
-    is_brief &= sampling == Sampling(seed=sampling.seed)
+    is_brief &= may_be_brief(target, sampling)
     notices, upsets = [], 0
     while (number := len(observations[0].processes) + 1) <= most_rounds:
         if not _steady_round(

@@ -40,6 +40,11 @@ def time_briefly(worker: Worker, observation: Observation, calls: Calls) -> list
     return list(observation.notices)
 
 
+def may_be_brief(target: Target, sampling: Sampling) -> bool:
+    """Not if the user said how long to time."""
+    return not target.is_loop_set and sampling == Sampling(seed=sampling.seed)
+
+
 def time_alone(
     target: Target, observation: Observation, calls: Calls, worker: Worker | None = None
 ) -> list[Notice]:
@@ -54,7 +59,7 @@ def time_alone(
         worker.warm_up(Budget(sampling.warmup, max_secs=sampling.max_secs))
         if target.timeout and target.timeout <= (least := min(sampling.least_secs, sampling.max_secs)):
             raise EngineTimeoutError(
-                f"timing {engine} takes at least {least:g} s, and --timeout is {target.timeout:g} s. "
+                f"timing {engine} needs {least:g} s, and --timeout is {target.timeout:g} s. "
                 "Raise it, or lower --min-secs."
             )
         if sampling.min_secs is None and not target.is_device:

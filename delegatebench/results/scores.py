@@ -115,7 +115,7 @@ class Closeness(Record):
         return f"{apart} ({self.where})"
 
 
-_PARTS = {"probabilities": "scores", "numbers": "other values"}
+_PARTS = {"probabilities": "scores", "numbers": "other values", "map": "small values"}
 
 
 def least_alike(outputs: Iterable[OutputSimilarity]) -> OutputSimilarity | None:

@@ -298,11 +298,19 @@ class Rewriter:
             ]
         outcome = _Outcome(results, [rewrite], absorbed)
         for made in draft.nodes if rewrite.trigger is not Trigger.ALWAYS else ():
-            if made.index not in draft.left_to_the_cpu:
+            if rewrite.trigger is Trigger.SPEED and self._was_only_moved(made, draft):
+                self.refused.add(made.index)
+            elif made.index not in draft.left_to_the_cpu:
                 self._cure_made(self.editor.nodes[made.index], outcome, (*outer, _Step(node, rewrite)))
         for old, new in zip(node.outputs, outcome.results, strict=True) if not outer else ():
             require(not (old.index in self._outputs and new.is_constant), "an output would become a constant")
         return outcome
+
+    def _was_only_moved(self, made: Node, draft: Draft) -> bool:
+        """Whether it stands for a refused node of the pattern, and is refused for the same reasons."""
+        broken = self._broken_rules(made)
+        formers = (each for each in draft.absorbed if each.kind == made.kind and each.index in self.refused)
+        return any(broken and broken <= self._broken_rules(each) for each in formers)
 
     def _cure_made(self, made: Node, outcome: _Outcome, steps: tuple[_Step, ...]) -> None:
         """A new node that is refused is rewritten in turn, which adds to the outcome."""

@@ -12,19 +12,21 @@ from delegatebench.evaluate.bindings import on_default_delegate, reference_bindi
 from delegatebench.evaluate.paired import start_callers
 from delegatebench.evaluate.subject import Subject
 from delegatebench.inputs.feeds import Feed, evenly, feed_of
+from delegatebench.inputs.padding import with_padded_masks
 from delegatebench.inputs.real_values import is_real, to_stored
 from delegatebench.inputs.values import input_values
-from delegatebench.model import Array, Model, Shape
+from delegatebench.model import Array, Model, Shape, Tensor
 from delegatebench.progress import announce
 from delegatebench.results.scores import similarity_text
 from delegatebench.search.original_runs import at_shapes, other_sizes
 from delegatebench.search.precision.grading import BROKEN, Grader
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.target import Target
-from delegatebench.verify.criteria import ERROR_ELSEWHERE, MIN_SIMILARITY
+from delegatebench.verify.criteria import ERROR_ELSEWHERE, MIN_SIMILARITY, MIN_SIMILARITY_QUANTIZED
 
 _SAMPLES = 3
 _ANY_NUMBERS = math.nextafter(BROKEN, 0)
+_BROKEN_THERE = 1 - MIN_SIMILARITY_QUANTIZED
 
 
 class _Few(Feed):
@@ -54,8 +56,10 @@ def drop_in_fault(original: Subject, model: Model, budget: float, *, is_frozen: 
         announce(f"Running the result {place.title}")
         error, what = _error(here, place, model)
         # Most results pass, and then the original need not run there at all.
-        if error > place.allowed and error > place.allowed + 2 * _error(here, place, place.binding.model)[0]:
-            return f"{place.title}, {what}"
+        if error > place.allowed:
+            own = _error(here, place, place.binding.model)[0]
+            if own <= _BROKEN_THERE and error > place.allowed + 2 * own:
+                return f"{place.title}, {what}"
     return None
 
 
@@ -74,11 +78,22 @@ def _places(usual: Binding, budget: float, *, is_frozen: bool) -> Iterator[_Plac
         for value, tensor in zip(calls[0], plain.input_tensors, strict=True)
     ]
     yield _Place("with a blank input", plain, _Few(plain, [blank]), _ANY_NUMBERS)
+    if shorter := list(filter(None, (with_padded_masks(plain, each, n) for n, each in enumerate(calls)))):
+        yield _Place("with a padded sequence", plain, _Few(plain, shorter), allowed)
     for shapes in () if usual.given or is_frozen else other_sizes(usual):
         sized, title = at_shapes(plain, shapes), ", ".join(str(list(each)) for each in shapes.values())
         pairs = zip(calls, [*calls[1:], calls[0]], strict=True)
         resized = [list(map(_fitted, first, second, sized.input_shapes)) for first, second in pairs]
-        yield _Place(f"with inputs of {title}", sized, _Few(sized, resized), allowed)
+        # A model that was exported at one size was neither trained nor calibrated for another.
+        is_offered = all(_is_open_for(plain.input_tensors[n], shape) for n, shape in shapes.items())
+        most = allowed if is_offered else max(allowed, _BROKEN_THERE)
+        yield _Place(f"with inputs of {title}", sized, _Few(sized, resized), most)
+
+
+def _is_open_for(tensor: Tensor, shape: Shape) -> bool:
+    """Any model may be given a batch."""
+    declared = (tensor.shape_signature or tensor.shape)[1:]
+    return all(old in (-1, new) for old, new in zip(declared, shape[1:], strict=True))
 
 
 def _fitted(first: Array, second: Array, shape: Shape) -> Array:

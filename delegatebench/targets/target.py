@@ -24,6 +24,7 @@ class Target:
     engines: tuple[str, ...] = ()  # Those that the user named; empty lets the command choose.
     timeout: float | None = None
     allow_library: bool = False
+    is_loop_set: bool = False  # Flags gave the timing loop's settings, even if as their defaults.
 
     is_device: ClassVar[bool] = False
 

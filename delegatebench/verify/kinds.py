@@ -28,6 +28,7 @@ _FEW_NUMBERS = 9
 _FEATURE_BLOCK = 32  # Embeddings come in such multiples, and sets of classes seldom do.
 _MANY_ANCHORS = 32
 _WIDE = 8  # Values past this are no scores.
+_OTHER_UNIT = 16  # Times as large as the next channel.
 _LEAST_VALUES = 4  # Of a channel, before its range means anything.
 
 
@@ -99,6 +100,26 @@ def score_places(graph: Subgraph, tensor: Tensor, samples: Array) -> Array | Non
             are_scores, are_wide = (low >= -step) & (high <= 1 + step), np.maximum(high, -low) > _WIDE
             if are_scores.any() and are_wide.any() and (are_scores | are_wide).all():
                 return np.broadcast_to(are_scores[0], samples.shape[1:])
+    return None
+
+
+def small_places(samples: Array, among: Array | None) -> Array | None:
+    """Where most channels are, if a few in a far larger unit would hide their error."""
+    if samples.ndim < 2:
+        return None
+    among = np.ones(samples.shape[1:], bool) if among is None else among
+    axes = [axis for axis in range(1, samples.ndim) if samples.shape[axis] > 1]
+    for axis in dict.fromkeys([*sorted(axes, key=samples.shape.__getitem__)[:1], *axes[-1:]]):
+        others = tuple(other for other in range(samples.ndim) if other != axis)
+        if samples.size < _LEAST_VALUES * samples.shape[axis]:
+            continue
+        high, low = samples.max(others, keepdims=True)[0], samples.min(others, keepdims=True)[0]
+        counts = np.asarray(among[None].all(others, keepdims=True))[0]
+        sizes = np.maximum(high, -low)
+        ranked = np.sort(sizes[counts & (high > low)])
+        gaps = np.flatnonzero(ranked[1:] > _OTHER_UNIT * ranked[:-1])
+        if gaps.size and 2 * (gaps[-1] + 1) >= counts.sum():
+            return np.broadcast_to(counts & (sizes <= ranked[gaps[-1]]), among.shape)
     return None
 
 

@@ -97,6 +97,41 @@ def test_rearranged_weights_pass_without_data_only_if_noise_shows_them_exact(tmp
     assert statuses(report)["outputs_close"] == status
 
 
+def test_a_model_that_was_pruned_on_noise_of_the_wrong_size_is_not_rearranged(tmp_path):
+    def network(units):
+        rng, graph = np.random.default_rng(0), GraphBuilder()
+        first, second = rng.normal(size=(2, 8, 8)).astype(np.float32)
+        bias = np.float32([0] * 4 + [-50] * 4)
+        hidden = [graph.input((1, 8)), graph.constant(first[:units]), graph.constant(bias[:units])]
+        active = graph.op(Op.RELU, [graph.op(Op.FULLY_CONNECTED, hidden)])
+        scores = graph.op(Op.FULLY_CONNECTED, [active, graph.constant(second[:, :units].copy()), None])
+        return saved(graph.model(scores), tmp_path, f"{units}.tflite")
+
+    report = cli_json("gate", network(4), "--baseline", network(8), "--max-slowdown", "off")
+    assert statuses(report)["outputs_close"] == "inconclusive"
+
+
+@pytest.mark.parametrize("dtype", [DType.FLOAT32, DType.FLOAT16])
+@pytest.mark.parametrize(("is_edited", "status"), [(False, "pass"), (True, "inconclusive")])
+def test_one_overwritten_row_of_a_table_is_a_change_of_weights(tmp_path, dtype, is_edited, status):
+    def lookup(table, dtype, name):
+        graph = GraphBuilder()
+        stored = (
+            graph.op(Op.DEQUANTIZE, [graph.constant(table, dtype)], dtype=DType.FLOAT32)
+            if dtype is DType.FLOAT16
+            else graph.constant(table)
+        )
+        rows = graph.op(Op.GATHER, [stored, graph.input((4,), DType.INT32, name="ids")], name="rows")
+        return saved(graph.model(rows), tmp_path, name)
+
+    table = np.random.default_rng(0).normal(size=(30_000, 8)).astype(np.float32)
+    old = lookup(table, DType.FLOAT32, "old.tflite")
+    table[101] = table[0] if is_edited else np.nextafter(table[101], 0)
+    flags = ("--max-slowdown", "off", "--max-new-undelegated", "9")
+    report = cli_json("gate", lookup(table, dtype, "new.tflite"), "--baseline", old, *flags)
+    assert statuses(report)["outputs_close"] == status
+
+
 def test_with_labels_accuracy_may_drop_by_one_point():
     check = checks(gate("shapes_badcal.tflite", *LABELLED, status=1))["max_accuracy_drop"]
     assert (check["status"], check["limit"]) == ("fail", 0.01)

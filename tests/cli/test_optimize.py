@@ -102,6 +102,31 @@ def test_a_transformer_gets_dynamic_layers_and_keeps_its_mask(clock):
     assert error(result.model, model, sentences(32, seed=5)) / 2 < 0.002
 
 
+def test_a_mask_that_no_sample_uses_still_works():
+    graph, rng = networks.GraphBuilder(), np.random.default_rng(0)
+    x, mask = graph.input((1, 16), name="x"), graph.input((1, 16), name="mask")
+    scores = graph.op(
+        Op.FULLY_CONNECTED, [x, graph.constant(rng.normal(0, 0.2, (16, 16)), DType.FLOAT32), None]
+    )
+    bias = graph.op(Op.MUL, [graph.op(Op.SUB, [graph.constant([1.0]), mask]), graph.constant([-1e4])])
+    model = graph.model(graph.op(Op.SOFTMAX, [graph.op(Op.ADD, [scores, bias])], beta=1.0))
+    data = {"x": rng.normal(size=(48, 16)).astype(np.float32), "mask": np.ones((48, 16), np.float32)}
+    result = db.optimize(model, config="hexagon", data=data, min_similarity=0.9)
+    padded = [[row[None], np.float32(np.arange(16) < 5)[None]] for row in data["x"][:8]]
+    assert error(result.model, model, padded) < 0.01
+
+
+def test_a_faster_candidate_that_misses_is_not_called_slower(monkeypatch):
+    monkeypatch.setattr(
+        "delegatebench.search.precision.quantizing.Budget.is_met",
+        lambda self, found: not found.closeness.differs,
+    )
+    monkeypatch.setattr("delegatebench.search.precision.quantizing.is_much_smaller", lambda *models: False)
+    result = db.optimize(masked_attention(), data=tokens(), min_similarity=0.9)
+    assert result.model is result.original
+    assert "no faster candidate met the budget" in unwrapped(str(result))
+
+
 def test_a_miss_on_the_held_out_samples_falls_back(monkeypatch):
     measure = Grader.error
     monkeypatch.setattr(Grader, "error", lambda *arguments: measure(*arguments) / 30)

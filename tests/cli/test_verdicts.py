@@ -70,6 +70,31 @@ def test_each_kind_passes_rounding_and_fails_damage_whatever_its_offset(count, b
     assert gate(model(layer(kernel[:, ::-1], bias)), old)[1]["outputs_close"].status == "fail"
 
 
+@pytest.mark.parametrize(("count", "rows"), [(1, ()), (3, ()), (12, ()), (4, (40,))])
+def test_a_measure_with_a_large_offset_is_judged_by_how_it_moves(count, rows):
+    kernel, offsets = weights(count) / 5, 1013 - 10 * np.arange(count) * (not rows)
+    data = RNG.normal(size=(32, *rows, 16)).astype(np.float32)
+    old = model(layer(kernel, offsets), rows=rows)
+    assert gate(model(layer(noisy(kernel, 0.05), offsets), rows=rows), old, data=data)[0].ok
+    assert gate(model(layer(kernel / 50, offsets), rows=rows), old, data=data)[1]["outputs_close"].value < 0.6
+
+
+@pytest.mark.parametrize(("count", "rows"), [(6, ()), (12, ()), (64, ()), (36, (50,))])
+def test_a_few_values_in_a_large_unit_do_not_hide_the_others(count, rows):
+    units = np.where(np.arange(count) < 3, 500, 1).astype(np.float32)[:, None]
+    kernel, data = weights(count) * units, RNG.normal(size=(32, *rows, 16)).astype(np.float32)
+    old, ruined = model(layer(kernel), rows=rows), np.where(units > 1, kernel, kernel[:, ::-1])
+    assert gate(model(layer(noisy(kernel, 0.05)), rows=rows), old, data=data)[0].ok
+    check = gate(model(layer(ruined), rows=rows), old, data=data)[1]["outputs_close"]
+    assert (check.status, "the small values in" in check.message) == ("fail", True)
+
+
+def test_a_few_dead_features_are_no_other_unit():
+    dead = np.arange(64)[:, None] < 3
+    old, new = (model(layer(np.where(dead, weights(64, seed) * 1e-8, weights(64)))) for seed in (2, 3))
+    assert gate(new, old)[0].ok
+
+
 def test_a_shift_of_all_logits_means_nothing_and_their_size_is_doubtful():
     old = model(layer(weights(100)))
     assert gate(model(layer(weights(100), -5)), old)[1]["outputs_close"].status == "pass"

@@ -1,4 +1,5 @@
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -28,6 +29,15 @@ def read(path, labels=None, *, model=None, **spec):
     with open_data(str(path), labels and str(labels)) as dataset:
         samples = DataFeed(dataset, Binding(model or taking((1, 4)), config))
         return samples, [samples.stored(index) for index in range(len(samples))]
+
+
+def test_threads_that_read_one_file_each_get_their_own_sample(tmp_path):
+    rows = np.arange(400, dtype=np.float32).repeat(4096).reshape(400, 4096)
+    np.savez(tmp_path / "rows.npz", rows)
+    with open_data(str(tmp_path / "rows.npz"), None) as dataset, ThreadPoolExecutor(4) as threads:
+        samples = DataFeed(dataset, Binding(taking((1, 4096)), db.load_config("cpu")))
+        found = [each[0] for each in threads.map(samples.stored, range(400))]
+    np.testing.assert_array_equal(np.concatenate(found), rows)
 
 
 def folder(root, *names):

@@ -69,6 +69,14 @@ def test_a_pooled_image_is_resized_only_to_insist_on_the_size(frozen, resizes):
     assert len(nodes_of(applied, Op.RESIZE_BILINEAR)) == resizes
 
 
+def test_a_resize_that_the_backend_refuses_anyway_may_move():
+    def nearest(g):
+        return cases.pointwise(g, cases.upsampled(g, g.input((1, 3, 4, 12)), Op.RESIZE_NEAREST_NEIGHBOR), 12)
+
+    (resize,) = nodes_of(sped_up(nearest, refused={(0, 0)}), Op.RESIZE_NEAREST_NEIGHBOR)
+    assert resize.output.shape[3] == 4
+
+
 def test_a_layer_loses_dead_channels_on_both_sides():
     def stack(g):
         x = g.input((2, 24))

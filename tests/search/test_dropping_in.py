@@ -60,3 +60,16 @@ def test_a_model_that_is_right_only_on_the_samples_does_not_drop_in(changed, mes
 
 def test_a_fault_that_the_original_has_too_is_no_loss():
     assert fault(huge_inside, huge_inside) is None
+
+
+def test_a_mask_that_the_samples_fill_is_tried_with_padding():
+    def masking(uses_it):
+        builder = GraphBuilder()
+        x, mask = builder.input([1, 16], name="x"), builder.input([1, 16], name="mask")
+        kept = builder.op(Op.MAXIMUM, [mask, builder.constant([0.0 if uses_it else 1.0])])
+        return builder.model(dense(builder, builder.op(Op.MUL, [x, kept])))
+
+    binding, ones = Binding(masking(True), db.load_config("xnnpack")), np.ones((1, 16), np.float32)
+    samples = [[row[None], ones] for row in WEIGHTS[:4]]
+    fed = Binding(binding.model, binding.config, data=Recorded(binding, samples))
+    assert "padded" in drop_in_fault(Subject(Target(), fed), masking(False), 0.001, is_frozen=False)

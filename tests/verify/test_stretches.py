@@ -43,6 +43,20 @@ def test_samples_of_different_shapes_are_each_checked_at_their_own(monkeypatch):
         np.testing.assert_allclose(*observed.values(), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "limits", [{"exclude_nodes": [1]}, {"exclude_nodes": [1], "max_delegated_partitions": 1}]
+)
+def test_nodes_that_the_config_keeps_off_the_real_delegate_stay_off_in_stretches(monkeypatch, limits):
+    config = db.load_config({"backend": "xnnpack", "options": {"flags": 7}, "partitioning": limits})
+    binding = Binding(dense_chain(6), config)
+    checker = checker_of(binding, call_inputs(binding))
+    (whole,) = checker.check_nodes("litert")
+    monkeypatch.setattr("delegatebench.evaluate.excerpts.MOST_AT_ONCE", 5_000)
+    (cut,) = checker.check_nodes("litert")
+    (output,) = binding.entry.subgraph.outputs
+    np.testing.assert_array_equal(cut.observed[output.index], whole.observed[output.index])
+
+
 def test_a_wrong_node_is_still_found(monkeypatch, tmp_path):
     inject(monkeypatch, "0/up/product")
     monkeypatch.setattr("delegatebench.evaluate.excerpts.MOST_AT_ONCE", 50_000)

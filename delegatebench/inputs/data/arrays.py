@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Lock
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ class FileRows:
         is_first_version = npy.read_magic(stream) == (1, 0)
         header = npy.read_array_header_1_0(stream) if is_first_version else npy.read_array_header_2_0(stream)
         self.shape, is_fortran, self.dtype = header
-        self._stream, self._start = stream, stream.tell()
+        self._stream, self._start, self._lock = stream, stream.tell(), Lock()
         if self.dtype.hasobject:
             raise InputError("it holds pickled objects. Save one plain array, with samples of one shape.")
         _refuse_no_samples(self.shape)
@@ -39,8 +40,10 @@ class FileRows:
     def __getitem__(self, index: int) -> Array:
         if self._whole is not None:
             return np.asarray(self._whole[index])
-        self._stream.seek(self._start + index * self._row_bytes)
-        return np.frombuffer(self._stream.read(self._row_bytes), self.dtype).reshape(self.shape[1:])
+        with self._lock:  # Threads share the stream's position.
+            self._stream.seek(self._start + index * self._row_bytes)
+            row = self._stream.read(self._row_bytes)
+        return np.frombuffer(row, self.dtype).reshape(self.shape[1:])
 
 
 Rows: TypeAlias = FileRows | Array

@@ -67,9 +67,7 @@ def _before_and_after(report: OptimizeReport) -> Table:
 
 def _facts(report: OptimizeReport) -> Iterator[tuple[str, Line]]:
     if not report.is_changed:
-        why = "no rewrite places it better or saves work" if report.why_not_timed else "nothing was faster"
-        why = "every gain was rolled back" if report.rolled_back else why
-        yield "Result", Span(f"unchanged: {why}", "strong")
+        yield "Result", Span(f"unchanged: {_why_unchanged(report)}", "strong")
         if report.why_not_timed:
             yield "Not timed", report.why_not_timed
     elif not report.missed and (report.proof or report.closeness):
@@ -90,6 +88,17 @@ def _facts(report: OptimizeReport) -> Iterator[tuple[str, Line]]:
         yield "With --data", _with_data(report.most_speed_up, report)
     if report.raised_versions:
         yield "Now needs", Span("; ".join(report.raised_versions), "warn")
+
+
+def _why_unchanged(report: OptimizeReport) -> str:
+    if report.rolled_back:
+        return "every gain was rolled back"
+    if any((each.speed_up or 0) > 1 for each in report.attempts):
+        drop = report.max_accuracy_drop
+        return "no faster candidate met the budget on the held-out samples" + (
+            f", where top-1 may drop by {percent(drop)}" if drop else ""
+        )
+    return "no rewrite places it better or saves work" if report.why_not_timed else "nothing was faster"
 
 
 def _speed(report: OptimizeReport) -> Line:

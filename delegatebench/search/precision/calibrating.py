@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from delegatebench.evaluate.bindings import on_default_delegate
 from delegatebench.evaluate.layers import exposing
 from delegatebench.evaluate.paired import stored_inputs
 from delegatebench.inputs.feeds import Feed
+from delegatebench.inputs.padding import with_padded_masks
 from delegatebench.inputs.real_values import to_real
 from delegatebench.model import Array, Model, Op, Tensor
 from delegatebench.progress import advance
@@ -21,6 +24,7 @@ from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.target import Target
 
 _ANY_REACH = 4
+_PADDED_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,16 @@ class Calibrator:
                 covariance.add(value)
         return found
 
+    @cached_property
+    def _padded(self) -> list[list[Array]]:
+        """Where every sample fills its mask, some that do not. Otherwise the mask would get no range."""
+        found: list[list[Array]] = []
+        for index in self.indices:
+            if not (sample := with_padded_masks(self.feed.binding, self.feed.real(index), index)):
+                return []
+            found = [*found, sample][:_PADDED_SAMPLES]
+        return found
+
     def _values(
         self, model: Model, tensors: Sequence[Tensor], activity: str
     ) -> Iterator[tuple[Tensor, Array]]:
@@ -69,9 +83,9 @@ class Calibrator:
         binding = exposing(plain, [tensor for tensor in tensors if tensor not in graph.inputs])
         shown = [tensor.index for tensor in (*graph.inputs, *binding.entry.subgraph.outputs)]
         with self.target.start(REAL_ENGINE, binding.config) as worker:
-            for done, index in enumerate(self.indices):
-                advance(activity, done, len(self.indices))
-                inputs = stored_inputs(binding, self.feed.real(index))
+            for done, real in enumerate(chain(map(self.feed.real, self.indices), self._padded)):
+                advance(activity, done, len(self.indices) + len(self._padded))
+                inputs = stored_inputs(binding, real)
                 if not done:
                     worker.open(REAL_ENGINE, binding, inputs)
                 values = dict(

@@ -16,7 +16,13 @@ from delegatebench.inputs.checking import extents
 from delegatebench.measure.ratio import t_critical
 from delegatebench.model import Array, Op, Subgraph, Tensor
 from delegatebench.results.scores import OutputKind, OutputSimilarity
-from delegatebench.verify.kinds import are_coordinates, are_rare_findings, sample_shape, score_places
+from delegatebench.verify.kinds import (
+    are_coordinates,
+    are_rare_findings,
+    sample_shape,
+    score_places,
+    small_places,
+)
 from delegatebench.verify.tolerance import masked_alike, relative, squared_error
 
 _HELD_BYTES = 32 << 20  # Of first samples, from which the tensor's parts are told apart.
@@ -24,6 +30,7 @@ _HELD_SAMPLES = 64
 _LEAST_STEPS = 4  # Smaller values are mostly rounding.
 _LEAST_SCORE = 0.25  # A sample whose scores are all lower has no finding that rounding could hurt.
 _LEAST_LOGIT = 0.5
+_LEAST_MOVEMENT = 1e-5  # Of the values' size. Less is rounding.
 _MOST_IMAGE_CHANNELS = 4
 _MANY_NUMBERS = 10
 _NEIGHBOURS, _LEAST_FOR_NEIGHBOURS = 5, 8
@@ -128,14 +135,21 @@ class _Part:
         if self.kind == "probabilities":  # A small change near a tie is a large one here.
             return 2 * max(self.within, across, self.count * _LEAST_SCORE**2)
         least = max(_LEAST_STEPS * reading.step, _LEAST_LOGIT if reading.read_by else 0) ** 2 * self.values
-        if self.kind == "map" or reading.read_by:
-            return max(self.within, across, least, size / (4 if reading.is_generated else 100))
+        is_map = self.kind == "map" or bool(reading.read_by)
         if reading.is_generated:
-            return max(size, least)
+            return max(self.within, across, least, size / 4) if is_map else max(size, least)
+        # Values that hardly move are judged by their size. But in a measure with a large offset, such as
+        # air pressure, the movement is all that it says.
+        by_size = size / (100 if is_map else min(self.count, 64) ** 2)
+        moves = across > _LEAST_MOVEMENT**2 * size and (is_map or self.count >= _LEAST_FOR_PLACES)
+        if moves:
+            by_size = min(by_size, _LEAST_LOGIT**2 * self.values)
+        if is_map:
+            return max(self.within, across, least, by_size)
         # Positions lie where they do in every sample. What they say is how they move.
         are_many = self.values >= _MANY_NUMBERS * self.count
         within = self.within / 16 if are_many else self.within if self.values > 2 * self.count else 0
-        return max(across, within, least, size / self.count**2 if self.count < 64 else size / 64**2)
+        return max(across, 0 if moves and size > 100 * self.within else within, least, by_size)
 
 
 class SimilarityTally:
@@ -183,7 +197,7 @@ class SimilarityTally:
 
     def _settle(self) -> None:
         reading, kind = self.reading, self.reading.kind
-        places, are_findings = None, False
+        places, small, are_findings = None, None, False
         if alike := [
             theirs for _, theirs in self._held if theirs.shape == self._held[0][1].shape and theirs.size
         ]:
@@ -191,6 +205,8 @@ class SimilarityTally:
             if kind not in ("choices", "probabilities") and not reading.read_by:
                 places = score_places(reading.graph, reading.tensor, samples)
                 are_findings = are_rare_findings(reading.graph, reading.tensor, samples)
+                if not reading.is_generated:
+                    small = small_places(samples, None if places is None else ~places)
             if (
                 kind in ("scores", "embedding")
                 and not reading.read_by
@@ -202,6 +218,8 @@ class SimilarityTally:
             self._parts = [_Part(reading, "probabilities", places), _Part(reading, "numbers", ~places)]
         elif are_findings:
             self._parts.append(_Part(reading, "probabilities", are_logits=True))
+        if small is not None:
+            self._parts.append(_Part(reading, "map", small))
         for part, (ours, theirs) in product(self._parts, self._held):
             part.add(ours, theirs)
         self._held = self._held if kind == "embedding" else []

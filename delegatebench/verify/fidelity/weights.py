@@ -15,7 +15,9 @@ from delegatebench.inputs.checking import extents
 from delegatebench.kernels.quantization import integer_limits
 from delegatebench.model import Array, DType, Node, Op, Subgraph, Tensor
 
-_SAMPLED = 2048
+_SAMPLED, _OF_A_ROW = 2048, 4
+_AT_ONCE = 1 << 20
+_SUBNORMAL = 1e-7  # The least step of fp16.
 _PREPARING_OPS = (Op.DEQUANTIZE, Op.QUANTIZE, Op.DENSIFY, Op.RESHAPE, Op.TRANSPOSE)
 _FLOAT_STEPS = {DType.FLOAT16: 2**-10, DType.BFLOAT16: 2**-7}  # Relative to the value.
 _FLOAT32_STEP = 1e-5  # Folding a batch norm in another order moves a weight by several bits.
@@ -117,7 +119,7 @@ def _are_same(ours: Weights, theirs: Weights) -> bool:
     """Up to rounding, where neither saturates. The same integers under another scale are the same too."""
     for a, b in _aligned(ours, theirs):
         if np.array_equal(a.stored, b.stored, equal_nan=True):
-            return True
+            return not _has_an_edit(ours, theirs)
         if not np.array_equal(np.isnan(a.real), np.isnan(b.real)):
             continue
         with np.errstate(invalid="ignore"):
@@ -126,6 +128,35 @@ def _are_same(ours: Weights, theirs: Weights) -> bool:
         if gap <= _ROUNDING_ALLOWANCE * math.hypot(_rms(a.step), _rms(b.step)) / math.sqrt(12):
             return True
     return False
+
+
+def _has_an_edit(ours: Weights, theirs: Weights) -> bool:
+    """Between the places that were sampled, as when a few rows of a table are overwritten."""
+    if (ours.shape, ours.tensor.dtype) != (theirs.shape, theirs.tensor.dtype):
+        return False
+    first, second = ours.tensor.value().ravel(), theirs.tensor.value().ravel()
+    for start in range(0, first.size, _AT_ONCE):
+        changed = start + np.flatnonzero(first[start : start + _AT_ONCE] != second[start : start + _AT_ONCE])
+        if changed.size and _exceeds_rounding(ours, theirs, np.unravel_index(changed, ours.shape)):
+            return True
+    return False
+
+
+def _has_other_rows(ours: Weights, theirs: Weights) -> bool:
+    """Of two tables that agree in a sample, by a few values of every row."""
+    if ours.shape != theirs.shape:
+        return False
+    rows, rng = np.arange(ours.shape[0]).repeat(_OF_A_ROW), np.random.default_rng(0)
+    return _exceeds_rounding(ours, theirs, [rows, *(rng.integers(0, n, len(rows)) for n in ours.shape[1:])])
+
+
+def _exceeds_rounding(ours: Weights, theirs: Weights, index: Sequence[Array]) -> bool:
+    """At any one of these places, where neither saturates."""
+    a, b = ours.pick(index), theirs.pick(index)
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(np.clip(a.real, b.low, b.high) - np.clip(b.real, a.low, a.high))
+        is_far = gaps > _ROUNDING_ALLOWANCE * (a.step + b.step) + _SUBNORMAL
+    return bool(np.any(is_far & (a.stored != b.stored)))
 
 
 def _trained(binding: Binding, only: Container[Op] | None = None) -> list[Weights]:
@@ -146,7 +177,8 @@ def have_same_weights(model: Binding, reference: Binding) -> bool:
     ours, theirs = _trained(model), _trained(reference)
     if not (ours or theirs):
         return _ops(model) == _ops(reference)
-    return bool(ours and theirs) and _all_found(ours, theirs) and _all_found(theirs, ours)
+    is_alike = bool(ours and theirs) and _all_found(ours, theirs) and _all_found(theirs, ours)
+    return is_alike and not _has_other_tables(model, reference)
 
 
 def may_be_rearranged(model: Binding, reference: Binding) -> bool:
@@ -154,7 +186,17 @@ def may_be_rearranged(model: Binding, reference: Binding) -> bool:
     sides = (model, reference)
     ours, theirs = ((_ops(side), [weights.shape for weights in _trained(side)]) for side in sides)
     our_tables, their_tables = (_trained(side, LOOKUPS) for side in sides)
-    return ours != theirs and _all_found(our_tables, their_tables) and _all_found(their_tables, our_tables)
+    is_alike = _all_found(our_tables, their_tables) and _all_found(their_tables, our_tables)
+    return ours != theirs and is_alike and not _has_other_tables(model, reference)
+
+
+def _has_other_tables(model: Binding, reference: Binding) -> bool:
+    former = _trained(reference, LOOKUPS)
+    return any(
+        (peers := [each for each in former if _are_same(table, each)])
+        and all(_has_other_rows(table, each) for each in peers)
+        for table in _trained(model, LOOKUPS)
+    )
 
 
 def _all_found(wanted: Sequence[Weights], among: Sequence[Weights]) -> bool:
