@@ -59,7 +59,7 @@ def interleave(
 
     `is_clear` is asked only at the planned looks. The last config gives the budget: `runs` for each is
     spread over the rounds before the first look, and no round starts after `max_secs`. With `is_brief`,
-    a slow model gets fewer runs, unless the user said how long to time.
+    a slow model gets fewer runs up to the first look, unless the user said how long to time.
     """
     sampling = observations[-1].binding.config.benchmark
     inputs = {each: input_values(each.binding) for each in observations}
@@ -137,7 +137,7 @@ def _round(
             with _blamed_on(each):
                 taken[each] = _prepare(workers[each], each, inputs[each])
         most_turns = MOST_TURNS if all(each.driver.can.stay_resident for each in workers.values()) else 2
-        if is_brief and (runs := _brief_runs(inputs)) < sampling.runs:
+        if is_brief and number <= FIRST_LOOK and (runs := _brief_runs(inputs)) < sampling.runs:
             sampling = sampling.model_copy(update={"runs": runs, "warmup": 0})
             most_turns = min(most_turns, math.ceil(runs / FIRST_LOOK))
         for each in order:

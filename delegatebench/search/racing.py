@@ -1,5 +1,6 @@
 """A changed model against its original, on the real delegate. None is kept that is shown to be slower."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,9 +15,12 @@ from delegatebench.evaluate.sides import Side
 from delegatebench.evaluate.subject import Subject
 from delegatebench.measure.ratio import ALPHA, FIRST_LOOK, verdict
 from delegatebench.model import Model
+from delegatebench.results.compare import Ratio
 
 # One file for several delegates may cost one of them a little, for what the others gain.
 SLOWER, SLOWER_FOR_ONE_OF_SEVERAL = 0.01, 0.03
+_NOISE = 0.01
+_MOST_DOUBT = 1.15  # The end of the first interval, which is about nine standard errors out.
 SOFTWARE_GPU = "this host's GPU is emulated in software, so its time would mean nothing."
 
 Races: TypeAlias = dict[Subject, Race]
@@ -43,16 +47,22 @@ def races_against(originals: Sequence[Subject], model: Model, *, is_software: bo
                 )
         except EngineUnavailableError as error:
             races[subject] = Race(before, after, why_not=str(error))
-        if verdict(races[subject].ratio, threshold) == "slower":
+        if _is_slower(races[subject].ratio, threshold):
             break
     return races
 
 
 def slowdown(races: Races) -> str | None:
     for subject, outcome in races.items():
-        if outcome.ratio and verdict(outcome.ratio, _threshold(list(races))) == "slower":
+        if outcome.ratio and _is_slower(outcome.ratio, _threshold(list(races))):
             return f"the model took {outcome.ratio.estimate:.2f} times as long on {subject.config.backend}"
     return None
+
+
+def _is_slower(ratio: Ratio | None, threshold: float) -> bool:
+    """On a noisy machine a slowdown may never be shown. One that lasts through the race still counts."""
+    is_lasting = ratio and (ratio.pairs or 0) > 2 * FIRST_LOOK and ratio.estimate > 1 + threshold + _NOISE
+    return bool(is_lasting) or verdict(ratio, threshold) == "slower"
 
 
 def _threshold(originals: Sequence[Subject]) -> float:
@@ -61,8 +71,8 @@ def _threshold(originals: Sequence[Subject]) -> float:
 
 
 def _is_settled(threshold: float, so_far: Race) -> bool:
-    """Only a slowdown matters, so more pairs are spent only on what looks like one."""
+    """Only a slowdown matters, so more pairs are spent only where it looks like one, or could hide."""
     ratio = so_far.ratio
-    if not ratio or ratio.estimate <= 1 + threshold or verdict(ratio, threshold) == "slower":
+    if not ratio or verdict(ratio, threshold) == "slower" or (ratio.pairs or 0) > 2 * FIRST_LOOK:
         return True
-    return (ratio.pairs or 0) > 2 * FIRST_LOOK
+    return ratio.estimate <= 1 + threshold and (ratio.high or math.inf) <= _MOST_DOUBT
