@@ -20,6 +20,7 @@ _CARRY_MASKS = (
     Op.SLICE,
     Op.MAXIMUM,
 )
+_BLOCK = 1 << 16  # Values at once. Their wide copies stay in the cache.
 _LARGEST = 0.99 * float(np.finfo(np.float32).max)
 _CLAMPED, _MASKED = -_LARGEST, -9000.0  # Exporters mask with -10000, -1e9, the lowest float or -inf.
 
@@ -107,26 +108,38 @@ def difference(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
     if actual is expected or np.array_equal(actual, expected):
         return Difference(0.0, 0.0, 0.0, None if step is None else 0.0, must_be_exact)
     actual, expected = comparable(actual, expected, graph, tensor)
-    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-    got, want = actual.ravel(), expected.astype(wide).ravel()
-    with np.errstate(invalid="ignore"):
-        error = _magnitudes(got - want)
-    if not math.isfinite(max_abs := float(error.max(initial=0))):
-        finite = np.isfinite(want) & np.isfinite(got)
-        if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
-            found, wanted = _not_finite(got), _not_finite(want)
-            other = "as many, of other signs or in other places" if found == wanted else wanted
-            return _mismatch(f"off by NaN or Inf ({found}, where the reference has {other})")
-        error, want = error[finite], want[finite]
-        max_abs = float(error.max(initial=0))
-    size = _magnitudes(want - tensor.zero_point if tensor.zero_point else want)
+    got, want = actual.ravel(), expected.ravel()
+    sums = []
+    for start in range(0, want.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        if (found := _block_sums(got[block], want[block], tensor.zero_point)) is None:
+            ours, theirs = _not_finite(got), _not_finite(want)
+            other = "as many, of other signs or in other places" if ours == theirs else theirs
+            return _mismatch(f"off by NaN or Inf ({ours}, where the reference has {other})")
+        sums.append(found)
+    errors, sizes, squared_errors, squared_sizes = zip(*sums, strict=True)
     return Difference(
-        max_abs,
-        _ratio(max_abs, float(size.max(initial=0))),
-        relative(dot(error, error), dot(size, size)),
+        max_abs := max(errors),
+        _ratio(max_abs, max(sizes)),
+        relative(sum(squared_errors), sum(squared_sizes)),
         None if step is None else max_abs / step,
         must_be_exact,
     )
+
+
+def _block_sums(got: Array, want: Array, zero_point: int) -> tuple[float, float, float, float] | None:
+    """The largest error and value, and their sums of squares. None if their NaN and Inf differ."""
+    want = want.astype(np.complex128 if want.dtype.kind == "c" else np.float64)
+    with np.errstate(invalid="ignore"):
+        error = _magnitudes(got - want)
+    if not math.isfinite(max_abs := float(error.max())):
+        finite = np.isfinite(want) & np.isfinite(got)
+        if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+            return None
+        error, want = error[finite], want[finite]
+        max_abs = float(error.max(initial=0))
+    size = _magnitudes(want - zero_point if zero_point else want)
+    return max_abs, float(size.max(initial=0)), dot(error, error), dot(size, size)
 
 
 def dot(left: Array, right: Array) -> float:
@@ -144,7 +157,7 @@ def comparable(actual: Array, expected: Array, graph: Subgraph, tensor: Tensor) 
     if (
         expected.dtype.kind != "f"
         or actual.shape != expected.shape
-        or np.abs(expected).max(initial=0) < -_MASKED
+        or (expected.min(initial=0) > _MASKED and expected.max(initial=0) < -_MASKED)
     ):
         return actual, expected
     return masked_alike(actual, expected, _MASKED if only_masks(graph, tensor) else _CLAMPED)
