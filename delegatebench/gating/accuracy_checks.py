@@ -25,11 +25,12 @@ from delegatebench.verify.criteria import (
 from delegatebench.verify.fidelity.classes import ClassTally
 from delegatebench.verify.fidelity.interface import Interface
 from delegatebench.verify.fidelity.likeness import has_another_end
-from delegatebench.verify.fidelity.weights import have_same_weights, may_be_rearranged
+from delegatebench.verify.fidelity.weights import have_edited_weights, have_same_weights, may_be_rearranged
 
 ACCURACY, CLOSE = "max_accuracy_drop", "outputs_close"
 _GIVE_LABELS = "Give labelled data, with --data and --labels, to check its accuracy"
 _FIND_THE_LAYER = "`accuracy MODEL --reference FLOAT.tflite --data ...` finds the layers to blame."
+_OTHER_WEIGHTS = "its weights changed. Only data tells a retrained model from a damaged one. Give --data"
 
 
 def accuracy_checks(trial: Trial) -> list[Check]:
@@ -61,8 +62,7 @@ def accuracy_checks(trial: Trial) -> list[Check]:
         has_same_weights = have_same_weights(subject.binding, former.binding)
         is_expected |= not has_same_weights
         if not (has_same_weights or has_data or is_asked or _is_only_rearranged(trial, subject, former)):
-            why = "its weights changed. Only data tells a retrained model from a damaged one. Give --data"
-            return [_not_compared(name, why, is_asked=False, is_expected=True)]
+            return [_not_compared(name, _OTHER_WEIGHTS, is_asked=False, is_expected=True)]
         found, notices = measure_closeness(
             subject, former, needs_labels=name == ACCURACY, counts_labels=counts_labels
         )
@@ -86,7 +86,12 @@ def accuracy_checks(trial: Trial) -> list[Check]:
             del outputs[position]
     if outputs or name == CLOSE:
         limit = limits.min_similarity or _default_limit(found, subject.binding, former.binding)
-        checks.append(_closeness(trial, found, outputs, limit, is_retrained=not has_same_weights))
+        check = _closeness(trial, found, outputs, limit, is_retrained=not has_same_weights)
+        # Noise can show that an edit of a few weights does harm, but not that it does none.
+        is_on_trust = check.status == "pass" and has_same_weights and not (has_data or is_asked)
+        if is_on_trust and have_edited_weights(subject.binding, former.binding):
+            check = _not_compared(CLOSE, _OTHER_WEIGHTS, is_asked=False, is_expected=True)
+        checks.append(check)
     return checks
 
 

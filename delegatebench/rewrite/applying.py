@@ -308,9 +308,8 @@ class Rewriter:
 
     def _was_only_moved(self, made: Node, draft: Draft) -> bool:
         """Whether it stands for a refused node of the pattern, and is refused for the same reasons."""
-        broken = self._broken_rules(made)
         formers = (each for each in draft.absorbed if each.kind == made.kind and each.index in self.refused)
-        return any(broken and broken <= self._broken_rules(each) for each in formers)
+        return any(set() < self._broken_rules(made) <= self._broken_rules(each) for each in formers)
 
     def _cure_made(self, made: Node, outcome: _Outcome, steps: tuple[_Step, ...]) -> None:
         """A new node that is refused is rewritten in turn, which adds to the outcome."""

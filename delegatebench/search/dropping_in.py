@@ -58,7 +58,8 @@ def drop_in_fault(original: Subject, model: Model, budget: float, *, is_frozen: 
         # Most results pass, and then the original need not run there at all.
         if error > place.allowed:
             own = _error(here, place, place.binding.model)[0]
-            if own <= _BROKEN_THERE and error > place.allowed + 2 * own:
+            must_match = own <= _BROKEN_THERE or error == math.inf  # It must at least run.
+            if must_match and error > place.allowed + 2 * own:
                 return f"{place.title}, {what}"
     return None
 

@@ -90,6 +90,7 @@ class Optimizer(ExitStack):
             self._note_most_speed_up(model := findings.model)
         else:
             model = self._within_budget(findings, rewritten)
+        self.fields["missed"] = self.fields.get("missed") or self._uncured(findings)
         if not findings.races:
             self.fields["why_not_timed"] = why_not_timed
         self.notices += (
@@ -104,6 +105,17 @@ class Optimizer(ExitStack):
         )
         pages = [OptimizeReport(**first | self.fields), *(OptimizeReport(**page) for page in others)]
         return model, OptimizeReport.gather(pages, shown.skipped_signatures)
+
+    def _uncured(self, findings: Findings) -> str | None:
+        """A backend that needs int8 is asked about the int8 model, in `_fault`."""
+        plans = findings.chosen.plans if findings.chosen else findings.search.before
+        failing = (node for plan in plans for _, node in plan.later_failures())
+        if self._needs_int8 or not (node := next(failing, None)):
+            return None
+        return (
+            f"{self.goal.configs[0].backend} is predicted to take node {node.index} and then fail on it, "
+            "and no rewrite cures that."
+        )
 
     def _check(self) -> None:
         """Refuses at once what would be refused after the rewrites."""

@@ -112,8 +112,8 @@ def test_a_model_that_was_pruned_on_noise_of_the_wrong_size_is_not_rearranged(tm
 
 
 @pytest.mark.parametrize("dtype", [DType.FLOAT32, DType.FLOAT16])
-@pytest.mark.parametrize(("is_edited", "status"), [(False, "pass"), (True, "inconclusive")])
-def test_one_overwritten_row_of_a_table_is_a_change_of_weights(tmp_path, dtype, is_edited, status):
+@pytest.mark.parametrize(("row", "status"), [(None, "pass"), (3.0, "inconclusive"), (np.nan, "inconclusive")])
+def test_one_overwritten_row_of_a_table_is_a_change_of_weights(tmp_path, dtype, row, status):
     def lookup(table, dtype, name):
         graph = GraphBuilder()
         stored = (
@@ -126,9 +126,24 @@ def test_one_overwritten_row_of_a_table_is_a_change_of_weights(tmp_path, dtype, 
 
     table = np.random.default_rng(0).normal(size=(30_000, 8)).astype(np.float32)
     old = lookup(table, DType.FLOAT32, "old.tflite")
-    table[101] = table[0] if is_edited else np.nextafter(table[101], 0)
+    table[101] = np.nextafter(table[101], 0) if row is None else row
     flags = ("--max-slowdown", "off", "--max-new-undelegated", "9")
     report = cli_json("gate", lookup(table, dtype, "new.tflite"), "--baseline", old, *flags)
+    assert statuses(report)["outputs_close"] == status
+
+
+@pytest.mark.parametrize(("value", "status"), [(1e5, "fail"), (0.5, "inconclusive")])
+def test_one_edited_weight_fails_if_noise_shows_the_harm_and_never_passes(tmp_path, value, status):
+    def layer(weights, name):
+        graph = GraphBuilder()
+        result = graph.op(Op.FULLY_CONNECTED, [graph.input((1, 1000)), graph.constant(weights), None])
+        return saved(graph.model(result), tmp_path, name)
+
+    weights = np.random.default_rng(0).normal(size=(1000, 1000)).astype(np.float32)
+    old = layer(weights, "old.tflite")
+    weights[3, 7] += value
+    flags = ("--baseline", old, "--max-slowdown", "off")
+    report = cli_json("gate", layer(weights, "new.tflite"), *flags, status=int(status == "fail"))
     assert statuses(report)["outputs_close"] == status
 
 

@@ -213,6 +213,19 @@ def test_a_predicted_wrong_result_is_cured_although_that_is_slower(clock, data):
     assert result.report.ok
 
 
+def test_a_predicted_wrong_result_that_stays_is_no_result(tmp_path):
+    flags = (
+        "--set",
+        "options.flags=7",
+        "--skip",
+        "sum.apart,rank.elementwise",
+        "--save",
+        tmp_path / "fast.tflite",
+    )
+    report = cli_json("optimize", saved(scaled_sum(), tmp_path), *flags, status=1)
+    assert ("node 1" in report["missed"], (tmp_path / "fast.tflite").exists()) == (True, False)
+
+
 def test_a_gpu_gets_no_int8():
     result = db.optimize(uneven_block(), "metal", data=photos())
     assert result.model is result.original

@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
+from typing import TypeAlias
 
 import numpy as np
 
@@ -74,6 +75,9 @@ class Weights:
         return self.graph.tensors[index].value().take(cells, mode="wrap").astype(np.float64)
 
 
+_Test: TypeAlias = Callable[[Weights, Weights], bool]
+
+
 def node_weights(graph: Subgraph, node: Node) -> dict[int, Weights]:
     """Its real constants, by the position of the input. Shapes and axes are not weights."""
     found = {}
@@ -119,7 +123,7 @@ def _are_same(ours: Weights, theirs: Weights) -> bool:
     """Up to rounding, where neither saturates. The same integers under another scale are the same too."""
     for a, b in _aligned(ours, theirs):
         if np.array_equal(a.stored, b.stored, equal_nan=True):
-            return not _has_an_edit(ours, theirs)
+            return True
         if not np.array_equal(np.isnan(a.real), np.isnan(b.real)):
             continue
         with np.errstate(invalid="ignore"):
@@ -130,9 +134,20 @@ def _are_same(ours: Weights, theirs: Weights) -> bool:
     return False
 
 
+def _are_same_throughout(ours: Weights, theirs: Weights) -> bool:
+    return _are_same(ours, theirs) and not _has_an_edit(ours, theirs)
+
+
+def _are_same_tables(ours: Weights, theirs: Weights) -> bool:
+    return _are_same_throughout(ours, theirs) and not _has_other_rows(ours, theirs)
+
+
 def _has_an_edit(ours: Weights, theirs: Weights) -> bool:
     """Between the places that were sampled, as when a few rows of a table are overwritten."""
     if (ours.shape, ours.tensor.dtype) != (theirs.shape, theirs.tensor.dtype):
+        return False
+    a, b = next(_aligned(ours, theirs))
+    if not np.array_equal(a.stored, b.stored, equal_nan=True):  # Rounded anew, so any value may move far.
         return False
     first, second = ours.tensor.value().ravel(), theirs.tensor.value().ravel()
     for start in range(0, first.size, _AT_ONCE):
@@ -156,7 +171,7 @@ def _exceeds_rounding(ours: Weights, theirs: Weights, index: Sequence[Array]) ->
     with np.errstate(invalid="ignore"):
         gaps = np.abs(np.clip(a.real, b.low, b.high) - np.clip(b.real, a.low, a.high))
         is_far = gaps > _ROUNDING_ALLOWANCE * (a.step + b.step) + _SUBNORMAL
-    return bool(np.any(is_far & (a.stored != b.stored)))
+    return bool(np.any((is_far & (a.stored != b.stored)) | (np.isfinite(a.real) != np.isfinite(b.real))))
 
 
 def _trained(binding: Binding, only: Container[Op] | None = None) -> list[Weights]:
@@ -177,36 +192,37 @@ def have_same_weights(model: Binding, reference: Binding) -> bool:
     ours, theirs = _trained(model), _trained(reference)
     if not (ours or theirs):
         return _ops(model) == _ops(reference)
-    is_alike = bool(ours and theirs) and _all_found(ours, theirs) and _all_found(theirs, ours)
-    return is_alike and not _has_other_tables(model, reference)
+    return bool(ours and theirs) and _match(ours, theirs, _are_same)
+
+
+def have_edited_weights(model: Binding, reference: Binding) -> bool:
+    """Of two with the same weights: whether a few values differ, where no sample of them looked."""
+    ours, theirs = _trained(model), _trained(reference)
+    return not (_match(ours, theirs, _are_same_throughout) and _have_same_tables(model, reference))
 
 
 def may_be_rearranged(model: Binding, reference: Binding) -> bool:
     """Whether a rewrite could explain other weights. Tables must stay, since a few inputs read few rows."""
-    sides = (model, reference)
-    ours, theirs = ((_ops(side), [weights.shape for weights in _trained(side)]) for side in sides)
-    our_tables, their_tables = (_trained(side, LOOKUPS) for side in sides)
-    is_alike = _all_found(our_tables, their_tables) and _all_found(their_tables, our_tables)
-    return ours != theirs and is_alike and not _has_other_tables(model, reference)
+    ours, theirs = ((_ops(side), [each.shape for each in _trained(side)]) for side in (model, reference))
+    return ours != theirs and _have_same_tables(model, reference)
 
 
-def _has_other_tables(model: Binding, reference: Binding) -> bool:
-    former = _trained(reference, LOOKUPS)
-    return any(
-        (peers := [each for each in former if _are_same(table, each)])
-        and all(_has_other_rows(table, each) for each in peers)
-        for table in _trained(model, LOOKUPS)
-    )
+def _have_same_tables(model: Binding, reference: Binding) -> bool:
+    return _match(_trained(model, LOOKUPS), _trained(reference, LOOKUPS), _are_same_tables)
 
 
-def _all_found(wanted: Sequence[Weights], among: Sequence[Weights]) -> bool:
+def _match(ours: Sequence[Weights], theirs: Sequence[Weights], are_same: _Test) -> bool:
+    return _all_found(ours, theirs, are_same) and _all_found(theirs, ours, are_same)
+
+
+def _all_found(wanted: Sequence[Weights], among: Sequence[Weights], are_same: _Test) -> bool:
     """Converters add biases of zeros, and fold vectors away. A vector counts if one of its size remains."""
     by_size = defaultdict(list)
     for weights in among:
         by_size[weights.tensor.size].append(weights)
     for weights in wanted:
         peers = by_size[weights.tensor.size]
-        match = next((at for at, peer in enumerate(peers) if _are_same(weights, peer)), None)
+        match = next((at for at, peer in enumerate(peers) if are_same(weights, peer)), None)
         if match is not None:
             peers[:] = peers[match + 1 :] + peers[: match + 1]  # Both files tend to keep one order.
         elif weights.tensor.value().any() and (peers or len(weights.shape) > 1):
