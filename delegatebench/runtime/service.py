@@ -57,7 +57,7 @@ class Service(Generic[Held]):
 
     def on_close(self, arrays: Sequence[Array] = ()) -> None:
         self._carried = {}
-        if runner := vars(self).pop("runner", None):  # In one step, since two threads may close it.
+        if runner := vars(self).pop("runner", None):
             runner.close()
 
     def on_pin(self, arrays: Sequence[Array], turn: int) -> None:

@@ -28,7 +28,7 @@ WIDTH = 16
 class InProcess(Link):
     """A worker in this process, where a test's patches apply. Messages still go through the protocol."""
 
-    one_at_a_time = threading.Lock()  # Engines redirect this process's stderr while they load.
+    one_at_a_time = threading.RLock()  # Engines redirect this process's stderr while they load.
 
     def __init__(self, engine, *arguments):
         self.service = NumpyService() if engine == "numpy" else RuntimeService()
@@ -39,7 +39,8 @@ class InProcess(Link):
             return carried(self.service.answer(carried(message)))
 
     def close(self):
-        self.service.on_close()
+        with self.one_at_a_time:  # Another thread may be running the model that this frees.
+            self.service.on_close()
 
 
 class InProcessTarget(Target):
