@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from delegatebench.config.binding import Binding
 from delegatebench.inputs.data.dataset import Dataset
 from delegatebench.inputs.data.labels import Labels
-from delegatebench.inputs.real_values import to_real, to_stored
+from delegatebench.inputs.real_values import is_real, to_real, to_stored
 from delegatebench.inputs.values import generates_inputs
 from delegatebench.model import Array
 from delegatebench.notices import Notice
@@ -69,6 +71,26 @@ class Retyped(Feed):
 
     def stored(self, index: int) -> list[Array]:
         return list(map(to_stored, self._feed.real(index), self.binding.input_tensors))
+
+
+class Blank(Feed):
+    """Another feed's first sample with zero for every real value, and then as it is.
+
+    The answer to zeros may itself be zero, so it takes a real one to say how large an error is.
+    """
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed.binding, 2)
+        self._feed = feed
+
+    def stored(self, index: int) -> list[Array]:
+        return [
+            to_stored(np.zeros(value.shape, np.float32), tensor) if is_real(tensor) and not index else value
+            for value, tensor in zip(self._feed.stored(0), self.binding.input_tensors, strict=True)
+        ]
+
+    def name(self, index: int) -> str:
+        return self._feed.name(0) if index else "a blank input"
 
 
 def feed_of(binding: Binding) -> Feed | None:

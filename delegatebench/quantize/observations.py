@@ -13,6 +13,7 @@ _DROPPED_BITS = 19
 _BINS = 1 << (32 - _DROPPED_BITS)
 BIN_CENTRES = ((np.arange(_BINS, dtype=np.uint32) * 2 + 1) << (_DROPPED_BITS - 1)).view(np.float32)
 _MASKED = -9999  # Masks hold -1e4, -1e9 or -inf.
+_NEAR = 2  # Times the largest value so far.
 _COUNTED_VALUES = 1 << 15  # Of a sample.
 _LONG_ROW, _FOLDED_ROWS = 256, 16
 _ROWS_OF_A_SAMPLE, _MOST_ROWS = 16, 256
@@ -56,6 +57,10 @@ class Values:
         self.counts += np.bincount(counted.ravel(), minlength=_BINS)
         if self._keeps_rows and len(self.rows) < _MOST_ROWS:
             self.rows = np.concatenate([self.rows, rows[:: -(-len(rows) // _ROWS_OF_A_SAMPLE)]])
+
+    def is_near(self, values: Array) -> bool:
+        """Not so of NaN, or of 1 / epsilon, which would leave the usual values one step."""
+        return bool((abs(values) <= _NEAR * max(-self.lows.min(), self.highs.max())).all())
 
     @property
     def means(self) -> Array:

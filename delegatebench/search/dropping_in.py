@@ -11,21 +11,25 @@ from delegatebench.errors import DelegateBenchError
 from delegatebench.evaluate.bindings import on_default_delegate, reference_binding
 from delegatebench.evaluate.paired import start_callers
 from delegatebench.evaluate.subject import Subject
-from delegatebench.inputs.feeds import Feed, evenly, feed_of
+from delegatebench.inputs.feeds import Blank, Feed, evenly, feed_of
 from delegatebench.inputs.padding import with_padded_masks
-from delegatebench.inputs.real_values import is_real, to_stored
 from delegatebench.inputs.values import input_values
 from delegatebench.model import Array, Model, Shape, Tensor
 from delegatebench.progress import announce
 from delegatebench.results.scores import similarity_text
 from delegatebench.search.original_runs import at_shapes, other_sizes
-from delegatebench.search.precision.grading import BROKEN, Grader
+from delegatebench.search.precision.grading import (
+    ANY_NUMBERS,
+    BROKEN,
+    Grader,
+    allowed_elsewhere,
+    allowed_on_blank,
+)
 from delegatebench.targets.choice import REAL_ENGINE
 from delegatebench.targets.target import Target
-from delegatebench.verify.criteria import ERROR_ELSEWHERE, MIN_SIMILARITY, MIN_SIMILARITY_QUANTIZED
+from delegatebench.verify.criteria import MIN_SIMILARITY_QUANTIZED
 
 _SAMPLES = 3
-_ANY_NUMBERS = math.nextafter(BROKEN, 0)
 _BROKEN_THERE = 1 - MIN_SIMILARITY_QUANTIZED
 
 
@@ -45,7 +49,7 @@ class _Few(Feed):
 class _Place:
     title: str
     binding: Binding
-    truth: _Few  # With the original, on XNNPACK in float32.
+    truth: Feed  # With the original, on XNNPACK in float32.
     allowed: float
 
 
@@ -67,18 +71,13 @@ def drop_in_fault(original: Subject, model: Model, budget: float, *, is_frozen: 
 def _places(usual: Binding, budget: float, *, is_frozen: bool) -> Iterator[_Place]:
     plain, feed = Binding(usual.model, on_default_delegate(usual.config)), feed_of(usual)
     calls = list(map(feed.stored, evenly(len(feed), _SAMPLES))) if feed else [input_values(usual)]
-    # A few samples show only a large loss, and noise shows none.
-    allowed = min(_ANY_NUMBERS, max(1 - MIN_SIMILARITY, ERROR_ELSEWHERE * budget)) if feed else _ANY_NUMBERS
+    allowed = allowed_elsewhere(budget) if feed else ANY_NUMBERS  # Noise shows no loss.
     truth = _Few(plain, calls)
     yield _Place("on the builtin kernels", reference_binding(plain), truth, allowed)
     yield _Place(
         "in fp16", replace(plain, config=on_default_delegate(usual.config, in_fp16=True)), truth, allowed
     )
-    blank = [
-        to_stored(np.zeros(value.shape, np.float32), tensor) if is_real(tensor) else value
-        for value, tensor in zip(calls[0], plain.input_tensors, strict=True)
-    ]
-    yield _Place("with a blank input", plain, _Few(plain, [blank]), _ANY_NUMBERS)
+    yield _Place("with a blank input", plain, Blank(truth), allowed_on_blank(budget) if feed else ANY_NUMBERS)
     if shorter := list(filter(None, (with_padded_masks(plain, each, n) for n, each in enumerate(calls)))):
         yield _Place("with a padded sequence", plain, _Few(plain, shorter), allowed)
     for shapes in () if usual.given or is_frozen else other_sizes(usual):

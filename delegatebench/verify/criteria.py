@@ -69,7 +69,7 @@ OPTIMIZED_SIMILARITY = _figure(
 )
 ERROR_ELSEWHERE = _figure(
     "Optimized, elsewhere",
-    "The same, on a few samples in fp16, on the builtin kernels and at other sizes",
+    "The same, on a few samples in fp16, on the builtin kernels, at other sizes and on zeros",
     10,
     f"at least {MIN_SIMILARITY:g}, or at most {{:g}} times the allowed error",
 )

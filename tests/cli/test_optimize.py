@@ -8,6 +8,7 @@ import pytest
 import delegatebench as db
 from delegatebench.engines.engine import ProfileRow
 from delegatebench.model import DType, Op, Quantization
+from delegatebench.model.builder import GraphBuilder
 from delegatebench.model.samples import tiny_cnn, upsampler
 from delegatebench.results.interface import interface_of
 from delegatebench.search.precision.grading import Grader
@@ -133,6 +134,19 @@ def test_a_miss_on_the_held_out_samples_falls_back(monkeypatch):
     report = db.optimize(uneven_block("hard_swish"), data=photos(), min_similarity=0.9995).report
     assert report.fall_backs
     assert report.similarity >= 0.9995
+
+
+def test_a_layer_that_would_clip_a_blank_input_gets_no_static_range(clock):
+    clock.dynamic = 0.6
+    graph, rng = GraphBuilder(), np.random.default_rng(0)
+    value = graph.op(Op.SQUARED_DIFFERENCE, [graph.input((1, 32)), graph.constant(np.float32([10]))])
+    for _ in range(2):
+        weights = graph.constant(rng.normal(size=(32, 32)).astype(np.float32))
+        value = graph.op(Op.FULLY_CONNECTED, [value, weights, None])
+    model, near_ten = graph.model(value), rng.uniform(9, 11, (48, 32)).astype(np.float32)
+    result = db.optimize(model, data=near_ten, min_similarity=0.99)
+    assert set(precisions(result).values()) == {"dynamic int8"}
+    assert error(result.model, model, [[np.zeros((1, 32), np.float32)]]) < 0.05
 
 
 def test_labels_limit_the_drop_in_accuracy():

@@ -29,6 +29,15 @@ def through_a_quotient(builder, value):
     return dense(builder, builder.op(Op.DIV, [builder.op(Op.SQUARE, [value]), value]))
 
 
+def shifted(builder, value):
+    return builder.op(Op.ADD, [dense(builder, value), builder.constant(WEIGHTS[0])])
+
+
+def unshifted_on_zeros(builder, value):
+    size = builder.op(Op.SIGN, [builder.op(Op.ABS, [value])])
+    return builder.op(Op.MUL, [shifted(builder, value), size])
+
+
 def with_one_row(builder, value):
     rows = builder.op(Op.REDUCE_MAX, [value, builder.constant(np.int32([0]))], keep_dims=True)
     return dense(builder, builder.op(Op.MAXIMUM, [value, rows]))
@@ -56,6 +65,17 @@ def fault(original, changed):
 )
 def test_a_model_that_is_right_only_on_the_samples_does_not_drop_in(changed, message):
     assert fault(unchanged, changed).startswith(message)
+
+
+def test_a_blank_input_must_give_a_like_answer_and_not_just_numbers():
+    assert fault(shifted, unshifted_on_zeros).startswith("with a blank input, its similarity was")
+
+
+def test_rounding_is_no_loss_where_the_answer_to_zeros_is_zero():
+    def nudged(builder, value):
+        return builder.op(Op.ADD, [dense(builder, value), builder.constant(WEIGHTS[0] / 100)])
+
+    assert fault(unchanged, nudged) is None
 
 
 def test_a_fault_that_the_original_has_too_is_no_loss():

@@ -1,6 +1,6 @@
 """Running a model over the calibration samples, to show its tensors to the quantizer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -11,7 +11,7 @@ from delegatebench.config.binding import Binding
 from delegatebench.evaluate.bindings import on_default_delegate
 from delegatebench.evaluate.layers import exposing
 from delegatebench.evaluate.paired import stored_inputs
-from delegatebench.inputs.feeds import Feed
+from delegatebench.inputs.feeds import Blank, Feed
 from delegatebench.inputs.padding import with_padded_masks
 from delegatebench.inputs.real_values import to_real
 from delegatebench.model import Array, Model, Op, Tensor
@@ -34,12 +34,13 @@ class Calibrator:
     target: Target
     feed: Feed
     indices: Sequence[int]
+    blank: Blank | None = None
 
     def quantizer(self, model: Model, units: Units) -> Quantizer:
         dense = {layer.source for layer in units.layers if layer.node.op is Op.FULLY_CONNECTED}
         values: dict[int, Values] = {}
         for tensor, value in self._values(
-            model, [*units.watched, *units.graph.inputs, *units.graph.outputs], "Calibrating"
+            model, [*units.watched, *units.graph.inputs, *units.graph.outputs], values, "Calibrating"
         ):
             if value.dtype.kind == "f":
                 if tensor.index not in values:
@@ -60,7 +61,9 @@ class Calibrator:
                 shared = by_source.setdefault(layer.source, {})
                 key = None if layer.node.op is Op.FULLY_CONNECTED else layer
                 found[layer] = shared[key] = shared.get(key) or Covariance(layer)
-        for tensor, value in self._values(quantizer.model, list(by_source), "Measuring covariances"):
+        for tensor, value in self._values(
+            quantizer.model, list(by_source), quantizer.values, "Measuring covariances"
+        ):
             for covariance in by_source[tensor].values():
                 covariance.add(value)
         return found
@@ -76,22 +79,27 @@ class Calibrator:
         return found
 
     def _values(
-        self, model: Model, tensors: Sequence[Tensor], activity: str
+        self, model: Model, tensors: Sequence[Tensor], seen: Mapping[int, Values], activity: str
     ) -> Iterator[tuple[Tensor, Array]]:
+        """The blank comes last, and only its values that are near those `seen` by then."""
         plain = Binding(model, on_default_delegate(self.feed.binding.config))
         graph, tensors = plain.entry.subgraph, list(dict.fromkeys(tensors))
         binding = exposing(plain, [tensor for tensor in tensors if tensor not in graph.inputs])
         shown = [tensor.index for tensor in (*graph.inputs, *binding.entry.subgraph.outputs)]
         with self.target.start(REAL_ENGINE, binding.config) as worker:
-            for done, real in enumerate(chain(map(self.feed.real, self.indices), self._padded)):
-                advance(activity, done, len(self.indices) + len(self._padded))
+            count, blanks = len(self.indices) + len(self._padded), [self.blank.real(0)] if self.blank else []
+            for done, real in enumerate(chain(map(self.feed.real, self.indices), self._padded, blanks)):
+                advance(activity, done, count + len(blanks))
                 inputs = stored_inputs(binding, real)
                 if not done:
                     worker.open(REAL_ENGINE, binding, inputs)
                 values = dict(
                     zip(shown, [*inputs, *worker.call(inputs, binding.config.signature)], strict=True)
                 )
-                yield from ((tensor, to_real(values[tensor.index], tensor)) for tensor in tensors)
+                for tensor in tensors:
+                    value = to_real(values[tensor.index], tensor)
+                    if done < count or (tensor.index in seen and seen[tensor.index].is_near(value)):
+                        yield tensor, value
                 del values
 
 

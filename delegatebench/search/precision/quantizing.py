@@ -11,7 +11,7 @@ from delegatebench.engines.numpy.threads import BlasThreads
 from delegatebench.evaluate.bindings import on_default_delegate, without_caches
 from delegatebench.evaluate.paired import start_callers
 from delegatebench.evaluate.subject import Subject
-from delegatebench.inputs.feeds import Feed
+from delegatebench.inputs.feeds import Blank, Feed
 from delegatebench.model import DType, Model, Quantization
 from delegatebench.partitioning.planner import predict
 from delegatebench.quantize.interface import ends_to_change, with_ends
@@ -24,7 +24,13 @@ from delegatebench.rewrite.versions import with_stated_runtime
 from delegatebench.search.precision.calibrating import Calibrator, uncalibrated
 from delegatebench.search.precision.costing import Costing, unit_macs
 from delegatebench.search.precision.finding import Improving, Mixing
-from delegatebench.search.precision.grading import Grader, HeldOut
+from delegatebench.search.precision.grading import (
+    Grader,
+    HeldOut,
+    WeightedBlank,
+    allowed_on_blank,
+    usable_blank,
+)
 from delegatebench.search.precision.mixing import Costs, Mix
 from delegatebench.search.precision.placing import Placement
 from delegatebench.search.precision.splitting import split
@@ -178,8 +184,13 @@ class Quantizing:
         return outcome
 
     @cached_property
+    def _blank(self) -> Blank | None:
+        """Real data seldom has one, and rounding errors that cancel on a photo add up on it."""
+        return usable_blank(self._original, self._feed)
+
+    @cached_property
     def _calibrator(self) -> Calibrator:
-        return Calibrator(self._original.target, self._feed, self.split.calibration)
+        return Calibrator(self._original.target, self._feed, self.split.calibration, self._blank)
 
     @cached_property
     def _plain(self) -> Quantizer:
@@ -201,8 +212,10 @@ class Quantizing:
 
     @contextmanager
     def _grader(self, subject: Subject) -> Iterator[Grader]:
+        weight = self.budget.error / allowed_on_blank(self.budget.error)
+        blank = WeightedBlank(self._blank, weight) if self._blank else None
         with start_callers(subject, self._original) as callers:
-            yield Grader(subject, self._original, self._feed, callers)
+            yield Grader(subject, self._original, self._feed, callers, blank)
 
 
 def sample_work(binding: Binding, units: Units) -> float:

@@ -39,7 +39,7 @@ def _attempt(search: Quantizing, trial: Trial, *, is_chosen: bool) -> Attempt:
         layers={str(each): trial.mix.count(each) for each in Precision if each in trial.mix},
         methods=trial.methods,
         int8_macs=float(search.macs @ in_int8 / (search.all_macs or 1)),
-        similarity=1 - trial.error,
+        similarity=trial.similarity,
         speed_up=trial.time and 1 / trial.time,
         size_bytes=trial.model.source.size,
         is_chosen=is_chosen,

@@ -56,7 +56,8 @@ def split(feed: Feed, work: float, accuracy_drop: float | None) -> Split:
 def _distinct(feed: Feed, wanted: int) -> Iterator[int]:
     """Shuffled, since data is often sorted. A sample's copy would be held out in name only."""
     seen = set[bytes]()
-    for index in np.random.default_rng(0).permutation(len(feed)).tolist():
+    shuffled = np.random.default_rng(0).permutation(len(feed)).tolist()
+    for index in sorted(shuffled, key=bool):  # Sample 0 goes with the blank, so it must not be held out.
         advance("Reading the samples", len(seen), wanted)
         digest = hashlib.sha1(usedforsecurity=False)
         for value in feed.stored(index):

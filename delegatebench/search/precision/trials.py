@@ -26,7 +26,8 @@ class Trial:
     model: Model
     quantizer: Quantizer
     mix: Mix
-    error: float
+    error: float  # On the samples or the blank, whichever is worse.
+    similarity: float  # On the samples.
     methods: tuple[str, ...] = ()
     time: float | None = None  # Over the original's, once it is measured.
 
@@ -48,9 +49,9 @@ class Trials:
                 return trial
         announce(activity := f"Trying candidate {len(self.made) + 1}")
         model, mix = self.write(quantizer, mix)
-        self.made.append(
-            Trial(model, quantizer, mix, self.grader.error(model, self.validation, activity), methods)
-        )
+        on_samples = self.grader.error(model, self.validation, activity)
+        error = max(on_samples, self.grader.blank_error(model))
+        self.made.append(Trial(model, quantizer, mix, error, 1 - on_samples, methods))
         return self.made[-1]
 
     def improvements(self, mix: Mix) -> Iterator[Trial]:
